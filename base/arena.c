@@ -1,0 +1,100 @@
+#include "base/arena.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { ALIGNMENT = 16, FIRST_BLOCK = 512, LAST_BLOCK = 64 << 10, HUGE_PAGE = 2 << 20 };
+
+struct oj_arena_block {
+    _Alignas(ALIGNMENT) struct oj_arena_block *next;
+};
+
+void oj_out_of_memory(size_t bytes) {
+    fprintf(stderr, "opjudge: out of memory (asked for %zu bytes); try a lower --memory or --jobs\n", bytes);
+    _exit(2);
+}
+
+static char *add_block(oj_arena *arena, size_t bytes) {
+    struct oj_arena_block *block;
+    size_t total = sizeof *block + bytes;
+    if (total < bytes) oj_out_of_memory(bytes);
+    if (bytes >= (size_t)2 * HUGE_PAGE) {
+        /* Page faults would otherwise cost as much as the arithmetic on a large tensor. */
+        total = (total + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+        block = aligned_alloc(HUGE_PAGE, total);
+        if (block) madvise(block, total, MADV_HUGEPAGE);
+    } else {
+        block = malloc(total);
+    }
+    if (!block) oj_out_of_memory(bytes);
+    block->next = arena->blocks;
+    arena->blocks = block;
+    return (char *)(block + 1);
+}
+
+void *oj_alloc_uninitialized(oj_arena *arena, size_t bytes) {
+#ifdef __SANITIZE_ADDRESS__
+    const size_t own_block = 0; /* so that the sanitizer sees every allocation's ends */
+#else
+    const size_t own_block = LAST_BLOCK / 4;
+#endif
+    if (bytes >= own_block) return add_block(arena, bytes);
+    bytes = bytes / ALIGNMENT * ALIGNMENT + (bytes % ALIGNMENT || !bytes ? ALIGNMENT : 0);
+    if (bytes > arena->room) {
+        if (arena->block_bytes < LAST_BLOCK)
+            arena->block_bytes = arena->block_bytes ? 2 * arena->block_bytes : FIRST_BLOCK;
+        arena->room = arena->block_bytes > bytes ? arena->block_bytes : bytes;
+        arena->next = add_block(arena, arena->room);
+    }
+    void *memory = arena->next;
+    arena->next += bytes;
+    arena->room -= bytes;
+    return memory;
+}
+
+void *oj_alloc(oj_arena *arena, size_t bytes) {
+    return memset(oj_alloc_uninitialized(arena, bytes), 0, bytes);
+}
+
+char *oj_copy_text(oj_arena *arena, const char *text) {
+    size_t bytes = strlen(text) + 1;
+    return memcpy(oj_alloc_uninitialized(arena, bytes), text, bytes);
+}
+
+char *oj_vformat(oj_arena *arena, const char *format, va_list args) {
+    va_list again;
+    va_copy(again, args);
+    size_t bytes = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+    va_end(again);
+    char *text = oj_alloc_uninitialized(arena, bytes);
+    vsnprintf(text, bytes, format, args);
+    return text;
+}
+
+char *oj_format(oj_arena *arena, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    char *text = oj_vformat(arena, format, args);
+    va_end(args);
+    return text;
+}
+
+void oj_arena_free(oj_arena *arena) {
+    while (arena->blocks) {
+        struct oj_arena_block *next = arena->blocks->next;
+        free(arena->blocks);
+        arena->blocks = next;
+    }
+    *arena = (oj_arena){0};
+}
+
+void *oj_grow(void *array, size_t count, size_t *capacity, size_t element) {
+    if (array && count < *capacity) return array;
+    *capacity = count < 8 ? 16 : 2 * count;
+    void *grown = realloc(array, *capacity * element);
+    if (!grown) oj_out_of_memory(*capacity * element);
+    return grown;
+}

@@ -1,0 +1,36 @@
+/* Memory that is freed all at once. An arena starts as {0} and belongs to one thread.
+ *
+ * Tensor-sized requests are checked against the memory budget before they get here, so running out
+ * is not an error that callers handle: oj_out_of_memory ends the process with status 2. */
+#ifndef OJ_BASE_ARENA_H
+#define OJ_BASE_ARENA_H
+
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stddef.h>
+
+typedef struct oj_arena {
+    struct oj_arena_block *blocks;
+    char *next;
+    size_t room, block_bytes;
+} oj_arena;
+
+/* Zeroed, and aligned for any type. Never null. */
+__attribute__((returns_nonnull)) void *oj_alloc(oj_arena *arena, size_t bytes);
+__attribute__((returns_nonnull)) void *oj_alloc_uninitialized(oj_arena *arena, size_t bytes);
+#define OJ_NEW(arena, type, count) ((type *)oj_alloc(arena, sizeof(type) * (size_t)(count)))
+
+char *oj_copy_text(oj_arena *arena, const char *text);
+OJ_PRINTF(2, 3) char *oj_format(oj_arena *arena, const char *format, ...);
+OJ_PRINTF(2, 0) char *oj_vformat(oj_arena *arena, const char *format, va_list args);
+
+/* Frees everything. The arena can be used again. */
+void oj_arena_free(oj_arena *arena);
+
+/* Makes room for one more element in an array from malloc, and returns the array. */
+__attribute__((returns_nonnull)) void *oj_grow(void *array, size_t count, size_t *capacity, size_t element);
+
+__attribute__((noreturn)) void oj_out_of_memory(size_t bytes);
+
+#endif

@@ -1,0 +1,91 @@
+/* The element types: names, sizes, and conversion to and from double. */
+#ifndef OJ_BASE_DTYPE_H
+#define OJ_BASE_DTYPE_H
+
+#include <opjudge/tensor.h>
+
+#include <math.h>
+#include <stddef.h>
+#include <string.h>
+
+typedef struct oj_dtype_info {
+    const char *name;
+    size_t bytes;
+    DLDataType dl;
+    int digits;       /* significant bits, the implicit one included */
+    int min_exponent; /* of the smallest normal number */
+    double lowest, highest;
+} oj_dtype_info;
+
+extern const oj_dtype_info oj_dtypes[OJ_DTYPE_COUNT];
+
+/* The names in the order of oj_dtype, ending with null. */
+extern const char *const oj_dtype_names[OJ_DTYPE_COUNT + 1];
+
+static inline bool oj_is_floating(oj_dtype dtype) {
+    return dtype <= OJ_BF16;
+}
+
+static inline bool oj_is_half(oj_dtype dtype) {
+    return dtype == OJ_F16 || dtype == OJ_BF16;
+}
+
+/* The type in which a kernel computes on `dtype`. */
+static inline oj_dtype oj_compute_dtype(oj_dtype dtype) {
+    return oj_is_half(dtype) ? OJ_F32 : dtype;
+}
+
+static inline uint64_t oj_double_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline double oj_bits_double(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static inline float oj_bits_float(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static inline double oj_f16_value(uint16_t bits) {
+    uint32_t magnitude = bits & 0x7fffU, sign = (bits & 0x8000U) << 16;
+    if (magnitude >= 0x7c00) return oj_bits_float(sign | 0x7f800000 | magnitude << 13);
+    if (magnitude >= 0x400) return oj_bits_float(sign | ((magnitude << 13) + 0x38000000));
+    return (sign ? -0x1p-24 : 0x1p-24) * magnitude;
+}
+
+/* Element i of contiguous storage. An i64 beyond 2^53 is rounded: oj_load_int keeps it. */
+static inline double oj_load(const void *data, oj_dtype dtype, int64_t i) {
+    if (dtype == OJ_F32) return ((const float *)data)[i];
+    switch (dtype) {
+    case OJ_F64: return ((const double *)data)[i];
+    case OJ_F16: return oj_f16_value(((const uint16_t *)data)[i]);
+    case OJ_BF16: return oj_bits_float((uint32_t)((const uint16_t *)data)[i] << 16);
+    case OJ_I32: return ((const int32_t *)data)[i];
+    case OJ_I64: return (double)((const int64_t *)data)[i];
+    default: return ((const uint8_t *)data)[i];
+    }
+}
+
+/* Element i of contiguous storage of an integer or bool dtype. */
+static inline int64_t oj_load_int(const void *data, oj_dtype dtype, int64_t i) {
+    if (dtype == OJ_I64) return ((const int64_t *)data)[i];
+    return dtype == OJ_I32 ? ((const int32_t *)data)[i] : ((const uint8_t *)data)[i];
+}
+
+/* The nearest value of a floating dtype, ties to even, in one rounding. Other dtypes: unchanged. */
+double oj_round_to(oj_dtype dtype, double value);
+
+/* The distance from |value| to the next larger number of a floating dtype. Other dtypes: 0. */
+double oj_ulp(oj_dtype dtype, double value);
+
+/* Rounds to a floating dtype; truncates and saturates to an integer one. */
+void oj_store(void *data, oj_dtype dtype, int64_t i, double value);
+
+#endif

@@ -1,0 +1,124 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static char *make_room(oj_text *text, size_t count) {
+    text->data = oj_grow(text->data, text->length + count, &text->capacity, 1);
+    return text->data + text->length;
+}
+
+void oj_text_add(oj_text *text, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    size_t count = (size_t)vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    va_start(args, format);
+    vsnprintf(make_room(text, count), count + 1, format, args);
+    va_end(args);
+    text->length += count;
+}
+
+void oj_text_add_bytes(oj_text *text, const char *bytes, size_t count) {
+    memcpy(make_room(text, count), bytes, count);
+    text->length += count;
+    text->data[text->length] = '\0';
+}
+
+/* The bytes of the C0 or C1 control character at `c`, or 0. */
+static int control_bytes(const unsigned char *c) {
+    if (c[0] < ' ' || c[0] == 0x7f) return 1;
+    return c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0 ? 2 : 0;
+}
+
+void oj_text_add_shell_word(oj_text *text, const char *word) {
+    bool plain = *word != '\0';
+    for (const char *c = word; *c; c++) plain &= isalnum((unsigned char)*c) || strchr("_-+./:,=@", *c);
+    if (plain) {
+        oj_text_add(text, "%s", word);
+        return;
+    }
+    oj_text_add(text, "'");
+    for (const unsigned char *c = (const unsigned char *)word; *c; c++) {
+        int control = control_bytes(c);
+        if (control == 1) {
+            oj_text_add(text, "'$'\\x%02x''", c[0]);
+        } else if (control == 2) {
+            oj_text_add(text, "'$'\\x%02x\\x%02x''", c[0], c[1]);
+            c++;
+        } else {
+            oj_text_add(text, *c == '\'' ? "'\\%c'" : "%c", *c);
+        }
+    }
+    oj_text_add(text, "'");
+}
+
+char *oj_text_finish(oj_text *text, oj_arena *arena) {
+    char *copy = oj_copy_text(arena, text->data ? text->data : "");
+    free(text->data);
+    *text = (oj_text){0};
+    return copy;
+}
+
+bool oj_glob_matches(const char *glob, const char *text) {
+    const char *after_star = NULL, *retry = NULL;
+    while (*text) {
+        if (*glob == '*') {
+            after_star = ++glob;
+            retry = text;
+        } else if (*glob == *text) {
+            glob++;
+            text++;
+        } else if (after_star) {
+            glob = after_star;
+            text = ++retry;
+        } else {
+            return false;
+        }
+    }
+    return glob[strspn(glob, "*")] == '\0';
+}
+
+enum { LONGEST_WORD = 64 };
+
+/* Levenshtein's distance, ignoring case. */
+static size_t edit_distance(const char *a, const char *b) {
+    size_t row[LONGEST_WORD + 1], length = strnlen(b, LONGEST_WORD);
+    for (size_t j = 0; j <= length; j++) row[j] = j;
+    for (size_t i = 0; a[i] && i < (size_t)2 * LONGEST_WORD; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t best = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
+            diagonal = row[j];
+            if (row[j] + 1 < best) best = row[j] + 1;
+            if (row[j - 1] + 1 < best) best = row[j - 1] + 1;
+            row[j] = best;
+        }
+    }
+    return row[length];
+}
+
+const char *oj_closest_word(const char *word, const char *const *list) {
+    const char *closest = NULL;
+    size_t length = strlen(word), limit = length <= 3 ? 2 : length / 4 + 2;
+    for (; *list; list++) {
+        size_t distance = edit_distance(word, *list);
+        if (distance < limit) {
+            limit = distance;
+            closest = *list;
+        }
+    }
+    return closest;
+}
+
+oj_short_text oj_list_text(const int64_t *values, int count) {
+    oj_short_text out = {"["};
+    size_t length = 1;
+    for (int i = 0; i < count && length + 24 < sizeof out.text; i++)
+        length += (size_t)snprintf(out.text + length, 23, "%s%" PRId64, i ? ", " : "", values[i]);
+    out.text[length] = ']';
+    return out;
+}

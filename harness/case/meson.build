@@ -1,0 +1,3 @@
+harness_sources += files(
+  'layout.c',
+)

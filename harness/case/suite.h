@@ -1,0 +1,36 @@
+/* Case files, read and checked, and the combinations of their matrices. */
+#ifndef OJ_HARNESS_CASE_SUITE_H
+#define OJ_HARNESS_CASE_SUITE_H
+
+#include "harness/case/case.h"
+
+/* One case as its file has it, matrix and all. */
+typedef struct oj_source oj_source;
+
+/* Starts as {0}. */
+typedef struct oj_suite {
+    oj_arena arena;
+    oj_source **sources;
+    size_t count, capacity;
+    struct oj_suite_files *files; /* the reader's own */
+} oj_suite;
+
+/* Adds a file, or every .json file under a folder, in the order of their names. */
+bool oj_suite_load(oj_suite *suite, const char *path, oj_error *error);
+void oj_suite_free(oj_suite *suite);
+
+/* The size of the matrix, forbidden combinations included. */
+int64_t oj_combination_count(const oj_source *source);
+
+typedef enum oj_resolution {
+    OJ_RESOLVED,
+    OJ_FORBIDDEN, /* by the operator's definition; the error says why */
+    OJ_MALFORMED,
+} oj_resolution;
+
+/* The case points into the arena and into the suite. Once a combination has been resolved, any
+ * number of threads may resolve it again. */
+oj_resolution oj_resolve(const oj_source *source, int64_t combination, oj_arena *arena, oj_case *out,
+                         oj_error *error);
+
+#endif

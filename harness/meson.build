@@ -1,0 +1,7 @@
+harness_sources = []
+subdir('case')
+subdir('plan')
+
+harness = declare_dependency(
+  link_with: static_library('oj_harness', harness_sources, dependencies: [reference, reports, dl]),
+  dependencies: [reference, reports, dl])

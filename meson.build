@@ -1,0 +1,66 @@
+project('opjudge', 'c',
+  version: '0.1.0',
+  meson_version: '>=1.0.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized', 'libdir=lib'])
+
+# A family has a file of its name in ops/, reference/, cpu/ and cuda/, and in cuda/cudnn/ or
+# cuda/cublas/ where that library has its operators.
+all_families = [
+  'grid_sample',
+  'affine_grid',
+  'conv',
+  'matmul',
+  'attention',
+  'batch_norm',
+  'norm',
+  'softmax',
+  'cross_entropy',
+  'unary',
+  'binary',
+  'cast',
+  'reduce',
+  'cumsum',
+  'interpolate',
+  'pad',
+  'pool',
+  'sort',
+  'index',
+]
+
+fs = import('fs')
+cc = meson.get_compiler('c')
+
+families = []
+family_rows = []
+foreach family : all_families
+  if (get_option('families') == [] or family in get_option('families')) and fs.exists('ops' / family + '.c')
+    families += family
+    family_rows += 'X(' + family + ')'
+  endif
+endforeach
+configure_file(output: 'families.h', configuration: {'OJ_FAMILIES(X)': ' '.join(family_rows)})
+
+add_project_arguments('-D_GNU_SOURCE', '-fno-math-errno', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
+  '-Wformat=2', '-Wno-format-nonliteral', '-Wvla', '-Wno-missing-field-initializers',
+  cc.get_supported_arguments('-Wno-format-truncation'), language: 'c')
+
+cc.check_header('dlpack/dlpack.h', required: true)
+includes = include_directories('.', 'include')
+libm = cc.find_library('m')
+threads = dependency('threads')
+dl = dependency('dl')
+cjson = dependency('libcjson')
+
+module_dir = get_option('libdir') / 'opjudge'
+data_dir = get_option('datadir') / 'opjudge'
+modules = []
+not_built = []
+
+subdir('base')
+subdir('ops')
+subdir('reference')
+subdir('cpu')
+subdir('cuda')
+subdir('reports')
+subdir('harness')
+subdir('tests')

@@ -1,0 +1,14 @@
+ops_sources = files(
+  'draw.c',
+  'kernel.c',
+  'op.c',
+  'registry.c',
+  'rules.c',
+)
+foreach family : families
+  ops_sources += files(family + '.c')
+endforeach
+
+ops = declare_dependency(
+  link_with: static_library('oj_ops', ops_sources, dependencies: base, pic: true, gnu_symbol_visibility: 'hidden'),
+  dependencies: base)

@@ -1,0 +1,194 @@
+#include "ops/op.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+int oj_input_count(const oj_op *op) {
+    int count = 0;
+    while (op->inputs[count].name) count++;
+    return count;
+}
+
+int oj_output_count(const oj_op *op) {
+    int count = 0;
+    while (op->outputs[count].name) count++;
+    return count;
+}
+
+int oj_attr_count(const oj_op *op) {
+    int count = 0;
+    while (op->attrs[count].name) count++;
+    return count;
+}
+
+static int arg_position(const oj_arg_def *args, const char *name) {
+    for (int i = 0; args[i].name; i++)
+        if (strcmp(args[i].name, name) == 0) return i;
+    return -1;
+}
+
+int oj_input_position(const oj_op *op, const char *name) {
+    return arg_position(op->inputs, name);
+}
+
+int oj_output_position(const oj_op *op, const char *name) {
+    return arg_position(op->outputs, name);
+}
+
+int oj_attr_position(const oj_op *op, const char *name) {
+    for (int i = 0; op->attrs[i].name; i++)
+        if (strcmp(op->attrs[i].name, name) == 0) return i;
+    return -1;
+}
+
+int oj_choice_count(const oj_attr_def *def) {
+    if (def->kind == OJ_ATTR_BOOL) return 2;
+    int count = 0;
+    while (def->kind == OJ_ATTR_ENUM && def->choices[count]) count++;
+    return count;
+}
+
+void oj_set_ints(oj_problem *p, int attr, int count, const int64_t *values) {
+    oj_attr *a = &p->attrs[attr];
+    a->is_set = true;
+    a->count = count;
+    for (int i = 0; i < count; i++) a->ints[i] = values[i];
+}
+
+void oj_set_int(oj_problem *p, int attr, int64_t value) {
+    oj_set_ints(p, attr, 1, &value);
+    if (p->attrs[attr].kind == OJ_ATTR_ENUM) p->attrs[attr].text = p->op->attrs[attr].choices[value];
+}
+
+void oj_set_floats(oj_problem *p, int attr, int count, const double *values) {
+    oj_attr *a = &p->attrs[attr];
+    a->is_set = true;
+    a->count = count;
+    for (int i = 0; i < count; i++) a->floats[i] = values[i];
+}
+
+void oj_set_float(oj_problem *p, int attr, double value) {
+    oj_set_floats(p, attr, 1, &value);
+}
+
+static void set_default(oj_problem *p, int attr) {
+    const oj_attr_def *def = &p->op->attrs[attr];
+    switch (def->kind) {
+    case OJ_ATTR_BOOL: oj_set_int(p, attr, strcmp(def->fallback, "true") == 0); break;
+    case OJ_ATTR_ENUM:
+        for (int i = 0; def->choices[i]; i++)
+            if (strcmp(def->choices[i], def->fallback) == 0) oj_set_int(p, attr, i);
+        break;
+    case OJ_ATTR_INT:
+    case OJ_ATTR_INTS: oj_set_int(p, attr, strtoll(def->fallback, NULL, 10)); break;
+    default: oj_set_float(p, attr, strtod(def->fallback, NULL)); break;
+    }
+}
+
+void oj_problem_init(oj_problem *p, const oj_op *op, oj_dtype dtype) {
+    *p = (oj_problem){.op = op, .dtype = dtype};
+    for (int i = 0; op->attrs[i].name; i++) {
+        p->attrs[i] =
+            (oj_attr){.size = sizeof(oj_attr), .name = op->attrs[i].name, .kind = op->attrs[i].kind};
+        if (op->attrs[i].fallback) set_default(p, i);
+    }
+}
+
+/* Parameters count only where nothing else is floating. */
+static void find_dtype(oj_problem *p) {
+    for (int parameters = 0; parameters < 2; parameters++)
+        for (int i = 0; p->op->inputs[i].name; i++) {
+            if (!p->in[i].present || !oj_is_floating(p->in[i].dtype)) continue;
+            if ((p->op->inputs[i].flags & OJ_PARAMETER) && !parameters) continue;
+            p->dtype = p->in[i].dtype;
+            return;
+        }
+}
+
+static bool check_input(const oj_problem *p, int i, oj_error *error) {
+    const oj_arg_def *def = &p->op->inputs[i];
+    const oj_desc *in = &p->in[i];
+    if (!in->present)
+        return (def->flags & OJ_OPTIONAL) || oj_fail(error, "the input %s is missing", def->name);
+    if (!oj_shape_fits(in))
+        return oj_fail(error, "%s has shape %s; sizes are from 0, with at most 2^40 elements", def->name,
+                       oj_shape_text(in).text);
+    const char *found = oj_dtype_names[in->dtype];
+    if (def->flags & OJ_ANY_DTYPE) return true;
+    if (def->flags & OJ_INDEX)
+        return in->dtype == OJ_I64 || in->dtype == OJ_I32 ||
+               oj_fail(error, "%s is %s, expected i64 or i32", def->name, found);
+    if (!oj_is_floating(in->dtype))
+        return oj_fail(error, "%s is %s, expected a floating dtype", def->name, found);
+    if ((def->flags & OJ_PARAMETER) && in->dtype == oj_compute_dtype(p->dtype)) return true;
+    return in->dtype == p->dtype || oj_fail(error, "%s is %s, expected %s like the other inputs", def->name,
+                                            found, oj_dtype_names[p->dtype]);
+}
+
+static bool check_attr(const oj_problem *p, int i, oj_error *error) {
+    const oj_attr *attr = &p->attrs[i];
+    if (!attr->is_set)
+        return !(p->op->attrs[i].flags & OJ_REQUIRED) ||
+               oj_fail(error, "the attribute %s is missing", attr->name);
+    for (int k = 0; k < attr->count && (attr->kind == OJ_ATTR_INT || attr->kind == OJ_ATTR_INTS); k++)
+        if (attr->ints[k] > OJ_MAX_ELEMENTS || attr->ints[k] < -OJ_MAX_ELEMENTS)
+            return oj_fail(error, "%s is %" PRId64 ", expected at most 2^40 in size", attr->name,
+                           attr->ints[k]);
+    return true;
+}
+
+static bool check_problem(oj_problem *p, oj_error *error) {
+    for (int i = 0; p->op->inputs[i].name; i++)
+        if (!check_input(p, i, error)) return false;
+    for (int i = 0; p->op->attrs[i].name; i++)
+        if (!check_attr(p, i, error)) return false;
+    if (!p->op->shapes(p, error)) return false;
+    for (int i = 0; p->op->outputs[i].name; i++)
+        if (!oj_shape_fits(&p->out[i]))
+            return oj_fail(error, "%s would have shape %s; sizes are from 0, with at most 2^40 elements",
+                           p->op->outputs[i].name, oj_shape_text(&p->out[i]).text);
+    for (int i = 0; p->op->inputs[i].name; i++) {
+        if (!(p->op->inputs[i].flags & OJ_INDEX) || oj_count(&p->in[i]) == 0) continue;
+        oj_index_range range = p->op->index_range(p, i);
+        if (range.limit == 0 && !range.has_exempt)
+            return oj_fail(error, "%s has elements, but the axis that it indexes is empty",
+                           p->op->inputs[i].name);
+    }
+    return true;
+}
+
+bool oj_infer(oj_problem *p, oj_error *error) {
+    memset(p->out, 0, sizeof p->out);
+    find_dtype(p);
+    if (check_problem(p, error)) return true;
+    memset(p->out, 0, sizeof p->out);
+    p->out[0] = oj_desc_make(p->dtype, 1, (int64_t[]){0});
+    return false;
+}
+
+bool oj_check_indices(const oj_problem *p, int input, const oj_array *values, oj_error *error) {
+    oj_index_range range = p->op->index_range(p, input);
+    for (int64_t i = 0, count = oj_count(&values->desc); i < count; i++) {
+        int64_t value = oj_int_at(values, i);
+        if ((value < 0 || value >= range.limit) && !(range.has_exempt && value == range.exempt))
+            return oj_fail(error, "element %" PRId64 " of %s is %" PRId64 ", expected 0 to %" PRId64, i,
+                           p->op->inputs[input].name, value, range.limit - 1);
+    }
+    return true;
+}
+
+unsigned oj_differentiable_inputs(const oj_problem *p) {
+    unsigned mask = 0;
+    for (int i = 0; p->op->inputs[i].name && oj_is_floating(p->out[0].dtype); i++)
+        if (p->in[i].present && oj_is_floating(p->in[i].dtype) && !(p->op->inputs[i].flags & OJ_NO_GRAD))
+            mask |= OJ_BIT(i);
+    return mask;
+}
+
+double oj_flops(const oj_problem *p) {
+    if (p->op->flops) return p->op->flops(p);
+    double elements = 0;
+    for (int i = 0; i < OJ_MAX_INPUTS; i++) elements += (double)oj_count(&p->in[i]);
+    for (int i = 0; i < OJ_MAX_OUTPUTS; i++) elements += (double)oj_count(&p->out[i]);
+    return elements;
+}

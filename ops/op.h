@@ -1,0 +1,147 @@
+/* What an operator is: its inputs, results, attributes and shape rule. Validation, `describe`, the
+ * manual, the JSON Schema and the fuzzer all read this one definition. */
+#ifndef OJ_OPS_OP_H
+#define OJ_OPS_OP_H
+
+#include "base/array.h"
+#include "base/error.h"
+
+#include <opjudge/call.h>
+
+enum { OJ_MAX_INPUTS = 6, OJ_MAX_OUTPUTS = 4, OJ_MAX_ATTRS = 8 };
+
+enum oj_arg_flags {
+    OJ_OPTIONAL = 1,   /* an input that may be absent */
+    OJ_NO_GRAD = 2,    /* a floating input without a gradient; integer tensors never have one */
+    OJ_KEPT = 4,       /* backward may read this input or result */
+    OJ_INDEX = 8,      /* i64, or i32 as an input */
+    OJ_ANY_DTYPE = 16, /* an input whose dtype the shape rule checks, if at all */
+    OJ_PARAMETER = 32, /* an input that may be f32 beside a half-precision call */
+    /* An input that scales y: y(c x) = c y(x) for c > 0, so <y, grad.y> = <x, grad.x>, which the
+     * adjoint probe checks. An OJ_ADDEND input spoils that where it is present. */
+    OJ_HOMOGENEOUS = 64,
+    OJ_ADDEND = 128,
+    /* An input that enters only sums of products. The exact probe gives it small integers. */
+    OJ_FACTOR = 256,
+};
+
+/* An input or a result. Only the first result, `y`, has a gradient. */
+typedef struct oj_arg_def {
+    const char *name;
+    const char *doc;
+    unsigned flags;
+    double low, high; /* the default fill of a floating input is uniform in these; default: [-1, 1] */
+} oj_arg_def;
+
+enum oj_attr_flags {
+    OJ_REQUIRED = 1,   /* has no default */
+    OJ_DTYPE_NAME = 2, /* an enumeration of oj_dtype_names, so that a dtype's other spellings are read */
+};
+
+typedef struct oj_attr_def {
+    const char *name;
+    const char *doc;
+    oj_attr_kind kind;
+    /* A number, "true", "false" or a choice. Null: required, or else the attribute may be unset. */
+    const char *fallback;
+    const char *const *choices; /* ends with null */
+    unsigned flags;
+} oj_attr_def;
+
+typedef struct oj_op oj_op;
+typedef struct oj_draw oj_draw;
+
+/* A call without its data. */
+typedef struct oj_problem {
+    const oj_op *op;
+    /* The dtype of the first floating input that is not an OJ_PARAMETER, as oj_infer finds it. For
+     * an operator without one, the caller sets it: it is the case's dtype. */
+    oj_dtype dtype;
+    oj_attr attrs[OJ_MAX_ATTRS];
+    oj_desc in[OJ_MAX_INPUTS];
+    oj_desc out[OJ_MAX_OUTPUTS];
+} oj_problem;
+
+/* The valid values of an OJ_INDEX input: [0, limit), and `exempt` where `has_exempt`. */
+typedef struct oj_index_range {
+    int64_t limit, exempt;
+    bool has_exempt;
+} oj_index_range;
+
+/* Each list ends at the first entry without a name. */
+struct oj_op {
+    const char *name;
+    const char *summary; /* one line */
+    const char *doc;     /* the formula, the edges, and what is unspecified */
+    oj_arg_def inputs[OJ_MAX_INPUTS + 1];
+    oj_arg_def outputs[OJ_MAX_OUTPUTS + 1];
+    oj_attr_def attrs[OJ_MAX_ATTRS + 1];
+    int tag; /* tells the operators of a family apart */
+
+    /* Checks the preconditions and sets `out`. oj_infer has already checked that required inputs
+     * and attributes are there, the inputs' dtypes, and that no size or integer exceeds 2^40. */
+    bool (*shapes)(oj_problem *p, oj_error *error);
+    /* Needed with an OJ_INDEX input. */
+    oj_index_range (*index_range)(const oj_problem *p, int input);
+    /* The most terms in one sum, forward or backward. Needed with an OJ_FACTOR input. */
+    int64_t (*fan_in)(const oj_problem *p);
+    /* Arithmetic operations in a forward call; default: one for each element read or written. */
+    double (*flops)(const oj_problem *p);
+    /* Draws the inputs' shapes and the numeric attributes for the fuzzer (ops/draw.h). */
+    void (*draw)(oj_problem *p, oj_draw *draw);
+};
+
+/* All operators, family by family. */
+int oj_op_count(void);
+const oj_op *oj_op_at(int position);
+int oj_op_position(const oj_op *op);
+const oj_op *oj_op_find(const char *name);
+
+int oj_input_count(const oj_op *op);
+int oj_output_count(const oj_op *op);
+int oj_attr_count(const oj_op *op);
+
+/* Positions by name, or -1. */
+int oj_input_position(const oj_op *op, const char *name);
+int oj_output_position(const oj_op *op, const char *name);
+int oj_attr_position(const oj_op *op, const char *name);
+
+/* No inputs yet, and every attribute at its default. */
+void oj_problem_init(oj_problem *p, const oj_op *op, oj_dtype dtype);
+
+/* Checks everything but the values of indices, and sets `dtype` and `out`. After a failure `out`
+ * holds one empty `y`. */
+bool oj_infer(oj_problem *p, oj_error *error);
+
+/* Checks `count` contiguous values of an OJ_INDEX input. */
+bool oj_check_indices(const oj_problem *p, int input, const oj_array *values, oj_error *error);
+
+/* OJ_BIT of each input that has a gradient in this call. */
+unsigned oj_differentiable_inputs(const oj_problem *p);
+
+double oj_flops(const oj_problem *p);
+
+/* Attributes by their position in the definition. */
+static inline bool oj_flag(const oj_problem *p, int attr) {
+    return p->attrs[attr].ints[0] != 0;
+}
+
+/* An integer, or the position of an enumeration's choice. */
+static inline int64_t oj_int(const oj_problem *p, int attr) {
+    return p->attrs[attr].ints[0];
+}
+
+static inline double oj_float(const oj_problem *p, int attr) {
+    return p->attrs[attr].floats[0];
+}
+
+/* Sets a boolean, an integer, a list of one, or an enumeration by its choice's position. */
+void oj_set_int(oj_problem *p, int attr, int64_t value);
+void oj_set_ints(oj_problem *p, int attr, int count, const int64_t *values);
+void oj_set_float(oj_problem *p, int attr, double value);
+void oj_set_floats(oj_problem *p, int attr, int count, const double *values);
+
+/* The number of values of an enumeration or a boolean; 0 for other kinds. */
+int oj_choice_count(const oj_attr_def *def);
+
+#endif

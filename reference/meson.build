@@ -1,0 +1,13 @@
+reference_sources = files(
+  'ball.c',
+  'reference.c',
+  'sum.c',
+)
+foreach family : families
+  reference_sources += files(family + '.c')
+endforeach
+
+# Fused multiply-adds would make the balls depend on the machine.
+reference = declare_dependency(
+  link_with: static_library('oj_reference', reference_sources, dependencies: ops, c_args: '-ffp-contract=off'),
+  dependencies: ops)

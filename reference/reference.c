@@ -1,0 +1,108 @@
+#include "reference/reference.h"
+
+#include "base/parallel.h"
+#include "families.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+
+#define DECLARE(family) extern const oj_reference oj_references_##family[];
+OJ_FAMILIES(DECLARE)
+
+#define LIST(family) oj_references_##family,
+static const oj_reference *const families[] = {OJ_FAMILIES(LIST) NULL};
+
+/* A ball operation costs about as much as this many plain ones. */
+static const double BALL_COST = 8;
+
+static const oj_pass *passes_of(const oj_op *op) {
+    static const oj_pass none = {0};
+    for (const oj_reference *const *family = families; *family; family++)
+        for (const oj_reference *reference = *family; reference->op; reference++)
+            if (strcmp(reference->op, op->name) == 0) return reference->passes;
+    return &none;
+}
+
+static void put_jump(oj_ref *ref, int result, int64_t i, const oj_jump *jump) {
+    if (!oj_wants(ref, result)) return;
+    bool alike = true;
+    oj_ball widest = jump->sides[0];
+    for (int side = 1; side < jump->count; side++) {
+        if (oj_is_unspecified(jump->sides[side])) widest = jump->sides[side];
+        alike &= jump->sides[side].v == jump->sides[0].v;
+        widest.r = fmax(widest.r, jump->sides[side].r);
+    }
+    if (alike || oj_is_unspecified(widest)) {
+        oj_put(ref, result, i, widest);
+        return;
+    }
+    ref->put_count[result]++;
+    ref->sink->jump(ref, result, i, jump);
+}
+
+void oj_put_any(oj_ref *ref, int result, int64_t i, const oj_ball *sides, int count) {
+    put_jump(ref, result, i, &(oj_jump){sides, count, false});
+}
+
+void oj_put_between(oj_ref *ref, int result, int64_t i, oj_ball a, oj_ball b) {
+    put_jump(ref, result, i, &(oj_jump){(oj_ball[]){a, b}, 2, true});
+}
+
+unsigned oj_following_results(const oj_op *op) {
+    unsigned results = 0;
+    for (const oj_pass *pass = passes_of(op); pass->results; pass++)
+        if (pass->follows) results |= pass->results;
+    return results;
+}
+
+typedef struct pass_run {
+    oj_ref ref;
+    const oj_pass *pass;
+    const oj_rounding *rounding;
+    atomic_llong *put_count;
+} pass_run;
+
+static void eval_range(void *context, int thread, int64_t begin, int64_t end) {
+    const pass_run *run = context;
+    oj_arena scratch = {0};
+    oj_ref ref = run->ref;
+    ref.scratch = &scratch;
+    ref.thread = thread;
+    oj_now = *run->rounding;
+    run->pass->eval(&ref, begin, end);
+    for (int result = 0; result < OJ_MAX_RESULTS; result++)
+        if (ref.put_count[result]) atomic_fetch_add(&run->put_count[result], ref.put_count[result]);
+    oj_arena_free(&scratch);
+}
+
+static unsigned with_elements(const oj_problem *p, unsigned results) {
+    for (int result = 0; result < OJ_MAX_RESULTS; result++)
+        if (oj_count(oj_result_desc(p, result)) == 0) results &= ~OJ_BIT(result);
+    return results;
+}
+
+bool oj_evaluate(const oj_ref *request, const oj_rounding *rounding, oj_error *error) {
+    const oj_problem *p = request->p;
+    unsigned wanted = with_elements(p, request->wanted);
+    atomic_llong put_count[OJ_MAX_RESULTS] = {0};
+    for (const oj_pass *pass = passes_of(p->op); pass->results; pass++) {
+        if (!(pass->results & wanted)) continue;
+        oj_arena shared = {0};
+        pass_run run = {*request, pass, rounding, put_count};
+        run.ref.wanted = pass->results & wanted;
+        run.ref.scratch = &shared;
+        if (!pass->follows) run.ref.got = NULL;
+        oj_now = *rounding;
+        if (pass->prepare) run.ref.shared = pass->prepare(&run.ref);
+        oj_parallel_for(pass->slices(p), BALL_COST * oj_flops(p), eval_range, &run);
+        oj_arena_free(&shared);
+    }
+    for (int result = 0; result < OJ_MAX_RESULTS; result++) {
+        int64_t count = oj_count(oj_result_desc(p, result)), put = put_count[result];
+        if ((wanted & OJ_BIT(result)) && put != count)
+            return oj_fail(error,
+                           "the reference of %s gave %" PRId64 " of the %" PRId64 " elements of result %d",
+                           p->op->name, put, count, result);
+    }
+    return true;
+}

@@ -1,0 +1,99 @@
+/* What an operator means. A reference is a few passes; each cuts its results into independent
+ * slices and puts one ball for every element. The balls are kept, or judged as they come, so a
+ * tensor of any size streams. */
+#ifndef OJ_REFERENCE_REFERENCE_H
+#define OJ_REFERENCE_REFERENCE_H
+
+#include "ops/op.h"
+#include "reference/sum.h"
+
+/* Results are numbered: the operator's own, then the gradient of each input. */
+#define OJ_GRAD(input) (OJ_MAX_OUTPUTS + (input))
+enum {
+    OJ_MAX_RESULTS = OJ_MAX_OUTPUTS + OJ_MAX_INPUTS,
+    OJ_FORWARD_RESULTS = (1 << OJ_MAX_OUTPUTS) - 1,
+    OJ_BACKWARD_RESULTS = (1 << OJ_MAX_RESULTS) - 1 - OJ_FORWARD_RESULTS,
+};
+
+/* An element at a jump, a kink or a tie, where more than one value is right. */
+typedef struct oj_jump {
+    const oj_ball *sides; /* the first is the nominal one */
+    int count;
+    bool between; /* so is everything between the two sides */
+} oj_jump;
+
+typedef struct oj_ref oj_ref;
+
+/* Where the balls go. Several threads call it at once, each with its own `ref->thread`. */
+typedef struct oj_sink {
+    oj_ball *kept[OJ_MAX_RESULTS]; /* where not null, balls are stored here and not passed to `ball` */
+    void (*ball)(const oj_ref *ref, int result, int64_t i, oj_ball ball);
+    void (*jump)(const oj_ref *ref, int result, int64_t i, const oj_jump *jump);
+    void *context;
+} oj_sink;
+
+struct oj_ref {
+    const oj_problem *p;
+    const oj_array *in;       /* by input; contiguous whatever the layout under test */
+    const oj_array *upstream; /* the gradient of y */
+    /* By result: what the backend gave, for a pass that `follows`. `data` is null where it gave none. */
+    const oj_array *got;
+    unsigned wanted;    /* OJ_BIT of each result that someone is waiting for */
+    const void *shared; /* what the pass's `prepare` returned */
+    oj_arena *scratch;  /* freed after each `eval`; in `prepare`, after the pass */
+    const oj_sink *sink;
+    int thread;
+    int64_t put_count[OJ_MAX_RESULTS];
+};
+
+typedef struct oj_pass {
+    unsigned results; /* OJ_BIT of each; all forward or all backward */
+    int64_t (*slices)(const oj_problem *p);
+    /* Puts each element of each wanted result in slices [begin, end), once. */
+    void (*eval)(oj_ref *ref, int64_t begin, int64_t end);
+    const void *(*prepare)(oj_ref *ref); /* optional: work that all slices share */
+    bool follows;                        /* reads `got`, so its balls cannot serve another backend */
+} oj_pass;
+
+enum { OJ_MAX_PASSES = 6 };
+
+/* Each family's file defines `const oj_reference oj_references_FAMILY[]`, ended by {0}. */
+typedef struct oj_reference {
+    const char *op;
+    oj_pass passes[OJ_MAX_PASSES + 1];
+} oj_reference;
+
+static inline bool oj_wants(const oj_ref *ref, int result) {
+    return ref->wanted & OJ_BIT(result);
+}
+
+/* The ball is the value before its last rounding, to the result's dtype: the judge allows for that.
+ * So a correctly rounded operator puts oj_exact of the true value. An unwanted result is dropped. */
+static inline void oj_put(oj_ref *ref, int result, int64_t i, oj_ball ball) {
+    if (!oj_wants(ref, result)) return;
+    ref->put_count[result]++;
+    if (ref->sink->kept[result])
+        ref->sink->kept[result][i] = ball;
+    else
+        ref->sink->ball(ref, result, i, ball);
+}
+
+/* Any one of `count` balls is right. The first is the nominal one. */
+void oj_put_any(oj_ref *ref, int result, int64_t i, const oj_ball *sides, int count);
+
+/* Both balls are right, and so is everything between them. */
+void oj_put_between(oj_ref *ref, int result, int64_t i, oj_ball a, oj_ball b);
+
+/* OJ_BIT of each result whose pass `follows`. */
+unsigned oj_following_results(const oj_op *op);
+
+/* The dtype and shape of a result. */
+static inline const oj_desc *oj_result_desc(const oj_problem *p, int result) {
+    return result < OJ_MAX_OUTPUTS ? &p->out[result] : &p->in[result - OJ_MAX_OUTPUTS];
+}
+
+/* Runs the passes that yield `request->wanted`, on several threads where that pays. The request
+ * has `p`, `in`, `upstream`, `got`, `wanted` and `sink`. Fails only on a defect in a reference. */
+bool oj_evaluate(const oj_ref *request, const oj_rounding *rounding, oj_error *error);
+
+#endif

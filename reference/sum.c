@@ -1,0 +1,28 @@
+#include "reference/sum.h"
+
+static double rounding_radius(const oj_sum *sum, double serial_error) {
+    double n = (double)sum->count, u = oj_now.sum_u;
+    if (oj_now.integers && sum->radius == 0 && sum->magnitude <= fmin(1 / u, 0x1p53)) return 0;
+    /* A narrow accumulator rounds each term as it enters, and has subnormals of its own. */
+    bool narrow = oj_now.sum_huge < oj_now.huge;
+    double entering = narrow ? u * sum->magnitude + n * oj_ulp(oj_now.storage, 0) : 0;
+    if (sum->count < 2 || sum->magnitude == 0) return entering;
+    double worst = (n - 1) * u * (sum->magnitude + sum->radius);
+    /* The second operand is never the larger, except where the squares have underflowed. */
+    double root_n = sqrt(n), norm = fmax(sqrt(sum->squares), sum->magnitude / root_n);
+    double typical = 4 * root_n * u * (sum->peak + 3 * norm) + 2 * fabs(serial_error);
+    return (oj_now.worst || worst < typical ? worst : typical) + entering + n * oj_now.tiny;
+}
+
+oj_ball oj_sum_total(const oj_sum *sum) {
+    if (isinf(sum->radius)) return oj_unspecified();
+    if (isnan(sum->not_finite)) return oj_exact(NAN);
+    /* Some order may overflow: the one that takes all the terms of one sign first. */
+    double one_sign = sum->magnitude / 2 + fabs(sum->value) / 2 + sum->radius;
+    if (!(one_sign <= oj_now.sum_huge)) return oj_unspecified();
+    if (sum->not_finite != 0) return oj_exact(sum->not_finite);
+    bool wide = oj_now.storage == OJ_F64;
+    double value = wide ? sum->value + sum->serial : sum->value;
+    return (oj_ball){value,
+                     sum->radius + rounding_radius(sum, wide ? sum->serial : sum->serial - sum->value)};
+}

@@ -1,0 +1,22 @@
+/* The run on standard output: one updating line on a terminal, plain lines in a log. */
+#ifndef OJ_REPORTS_CONSOLE_H
+#define OJ_REPORTS_CONSOLE_H
+
+#include "reports/report.h"
+
+typedef struct oj_console {
+    bool terminal, color;
+    double started, last_shown;
+    size_t counts[OJ_VERDICT_COUNT];
+} oj_console;
+
+/* Says what will run, and in one line which backends will not and why. The report has no results yet. */
+void oj_console_begin(oj_console *console, const oj_report *report, size_t combinations);
+
+/* After each check; `done` of `total` combinations are finished. One thread at a time. */
+void oj_console_progress(oj_console *console, const oj_result *result, size_t done, size_t total);
+
+/* The findings with their commands, the table of operators by backends, and the totals. */
+void oj_console_end(oj_console *console, const oj_report *report);
+
+#endif

@@ -1,0 +1,49 @@
+#include "reports/result.h"
+
+#include "base/text.h"
+
+const char *const oj_verdict_names[] = {"pass", "imprecise", "mismatch", "fault", "unsupported", NULL};
+const char *const oj_fault_names[] = {
+    "none",          "crash",     "timeout",        "device_error",     "error",
+    "out_of_bounds", "unwritten", "input_modified", "nondeterministic", NULL};
+const char *const oj_probe_names[] = {"none",  "grads",   "layout", "align", "repeat",
+                                      "exact", "adjoint", "stream", NULL};
+const char *const oj_guard_names[] = {"process", "fences",        "canaries", "poison",
+                                      "inputs",  "device_errors", NULL};
+const char *const oj_phase_names[] = {"forward", "backward", NULL};
+const char *const oj_arithmetic_names[] = {
+    "tf32", "truncates", "half_accumulator", "transform", "rounds_stages", "absolute_activations", NULL};
+
+int oj_name_position(const char *const *names, const char *name) {
+    for (int i = 0; names[i]; i++)
+        if (strcmp(names[i], name) == 0) return i;
+    return -1;
+}
+
+void oj_result_add(oj_result *result, oj_finding *finding) {
+    oj_finding **end = &result->findings;
+    while (*end) end = &(*end)->next;
+    *end = finding;
+    finding->next = NULL;
+    if (result->verdict == OJ_UNSUPPORTED || finding->verdict > result->verdict)
+        result->verdict = finding->verdict;
+    if (result->fault == OJ_NO_FAULT) result->fault = finding->fault;
+    result->reason = NULL;
+}
+
+bool oj_result_fails(const oj_result *result, bool strict) {
+    for (const oj_finding *finding = result->findings; finding; finding = finding->next)
+        if (!finding->known_reason && (strict || finding->verdict != OJ_IMPRECISE)) return true;
+    return false;
+}
+
+bool oj_id_matches(const char *glob, const char *id, const char *variant) {
+    if (oj_glob_matches(glob, id)) return true;
+    if (!variant || !*variant || strlen(variant) >= strlen(id)) return false;
+    oj_arena arena = {0};
+    char *bare = oj_copy_text(&arena, id);
+    bare[strlen(id) - strlen(variant) - 1] = '\0';
+    bool matches = oj_glob_matches(glob, bare);
+    oj_arena_free(&arena);
+    return matches;
+}
