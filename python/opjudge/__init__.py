@@ -1,0 +1,1 @@
+"""Write kernels in Python for opjudge to judge."""

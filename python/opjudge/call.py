@@ -1,0 +1,124 @@
+"""One call of an operator, read out of the worker's structs into Python values."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from opjudge import abi
+
+_DTYPE_NAMES = {layout: name for name, layout in abi.DTYPES.items()}
+
+
+class Declined(Exception):
+    """Raised while a backend is asked whether it takes a call. The message is the reason."""
+
+
+class Failure(Exception):
+    """An error whose message says it all, so that it is reported without a traceback."""
+
+
+@dataclass(slots=True)
+class Tensor:
+    """Where a tensor lies in the worker's memory. Strides count elements."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    address: int
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return abi.DTYPES[self.dtype][1] // 8
+
+
+@dataclass(slots=True)
+class Call:
+    """Names are those of `opjudge describe OP`, in its order."""
+
+    op: str
+    backward: bool
+    inputs: dict[str, Tensor | None]  # None where an optional input is absent
+    attrs: dict[str, Any]  # None where an attribute is unset
+    outputs: dict[str, Tensor]  # those that this call produces
+    grads: dict[str, Tensor]  # those asked for, by input
+    grad_y: Tensor | None
+    stream: int
+
+    def __getitem__(self, name: str) -> Tensor:
+        """An input that is present."""
+        tensor = self.inputs[name]
+        if tensor is None:
+            raise Declined(f"the call cannot be written without {name}")
+        return tensor
+
+    @property
+    def dtype(self) -> str:
+        """That of the first floating input, or else of the result."""
+        floating = (t.dtype for t in self.inputs.values() if t and t.dtype in abi.FLOATING)
+        return next(floating, self.outputs["y"].dtype)
+
+    @property
+    def may_be_invalid(self) -> bool:
+        """An invalid call has no shape for its result, and comes with a `y` of shape [0]."""
+        return self.outputs["y"].shape == (0,)
+
+    @property
+    def results(self) -> dict[str, Tensor]:
+        """What this phase writes, under the names that reports use."""
+        return {f"grad.{name}": t for name, t in self.grads.items()} if self.backward else self.outputs
+
+
+def _read_tensor(pointer: Any) -> Tensor | None:
+    if not pointer:
+        return None
+    t = pointer[0]
+    rank = t.ndim
+    return Tensor(_DTYPE_NAMES[t.code, t.bits], tuple(t.shape[:rank]), tuple(t.strides[:rank]), t.data or 0)
+
+
+def _read_present(names: list[str], pointers: Any) -> dict[str, Tensor]:
+    return {name: t for i, name in enumerate(names) if (t := _read_tensor(pointers[i]))}
+
+
+def _read_attr(attr: abi.Attr) -> Any:
+    if not attr.is_set:
+        return None
+    match attr.kind:
+        case abi.ATTR_BOOL:
+            return bool(attr.ints[0])
+        case abi.ATTR_INT:
+            return attr.ints[0]
+        case abi.ATTR_FLOAT:
+            return attr.floats[0]
+        case abi.ATTR_ENUM:
+            return attr.text.decode()
+        case abi.ATTR_INTS:
+            return attr.ints[: attr.count]
+        case _:
+            return attr.floats[: attr.count]
+
+
+def read_call(raw: abi.Call) -> Call:
+    input_names = [name.decode() for name in raw.input_names[: raw.input_count]]
+    output_names = [name.decode() for name in raw.output_names[: raw.output_count]]
+    attrs = (pointer[0] for pointer in raw.attrs[: raw.attr_count])
+    return Call(
+        op=raw.op.decode(),
+        backward=raw.phase == abi.BACKWARD,
+        inputs={name: _read_tensor(raw.inputs[i]) for i, name in enumerate(input_names)},
+        attrs={attr.name.decode(): _read_attr(attr) for attr in attrs},
+        outputs=_read_present(output_names, raw.outputs),
+        grads=_read_present(input_names, raw.grad_inputs),
+        grad_y=_read_tensor(raw.grad_outputs[0]),
+        stream=raw.stream or 0,
+    )

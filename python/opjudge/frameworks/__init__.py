@@ -1,0 +1,1 @@
+"""An adapter for each framework: its operators, what it declines, and what it declares."""

@@ -1,0 +1,214 @@
+"""Each operator in PyTorch. A function needs nothing but `torch` and `F`, so that its source can
+stand in a reproducer. Inputs come by position and attributes by name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def grid_sample(x: Tensor, grid: Tensor, *, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
+    return F.grid_sample(x, grid, mode, padding_mode, align_corners)
+
+
+def affine_grid(theta: Tensor, *, size: list[int], align_corners: bool) -> Tensor:
+    return F.affine_grid(theta, size, align_corners)
+
+
+def interpolate(
+    x: Tensor, *, size: Any, scale_factor: Any, mode: str, align_corners: bool, antialias: bool
+) -> Tensor:
+    size, scale_factor = (v[0] if v and len(v) == 1 else v for v in (size, scale_factor))
+    y: Tensor = F.interpolate(x, size, scale_factor, mode, align_corners or None, antialias=antialias)
+    return y
+
+
+def pad(x: Tensor, *, pad: list[int], mode: str, value: float | None) -> Tensor:
+    return F.pad(x, pad, mode, value)
+
+
+def conv2d(
+    x: Tensor, weight: Tensor, bias: Tensor | None, *, padding: list[int], padding_mode: str, **attrs: Any
+) -> Tensor:
+    if padding_mode == "zeros":
+        return F.conv2d(x, weight, bias, padding=padding, **attrs)
+    rows, columns = padding * 2 if len(padding) == 1 else padding
+    return F.conv2d(F.pad(x, [columns, columns, rows, rows], padding_mode), weight, bias, **attrs)
+
+
+def conv_transpose2d(x: Tensor, weight: Tensor, bias: Tensor | None, **attrs: Any) -> Tensor:
+    return F.conv_transpose2d(x, weight, bias, **attrs)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    return torch.matmul(a, b)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return F.linear(x, weight, bias)
+
+
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *, is_causal: bool, scale: float | None
+) -> Tensor:
+    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=is_causal, scale=scale)
+
+
+def batch_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    *,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor | None, ...]:
+    mean, var = (t.clone() if training and t is not None else t for t in (running_mean, running_var))
+    return F.batch_norm(x, mean, var, weight, bias, training, momentum, eps), mean, var
+
+
+def layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *, normalized_shape: list[int], eps: float
+) -> Tensor:
+    return F.layer_norm(x, normalized_shape, weight, bias, eps)
+
+
+def rms_norm(x: Tensor, weight: Tensor | None, *, normalized_shape: list[int], eps: float | None) -> Tensor:
+    return F.rms_norm(x, normalized_shape, weight, eps)
+
+
+def group_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *, num_groups: int, eps: float
+) -> Tensor:
+    return F.group_norm(x, num_groups, weight, bias, eps)
+
+
+def softmax(x: Tensor, *, dim: int) -> Tensor:
+    return torch.softmax(x, dim)
+
+
+def log_softmax(x: Tensor, *, dim: int) -> Tensor:
+    return torch.log_softmax(x, dim)
+
+
+def cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None, **attrs: Any) -> Tensor:
+    return F.cross_entropy(x, target, weight, **attrs)
+
+
+def relu(x: Tensor) -> Tensor:
+    return torch.relu(x)
+
+
+def leaky_relu(x: Tensor, *, negative_slope: float) -> Tensor:
+    return F.leaky_relu(x, negative_slope)
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    return torch.sigmoid(x)
+
+
+def tanh(x: Tensor) -> Tensor:
+    return torch.tanh(x)
+
+
+def gelu(x: Tensor, *, approximate: str) -> Tensor:
+    return F.gelu(x, approximate=approximate)
+
+
+def silu(x: Tensor) -> Tensor:
+    return F.silu(x)
+
+
+def floor(x: Tensor) -> Tensor:
+    return torch.floor(x)
+
+
+def add(a: Tensor, b: Tensor) -> Tensor:
+    return torch.add(a, b)
+
+
+def sub(a: Tensor, b: Tensor) -> Tensor:
+    return torch.sub(a, b)
+
+
+def mul(a: Tensor, b: Tensor) -> Tensor:
+    return torch.mul(a, b)
+
+
+def div(a: Tensor, b: Tensor) -> Tensor:
+    return torch.div(a, b)
+
+
+def pow(a: Tensor, b: Tensor) -> Tensor:
+    return torch.pow(a, b)
+
+
+def cast(x: Tensor, *, to: str) -> Tensor:
+    names = {"f16": "half", "bf16": "bfloat16", "f32": "float", "f64": "double"}
+    names |= {"i32": "int", "i64": "long", "u8": "uint8", "bool": "bool"}
+    return x.to(getattr(torch, names[to]))
+
+
+def fill(*, shape: list[int], value: float, dtype: torch.dtype, device: str) -> Tensor:
+    return torch.full(shape, value, dtype=dtype, device=device)
+
+
+def sum(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
+    return torch.sum(x, dim, keepdim)
+
+
+def mean(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
+    return torch.mean(x, dim, keepdim)
+
+
+def amax(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
+    return torch.amax(x, () if dim is None else dim, keepdim)
+
+
+def argmax(x: Tensor, *, dim: int | None, keepdim: bool) -> Tensor:
+    return torch.argmax(x, dim, keepdim)
+
+
+def cumsum(x: Tensor, *, dim: int) -> Tensor:
+    return torch.cumsum(x, dim)
+
+
+def max_pool2d(x: Tensor, **attrs: Any) -> Any:
+    return F.max_pool2d(x, return_indices=True, **attrs)
+
+
+def avg_pool2d(x: Tensor, *, kernel_size: list[int], stride: list[int] | None, **attrs: Any) -> Tensor:
+    return F.avg_pool2d(x, kernel_size, kernel_size if stride is None else stride, **attrs)
+
+
+def adaptive_avg_pool2d(x: Tensor, *, output_size: Any) -> Tensor:
+    return F.adaptive_avg_pool2d(x, output_size[0] if len(output_size) == 1 else output_size)
+
+
+def adaptive_max_pool2d(x: Tensor, *, output_size: Any) -> Any:
+    return F.adaptive_max_pool2d(x, output_size[0] if len(output_size) == 1 else output_size, True)
+
+
+def sort(x: Tensor, *, dim: int, descending: bool, stable: bool) -> tuple[Tensor, ...]:
+    return torch.sort(x, dim=dim, descending=descending, stable=stable)
+
+
+def topk(x: Tensor, *, k: int, dim: int, largest: bool) -> tuple[Tensor, ...]:
+    return torch.topk(x, k, dim, largest)
+
+
+def gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
+    return torch.gather(x, dim, index)
+
+
+def scatter_add(x: Tensor, index: Tensor, src: Tensor, *, dim: int) -> Tensor:
+    return torch.scatter_add(x, dim, index, src)
+
+
+def embedding(index: Tensor, weight: Tensor, *, padding_idx: int | None) -> Tensor:
+    return F.embedding(index, weight, padding_idx)

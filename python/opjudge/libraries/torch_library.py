@@ -1,0 +1,72 @@
+"""PyTorch's tensors and autograd."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from opjudge.call import Failure, Tensor
+from opjudge.libraries import POISON, Library, dlpack_capsule
+
+DTYPES = {
+    "f32": torch.float32,
+    "f64": torch.float64,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "u8": torch.uint8,
+    "bool": torch.bool,
+}
+
+
+class TorchLibrary(Library):
+    def start(self) -> dict[str, str]:
+        versions = {"torch": torch.__version__.partition("+")[0]}
+        if self.device == "cuda":
+            if not torch.cuda.is_available():
+                raise Failure(f"PyTorch {torch.__version__} cannot use a CUDA device here")
+            self._canary = torch.zeros(1, device="cuda")
+            if cudnn := torch.backends.cudnn.version():
+                versions["cudnn"] = f"{cudnn // 10000}.{cudnn // 100 % 100}.{cudnn % 100}"
+        return versions
+
+    def dtype(self, name: str) -> torch.dtype:
+        return DTYPES[name]
+
+    def wrap(self, tensor: Tensor) -> torch.Tensor:
+        if 0 in tensor.shape:
+            return torch.empty(tensor.shape, dtype=DTYPES[tensor.dtype], device=self.device)
+        return torch.from_dlpack(dlpack_capsule(tensor, self.device))
+
+    def accept(self, value: Any) -> torch.Tensor | None:
+        return value if isinstance(value, torch.Tensor) else None
+
+    def copy(self, array: torch.Tensor, to: Tensor) -> None:
+        self.wrap(to).copy_(array.detach())
+
+    def poison(self, arrays: Sequence[torch.Tensor], spared: Sequence[torch.Tensor]) -> None:
+        kept = {array.untyped_storage().data_ptr() for array in spared}
+        for array in arrays:
+            storage = array.untyped_storage()
+            if storage.data_ptr() not in kept:
+                storage.fill_(POISON)
+
+    def track(self, array: torch.Tensor) -> None:
+        array.requires_grad_()
+
+    def differentiate(self, y: Any, inputs: list[Any], grad_y: Any) -> Callable[[], Sequence[Any]]:
+        return partial(torch.autograd.grad, y, inputs, grad_y, retain_graph=True)
+
+    def use_stream(self, stream: int) -> None:
+        if self.device == "cuda":
+            torch.cuda.set_stream(torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream())
+
+    def synchronize(self) -> None:
+        if self.device == "cuda":
+            # An unchecked launch leaves its error with PyTorch's runtime, for the next operator.
+            self._canary.neg_()
+            torch.cuda.synchronize()

@@ -1,0 +1,48 @@
+"""Finds the adapter that a backend's name stands for, and serves opjudge with it."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import os
+import sys
+
+from opjudge.adapter import Adapter
+from opjudge.call import Failure
+from opjudge.server import backend_table, explain
+
+_PROTOCOL_DESCRIPTORS = (3, 4)
+
+# The devices of each framework, under the names that it gives them.
+_FRAMEWORKS = {"torch": ("cpu", "cuda"), "paddle": ("cpu", "gpu"), "onnxruntime": ("cpu", "cuda")}
+
+
+def missing_module(error: ModuleNotFoundError) -> str:
+    return (
+        f"the interpreter {sys.executable} has no module {error.name}; "
+        "install it there, or name another interpreter in OPJUDGE_PYTHON"
+    )
+
+
+def _load(spec: str) -> Adapter:
+    framework, _, device = spec.partition(":")
+    if device not in _FRAMEWORKS.get(framework, ()):
+        names = ", ".join(f"{name}:{d}" for name, devices in _FRAMEWORKS.items() for d in devices)
+        raise Failure(f"there is no backend {spec}; the frameworks are {names}")
+    module = importlib.import_module(f"opjudge.frameworks.{framework}_adapter")
+    adapter: Adapter = module.FrameworkAdapter("cpu" if device == "cpu" else "cuda")
+    adapter.name = spec
+    return adapter
+
+
+def main(library_path: str, spec: str) -> int:
+    # A compiler that a kernel starts must not keep the protocol open after this process has died.
+    for descriptor in _PROTOCOL_DESCRIPTORS:
+        os.set_inheritable(descriptor, False)
+    library = ctypes.CDLL(library_path)
+    try:
+        table = backend_table(_load(spec))
+    except BaseException as error:
+        reason = missing_module(error) if isinstance(error, ModuleNotFoundError) else explain(error)
+        return int(library.oj_worker_refuse(reason.encode(errors="replace")))
+    return int(library.oj_worker_serve(ctypes.byref(table)))
