@@ -1,0 +1,52 @@
+cpu_rows = []
+cpu_templates = []
+foreach family : families
+  if fs.exists(family + '.c')
+    cpu_templates += files(family + '.c')
+    cpu_rows += 'X(' + family + ', __VA_ARGS__)'
+  endif
+endforeach
+
+# OpenBLAS is opened at run time (blas.c), so only its header and its place are needed here.
+openblas = dependency('openblas')
+openmp = dependency('openmp')
+libmvec = cc.find_library('mvec', required: false)
+is_x86 = host_machine.cpu_family() == 'x86_64'
+has_libmvec = is_x86 and libmvec.found() and cc.has_function('_ZGVeN16v_erff', dependencies: [libmvec, libm])
+
+configure_file(output: 'config.h', configuration: {
+  'OJ_CPU_FAMILIES(X, ...)': ' '.join(cpu_rows),
+  'OJ_HAS_LIBMVEC': has_libmvec.to_int(),
+  'OJ_OPENBLAS_DIR': '"' + openblas.get_variable(pkgconfig: 'libdir', default_value: '') + '"',
+})
+
+cpu_dependencies = [ops, openmp, dl, openblas.partial_dependency(compile_args: true, includes: true)]
+if has_libmvec
+  cpu_dependencies += libmvec
+endif
+
+instruction_sets = {'portable': []}
+if is_x86
+  avx2_flags = ['-mavx2', '-mfma', '-mf16c']
+  instruction_sets += {
+    'avx2': avx2_flags + ['-DOJ_AVX2'],
+    'avx512': avx2_flags + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-DOJ_AVX512'],
+  }
+endif
+
+# Line tables are all that a stack trace needs, and full debug information doubles the build time.
+cpu_debug = get_option('buildtype') == 'debugoptimized' ? ['-g1'] : []
+
+cpu_instances = []
+foreach isa, flags : instruction_sets
+  foreach bits : ['32', '64']
+    cpu_instances += static_library('f' + bits + '_' + isa,
+      cpu_templates, bits == '32' ? ['staging.c'] : [],
+      c_args: flags + cpu_debug + ['-DOJ_ISA=' + isa, '-DOJ_REAL_BITS=' + bits, '-Wno-psabi'],
+      dependencies: cpu_dependencies, pic: true, gnu_symbol_visibility: 'hidden')
+  endforeach
+endforeach
+
+modules += shared_module('cpu', 'backend.c', 'blas.c', 'threads.c',
+  name_prefix: '', link_with: cpu_instances, dependencies: cpu_dependencies, gnu_symbol_visibility: 'hidden',
+  link_args: '-Wl,--no-undefined', install: true, install_dir: module_dir / 'cpu')

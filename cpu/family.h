@@ -1,0 +1,16 @@
+/* What a family's file includes. The file is a template (real.h), and ends with its table:
+ *
+ *     OJ_CPU_KERNELS(unary) = {{"relu", OJ_TYPED(forward), OJ_TYPED(backward)}, {0}};
+ *
+ * With the default staging every floating tensor is a contiguous array of `real`. The values of
+ * OJ_INDEX inputs have been checked. a * b + c is never fused: write v_fma. */
+#ifndef OJ_CPU_FAMILY_H
+#define OJ_CPU_FAMILY_H
+
+#include "cpu/threads.h"
+#include "cpu/vector_math.h"
+#include "ops/kernel.h"
+
+#define OJ_CPU_KERNELS(family) const oj_kernel OJ_TYPED(oj_cpu_##family)[]
+
+#endif
