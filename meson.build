@@ -55,6 +55,7 @@ module_dir = get_option('libdir') / 'opjudge'
 data_dir = get_option('datadir') / 'opjudge'
 modules = []
 not_built = []
+soversion = '1'
 
 subdir('base')
 subdir('ops')
@@ -63,4 +64,23 @@ subdir('cpu')
 subdir('cuda')
 subdir('reports')
 subdir('harness')
+
+# The program finds its files by these relative paths, so a prefix or a checkout can be moved.
+bin_dir = get_option('prefix') / get_option('bindir')
+relative = [find_program('realpath', native: true), '--canonicalize-missing', '--relative-to']
+config = configuration_data()
+foreach name, folder : {'OJ_BIN_TO_LIB': get_option('libdir'), 'OJ_BIN_TO_DATA': data_dir}
+  path = run_command(relative, bin_dir, '--no-symlinks', get_option('prefix') / folder, check: true)
+  config.set_quoted(name, path.stdout().strip())
+endforeach
+config.set_quoted('OJ_VERSION', meson.project_version())
+config.set_quoted('OJ_NOT_BUILT', ', '.join(not_built))
+config.set_quoted('OJ_LIBRARY_NAME', 'libopjudge.so.' + soversion)
+config.set_quoted('OJ_BUILT_LIBRARY', 'harness/worker/libopjudge.so')
+configure_file(output: 'config.h', configuration: config)
+configure_file(output: 'opjudge-uninstalled.txt', capture: true,
+  command: [relative, meson.current_build_dir(), meson.current_source_dir()])
+
+opjudge = executable('opjudge', cli_sources, dependencies: harness, install: true)
+
 subdir('tests')

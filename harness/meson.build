@@ -1,6 +1,8 @@
 harness_sources = []
 subdir('case')
 subdir('plan')
+subdir('worker')
+subdir('cli')
 
 harness = declare_dependency(
   link_with: static_library('oj_harness', harness_sources, dependencies: [reference, reports, dl]),

@@ -1,0 +1,7 @@
+cli_sources = files(
+  'completion.c',
+  'help.c',
+  'main.c',
+  'man.c',
+  'options.c',
+)

@@ -1,0 +1,3 @@
+harness_sources += files(
+  'locate.c',
+)

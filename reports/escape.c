@@ -1,0 +1,74 @@
+#include "reports/escape.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+/* The length of the well-formed UTF-8 character at `bytes`, or 0. */
+static size_t decode(const unsigned char *bytes, size_t left, uint32_t *code) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    *code = bytes[0];
+    if (bytes[0] < 0x80) return 1;
+    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8 || length > left) return 0;
+    *code &= 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80) return 0;
+        *code = *code << 6 | (bytes[i] & 0x3fU);
+    }
+    bool surrogate = *code >= 0xd800 && *code < 0xe000;
+    return *code >= smallest[length] && *code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+/* C0 and C1 controls, the characters that break or reorder a line, and the two that XML forbids. */
+static bool is_control(uint32_t code) {
+    return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
+}
+
+static bool is_plain(uint32_t code, oj_destination destination) {
+    switch (code) {
+    case '\n':
+    case '\t': return destination == OJ_FOR_TERMINAL_LINES || destination == OJ_FOR_XML;
+    case '<':
+    case '"': return destination != OJ_FOR_XML && destination != OJ_FOR_JSON;
+    case '>':
+    case '&': return destination != OJ_FOR_XML;
+    case '\\': return destination != OJ_FOR_JSON;
+    default: return !is_control(code);
+    }
+}
+
+static void put_special(FILE *out, uint32_t code, oj_destination destination) {
+    if (destination != OJ_FOR_JSON)
+        fprintf(out, !is_control(code) ? "&#%u;" : code < 0x80 ? "\\x%02x" : "\\u%04x", code);
+    else if (code == '\n')
+        fputs("\\n", out);
+    else
+        fprintf(out, code == '"' || code == '\\' ? "\\%c" : "\\u%04x", code);
+}
+
+void oj_put_escaped_bytes(FILE *out, const char *text, size_t count, oj_destination destination) {
+    const unsigned char *bytes = (const unsigned char *)text;
+    size_t written = 0;
+    for (size_t at = 0; at < count;) {
+        uint32_t code = 0;
+        size_t length = decode(bytes + at, count - at, &code);
+        if (length && is_plain(code, destination)) {
+            at += length;
+            continue;
+        }
+        fwrite(text + written, 1, at - written, out);
+        if (length)
+            put_special(out, code, destination);
+        else
+            fprintf(out, destination == OJ_FOR_JSON ? "\\\\x%02x" : "\\x%02x", bytes[at]);
+        at += length ? length : 1;
+        written = at;
+    }
+    fwrite(text + written, 1, count - written, out);
+}
+
+void oj_put_escaped(FILE *out, const char *text, oj_destination destination) {
+    if (text) oj_put_escaped_bytes(out, text, strlen(text), destination);
+}
