@@ -1,0 +1,113 @@
+# The sources of the `cuda` backend. The emulator compiles them too, so they need no toolkit.
+cuda_host_sources = files('backend.c', 'runtime.c')
+cuda_kernel_sources = {'copy': files('copy.cu')}
+rows = []
+foreach family : families
+  foreach name : [family, family + '_backward']
+    if fs.exists(name + '.cu')
+      cuda_kernel_sources += {name: files(name + '.cu')}
+    endif
+  endforeach
+  rows += family in cuda_kernel_sources ? ['X(' + family + ')'] : []
+endforeach
+configure_file(output: 'cuda_families.h', configuration: {'OJ_CUDA_FAMILIES(X)': ' '.join(rows)})
+
+nvcc = find_program('nvcc', dirs: '/usr/local/cuda/bin', required: get_option('cuda'))
+if not nvcc.found()
+  not_built += ['cuda', 'cudnn', 'cublas']
+  subdir_done()
+endif
+
+# nvcc knows its toolkit's place even when it is called through a link or a script.
+toolkit = fs.parent(fs.parent(nvcc.full_path()))
+foreach line : run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: false).stderr().split('\n')
+  if line.startswith('#$ TOP=')
+    toolkit = line.substring(7).replace('/bin/..', '')
+  endif
+endforeach
+toolkit_libdirs = []
+foreach dir : [toolkit / 'lib64', toolkit / 'lib']
+  toolkit_libdirs += fs.exists(dir / 'libcudart.so') ? [dir] : []
+endforeach
+toolkit_headers = declare_dependency(
+  compile_args: fs.exists(toolkit / 'include/cuda_runtime.h') ? ['-isystem', toolkit / 'include'] : [])
+
+# Each is looked for in the toolkit, then among the system's libraries.
+nvidia = {}
+foreach name, header : {'cudart': 'cuda_runtime_api.h', 'cudnn': 'cudnn.h', 'cublas': 'cublas_v2.h'}
+  found = cc.find_library(name, dirs: toolkit_libdirs, required: false)
+  if not found.found()
+    found = cc.find_library(name, required: name == 'cudart' and get_option('cuda').enabled())
+  endif
+  if found.found() and cc.has_header(header, dependencies: toolkit_headers)
+    nvidia += {name: declare_dependency(dependencies: [found, toolkit_headers])}
+  endif
+endforeach
+if 'cudart' not in nvidia
+  not_built += ['cuda', 'cudnn', 'cublas']
+  subdir_done()
+endif
+
+architectures = get_option('gpu_arch')
+nvidia_smi = find_program('nvidia-smi', required: false)
+if architectures == [] and nvidia_smi.found()
+  known = run_command(nvcc, '--list-gpu-code', check: false).stdout().split()
+  query = run_command(nvidia_smi, '--query-gpu=compute_cap', '--format=csv,noheader', check: false)
+  foreach arch : query.stdout().replace('.', '').split()
+    if 'sm_' + arch in known and arch.to_int() >= 75 and arch not in architectures
+      architectures += arch
+    endif
+  endforeach
+endif
+
+# One pass over the device code gives PTX that any GPU from Turing on can load, and machine code.
+codes = ['compute_75']
+foreach arch : architectures == [] ? ['90'] : architectures
+  codes += 'sm_' + arch
+endforeach
+ccache = find_program('ccache', required: false)
+compile_cu = (ccache.found() ? [ccache] : []) + [nvcc, '-std=c++17', '-O2',
+  '-gencode', 'arch=compute_75,code=[' + ','.join(codes) + ']',
+  '-Xcompiler', '-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall',
+  get_option('werror') ? ['-Werror', 'all-warnings'] : [],
+  '-I@SOURCE_ROOT@', '-I@SOURCE_ROOT@/include', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
+
+# By module: its C sources, its .cu sources by name, and the library that it needs.
+cuda_modules = {'cuda': [cuda_host_sources, cuda_kernel_sources, nvidia['cudart']]}
+foreach library : ['cudnn', 'cublas']
+  if library not in nvidia
+    not_built += library
+    continue
+  endif
+  sources = files('runtime.c', 'view.c', library / 'backend.c')
+  kernels = {'copy': cuda_kernel_sources['copy']}
+  rows = []
+  foreach family : families
+    if fs.exists(library / family + '.c')
+      sources += files(library / family + '.c')
+      rows += 'X(' + family + ')'
+    endif
+    if fs.exists(library / family + '.cu')
+      kernels += {library + '_' + family: files(library / family + '.cu')}
+    endif
+  endforeach
+  configure_file(output: library + '_families.h',
+    configuration: {'OJ_' + library.to_upper() + '_FAMILIES(X)': ' '.join(rows)})
+  cuda_modules += {library: [sources, kernels, nvidia[library]]}
+endforeach
+
+objects = {}
+rpath = ':'.join(toolkit_libdirs)
+foreach name, parts : cuda_modules
+  sources = parts[0]
+  foreach kernel, source : parts[1]
+    if kernel not in objects
+      objects += {kernel: custom_target(input: source, output: kernel + '.cu.o', depfile: kernel + '.cu.d',
+        command: compile_cu)}
+    endif
+    sources += objects[kernel]
+  endforeach
+  modules += shared_module(name, sources, name_prefix: '', gnu_symbol_visibility: 'hidden',
+    dependencies: [ops, dl, nvidia['cudart'], parts[2]], link_args: '-Wl,--no-undefined',
+    build_rpath: rpath, install_rpath: rpath, install: true, install_dir: module_dir / 'cuda')
+endforeach

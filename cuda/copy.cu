@@ -1,0 +1,167 @@
+/* The kernels behind staging. A copy goes by rows of four-element packs where both tensors have the
+ * same fastest axis, and through a tile in shared memory where they differ, so that reads and writes
+ * are both coalesced. */
+#include "cuda/common.cuh"
+
+namespace {
+
+constexpr int PACK = 4, TILE = 32, TILE_ROWS = 8;
+
+struct copy_axis {
+    int64_t size, to, from; /* `to` and `from` are strides */
+};
+
+/* The axes, the destination's fastest first. A kernel takes the first one or two in pieces. */
+struct copy_plan {
+    int rank;
+    copy_axis axes[OJ_MAX_RANK];
+    oj_divider pieces[OJ_MAX_RANK];
+    int64_t piece_count;
+};
+
+/* Where a piece begins: along the first two axes, and in memory as far as the others go. */
+struct copy_place {
+    int64_t first, second, to, from;
+};
+
+OJ_DEVICE copy_place place_of(const copy_plan &plan, int64_t piece) {
+    copy_place at = {};
+    at.first = plan.pieces[0].peel(piece);
+    at.second = plan.pieces[1].peel(piece);
+#pragma unroll
+    for (int axis = 2; axis < OJ_MAX_RANK; axis++) {
+        if (axis >= plan.rank) break;
+        int64_t position = plan.pieces[axis].peel(piece);
+        at.to += position * plan.axes[axis].to;
+        at.from += position * plan.axes[axis].from;
+    }
+    return at;
+}
+
+template <class To, class From> __global__ void copy_rows(To *to, const From *from, copy_plan plan) {
+    copy_axis row = plan.axes[0], column = plan.axes[1];
+    OJ_GRID_LOOP(piece, plan.piece_count) {
+        copy_place at = place_of(plan, piece);
+        int64_t first = at.first * PACK, count = row.size - first;
+        To *target = to + at.to + at.second * column.to + first * row.to;
+        const From *source = from + at.from + at.second * column.from + first * row.from;
+        if (row.to == 1 && row.from == 1) {
+            auto loaded = oj_load_some<PACK>(source, count);
+            oj_pack<oj_compute<To>, PACK> values;
+#pragma unroll
+            for (int i = 0; i < PACK; i++) values.at[i] = loaded.at[i];
+            oj_store_some<PACK>(target, count, values);
+        } else {
+            for (int i = 0; i < PACK && i < count; i++)
+                target[i * row.to] = oj_narrow<To>(oj_widen(source[i * row.from]));
+        }
+    }
+}
+
+template <class To, class From> __global__ void copy_tiles(To *to, const From *from, copy_plan plan) {
+    __shared__ To tile[TILE][TILE + 1];
+    copy_axis written = plan.axes[0], read = plan.axes[1];
+    for (int64_t piece = blockIdx.x; piece < plan.piece_count; piece += gridDim.x) {
+        copy_place at = place_of(plan, piece);
+        for (unsigned k = threadIdx.y; k < TILE; k += TILE_ROWS) {
+            int64_t i = at.first * TILE + k, j = at.second * TILE + threadIdx.x;
+            if (i < written.size && j < read.size)
+                tile[k][threadIdx.x] = oj_narrow<To>(oj_widen(from[at.from + i * written.from + j]));
+        }
+        __syncthreads();
+        for (unsigned k = threadIdx.y; k < TILE; k += TILE_ROWS) {
+            int64_t i = at.first * TILE + threadIdx.x, j = at.second * TILE + k;
+            if (i < written.size && j < read.size)
+                to[at.to + i * written.to + j * read.to] = tile[threadIdx.x][k];
+        }
+        __syncthreads();
+    }
+}
+
+/* Orders the axes by the destination's strides, and merges those that both tensors store as one. */
+copy_plan plan_copy(const DLTensor *to, const DLTensor *from) {
+    copy_axis sorted[OJ_MAX_RANK];
+    int count = 0;
+    for (int axis = 0; axis < to->ndim; axis++) {
+        if (to->shape[axis] == 1) continue;
+        int at = count++;
+        for (; at > 0 && sorted[at - 1].to > to->strides[axis]; at--) sorted[at] = sorted[at - 1];
+        sorted[at] = {to->shape[axis], to->strides[axis], from->strides[axis]};
+    }
+    copy_plan plan = {};
+    for (int i = 0; i < count; i++) {
+        copy_axis *last = i > 0 ? &plan.axes[plan.rank - 1] : nullptr;
+        if (last && sorted[i].to == last->to * last->size && sorted[i].from == last->from * last->size)
+            last->size *= sorted[i].size;
+        else
+            plan.axes[plan.rank++] = sorted[i];
+    }
+    while (plan.rank < 2) plan.axes[plan.rank++] = {1, 1, 1};
+    return plan;
+}
+
+/* Makes the source's fastest axis the second, if tiles over the first two would be well filled. */
+bool arrange_tiles(copy_plan &plan) {
+    if (plan.axes[0].from <= 1 || plan.axes[0].size < TILE_ROWS) return false;
+    for (int axis = 1; axis < plan.rank; axis++) {
+        copy_axis read = plan.axes[axis];
+        if (read.from != 1 || read.size < TILE_ROWS) continue;
+        plan.axes[axis] = plan.axes[1];
+        plan.axes[1] = read;
+        return true;
+    }
+    return false;
+}
+
+template <class To, class From>
+oj_status copy(const oj_call *call, const DLTensor *to, const DLTensor *from) {
+    copy_plan plan = plan_copy(to, from);
+    bool tiled = arrange_tiles(plan);
+    plan.piece_count = 1;
+    for (int axis = 0; axis < plan.rank; axis++) {
+        int piece = tiled && axis < 2 ? TILE : axis == 0 ? PACK : 1;
+        int64_t pieces = oj_ceil_div(plan.axes[axis].size, piece);
+        plan.pieces[axis] = oj_divider(pieces);
+        plan.piece_count *= pieces;
+    }
+    oj_grid tiles = {oj_blocks(plan.piece_count), dim3(TILE, TILE_ROWS)};
+    return oj_launch(call, tiled ? copy_tiles<To, From> : copy_rows<To, From>,
+                     tiled ? tiles : oj_grid_for(plan.piece_count), (To *)to->data, (const From *)from->data,
+                     plan);
+}
+
+__global__ void check_indices(const int64_t *indices, int64_t count, oj_index_guard guard) {
+    OJ_GRID_LOOP(i, count) guard.admits(indices[i]);
+}
+
+} // namespace
+
+oj_status oj_cuda_copy(const oj_call *call, const DLTensor *to, const DLTensor *from) {
+    oj_dtype target = oj_tensor_dtype(to), source = oj_tensor_dtype(from);
+    if (target == source) {
+        switch (to->dtype.bits) {
+        case 8: return copy<uint8_t, uint8_t>(call, to, from);
+        case 16: return copy<uint16_t, uint16_t>(call, to, from);
+        case 32: return copy<uint32_t, uint32_t>(call, to, from);
+        default: return copy<uint64_t, uint64_t>(call, to, from);
+        }
+    }
+    if (target == OJ_F32 && source == OJ_F16) return copy<float, oj_f16>(call, to, from);
+    if (target == OJ_F32 && source == OJ_BF16) return copy<float, oj_bf16>(call, to, from);
+    if (target == OJ_F16 && source == OJ_F32) return copy<oj_f16, float>(call, to, from);
+    if (target == OJ_BF16 && source == OJ_F32) return copy<oj_bf16, float>(call, to, from);
+    if (target == OJ_I64 && source == OJ_I32) return copy<int64_t, int32_t>(call, to, from);
+    return oj_refuse(call, OJ_ERROR, "no copy from %s to %s", oj_dtype_names[source], oj_dtype_names[target]);
+}
+
+oj_status oj_cuda_check_unread_indices(const oj_args *args) {
+    const oj_problem *p = args->p;
+    if (args->call->phase != OJ_FORWARD || oj_count(&p->out[0]) > 0) return OJ_OK;
+    for (int i = 0; i < args->call->input_count; i++) {
+        if (!(p->op->inputs[i].flags & OJ_INDEX)) continue;
+        int64_t count = oj_count(&p->in[i]);
+        OJ_TRY(oj_launch(args->call, check_indices, oj_grid_for(count), (const int64_t *)args->in[i], count,
+                         oj_index_guard(args, i)));
+    }
+    return OJ_OK;
+}

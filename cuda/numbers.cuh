@@ -1,0 +1,110 @@
+/* Element types on the device, conversion to and from the type they compute in, and vector access. */
+#ifndef OJ_CUDA_NUMBERS_CUH
+#define OJ_CUDA_NUMBERS_CUH
+
+#include "cuda/runtime.h"
+
+#include <cuda_runtime.h>
+
+#define OJ_DEVICE __device__ __forceinline__
+
+/* Storage only. The toolkit's half types would double the time that a file takes to compile. */
+struct oj_f16 {
+    uint16_t bits;
+};
+struct oj_bf16 {
+    uint16_t bits;
+};
+
+/* A stored value in its compute type: f32 for the half types, else its own. */
+template <class T> OJ_DEVICE T oj_widen(T value) {
+    return value;
+}
+
+OJ_DEVICE float oj_widen(oj_bf16 value) {
+    return __uint_as_float((uint32_t)value.bits << 16);
+}
+
+template <class T> struct oj_compute_type { using type = T; };
+template <> struct oj_compute_type<oj_f16> { using type = float; };
+template <> struct oj_compute_type<oj_bf16> { using type = float; };
+template <class T> using oj_compute = typename oj_compute_type<T>::type;
+
+/* Rounds to nearest, ties to even. */
+template <class T> OJ_DEVICE T oj_narrow(oj_compute<T> value) {
+    return value;
+}
+
+template <> OJ_DEVICE oj_bf16 oj_narrow<oj_bf16>(float value) {
+    uint32_t bits = __float_as_uint(value);
+    return {(uint16_t)(value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+}
+
+#ifdef __CUDACC__
+OJ_DEVICE float oj_widen(oj_f16 value) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+}
+
+template <> OJ_DEVICE oj_f16 oj_narrow<oj_f16>(float value) {
+    oj_f16 narrow;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
+    return narrow;
+}
+#else
+OJ_DEVICE float oj_widen(oj_f16 value) {
+    return emulated_from_f16(value.bits);
+}
+
+template <> OJ_DEVICE oj_f16 oj_narrow<oj_f16>(float value) {
+    return {emulated_to_f16(value)};
+}
+#endif
+
+/* N neighbouring elements that move in one access (or in several of 16 bytes). N is a power of 2. */
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) oj_pack { T at[N]; };
+
+/* The elements in the widest access. */
+template <class T> constexpr int oj_lanes = 16 / sizeof(T);
+
+/* Whether packs of N elements can be moved at all these addresses. Null passes. */
+template <int N, class... T> __host__ __device__ inline bool oj_aligned(const T *...pointers) {
+    return (((uintptr_t)pointers % alignof(oj_pack<T, N>) == 0) && ...);
+}
+
+/* N elements from an aligned address, in the compute type. */
+template <int N, class T> OJ_DEVICE oj_pack<oj_compute<T>, N> oj_load_pack(const T *from) {
+    oj_pack<T, N> stored = *reinterpret_cast<const oj_pack<T, N> *>(from);
+    oj_pack<oj_compute<T>, N> values;
+#pragma unroll
+    for (int i = 0; i < N; i++) values.at[i] = oj_widen(stored.at[i]);
+    return values;
+}
+
+template <int N, class T> OJ_DEVICE void oj_store_pack(T *to, const oj_pack<oj_compute<T>, N> &values) {
+    oj_pack<T, N> stored;
+#pragma unroll
+    for (int i = 0; i < N; i++) stored.at[i] = oj_narrow<T>(values.at[i]);
+    *reinterpret_cast<oj_pack<T, N> *>(to) = stored;
+}
+
+/* The same at any address, where only `count` elements may exist: the other lanes get `filler`. */
+template <int N, class T>
+OJ_DEVICE oj_pack<oj_compute<T>, N> oj_load_some(const T *from, int64_t count, oj_compute<T> filler = 0) {
+    if (count >= N && oj_aligned<N>(from)) return oj_load_pack<N>(from);
+    oj_pack<oj_compute<T>, N> values;
+#pragma unroll
+    for (int i = 0; i < N; i++) values.at[i] = i < count ? oj_widen(from[i]) : filler;
+    return values;
+}
+
+template <int N, class T>
+OJ_DEVICE void oj_store_some(T *to, int64_t count, const oj_pack<oj_compute<T>, N> &values) {
+    if (count >= N && oj_aligned<N>(to)) return oj_store_pack<N>(to, values);
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        if (i < count) to[i] = oj_narrow<T>(values.at[i]);
+}
+
+#endif

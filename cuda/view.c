@@ -1,0 +1,58 @@
+#include "cuda/view.h"
+
+oj_view oj_view_of(const DLTensor *tensor) {
+    oj_view view = {.dtype = oj_tensor_dtype(tensor), .rank = tensor->ndim};
+    for (int axis = 0; axis < view.rank; axis++) {
+        view.shape[axis] = tensor->shape[axis];
+        view.strides[axis] = tensor->strides[axis];
+    }
+    return view;
+}
+
+oj_view oj_view_packed(oj_dtype dtype, int rank, const int64_t *shape) {
+    oj_view view = {.dtype = dtype, .rank = rank};
+    int64_t stride = 1;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        view.shape[axis] = shape[axis];
+        view.strides[axis] = stride;
+        stride *= shape[axis];
+    }
+    return view;
+}
+
+void oj_view_insert(oj_view *view, int axis) {
+    oj_view_merge(view, axis, axis);
+}
+
+bool oj_view_merge(oj_view *view, int from, int to) {
+    int rank = view->rank - (to - from) + 1;
+    if (rank > OJ_MAX_RANK) return false;
+    int64_t size = 1, stride = to < view->rank ? view->shape[to] * view->strides[to] : 1;
+    for (int axis = to - 1; axis >= from; axis--) {
+        if (view->shape[axis] == 1) continue;
+        if (size == 1) stride = view->strides[axis];
+        if (size > 0 && view->shape[axis] > 0 && view->strides[axis] != size * stride) return false;
+        size *= view->shape[axis];
+    }
+    size_t later = (size_t)(view->rank - to) * sizeof(int64_t);
+    memmove(view->shape + from + 1, view->shape + to, later);
+    memmove(view->strides + from + 1, view->strides + to, later);
+    view->shape[from] = size;
+    view->strides[from] = stride;
+    view->rank = rank;
+    return true;
+}
+
+const void *oj_one(oj_dtype dtype) {
+    static const oj_scalar f32 = {.f32 = 1}, f64 = {.f64 = 1};
+    return dtype == OJ_F64 ? &f64 : &f32;
+}
+
+const void *oj_zero(oj_dtype dtype) {
+    static const oj_scalar f32 = {.f32 = 0}, f64 = {.f64 = 0};
+    return dtype == OJ_F64 ? &f64 : &f32;
+}
+
+oj_scalar oj_scalar_of(oj_dtype dtype, double value) {
+    return dtype == OJ_F64 ? (oj_scalar){.f64 = value} : (oj_scalar){.f32 = (float)value};
+}
