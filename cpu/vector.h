@@ -22,6 +22,20 @@
 #define V_LANES ((int64_t)(V_BYTES * 8 / OJ_REAL_BITS))
 #define V_EACH_LANE(lane) for (int lane = 0; (lane) < V_LANES; (lane)++)
 
+/* Runs the statement for each vector of `count` elements, with `i` its first element and `n` its
+ * number of lanes. The statement is compiled twice, so that whole vectors pay nothing for the tail. */
+#define V_EACH_VECTOR(i, n, count, ...)                                             \
+    do {                                                                            \
+        int64_t i = 0;                                                              \
+        for (const int64_t n = V_LANES; (i) + V_LANES <= (count); (i) += V_LANES) { \
+            __VA_ARGS__;                                                            \
+        }                                                                           \
+        const int64_t n = (count) - (i);                                            \
+        if ((n) > 0) {                                                              \
+            __VA_ARGS__;                                                            \
+        }                                                                           \
+    } while (0)
+
 typedef real vreal __attribute__((vector_size(V_BYTES)));
 typedef real_bits vmask __attribute__((vector_size(V_BYTES)));
 typedef int32_t vint __attribute__((vector_size(V_LANES * 4)));

@@ -1,0 +1,131 @@
+/* One loop for each function and direction, over pieces that the threads share out. */
+#include "ops/unary.h"
+#include "cpu/family.h"
+
+enum { PIECE = 8192 };
+
+/* 2 sqrt(2 / pi), and the cubic term's share: tanh(u) = 2 sigmoid(2u) - 1 spares the tanh form a tanh. */
+static const real GELU_LINEAR = M_2_SQRTPI * M_SQRT2, GELU_CUBIC = 0.044715 * M_2_SQRTPI * M_SQRT2;
+
+OJ_INLINE vreal sigmoid(vreal x) {
+    return 1 / (1 + v_exp(-x));
+}
+
+/* Keeps an infinity, or an overflowing square, from meeting a gate of 0. Every gate is flat by then. */
+OJ_INLINE vreal above_floor(vreal x) {
+    return v_max(v_set(-1000), x);
+}
+
+OJ_INLINE vreal bounded(vreal x) {
+    return v_min(v_set(1000), above_floor(x));
+}
+
+OJ_INLINE vreal normal_cdf(vreal x) {
+    return v_fma(v_erf(x * (real)M_SQRT1_2), v_set(0.5F), v_set(0.5F));
+}
+
+OJ_INLINE vreal gelu_logit(vreal x) {
+    return x * v_fma(x * x, v_set(GELU_CUBIC), v_set(GELU_LINEAR));
+}
+
+OJ_INLINE vreal value(oj_unary f, vreal x, real negative_slope) {
+    switch (f) {
+    case OJ_RELU: return v_max(v_set(0), x);
+    case OJ_LEAKY_RELU: return v_select(x > 0, x, x * negative_slope);
+    case OJ_SIGMOID: return sigmoid(x);
+    case OJ_TANH: return v_tanh(x);
+    case OJ_GELU: return above_floor(x) * normal_cdf(x);
+    case OJ_GELU_TANH: return above_floor(x) / (1 + v_exp(-gelu_logit(x)));
+    case OJ_SILU: return above_floor(x) / (1 + v_exp(-x));
+    default: return v_floor(x);
+    }
+}
+
+/* The slope of x sigmoid(u), given u and x u'. */
+OJ_INLINE vreal gated_slope(vreal u, vreal x_du) {
+    vreal s = sigmoid(u);
+    return s * v_fma(x_du, 1 - s, v_set(1));
+}
+
+/* `kept` is y for sigmoid and tanh, and x for the others. */
+OJ_INLINE vreal gradient(oj_unary f, vreal kept, vreal g, real negative_slope) {
+    vreal x = bounded(kept);
+    switch (f) {
+    case OJ_RELU: return v_keep(kept > 0, g);
+    case OJ_LEAKY_RELU: return v_select(kept > 0, g, g * negative_slope);
+    case OJ_SIGMOID: return g * (1 - kept) * kept;
+    case OJ_TANH: return g * v_fma(-kept, kept, v_set(1));
+    case OJ_GELU:
+        return g * v_fma(x * (real)(M_2_SQRTPI * M_SQRT1_2 / 2), v_exp(x * x * (real)-0.5), normal_cdf(x));
+    case OJ_GELU_TANH:
+        return g * gated_slope(gelu_logit(x), x * v_fma(x * x, v_set(3 * GELU_CUBIC), v_set(GELU_LINEAR)));
+    case OJ_SILU: return g * gated_slope(x, x);
+    default: return v_set(0);
+    }
+}
+
+/* Forward where `g` is null. */
+typedef struct piece {
+    real *to;
+    const real *from, *g;
+    int64_t count;
+    real negative_slope;
+} piece;
+
+OJ_INLINE void map(oj_unary f, piece s) {
+    if (s.g) {
+        V_EACH_VECTOR(
+            i, n, s.count,
+            v_store_part(s.to + i,
+                         gradient(f, v_load_part(s.from + i, n), v_load_part(s.g + i, n), s.negative_slope),
+                         n));
+    } else {
+        V_EACH_VECTOR(i, n, s.count,
+                      v_store_part(s.to + i, value(f, v_load_part(s.from + i, n), s.negative_slope), n));
+    }
+}
+
+static void OJ_TYPED(map_piece)(oj_unary f, piece s) {
+    switch (f) {
+    case OJ_RELU: map(OJ_RELU, s); break;
+    case OJ_LEAKY_RELU: map(OJ_LEAKY_RELU, s); break;
+    case OJ_SIGMOID: map(OJ_SIGMOID, s); break;
+    case OJ_TANH: map(OJ_TANH, s); break;
+    case OJ_GELU: map(OJ_GELU, s); break;
+    case OJ_GELU_TANH: map(OJ_GELU_TANH, s); break;
+    case OJ_SILU: map(OJ_SILU, s); break;
+    case OJ_FLOOR: map(OJ_FLOOR, s); break;
+    }
+}
+
+static oj_status map_all(const oj_problem *p, real *to, const real *from, const real *g) {
+    const int64_t count = oj_count(&p->out[0]);
+    const real negative_slope = (real)oj_negative_slope(p);
+    /* Without a slope, leaky_relu is relu: -inf must not be multiplied by 0. */
+    const oj_unary f = p->op->tag == OJ_LEAKY_RELU && negative_slope == 0 ? OJ_RELU : oj_unary_of(p);
+    const bool has_exponential = f >= OJ_SIGMOID && f <= OJ_SILU;
+    OJ_PARALLEL_FOR(count * (has_exponential ? 6 : 2))
+    for (int64_t i = 0; i < count; i += PIECE)
+        OJ_TYPED(map_piece)
+        (f, (piece){to + i, from + i, g ? g + i : NULL, oj_min(PIECE, count - i), negative_slope});
+    return OJ_OK;
+}
+
+static oj_status OJ_TYPED(forward)(const oj_args *args) {
+    return map_all(args->p, args->out[0], args->in[OJ_UNARY_X], NULL);
+}
+
+static oj_status OJ_TYPED(backward)(const oj_args *args) {
+    const oj_problem *p = args->p;
+    /* floor keeps nothing and reads nothing. */
+    const real *kept = p->op->tag == OJ_FLOOR ? args->grad_y
+                       : oj_unary_keeps_y(p)  ? args->out[0]
+                                              : args->in[OJ_UNARY_X];
+    return map_all(p, args->grad[OJ_UNARY_X], kept, args->grad_y);
+}
+
+#define KERNEL(op) \
+    { op, OJ_TYPED(forward), OJ_TYPED(backward) }
+
+OJ_CPU_KERNELS(unary) = {KERNEL("relu"), KERNEL("leaky_relu"), KERNEL("sigmoid"), KERNEL("tanh"),
+                         KERNEL("gelu"), KERNEL("silu"),       KERNEL("floor"),   {0}};
