@@ -1,5 +1,5 @@
 # The sources of the `cuda` backend. The emulator compiles them too, so they need no toolkit.
-cuda_host_sources = files('backend.c', 'runtime.c')
+cuda_runtime_source = files('runtime.c')
 cuda_kernel_sources = {'copy': files('copy.cu')}
 rows = []
 foreach family : families
@@ -12,6 +12,7 @@ foreach family : families
 endforeach
 configure_file(output: 'cuda_families.h', configuration: {'OJ_CUDA_FAMILIES(X)': ' '.join(rows)})
 
+ccache = find_program('ccache', required: false)
 nvcc = find_program('nvcc', dirs: '/usr/local/cuda/bin', required: get_option('cuda'))
 if not nvcc.found()
   not_built += ['cuda', 'cudnn', 'cublas']
@@ -65,7 +66,6 @@ codes = ['compute_75']
 foreach arch : architectures == [] ? ['90'] : architectures
   codes += 'sm_' + arch
 endforeach
-ccache = find_program('ccache', required: false)
 compile_cu = (ccache.found() ? [ccache] : []) + [nvcc, '-std=c++17', '-O2',
   '-gencode', 'arch=compute_75,code=[' + ','.join(codes) + ']',
   '-Xcompiler', '-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall',
@@ -73,7 +73,11 @@ compile_cu = (ccache.found() ? [ccache] : []) + [nvcc, '-std=c++17', '-O2',
   '-I@SOURCE_ROOT@', '-I@SOURCE_ROOT@/include', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 # By module: its C sources, its .cu sources by name, and the library that it needs.
-cuda_modules = {'cuda': [cuda_host_sources, cuda_kernel_sources, nvidia['cudart']]}
+cuda_modules = {
+  'device': [files('device/device.c', 'device/memory.c', 'device/transfer.c'),
+    {'device': files('device/kernels.cu')}, nvidia['cudart']],
+  'cuda': [files('backend.c', 'runtime.c'), cuda_kernel_sources, nvidia['cudart']],
+}
 foreach library : ['cudnn', 'cublas']
   if library not in nvidia
     not_built += library
