@@ -2,3 +2,7 @@ check = dependency('check', required: get_option('tests'))
 if check.found()
   subdir('unit')
 endif
+
+if not get_option('tests').disabled()
+  subdir('emulator')
+endif

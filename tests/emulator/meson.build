@@ -1,0 +1,23 @@
+# The cuda backend's own sources, compiled for the host against the stand-in for the toolkit.
+cxx = find_program(cc.get_id() == 'clang' ? 'clang++' : 'g++', 'c++', required: get_option('tests'))
+if not cxx.found()
+  subdir_done()
+endif
+
+# A GPU faults on a misaligned access, so the emulator traps on one.
+compile_emulated = (ccache.found() ? [ccache] : []) + [cxx, '-x', 'c++', '-std=c++17', '-O1', '-g1',
+  '-fPIC', '-fvisibility=hidden', '-fno-exceptions', '-fno-threadsafe-statics', '-fno-strict-aliasing',
+  '-fno-math-errno', '-fsanitize=alignment', '-fsanitize-undefined-trap-on-error',
+  '-I@SOURCE_ROOT@', '-I@SOURCE_ROOT@/include', '-I@CURRENT_SOURCE_DIR@/toolkit',
+  '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
+
+emulated_kernels = []
+foreach name, source : cuda_kernel_sources
+  emulated_kernels += custom_target(input: source, output: name + '.o', depfile: name + '.d',
+    command: compile_emulated)
+endforeach
+
+# AddressSanitizer cannot follow a switch of stacks.
+emulated = shared_module('emulated', 'backend.c', 'block.c', 'fiber.c', 'runtime.c', cuda_runtime_source,
+  emulated_kernels, name_prefix: '', include_directories: 'toolkit', dependencies: ops,
+  c_args: '-fno-sanitize=address', gnu_symbol_visibility: 'hidden', link_args: '-Wl,--no-undefined')
