@@ -9,3 +9,14 @@ base = declare_dependency(
     include_directories: includes, pic: true, gnu_symbol_visibility: 'hidden'),
   include_directories: includes,
   dependencies: [libm, threads])
+
+# Apart from `base`, so that the backends and libopjudge do not link cJSON.
+json = declare_dependency(
+  link_with: static_library('oj_json',
+    'json.c',
+    'json_scan.c',
+    'json_text.c',
+    'json_value.c',
+    'unicode.c',
+    dependencies: [base, cjson]),
+  dependencies: [base, cjson])
