@@ -108,11 +108,26 @@ def _read_attr(attr: abi.Attr) -> Any:
             return attr.floats[: attr.count]
 
 
+def _spell_out_axes(call: Call) -> None:
+    """Gives every per-axis attribute a value for each axis, since libraries differ in what they take."""
+    if call.op == "interpolate":
+        axes, names = call["x"].rank - 2, ["size", "scale_factor"]
+    elif call.op.endswith("2d"):
+        axes, names = 2, list(call.attrs)
+    else:
+        return
+    for name in names:
+        if isinstance(call.attrs[name], list) and len(call.attrs[name]) == 1:
+            call.attrs[name] *= axes
+    if "kernel_size" in call.attrs and call.attrs["stride"] is None:
+        call.attrs["stride"] = call.attrs["kernel_size"]
+
+
 def read_call(raw: abi.Call) -> Call:
     input_names = [name.decode() for name in raw.input_names[: raw.input_count]]
     output_names = [name.decode() for name in raw.output_names[: raw.output_count]]
     attrs = (pointer[0] for pointer in raw.attrs[: raw.attr_count])
-    return Call(
+    call = Call(
         op=raw.op.decode(),
         backward=raw.phase == abi.BACKWARD,
         inputs={name: _read_tensor(raw.inputs[i]) for i, name in enumerate(input_names)},
@@ -122,3 +137,5 @@ def read_call(raw: abi.Call) -> Call:
         grad_y=_read_tensor(raw.grad_outputs[0]),
         stream=raw.stream or 0,
     )
+    _spell_out_axes(call)
+    return call

@@ -43,7 +43,7 @@ class EagerJob(Job):
         self._call = call
         self._kernel = kernel
         self._targets = targets
-        self._given = [array for array in given if array is not None]
+        self._given = [array for array in map(library.accept, given) if array is not None]
         self._returned: Any = None
 
     def run(self) -> None:

@@ -6,9 +6,11 @@ import ctypes
 import importlib
 import os
 import sys
+from pathlib import Path
 
 from opjudge.adapter import Adapter
 from opjudge.call import Failure
+from opjudge.kernels import load_kernels
 from opjudge.server import backend_table, explain
 
 _PROTOCOL_DESCRIPTORS = (3, 4)
@@ -25,6 +27,8 @@ def missing_module(error: ModuleNotFoundError) -> str:
 
 
 def _load(spec: str) -> Adapter:
+    if spec.endswith(".py"):
+        return load_kernels(Path(spec))
     framework, _, device = spec.partition(":")
     if device not in _FRAMEWORKS.get(framework, ()):
         names = ", ".join(f"{name}:{d}" for name, devices in _FRAMEWORKS.items() for d in devices)

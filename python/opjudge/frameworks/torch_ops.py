@@ -18,12 +18,8 @@ def affine_grid(theta: Tensor, *, size: list[int], align_corners: bool) -> Tenso
     return F.affine_grid(theta, size, align_corners)
 
 
-def interpolate(
-    x: Tensor, *, size: Any, scale_factor: Any, mode: str, align_corners: bool, antialias: bool
-) -> Tensor:
-    size, scale_factor = (v[0] if v and len(v) == 1 else v for v in (size, scale_factor))
-    y: Tensor = F.interpolate(x, size, scale_factor, mode, align_corners or None, antialias=antialias)
-    return y
+def interpolate(x: Tensor, *, align_corners: bool, **attrs: Any) -> Any:
+    return F.interpolate(x, align_corners=align_corners or None, **attrs)
 
 
 def pad(x: Tensor, *, pad: list[int], mode: str, value: float | None) -> Tensor:
@@ -35,7 +31,7 @@ def conv2d(
 ) -> Tensor:
     if padding_mode == "zeros":
         return F.conv2d(x, weight, bias, padding=padding, **attrs)
-    rows, columns = padding * 2 if len(padding) == 1 else padding
+    rows, columns = padding
     return F.conv2d(F.pad(x, [columns, columns, rows, rows], padding_mode), weight, bias, **attrs)
 
 
@@ -182,16 +178,16 @@ def max_pool2d(x: Tensor, **attrs: Any) -> Any:
     return F.max_pool2d(x, return_indices=True, **attrs)
 
 
-def avg_pool2d(x: Tensor, *, kernel_size: list[int], stride: list[int] | None, **attrs: Any) -> Tensor:
-    return F.avg_pool2d(x, kernel_size, kernel_size if stride is None else stride, **attrs)
+def avg_pool2d(x: Tensor, **attrs: Any) -> Tensor:
+    return F.avg_pool2d(x, **attrs)
 
 
 def adaptive_avg_pool2d(x: Tensor, *, output_size: Any) -> Tensor:
-    return F.adaptive_avg_pool2d(x, output_size[0] if len(output_size) == 1 else output_size)
+    return F.adaptive_avg_pool2d(x, output_size)
 
 
 def adaptive_max_pool2d(x: Tensor, *, output_size: Any) -> Any:
-    return F.adaptive_max_pool2d(x, output_size[0] if len(output_size) == 1 else output_size, True)
+    return F.adaptive_max_pool2d(x, output_size, True)
 
 
 def sort(x: Tensor, *, dim: int, descending: bool, stable: bool) -> tuple[Tensor, ...]:

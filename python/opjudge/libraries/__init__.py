@@ -24,7 +24,11 @@ class Library(ABC):
 
     @abstractmethod
     def dtype(self, name: str) -> Any:
-        """The library's own dtype for one of ours."""
+        """The library's own dtype for one of ours. Raises Declined where it has none."""
+
+    @abstractmethod
+    def empty(self, like: Tensor) -> Any:
+        """A new array of that shape and dtype."""
 
     @abstractmethod
     def wrap(self, tensor: Tensor) -> Any:

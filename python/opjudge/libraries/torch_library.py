@@ -37,13 +37,18 @@ class TorchLibrary(Library):
     def dtype(self, name: str) -> torch.dtype:
         return DTYPES[name]
 
+    def empty(self, like: Tensor) -> torch.Tensor:
+        return torch.empty(like.shape, dtype=DTYPES[like.dtype], device=self.device)
+
     def wrap(self, tensor: Tensor) -> torch.Tensor:
-        if 0 in tensor.shape:
-            return torch.empty(tensor.shape, dtype=DTYPES[tensor.dtype], device=self.device)
+        if not tensor.count:
+            return self.empty(tensor)
         return torch.from_dlpack(dlpack_capsule(tensor, self.device))
 
     def accept(self, value: Any) -> torch.Tensor | None:
-        return value if isinstance(value, torch.Tensor) else None
+        if isinstance(value, torch.Tensor):
+            return value
+        return torch.from_dlpack(value) if hasattr(value, "__dlpack__") else None
 
     def copy(self, array: torch.Tensor, to: Tensor) -> None:
         self.wrap(to).copy_(array.detach())
@@ -59,6 +64,8 @@ class TorchLibrary(Library):
         array.requires_grad_()
 
     def differentiate(self, y: Any, inputs: list[Any], grad_y: Any) -> Callable[[], Sequence[Any]]:
+        if not getattr(y, "requires_grad", False):
+            raise Failure("autograd cannot differentiate y: give a backward function, or set autograd=False")
         return partial(torch.autograd.grad, y, inputs, grad_y, retain_graph=True)
 
     def use_stream(self, stream: int) -> None:

@@ -1,0 +1,318 @@
+"""Each operator as ONNX nodes. Inputs come by position and attributes by name. A function declines
+what ONNX lacks, or gives another meaning."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from onnx import helper
+
+from opjudge.call import Declined
+from opjudge.frameworks.onnx_graph import ELEMENT_TYPES, Graph
+
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+def _require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Declined(reason)
+
+
+def _require_batch(g: Graph) -> None:
+    _require(len(g.shape("x")) != 3, "x must have a batch axis")
+
+
+def _require_axis(g: Graph) -> None:
+    _require(g.shape("x"), "a tensor of rank 0 has no axis in ONNX")
+
+
+def _parameter(g: Graph, name: str, shape: Any, default: float) -> str:
+    """ONNX requires the parameters that are optional here."""
+    others = [t.dtype for key, t in g.call.inputs.items() if t and key != "x"]
+    return name or g.filled(shape, default, others[0] if others else g.call.dtype)
+
+
+def grid_sample(g: Graph, x: str, grid: str, *, mode: str, padding_mode: str, align_corners: bool) -> str:
+    mode = mode.removeprefix("bi")
+    return g.node("GridSample", x, grid, mode=mode, padding_mode=padding_mode, align_corners=align_corners)
+
+
+def affine_grid(g: Graph, theta: str, *, size: list[int], align_corners: bool) -> str:
+    return g.node("AffineGrid", theta, g.ints(size), align_corners=align_corners)
+
+
+def interpolate(
+    g: Graph, x: str, *, size: Any, scale_factor: Any, mode: str, align_corners: bool, antialias: bool
+) -> str:
+    _require(mode != "area", "Resize has no mode area")
+    attrs: dict[str, Any] = {
+        "coordinate_transformation_mode": "align_corners" if align_corners else "half_pixel",
+        "mode": "cubic" if mode == "bicubic" else "nearest" if "nearest" in mode else "linear",
+    }
+    if mode == "nearest":
+        attrs |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    elif mode == "nearest-exact":
+        attrs["nearest_mode"] = "round_prefer_ceil"
+    if antialias:
+        _require(not align_corners, "with antialias and align_corners, Resize centres its filter elsewhere")
+        attrs |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
+    scales = scale_factor and [1, 1, *(g.single("scale_factor", s) for s in scale_factor)]
+    sizes = size and [*g.shape(x)[:2], *size]
+    return g.node("Resize", x, "", scales and g.constant(scales, [len(scales)], "f32") or "", g.ints(sizes), **attrs)
+
+
+def pad(g: Graph, x: str, *, pad: list[int], mode: str, value: float | None) -> str:
+    untouched = [0] * (len(g.shape(x)) - len(pad) // 2)
+    pads = g.ints([*untouched, *reversed(pad[::2]), *untouched, *reversed(pad[1::2])])
+    filler = g.constant([value], [], g.call.dtype) if value else ""
+    return g.node("Pad", x, pads, filler, mode=_PAD_MODES[mode])
+
+
+def conv2d(
+    g: Graph, x: str, weight: str, bias: str, *, padding: list[int], padding_mode: str, **attrs: Any
+) -> str:
+    _require_batch(g)
+    if padding_mode != "zeros":
+        x, padding = g.node("Pad", x, g.ints([0, 0, *padding] * 2), mode=_PAD_MODES[padding_mode]), [0, 0]
+    return g.node("Conv", x, weight, bias, pads=padding * 2, **_convolution(**attrs))
+
+
+def conv_transpose2d(g: Graph, x: str, weight: str, bias: str, *, padding: list[int], **attrs: Any) -> str:
+    _require_batch(g)
+    return g.node("ConvTranspose", x, weight, bias, pads=padding * 2, **_convolution(**attrs))
+
+
+def _convolution(stride: list[int], dilation: list[int], groups: int, **others: Any) -> dict[str, Any]:
+    return {"strides": stride, "dilations": dilation, "group": groups, **others}
+
+
+def matmul(g: Graph, a: str, b: str) -> str:
+    return g.node("MatMul", a, b)
+
+
+def linear(g: Graph, x: str, weight: str, bias: str) -> str:
+    if len(g.shape(x)) == 2:
+        return g.node("Gemm", x, weight, bias, transB=1)
+    product = g.node("MatMul", x, g.node("Transpose", weight))
+    return g.node("Add", product, bias) if bias else product
+
+
+def attention(g: Graph, q: str, k: str, v: str, mask: str, *, is_causal: bool, scale: float | None) -> str:
+    batches = {g.shape(name)[:-2] for name in (q, k, v)}
+    _require(len(g.shape(q)) == 4 and len(batches) == 1, "q, k and v must be 4-D, with equal batches and heads")
+    _require(scale is None or scale > 0, "Attention multiplies q and k by the square root of scale")
+    g.opset = 23
+    return g.node("Attention", q, k, v, mask, is_causal=is_causal, scale=scale and g.single("scale", scale))
+
+
+def batch_norm(
+    g: Graph, x: str, weight: str, bias: str, mean: str, var: str, *, training: bool, momentum: float, eps: float
+) -> list[str]:
+    """The running variance is left out: ONNX updates it with the biased estimate."""
+    _require(training or (mean and var), "inference needs the running statistics")
+    defaults = zip((weight, bias, mean, var), (1, 0, 0, 1), strict=True)
+    inputs = [_parameter(g, name, g.shape(x)[1:2], default) for name, default in defaults]
+    attrs: dict[str, Any] = {"epsilon": g.single("eps", eps)}
+    if training:
+        attrs |= {"training_mode": 1, "momentum": g.single("momentum", 1 - momentum)}
+    return g.node_with_results(3 if training else 1, "BatchNormalization", x, *inputs, **attrs)[:2]
+
+
+def _normalization(g: Graph, eps: float, *parameters: str) -> dict[str, Any]:
+    same = all(g.call[name].dtype == g.call.dtype for name in parameters if name)
+    _require(same, "the parameters must have the dtype of x")
+    stash_type = ELEMENT_TYPES["f64" if g.call.dtype == "f64" else "f32"]
+    return {"epsilon": g.single("eps", eps), "stash_type": stash_type}
+
+
+def layer_norm(g: Graph, x: str, weight: str, bias: str, *, normalized_shape: list[int], eps: float) -> str:
+    attrs = _normalization(g, eps, weight, bias)
+    scale = _parameter(g, weight, normalized_shape, 1)
+    return g.node("LayerNormalization", x, scale, bias, axis=_first_axis(g, normalized_shape), **attrs)
+
+
+def rms_norm(g: Graph, x: str, weight: str, *, normalized_shape: list[int], eps: float | None) -> str:
+    _require(eps is not None, "the default of eps is 1e-5, whatever the dtype")
+    g.opset = 23
+    attrs = _normalization(g, eps or 0.0, weight)
+    scale = _parameter(g, weight, normalized_shape, 1)
+    return g.node("RMSNormalization", x, scale, axis=_first_axis(g, normalized_shape), **attrs)
+
+
+def _first_axis(g: Graph, normalized_shape: list[int]) -> int:
+    axis = -len(normalized_shape)
+    _require(list(g.shape("x")[axis:]) == normalized_shape, "ONNX takes an axis, and no shape to check")
+    return axis
+
+
+def group_norm(g: Graph, x: str, weight: str, bias: str, *, num_groups: int, eps: float) -> str:
+    g.opset = 21
+    attrs = _normalization(g, eps, weight, bias)
+    scale, shift = _parameter(g, weight, g.shape(x)[1:2], 1), _parameter(g, bias, g.shape(x)[1:2], 0)
+    return g.node("GroupNormalization", x, scale, shift, num_groups=num_groups, **attrs)
+
+
+def softmax(g: Graph, x: str, *, dim: int) -> str:
+    _require_axis(g)
+    return g.node("Softmax", x, axis=dim)
+
+
+def log_softmax(g: Graph, x: str, *, dim: int) -> str:
+    _require_axis(g)
+    return g.node("LogSoftmax", x, axis=dim)
+
+
+def cross_entropy(g: Graph, x: str, target: str, weight: str, *, label_smoothing: float, **attrs: Any) -> str:
+    _require(not label_smoothing, "SoftmaxCrossEntropyLoss has no label_smoothing")
+    _require(len(g.shape(x)) != 1, "x must have a batch axis")
+    return g.node("SoftmaxCrossEntropyLoss", x, target, weight, **attrs)
+
+
+def relu(g: Graph, x: str) -> str:
+    return g.node("Relu", x)
+
+
+def leaky_relu(g: Graph, x: str, *, negative_slope: float) -> str:
+    return g.node("LeakyRelu", x, alpha=g.single("negative_slope", negative_slope))
+
+
+def sigmoid(g: Graph, x: str) -> str:
+    return g.node("Sigmoid", x)
+
+
+def tanh(g: Graph, x: str) -> str:
+    return g.node("Tanh", x)
+
+
+def gelu(g: Graph, x: str, *, approximate: str) -> str:
+    return g.node("Gelu", x, approximate=approximate)
+
+
+def silu(g: Graph, x: str) -> str:
+    """As exporters write it. ONNX Runtime fuses the two nodes."""
+    return g.node("Mul", x, g.node("Sigmoid", x))
+
+
+def floor(g: Graph, x: str) -> str:
+    return g.node("Floor", x)
+
+
+def add(g: Graph, a: str, b: str) -> str:
+    return g.node("Add", a, b)
+
+
+def sub(g: Graph, a: str, b: str) -> str:
+    return g.node("Sub", a, b)
+
+
+def mul(g: Graph, a: str, b: str) -> str:
+    return g.node("Mul", a, b)
+
+
+def div(g: Graph, a: str, b: str) -> str:
+    return g.node("Div", a, b)
+
+
+def pow(g: Graph, a: str, b: str) -> str:
+    return g.node("Pow", a, b)
+
+
+def cast(g: Graph, x: str, *, to: str) -> str:
+    return g.node("Cast", x, to=ELEMENT_TYPES[to])
+
+
+def fill(g: Graph, *, shape: list[int], value: float) -> str:
+    filler = helper.make_tensor("value", ELEMENT_TYPES[g.call.dtype], [1], [value])
+    return g.node("ConstantOfShape", g.ints(shape), value=filler)
+
+
+def sum(g: Graph, x: str, *, dim: list[int] | None, keepdim: bool) -> str:
+    return _reduce(g, "ReduceSum", dim, keepdim)
+
+
+def mean(g: Graph, x: str, *, dim: list[int] | None, keepdim: bool) -> str:
+    _require(g.call[x].count or g.call.may_be_invalid, "ONNX leaves the mean of no elements undefined")
+    return _reduce(g, "ReduceMean", dim, keepdim)
+
+
+def amax(g: Graph, x: str, *, dim: list[int] | None, keepdim: bool) -> str:
+    return _reduce(g, "ReduceMax", dim, keepdim)
+
+
+def _reduce(g: Graph, op_type: str, dim: list[int] | None, keepdim: bool) -> str:
+    if dim:
+        _require_axis(g)
+    return g.node(op_type, "x", g.ints(dim or None), keepdims=keepdim)
+
+
+def argmax(g: Graph, x: str, *, dim: int | None, keepdim: bool) -> str:
+    if dim is not None:
+        _require_axis(g)
+        return g.node("ArgMax", x, axis=dim, keepdims=keepdim)
+    position = g.node("ArgMax", g.node("Reshape", x, g.ints([-1])), keepdims=0)
+    return g.node("Reshape", position, g.ints([1] * len(g.shape(x)))) if keepdim else position
+
+
+def cumsum(g: Graph, x: str, *, dim: int) -> str:
+    _require_axis(g)
+    return g.node("CumSum", x, g.constant([dim], [], "i64"))
+
+
+def _window(kernel_size: list[int], stride: list[int], padding: list[int], **others: Any) -> dict[str, Any]:
+    return {"kernel_shape": kernel_size, "strides": stride, "pads": padding * 2, **others}
+
+
+def max_pool2d(g: Graph, x: str, *, dilation: list[int], **attrs: Any) -> list[str]:
+    _require_batch(g)
+    g.opset = 22 if attrs["ceil_mode"] else g.opset  # from which no window starts in the padding
+    y, indices = g.node_with_results(2, "MaxPool", x, dilations=dilation, **_window(**attrs))
+    # ONNX counts positions through the whole tensor, not within a plane.
+    return [y, g.node("Mod", indices, g.constant([math.prod(g.shape(x)[2:])], [], "i64"))]
+
+
+def avg_pool2d(g: Graph, x: str, **attrs: Any) -> str:
+    _require_batch(g)
+    g.opset = 22 if attrs["ceil_mode"] else g.opset
+    return g.node("AveragePool", x, **_window(**attrs))
+
+
+def adaptive_avg_pool2d(g: Graph, x: str, *, output_size: list[int]) -> str:
+    return _global_pool(g, "GlobalAveragePool", output_size)
+
+
+def adaptive_max_pool2d(g: Graph, x: str, *, output_size: list[int]) -> str:
+    return _global_pool(g, "GlobalMaxPool", output_size)
+
+
+def _global_pool(g: Graph, op_type: str, output_size: list[int]) -> str:
+    _require_batch(g)
+    _require(output_size == [1, 1], "ONNX has adaptive pooling only to a size of 1")
+    return g.node(op_type, "x")
+
+
+def sort(g: Graph, x: str, *, dim: int, descending: bool, stable: bool) -> list[str]:
+    """TopK puts the first of equal elements first."""
+    _require_axis(g)
+    return topk(g, x, k=g.shape(x)[dim], dim=dim, largest=descending)
+
+
+def topk(g: Graph, x: str, *, k: int, dim: int, largest: bool) -> list[str]:
+    _require_axis(g)
+    return g.node_with_results(2, "TopK", x, g.ints([k]), axis=dim, largest=largest)
+
+
+def gather(g: Graph, x: str, index: str, *, dim: int) -> str:
+    _require_axis(g)
+    return g.node("GatherElements", x, index, axis=dim)
+
+
+def scatter_add(g: Graph, x: str, index: str, src: str, *, dim: int) -> str:
+    _require_axis(g)
+    _require(g.shape(src) == g.shape(index), "src must have the shape of index")
+    return g.node("ScatterElements", x, index, src, axis=dim, reduction="add")
+
+
+def embedding(g: Graph, index: str, weight: str, *, padding_idx: int | None) -> str:
+    """padding_idx bears only on the gradient."""
+    return g.node("Gather", weight, index)

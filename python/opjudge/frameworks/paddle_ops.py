@@ -1,0 +1,221 @@
+"""Each operator in Paddle. A function needs nothing but `paddle` and `F`, so that its source can
+stand in a reproducer. Inputs come by position and attributes by name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+import paddle.nn.functional as F
+from paddle import Tensor
+
+
+def grid_sample(x: Tensor, grid: Tensor, **attrs: Any) -> Tensor:
+    return F.grid_sample(x, grid, **attrs)
+
+
+def affine_grid(theta: Tensor, *, size: list[int], align_corners: bool) -> Tensor:
+    return F.affine_grid(theta, size, align_corners)
+
+
+def interpolate(x: Tensor, *, antialias: bool, **attrs: Any) -> Tensor:
+    return F.interpolate(x, **attrs, **({"antialias": True} if antialias else {}))
+
+
+def pad(x: Tensor, *, pad: list[int], mode: str, value: float | None) -> Tensor:
+    if mode == "constant":
+        return F.pad(x, pad, mode, value or 0.0, pad_from_left_axis=False)
+    if x.ndim == len(pad) // 2 + 1:
+        return F.pad(x.unsqueeze(0), pad, mode).squeeze(0)
+    return F.pad(x, pad, mode)
+
+
+def conv2d(
+    x: Tensor, weight: Tensor, bias: Tensor | None, *, padding: list[int], padding_mode: str, **attrs: Any
+) -> Tensor:
+    if padding_mode == "zeros":
+        return F.conv2d(x, weight, bias, padding=padding, **attrs)
+    rows, columns = padding
+    return F.conv2d(F.pad(x, [columns, columns, rows, rows], padding_mode), weight, bias, **attrs)
+
+
+def conv_transpose2d(x: Tensor, weight: Tensor, bias: Tensor | None, **attrs: Any) -> Tensor:
+    return F.conv2d_transpose(x, weight, bias, **attrs)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    return paddle.matmul(a, b)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return F.linear(x, weight.T, bias)
+
+
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *, is_causal: bool, scale: float | None
+) -> Tensor:
+    heads_second = [0, 2, 1, 3] if q.ndim == 4 else [1, 0, 2]
+    q, k, v = (t.transpose(heads_second) for t in (q, k, v))
+    y = F.scaled_dot_product_attention(q, k, v, mask, is_causal=is_causal, scale=scale)
+    return y.transpose(heads_second)
+
+
+def batch_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    *,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, Tensor]:
+    unused = paddle.ones(x.shape[1:2], x.dtype if x.dtype == paddle.float64 else paddle.float32)
+    mean, var = ((unused if t is None else t).clone() for t in (running_mean, running_var))
+    return F.batch_norm(x, mean, var, weight, bias, training, 1 - momentum, eps), mean
+
+
+def layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *, normalized_shape: list[int], eps: float
+) -> Tensor:
+    weight, bias = (t if t is None else t.flatten() for t in (weight, bias))
+    return F.layer_norm(x, normalized_shape, weight, bias, eps)
+
+
+def rms_norm(x: Tensor, weight: Tensor | None, *, normalized_shape: list[int], eps: float) -> Tensor:
+    return F.rms_norm(x, normalized_shape, weight, eps)[0]
+
+
+def group_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *, num_groups: int, eps: float
+) -> Tensor:
+    return F.group_norm(x, num_groups, eps, weight, bias)
+
+
+def softmax(x: Tensor, *, dim: int) -> Tensor:
+    return F.softmax(x, dim)
+
+
+def log_softmax(x: Tensor, *, dim: int) -> Tensor:
+    return F.log_softmax(x, dim)
+
+
+def cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None, **attrs: Any) -> Tensor:
+    return F.cross_entropy(x, target, weight, axis=1 if x.ndim > 2 else -1, **attrs)
+
+
+def relu(x: Tensor) -> Tensor:
+    return F.relu(x)
+
+
+def leaky_relu(x: Tensor, *, negative_slope: float) -> Tensor:
+    return F.leaky_relu(x, negative_slope)
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    return F.sigmoid(x)
+
+
+def tanh(x: Tensor) -> Tensor:
+    return paddle.tanh(x)
+
+
+def gelu(x: Tensor, *, approximate: str) -> Tensor:
+    return F.gelu(x, approximate == "tanh")
+
+
+def silu(x: Tensor) -> Tensor:
+    return F.silu(x)
+
+
+def floor(x: Tensor) -> Tensor:
+    return paddle.floor(x)
+
+
+def add(a: Tensor, b: Tensor) -> Tensor:
+    return paddle.add(a, b)
+
+
+def sub(a: Tensor, b: Tensor) -> Tensor:
+    return paddle.subtract(a, b)
+
+
+def mul(a: Tensor, b: Tensor) -> Tensor:
+    return paddle.multiply(a, b)
+
+
+def div(a: Tensor, b: Tensor) -> Tensor:
+    return paddle.divide(a, b)
+
+
+def pow(a: Tensor, b: Tensor) -> Tensor:
+    return paddle.pow(a, b)
+
+
+def cast(x: Tensor, *, to: str) -> Tensor:
+    names = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+    names |= {"i32": "int32", "i64": "int64", "u8": "uint8", "bool": "bool"}
+    return paddle.cast(x, names[to])
+
+
+def fill(*, shape: list[int], value: float, dtype: Any) -> Tensor:
+    return paddle.full(shape, value, dtype)
+
+
+def sum(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
+    return paddle.sum(x, axis=dim, keepdim=keepdim)
+
+
+def mean(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
+    return paddle.mean(x, dim, keepdim)
+
+
+def amax(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
+    return paddle.amax(x, dim, keepdim)
+
+
+def argmax(x: Tensor, *, dim: int | None, keepdim: bool) -> Tensor:
+    return paddle.argmax(x, dim, keepdim)
+
+
+def cumsum(x: Tensor, *, dim: int) -> Tensor:
+    return paddle.cumsum(x, dim)
+
+
+def max_pool2d(x: Tensor, *, dilation: list[int], **attrs: Any) -> Any:
+    y, indices = F.max_pool2d(x, return_mask=True, **attrs)
+    return y, indices.astype("int64")
+
+
+def avg_pool2d(x: Tensor, *, count_include_pad: bool, **attrs: Any) -> Tensor:
+    return F.avg_pool2d(x, exclusive=not count_include_pad, **attrs)
+
+
+def adaptive_avg_pool2d(x: Tensor, *, output_size: list[int]) -> Tensor:
+    return F.adaptive_avg_pool2d(x, output_size)
+
+
+def adaptive_max_pool2d(x: Tensor, *, output_size: list[int]) -> Any:
+    y, indices = F.adaptive_max_pool2d(x, output_size, return_mask=True)
+    return y, indices.astype("int64")
+
+
+def sort(x: Tensor, *, dim: int, descending: bool, stable: bool) -> Any:
+    return paddle.compat.sort(x, dim=dim, descending=descending, stable=stable)
+
+
+def topk(x: Tensor, *, k: int, dim: int, largest: bool) -> Any:
+    return paddle.topk(x, k, dim, largest)
+
+
+def gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
+    return paddle.take_along_axis(x, index, dim, broadcast=False)
+
+
+def scatter_add(x: Tensor, index: Tensor, src: Tensor, *, dim: int) -> Tensor:
+    return paddle.put_along_axis(x, index, src, dim, "add", broadcast=False)
+
+
+def embedding(index: Tensor, weight: Tensor, *, padding_idx: int | None) -> Tensor:
+    return F.embedding(index, weight, padding_idx)
