@@ -46,6 +46,8 @@ typedef struct oj_device {
     /* Device time between the two calls, in seconds, on the default stream. */
     void (*start_timer)(void);
     double (*stop_timer)(void);
+    /* Repeats a 16-bit pattern over an even number of bytes, on the default stream. */
+    void (*fill)(void *memory, uint16_t pattern, size_t bytes);
 } oj_device;
 
 /* The one export of a device module. */
