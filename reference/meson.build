@@ -1,5 +1,7 @@
 reference_sources = files(
   'ball.c',
+  'logits.c',
+  'normalize.c',
   'reference.c',
   'sum.c',
 )

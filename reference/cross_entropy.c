@@ -1,0 +1,146 @@
+/* The loss is (1 - s) times the target's term plus s / C times the sum of all classes' terms. Frameworks
+ * build it from log_softmax and the likelihood loss, so each of those pieces is a stage. */
+#include "ops/cross_entropy.h"
+#include "reference/logits.h"
+
+typedef struct terms {
+    oj_ball picked, spread; /* -weight[t] l[t], and -sum(weight l) */
+} terms;
+
+static bool smoothed(const oj_problem *p) {
+    return oj_float(p, OJ_LOSS_SMOOTHING) > 0;
+}
+
+static oj_ball picked_share(const oj_problem *p) {
+    return oj_sub(oj_exact(1), oj_const(oj_float(p, OJ_LOSS_SMOOTHING)));
+}
+
+static oj_ball spread_share(const oj_problem *p) {
+    return oj_div(oj_const(oj_float(p, OJ_LOSS_SMOOTHING)), oj_const((double)oj_loss_lines(p).length));
+}
+
+/* The target, or -1 at an ignored position. */
+static int64_t class_at(const oj_ref *ref, int64_t position) {
+    int64_t target = oj_int_at(&ref->in[OJ_LOSS_TARGET], position);
+    return target == oj_int(ref->p, OJ_LOSS_IGNORE_INDEX) ? -1 : target;
+}
+
+static oj_ball weighted(const oj_ref *ref, int64_t class, oj_ball a) {
+    if (!ref->p->in[OJ_LOSS_WEIGHT].present) return a;
+    return oj_stage(oj_mul(oj_get(&ref->in[OJ_LOSS_WEIGHT], class), a));
+}
+
+/* What the mean divides by. */
+static oj_ball total_weight(const oj_ref *ref) {
+    oj_sum sum = {0};
+    for (int64_t position = 0; position < oj_count(&ref->p->in[OJ_LOSS_TARGET]); position++) {
+        int64_t class = class_at(ref, position);
+        if (class < 0) continue;
+        bool has_weight = ref->p->in[OJ_LOSS_WEIGHT].present;
+        oj_sum_add(&sum, has_weight ? oj_get(&ref->in[OJ_LOSS_WEIGHT], class) : oj_exact(1));
+    }
+    return oj_stage(oj_sum_total(&sum));
+}
+
+/* `l` is scratch for one line. */
+static terms terms_at(const oj_ref *ref, const oj_lines *lines, int64_t position, oj_ball *l) {
+    int64_t class = class_at(ref, position);
+    if (class < 0) return (terms){0};
+    oj_log_softmax_line(&ref->in[OJ_LOSS_X], lines, position, l);
+    oj_sum all = {0};
+    for (int64_t c = 0; c < lines->length && smoothed(ref->p); c++)
+        oj_sum_add(&all, weighted(ref, c, oj_stage(l[c])));
+    return (terms){oj_neg(weighted(ref, class, oj_stage(l[class]))), oj_neg(oj_stage(oj_sum_total(&all)))};
+}
+
+static oj_ball loss_of(const oj_problem *p, terms t) {
+    if (!smoothed(p)) return t.picked;
+    return oj_add(oj_stage(oj_mul(picked_share(p), oj_stage(t.picked))),
+                  oj_stage(oj_mul(spread_share(p), oj_stage(t.spread))));
+}
+
+static terms reduce(const oj_ref *ref, const oj_lines *lines, oj_ball *l) {
+    oj_sum picked = {0}, spread = {0};
+    for (int64_t position = 0; position < lines->outer * lines->inner; position++) {
+        terms t = terms_at(ref, lines, position, l);
+        oj_sum_add(&picked, t.picked);
+        oj_sum_add(&spread, t.spread);
+    }
+    terms sums = {oj_sum_total(&picked), oj_sum_total(&spread)};
+    if (oj_int(ref->p, OJ_LOSS_REDUCTION) == OJ_LOSS_SUM) return sums;
+    oj_ball divisor = total_weight(ref);
+    return (terms){oj_div(oj_stage(sums.picked), divisor), oj_div(oj_stage(sums.spread), divisor)};
+}
+
+static int64_t loss_count(const oj_problem *p) {
+    return oj_count(&p->out[0]);
+}
+
+static void forward(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_lines lines = oj_loss_lines(ref->p);
+    bool reduced = oj_int(ref->p, OJ_LOSS_REDUCTION) != OJ_LOSS_NONE;
+    oj_ball *l = OJ_NEW(ref->scratch, oj_ball, lines.length);
+    for (int64_t i = begin; i < end; i++) {
+        /* Without a position there may be no class to divide by. */
+        terms t = reduced ? reduce(ref, &lines, l) : terms_at(ref, &lines, i, l);
+        oj_put(ref, 0, i, lines.length == 0 ? t.picked : loss_of(ref->p, t));
+    }
+}
+
+static int64_t position_count(const oj_problem *p) {
+    return oj_count(&p->in[OJ_LOSS_TARGET]);
+}
+
+static const void *prepare_divisor(oj_ref *ref) {
+    if (oj_int(ref->p, OJ_LOSS_REDUCTION) != OJ_LOSS_MEAN) return NULL;
+    oj_ball *divisor = OJ_NEW(ref->scratch, oj_ball, 1);
+    *divisor = total_weight(ref);
+    return divisor;
+}
+
+/* The gradient of a position's loss, times a term's share of it. */
+static oj_ball upstream_share(const oj_ref *ref, int64_t position, oj_ball share) {
+    const oj_ball *divisor = ref->shared;
+    oj_ball g = oj_get(ref->upstream, oj_int(ref->p, OJ_LOSS_REDUCTION) == OJ_LOSS_NONE ? position : 0);
+    if (smoothed(ref->p)) g = oj_stage(oj_mul(g, share));
+    return divisor ? oj_stage(oj_div(g, *divisor)) : g;
+}
+
+/* Puts a, the gradient of -l, and returns its sum. */
+static oj_ball class_gradients(const oj_ref *ref, int64_t classes, int64_t position, oj_ball *a) {
+    int64_t class = class_at(ref, position);
+    if (class < 0) {
+        memset(a, 0, (size_t)classes * sizeof *a);
+        return oj_exact(0);
+    }
+    oj_ball picked = weighted(ref, class, upstream_share(ref, position, picked_share(ref->p)));
+    oj_ball spread = upstream_share(ref, position, spread_share(ref->p));
+    for (int64_t c = 0; c < classes; c++) a[c] = smoothed(ref->p) ? weighted(ref, c, spread) : oj_exact(0);
+    a[class] = smoothed(ref->p) ? oj_stage(oj_add(a[class], picked)) : picked;
+    if (!smoothed(ref->p)) return picked;
+    oj_sum sum = {0};
+    for (int64_t c = 0; c < classes; c++) oj_sum_add(&sum, a[c]);
+    return oj_sum_total(&sum);
+}
+
+/* grad.x = exp(l) sum(a) - a. */
+static void backward(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_lines lines = oj_loss_lines(ref->p);
+    oj_ball *l = OJ_NEW(ref->scratch, oj_ball, lines.length),
+            *a = OJ_NEW(ref->scratch, oj_ball, lines.length);
+    for (int64_t position = begin; position < end; position++) {
+        int64_t start = oj_line_start(&lines, position);
+        bool defined = oj_log_softmax_line(&ref->in[OJ_LOSS_X], &lines, position, l);
+        oj_ball total = class_gradients(ref, lines.length, position, a);
+        for (int64_t c = 0; c < lines.length; c++)
+            oj_put(ref, OJ_GRAD(OJ_LOSS_X), start + c * lines.inner,
+                   defined ? oj_sub(oj_mul(oj_exp(oj_stage(l[c])), total), a[c]) : oj_unspecified());
+    }
+}
+
+const oj_reference oj_references_cross_entropy[] = {
+    {"cross_entropy",
+     {{OJ_FORWARD_RESULTS, loss_count, forward},
+      {OJ_BACKWARD_RESULTS, position_count, backward, prepare_divisor}}},
+    {0},
+};

@@ -1,0 +1,32 @@
+#include "ops/cumsum.h"
+#include "reference/reference.h"
+
+static int64_t line_count(const oj_problem *p) {
+    oj_lines lines = oj_cumsum_lines(p);
+    return lines.outer * lines.inner;
+}
+
+static void put_sums(oj_ref *ref, int result, const oj_array *terms, bool reversed, int64_t line) {
+    oj_lines lines = oj_cumsum_lines(ref->p);
+    int64_t start = oj_line_start(&lines, line);
+    oj_sum sum = {0};
+    for (int64_t k = 0; k < lines.length; k++) {
+        int64_t i = start + (reversed ? lines.length - 1 - k : k) * lines.inner;
+        oj_sum_add(&sum, oj_get(terms, i));
+        oj_put(ref, result, i, oj_sum_total(&sum));
+    }
+}
+
+static void forward(oj_ref *ref, int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; line++) put_sums(ref, 0, &ref->in[OJ_CUMSUM_X], false, line);
+}
+
+static void backward(oj_ref *ref, int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; line++)
+        put_sums(ref, OJ_GRAD(OJ_CUMSUM_X), ref->upstream, true, line);
+}
+
+const oj_reference oj_references_cumsum[] = {
+    {"cumsum", {{OJ_FORWARD_RESULTS, line_count, forward}, {OJ_BACKWARD_RESULTS, line_count, backward}}},
+    {0},
+};

@@ -1,0 +1,54 @@
+#include "reference/logits.h"
+
+/* Many kernels fold the maximum into one constant, as x - (m + log(sum)) and exp2(c x - c m) do, which
+ * costs a rounding of m. That is allowed for up to this size of m. Far beyond it the fold swallows the
+ * logarithm, and a formula that gives log_softmax([1e10, 1e10]) = 0 is not the stable one. */
+static const double FOLDED_MAXIMUM = 4096;
+
+/* A one-pass kernel multiplies its sum by an exponential at each new maximum: this many u each time. */
+static const double RESCALING_U = 7;
+
+/* Puts x - m. False if that is NaN somewhere. */
+static bool shift(const oj_array *x, const oj_lines *lines, int64_t line, oj_ball *shifted) {
+    int64_t start = oj_line_start(lines, line);
+    double largest = -INFINITY;
+    for (int64_t k = 0; k < lines->length; k++) {
+        shifted[k] = oj_get(x, start + k * lines->inner);
+        if (shifted[k].v > largest || isnan(shifted[k].v)) largest = shifted[k].v;
+    }
+    oj_ball maximum = {largest, oj_now.u * fmin(fabs(largest), FOLDED_MAXIMUM)};
+    for (int64_t k = 0; k < lines->length; k++)
+        shifted[k] = isfinite(largest) ? oj_sub(shifted[k], maximum) : oj_exact(NAN);
+    return isfinite(largest);
+}
+
+/* The sum of exp(shifted). The terms go to `terms`, which may be null or `shifted` itself. */
+static oj_ball sum_exponentials(const oj_ball *shifted, int64_t length, oj_ball *terms) {
+    oj_sum sum = {0};
+    double record = 0, rescaled = 0;
+    for (int64_t k = 0; k < length; k++) {
+        /* x - m overflows only downward. */
+        oj_ball term = oj_is_unspecified(shifted[k]) ? oj_exact(0) : oj_exp(shifted[k]);
+        if (term.v > record) {
+            record = term.v;
+            rescaled += sum.value;
+        }
+        oj_sum_add(&sum, term);
+        if (terms) terms[k] = term;
+    }
+    return oj_widen(oj_sum_total(&sum), RESCALING_U * oj_now.u * rescaled);
+}
+
+bool oj_softmax_line(const oj_array *x, const oj_lines *lines, int64_t line, oj_ball *result) {
+    if (!shift(x, lines, line, result)) return false;
+    oj_ball reciprocal = oj_div(oj_exact(1), sum_exponentials(result, lines->length, result));
+    for (int64_t k = 0; k < lines->length; k++) result[k] = oj_mul(result[k], reciprocal);
+    return true;
+}
+
+bool oj_log_softmax_line(const oj_array *x, const oj_lines *lines, int64_t line, oj_ball *result) {
+    if (!shift(x, lines, line, result)) return false;
+    oj_ball logarithm = oj_log(sum_exponentials(result, lines->length, NULL));
+    for (int64_t k = 0; k < lines->length; k++) result[k] = oj_sub(result[k], logarithm);
+    return true;
+}

@@ -1,0 +1,86 @@
+#include "reference/normalize.h"
+
+#include "base/parallel.h"
+
+static oj_population row_of(const oj_norm *norm, int64_t row) {
+    return (oj_population){.start = row * norm->length,
+                           .runs = norm->channels,
+                           .length = norm->inner,
+                           .stride = norm->inner,
+                           .parameter = row % norm->groups * norm->channels,
+                           .parameter_step = 1};
+}
+
+static int64_t row_count(const oj_problem *p) {
+    return oj_norm_of(p).rows;
+}
+
+static void put_rows(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_norm norm = oj_norm_of(ref->p);
+    for (int64_t row = begin; row < end; row++) {
+        oj_population population = row_of(&norm, row);
+        oj_statistics statistics = oj_measure(ref, &population, norm.centered, norm.eps);
+        if (oj_wants(ref, 0))
+            oj_put_normalized(ref, &population, &statistics);
+        else
+            oj_put_input_gradient(ref, &population, &statistics);
+    }
+}
+
+typedef struct survey {
+    const oj_ref *ref;
+    oj_rounding rounding;
+    oj_statistics *rows;
+} survey;
+
+static void measure_rows(void *context, int thread, int64_t begin, int64_t end) {
+    (void)thread;
+    const survey *s = context;
+    oj_norm norm = oj_norm_of(s->ref->p);
+    oj_now = s->rounding;
+    for (int64_t row = begin; row < end; row++) {
+        oj_population population = row_of(&norm, row);
+        s->rows[row] = oj_measure(s->ref, &population, norm.centered, norm.eps);
+    }
+}
+
+/* A parameter's gradient has terms from the rows of every batch item. */
+static const void *prepare_statistics(oj_ref *ref) {
+    survey s = {ref, oj_now, OJ_NEW(ref->scratch, oj_statistics, row_count(ref->p))};
+    oj_parallel_for(row_count(ref->p), oj_flops(ref->p), measure_rows, &s);
+    return s.rows;
+}
+
+static int64_t parameter_count(const oj_problem *p) {
+    oj_norm norm = oj_norm_of(p);
+    return norm.groups * norm.channels;
+}
+
+static void put_parameter_gradients(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_norm norm = oj_norm_of(ref->p);
+    const oj_statistics *rows = ref->shared;
+    oj_projection *projections = OJ_NEW(ref->scratch, oj_projection, end - begin);
+    for (int64_t item = 0; item < norm.outer && norm.inner > 0; item++)
+        for (int64_t parameter = begin; parameter < end; parameter++) {
+            oj_population plane = {.start = (item * norm.groups * norm.channels + parameter) * norm.inner,
+                                   .runs = 1,
+                                   .length = norm.inner};
+            oj_project(ref, &plane, &rows[item * norm.groups + parameter / norm.channels],
+                       &projections[parameter - begin]);
+        }
+    for (int64_t parameter = begin; parameter < end; parameter++)
+        oj_put_parameter_gradients(ref, parameter, &projections[parameter - begin]);
+}
+
+#define PARAMETERS (OJ_BIT(OJ_GRAD(OJ_NORM_WEIGHT)) | OJ_BIT(OJ_GRAD(OJ_NORM_BIAS)))
+#define PASSES                                                    \
+    .passes = {{OJ_FORWARD_RESULTS, row_count, put_rows},         \
+               {OJ_BIT(OJ_GRAD(OJ_NORM_X)), row_count, put_rows}, \
+               {PARAMETERS, parameter_count, put_parameter_gradients, prepare_statistics}}
+
+const oj_reference oj_references_norm[] = {
+    {"layer_norm", PASSES},
+    {"rms_norm", PASSES},
+    {"group_norm", PASSES},
+    {0},
+};

@@ -1,0 +1,157 @@
+#include "reference/normalize.h"
+
+#define EACH_RUN(population, run) for (int64_t run = 0; (run) < (population)->runs; (run)++)
+#define EACH_IN_RUN(population, run, i)                                                                    \
+    for (int64_t i = (population)->start + (run) * (population)->stride, end = (i) + (population)->length; \
+         (i) < end; (i)++)
+
+/* Kernels expand x - mean, as in x a + b and in sum(h x) - mean sum(h). The parts then round by their
+ * own size and not by their difference's: this many u of |x| + |mean|. */
+static const double EXPANSION_U = 2;
+
+static oj_ball count_of(const oj_population *population) {
+    return oj_const((double)(population->runs * population->length));
+}
+
+static oj_ball mean_of(const oj_array *x, const oj_population *population) {
+    oj_sum sum = {0};
+    EACH_RUN (population, run)
+        EACH_IN_RUN (population, run, i) oj_sum_add(&sum, oj_get(x, i));
+    return oj_div(oj_sum_total(&sum), count_of(population));
+}
+
+/* Welford's update rounds the running mean at each step j, by up to u |mean|, and each such error e
+ * moves the variance by 2 e D / n, where D is the sum of the first j deviations. `drift` is the sum of
+ * D^2 from left to right; the term in the spread stands for other orders, and for merging in a tree. */
+static double welford_error(double mean, double spread, double drift, double n) {
+    double typical = 6 * sqrt(drift) / n + 4 * spread, worst = n * spread;
+    return oj_now.u * fabs(mean) * (oj_now.worst || !(typical < worst) ? worst : typical);
+}
+
+/* Around the true mean. */
+static oj_ball variance_of(const oj_array *x, const oj_population *population, double mean) {
+    oj_sum squares = {0};
+    double deviations = 0, drift = 0;
+    EACH_RUN (population, run)
+        EACH_IN_RUN (population, run, i) {
+            oj_ball deviation = oj_sub(oj_get(x, i), oj_exact(mean));
+            oj_sum_add(&squares, oj_mul(deviation, deviation));
+            deviations += deviation.v;
+            drift += deviations * deviations;
+        }
+    oj_ball count = count_of(population), variance = oj_div(oj_sum_total(&squares), count);
+    return oj_widen(variance, welford_error(mean, sqrt(variance.v), drift, count.v));
+}
+
+oj_statistics oj_fixed_statistics(oj_ball mean, oj_ball variance, double eps) {
+    return (oj_statistics){mean, variance, oj_rsqrt(oj_add(variance, oj_const(eps))), true, true};
+}
+
+/* An error d in the mean adds d^2 to the variance, as the first-order term cancels. It never lowers
+ * the variance, so a constant row with a large mean still has a bounded rstd. */
+oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, bool centered, double eps) {
+    const oj_array *x = &ref->in[OJ_NORM_X];
+    oj_ball mean = centered ? mean_of(x, population) : oj_exact(0);
+    oj_ball variance = oj_is_unspecified(mean) ? mean : variance_of(x, population, mean.v);
+    oj_statistics s = oj_fixed_statistics(mean, variance, eps);
+    double excess = mean.r * mean.r;
+    if (s.rstd.v > 0) s.rstd = oj_widen(s.rstd, fabs(s.rstd.v - 1 / sqrt(variance.v + eps + excess)));
+    s.variance = oj_widen(variance, excess);
+    s.centered = centered;
+    s.fixed = false;
+    return s;
+}
+
+static oj_ball standardized(oj_ball x, oj_ball mean, oj_ball rstd) {
+    oj_ball deviation = oj_sub(x, mean);
+    return oj_mul(oj_widen(deviation, EXPANSION_U * oj_now.u * (fabs(x.v) + fabs(mean.v))), rstd);
+}
+
+static bool has(const oj_ref *ref, int input) {
+    return ref->p->in[input].present;
+}
+
+static oj_ball parameter_of(const oj_ref *ref, int input, const oj_population *population, int64_t run) {
+    if (!has(ref, input)) return oj_exact(input == OJ_NORM_WEIGHT);
+    return oj_get(&ref->in[input], population->parameter + run * population->parameter_step);
+}
+
+void oj_put_normalized(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
+    EACH_RUN (population, run) {
+        oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
+        oj_ball bias = parameter_of(ref, OJ_NORM_BIAS, population, run);
+        /* In x a + b the bias is rounded once more, as a part of b. */
+        bias = oj_widen(bias, oj_now.u * fabs(bias.v));
+        EACH_IN_RUN (population, run, i) {
+            oj_ball y = standardized(oj_get(&ref->in[OJ_NORM_X], i), s->mean, s->rstd);
+            if (has(ref, OJ_NORM_WEIGHT)) y = oj_mul(oj_stage(y), weight);
+            if (has(ref, OJ_NORM_BIAS)) y = oj_add(oj_stage(y), bias);
+            oj_put(ref, 0, i, y);
+        }
+    }
+}
+
+/* grad.y, or the gradient of z. */
+static oj_ball gradient_at(const oj_ref *ref, int64_t i, const oj_ball *weight) {
+    oj_ball g = oj_get(ref->upstream, i);
+    return weight && has(ref, OJ_NORM_WEIGHT) ? oj_mul(g, *weight) : g;
+}
+
+/* The errors of the mean and of rstd are the same in every term, so they scale the sums, in which signs
+ * cancel, and not the terms' magnitudes. The mean's counts twice: where h has one sign, the sums of the
+ * expanded form lose as much as the mean's own sum did. */
+static void project(const oj_ref *ref, const oj_population *population, const oj_statistics *s, bool weighted,
+                    oj_projection *projection) {
+    oj_ball mean = oj_exact(s->mean.v), rstd = oj_exact(s->rstd.v);
+    double plain = 0, deviations = 0;
+    EACH_RUN (population, run) {
+        oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
+        EACH_IN_RUN (population, run, i) {
+            oj_ball h = gradient_at(ref, i, weighted ? &weight : NULL), x = oj_get(&ref->in[OJ_NORM_X], i);
+            oj_sum_add(&projection->plain, h);
+            oj_sum_add(&projection->along, oj_mul(h, standardized(x, mean, rstd)));
+            plain += h.v;
+            deviations += h.v * (x.v - mean.v);
+        }
+    }
+    if (oj_is_unspecified(s->rstd)) projection->common_error = INFINITY;
+    if (s->rstd.v == 0) return;
+    projection->common_error +=
+        2 * fabs(plain) * s->mean.r * (rstd.v + s->rstd.r) + fabs(deviations) * s->rstd.r;
+}
+
+static oj_ball total_along(const oj_projection *projection) {
+    if (isinf(projection->common_error)) return oj_unspecified();
+    return oj_widen(oj_sum_total(&projection->along), projection->common_error);
+}
+
+void oj_project(const oj_ref *ref, const oj_population *population, const oj_statistics *statistics,
+                oj_projection *projection) {
+    project(ref, population, statistics, false, projection);
+}
+
+void oj_put_parameter_gradients(oj_ref *ref, int64_t parameter, const oj_projection *projection) {
+    oj_put(ref, OJ_GRAD(OJ_NORM_WEIGHT), parameter, total_along(projection));
+    oj_put(ref, OJ_GRAD(OJ_NORM_BIAS), parameter, oj_sum_total(&projection->plain));
+}
+
+/* With h = grad.y weight: grad.x = rstd (h - mean(h) - z mean(h z)). The means come from the statistics'
+ * dependence on x. */
+void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
+    oj_projection projection = {0};
+    if (!s->fixed) project(ref, population, s, true, &projection);
+    oj_ball count = count_of(population);
+    oj_ball plain = s->centered ? oj_div(oj_sum_total(&projection.plain), count) : oj_exact(0);
+    oj_ball along = isfinite(s->variance.v) ? oj_div(total_along(&projection), count) : oj_unspecified();
+    EACH_RUN (population, run) {
+        oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
+        EACH_IN_RUN (population, run, i) {
+            oj_ball h = gradient_at(ref, i, &weight);
+            if (!s->fixed) {
+                oj_ball z = standardized(oj_get(&ref->in[OJ_NORM_X], i), s->mean, s->rstd);
+                h = oj_sub(oj_sub(h, plain), oj_mul(z, along));
+            }
+            oj_put(ref, OJ_GRAD(OJ_NORM_X), i, oj_mul(h, s->rstd));
+        }
+    }
+}

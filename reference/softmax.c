@@ -1,0 +1,55 @@
+#include "ops/softmax.h"
+#include "reference/logits.h"
+
+static int64_t line_count(const oj_problem *p) {
+    oj_lines lines = oj_softmax_lines(p);
+    return lines.outer * lines.inner;
+}
+
+static bool evaluate_line(const oj_ref *ref, const oj_lines *lines, int64_t line, oj_ball *y) {
+    const oj_array *x = &ref->in[OJ_SOFTMAX_X];
+    return ref->p->op->tag == OJ_SOFTMAX ? oj_softmax_line(x, lines, line, y)
+                                         : oj_log_softmax_line(x, lines, line, y);
+}
+
+static void forward(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_lines lines = oj_softmax_lines(ref->p);
+    oj_ball *y = OJ_NEW(ref->scratch, oj_ball, lines.length);
+    for (int64_t line = begin; line < end; line++) {
+        int64_t start = oj_line_start(&lines, line);
+        evaluate_line(ref, &lines, line, y);
+        for (int64_t k = 0; k < lines.length; k++) oj_put(ref, 0, start + k * lines.inner, y[k]);
+    }
+}
+
+/* Both gradients are t - p sum(t), where p is the probability, and t is g y for softmax and g for
+ * log_softmax. This form rounds no less than y (g - sum(g y)), so it covers that too. */
+static void backward(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_lines lines = oj_softmax_lines(ref->p);
+    bool logarithmic = ref->p->op->tag == OJ_LOG_SOFTMAX;
+    oj_ball *y = OJ_NEW(ref->scratch, oj_ball, lines.length),
+            *t = OJ_NEW(ref->scratch, oj_ball, lines.length);
+    for (int64_t line = begin; line < end; line++) {
+        int64_t start = oj_line_start(&lines, line);
+        bool defined = evaluate_line(ref, &lines, line, y);
+        oj_sum sum = {0};
+        for (int64_t k = 0; k < lines.length; k++) {
+            oj_ball g = oj_get(ref->upstream, start + k * lines.inner);
+            y[k] = oj_stored(y[k]);
+            t[k] = logarithmic ? g : oj_stage(oj_mul(g, y[k]));
+            oj_sum_add(&sum, t[k]);
+        }
+        oj_ball total = defined ? oj_sum_total(&sum) : oj_unspecified();
+        for (int64_t k = 0; k < lines.length; k++) {
+            oj_ball probability = logarithmic ? oj_exp(y[k]) : y[k];
+            oj_put(ref, OJ_GRAD(OJ_SOFTMAX_X), start + k * lines.inner,
+                   oj_sub(t[k], oj_mul(probability, total)));
+        }
+    }
+}
+
+const oj_reference oj_references_softmax[] = {
+    {"softmax", {{OJ_FORWARD_RESULTS, line_count, forward}, {OJ_BACKWARD_RESULTS, line_count, backward}}},
+    {"log_softmax", {{OJ_FORWARD_RESULTS, line_count, forward}, {OJ_BACKWARD_RESULTS, line_count, backward}}},
+    {0},
+};
