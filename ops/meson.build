@@ -1,4 +1,5 @@
 ops_sources = files(
+  'batches.c',
   'draw.c',
   'kernel.c',
   'op.c',

@@ -3,6 +3,7 @@ reference_sources = files(
   'logits.c',
   'normalize.c',
   'reference.c',
+  'row_sums.c',
   'sum.c',
 )
 foreach family : families
