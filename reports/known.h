@@ -8,7 +8,7 @@
 typedef struct oj_known {
     oj_arena arena;
     struct oj_known_entry *entries;
-    size_t count, capacity;
+    size_t count, capacity, wildcard_count;
 } oj_known;
 
 /* Adds a file's entries. */
@@ -21,5 +21,10 @@ void oj_known_mark(const oj_known *known, oj_result *result, const char *version
 
 /* Fills in the report's stale entries, as far as its checks can tell. */
 void oj_known_find_stale(const oj_known *known, oj_report *report);
+
+/* Writes an entry for each finding of the reports. A finding that is already known keeps its reason;
+ * the others get `reason`, or their own description if that is null. */
+bool oj_known_write(const oj_report *reports, size_t count, const char *reason, const char *path,
+                    oj_error *error);
 
 #endif

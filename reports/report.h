@@ -2,19 +2,24 @@
 #ifndef OJ_REPORTS_REPORT_H
 #define OJ_REPORTS_REPORT_H
 
+#include "reports/output.h"
 #include "reports/result.h"
 
 typedef struct oj_backend_record {
     const char *name;
     const char *versions; /* "library=version" lines; the device is among them */
     const char *not_run;  /* why it did not start, or null */
+    bool named;           /* in --backend, so it must not decline everything */
+    bool one_variant;     /* it was asked for as NAME/VARIANT, so its other variants did not run */
 } oj_backend_record;
 
-/* A known failure whose checks ran, and which none of them shows any more. */
-typedef struct oj_stale_entry {
+/* An entry of a known-failures file whose checks ran. It is stale if none of them shows it any more. */
+typedef struct oj_known_record {
     const char *id, *reason;
     const char *place; /* "file:line" */
-} oj_stale_entry;
+    int position;      /* among the run's entries */
+    bool may_hold;     /* a check shows it, or could not tell */
+} oj_known_record;
 
 /* Starts as {0}. The arrays, and all that they point to, belong to the arena or to the caller. */
 typedef struct oj_report {
@@ -23,6 +28,8 @@ typedef struct oj_report {
     uint64_t seed;
     unsigned probes;
     bool strict;
+    const char *filter;     /* or null */
+    bool part_of_suite;     /* only some files of the shipped suite were given */
     bool partial;           /* the run was interrupted */
     int shard, shard_count; /* 0 of 0 for a whole run */
     uint64_t fingerprint;   /* the same in all shards of one run */
@@ -34,19 +41,43 @@ typedef struct oj_report {
     size_t backend_count;
     oj_result *results;
     size_t result_count;
-    oj_stale_entry *stale;
+    oj_known_record *stale;
     size_t stale_count;
+    oj_known_record *entries; /* what a shard saw, from which a merge finds the stale ones */
+    size_t entry_count;
 } oj_report;
 
 /* Whether the run exits with 1: a finding that is not known, or under `strict` a stale entry. */
 bool oj_report_fails(const oj_report *report);
 
-/* Finds out before a run whether a report could be written there. */
-bool oj_check_writable(const char *path, oj_error *error);
+/* A named backend that has checks and declined them all, or null. */
+const char *oj_idle_backend(const oj_report *report);
+
+typedef struct oj_totals {
+    size_t verdicts[OJ_VERDICT_COUNT];
+    size_t failing; /* checks that make the run exit with 1 */
+    size_t known, weak;
+} oj_totals;
+
+void oj_totals_add(oj_totals *totals, const oj_result *result, bool strict);
+oj_totals oj_report_totals(const oj_report *report);
 
 /* Each replaces the file atomically, or leaves it as it was. */
 bool oj_write_json(const oj_report *report, const char *path, oj_error *error);
 bool oj_write_junit(const oj_report *report, const char *path, oj_error *error);
 bool oj_write_html(const oj_report *report, const char *path, oj_error *error);
+
+/* Where a command's reports go; null for one that is not wanted. */
+typedef struct oj_report_paths {
+    const char *json, *junit, *html;
+} oj_report_paths;
+
+bool oj_check_report_paths(const oj_report_paths *paths, oj_error *error);
+
+/* One that fails does not keep the others from being written. */
+bool oj_write_reports(const oj_report *report, const oj_report_paths *paths, oj_error *error);
+
+/* Reads what oj_write_json wrote, into the report's arena. */
+bool oj_read_json(oj_report *report, const char *path, oj_error *error);
 
 #endif

@@ -37,13 +37,18 @@ bool oj_result_fails(const oj_result *result, bool strict) {
     return false;
 }
 
+const char *oj_id_without_variant(const char *id, const char *variant, oj_arena *arena) {
+    if (!variant || !*variant || strlen(variant) >= strlen(id)) return NULL;
+    char *bare = oj_copy_text(arena, id);
+    bare[strlen(id) - strlen(variant) - 1] = '\0';
+    return bare;
+}
+
 bool oj_id_matches(const char *glob, const char *id, const char *variant) {
     if (oj_glob_matches(glob, id)) return true;
-    if (!variant || !*variant || strlen(variant) >= strlen(id)) return false;
     oj_arena arena = {0};
-    char *bare = oj_copy_text(&arena, id);
-    bare[strlen(id) - strlen(variant) - 1] = '\0';
-    bool matches = oj_glob_matches(glob, bare);
+    const char *bare = oj_id_without_variant(id, variant, &arena);
+    bool matches = bare && oj_glob_matches(glob, bare);
     oj_arena_free(&arena);
     return matches;
 }

@@ -156,6 +156,9 @@ void oj_result_add(oj_result *result, oj_finding *finding);
 /* Whether the result makes the run exit with 1. */
 bool oj_result_fails(const oj_result *result, bool strict);
 
+/* Null where the check has no variant. */
+const char *oj_id_without_variant(const char *id, const char *variant, oj_arena *arena);
+
 /* A glob matches an id as it is printed, or without its "/VARIANT". */
 bool oj_id_matches(const char *glob, const char *id, const char *variant);
 

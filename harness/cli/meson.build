@@ -4,4 +4,5 @@ cli_sources = files(
   'main.c',
   'man.c',
   'options.c',
+  'saved.c',
 )

@@ -1,0 +1,98 @@
+#include "reports/groups.h"
+#include "reports/terminal.h"
+#include "reports/wording.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct cell {
+    const char *text, *style;
+} cell;
+
+/* A heading, a row for each operator, and the share of the bound; the names are column 0. */
+typedef struct table {
+    const oj_group *ops, *backends;
+    size_t rows, columns;
+    cell *cells;
+} table;
+
+static size_t group_count(const oj_group *groups) {
+    size_t count = 0;
+    while (groups[count].key) count++;
+    return count;
+}
+
+static cell tally(const oj_group *op, const char *backend, bool strict, oj_arena *arena) {
+    oj_totals totals = {0}; /* of the checks that are not known */
+    size_t known = 0;
+    for (size_t i = 0; i < op->count; i++) {
+        if (strcmp(op->members[i]->backend, backend) != 0) continue;
+        if (op->members[i]->known)
+            known++;
+        else
+            oj_totals_add(&totals, op->members[i], strict);
+    }
+    oj_text text = {0};
+    for (int verdict = OJ_PASS; verdict <= OJ_FAULT; verdict++)
+        if (totals.verdicts[verdict])
+            oj_text_add(&text, "%s%zu %s", text.length ? ", " : "", totals.verdicts[verdict],
+                        oj_verdict_names[verdict]);
+    if (known) oj_text_add(&text, "%s%zu known", text.length ? ", " : "", known);
+    if (!text.length) return (cell){totals.verdicts[OJ_UNSUPPORTED] ? "unsupported" : "-", OJ_DIM};
+    const char *style = totals.failing                           ? OJ_RED
+                        : known || totals.verdicts[OJ_IMPRECISE] ? OJ_YELLOW
+                                                                 : OJ_GREEN;
+    return (cell){oj_text_finish(&text, arena), style};
+}
+
+static cell largest_share(const oj_group *backend, oj_arena *arena) {
+    double share = -1;
+    for (size_t i = 0; i < backend->count; i++)
+        if (backend->members[i]->verdict == OJ_PASS) share = fmax(share, backend->members[i]->bound_share);
+    return (cell){share < 0 ? "-" : oj_format(arena, "%.2f", share), OJ_DIM};
+}
+
+static table make_table(const oj_report *report, oj_arena *arena) {
+    table t = {oj_group_results(report, oj_by_op, arena), oj_group_results(report, oj_by_backend, arena)};
+    t.rows = group_count(t.ops) + 2;
+    t.columns = group_count(t.backends) + 1;
+    t.cells = OJ_NEW(arena, cell, t.rows * t.columns);
+    cell *row = t.cells;
+    row[0] = (cell){"operator", OJ_BOLD};
+    for (size_t j = 1; j < t.columns; j++) row[j] = (cell){t.backends[j - 1].key, OJ_BOLD};
+    for (const oj_group *op = t.ops; op->key; op++) {
+        row += t.columns;
+        row[0] = (cell){op->key, OJ_PLAIN};
+        for (size_t j = 1; j < t.columns; j++)
+            row[j] = tally(op, t.backends[j - 1].key, report->strict, arena);
+    }
+    row += t.columns;
+    row[0] = (cell){"bound used", OJ_DIM};
+    for (size_t j = 1; j < t.columns; j++) row[j] = largest_share(&t.backends[j - 1], arena);
+    return t;
+}
+
+static int characters(const char *utf8) {
+    int count = 0;
+    for (; *utf8; utf8++) count += (*utf8 & 0xc0) != 0x80;
+    return count;
+}
+
+void oj_print_table(const oj_console *console, const oj_report *report) {
+    if (!report->result_count) return;
+    oj_arena arena = {0};
+    table t = make_table(report, &arena);
+    int *widths = OJ_NEW(&arena, int, t.columns);
+    for (size_t i = 0; i < t.rows * t.columns; i++)
+        if (characters(t.cells[i].text) > widths[i % t.columns])
+            widths[i % t.columns] = characters(t.cells[i].text);
+    putchar('\n');
+    for (size_t i = 0; i < t.rows * t.columns; i++) {
+        oj_say(console, t.cells[i].style, "%s", t.cells[i].text);
+        if ((i + 1) % t.columns)
+            printf("%*s", widths[i % t.columns] - characters(t.cells[i].text) + 3, "");
+        else
+            putchar('\n');
+    }
+    oj_arena_free(&arena);
+}

@@ -1,0 +1,85 @@
+#include "reports/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct target {
+    char path[PATH_MAX], draft[PATH_MAX + 64];
+    struct stat status;
+    bool exists, is_stdout, in_place;
+} target;
+
+static bool fail(oj_error *error, const char *path, int number) {
+    return oj_fail(error, "cannot write %s: %s", path ? path : "to standard output", strerror(number));
+}
+
+/* Returns 0 or an errno value. */
+static int find_target(const char *path, target *out) {
+    *out = (target){0};
+    out->exists = stat(path, &out->status) == 0;
+    if (!out->exists && errno != ENOENT) return errno;
+    if (out->exists && S_ISDIR(out->status.st_mode)) return EISDIR;
+    struct stat console;
+    out->is_stdout = out->exists && fstat(STDOUT_FILENO, &console) == 0 &&
+                     console.st_dev == out->status.st_dev && console.st_ino == out->status.st_ino;
+    out->in_place = out->is_stdout || (out->exists && !S_ISREG(out->status.st_mode));
+    if (out->exists && !out->is_stdout && access(path, W_OK) != 0) return errno;
+    if (out->in_place || !realpath(path, out->path)) snprintf(out->path, sizeof out->path, "%s", path);
+    return 0;
+}
+
+/* The draft lies in the target's folder, since a rename cannot cross file systems. Machines that
+ * share the folder can have the same process id. */
+static int open_draft(target *to) {
+    const char *slash = strrchr(to->path, '/');
+    int folder = slash ? (int)(slash - to->path) + 1 : 0, file = -1, attempt = 0;
+    do {
+        snprintf(to->draft, sizeof to->draft, "%.*s.opjudge-%d-%d", folder, to->path, (int)getpid(),
+                 attempt++);
+        file = open(to->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (file < 0 && errno == EEXIST);
+    if (file >= 0 && to->exists) fchmod(file, to->status.st_mode & 0777);
+    return file;
+}
+
+static int open_target(target *to) {
+    if (!to->in_place) return open_draft(to);
+    if (!to->is_stdout) return open(to->path, O_WRONLY | O_CLOEXEC);
+    fflush(stdout);
+    return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+}
+
+bool oj_check_writable(const char *path, oj_error *error) {
+    target to;
+    int number = find_target(path, &to);
+    if (!number && !to.in_place) {
+        int file = open_draft(&to);
+        if (file < 0) return fail(error, path, errno);
+        if (write(file, "\n", 1) < 0) number = errno;
+        close(file);
+        unlink(to.draft);
+    }
+    return !number || fail(error, path, number);
+}
+
+bool oj_write_file(const char *path, void (*put)(FILE *out, const void *contents), const void *contents,
+                   oj_error *error) {
+    target to = {.is_stdout = true, .in_place = true};
+    int number = path ? find_target(path, &to) : 0;
+    if (number) return fail(error, path, number);
+    int file = open_target(&to);
+    if (file < 0) return fail(error, path, errno);
+    FILE *out = fdopen(file, "w");
+    errno = EIO;
+    if (out) put(out, contents);
+    if (!out || fflush(out) != 0 || ferror(out) || (!to.in_place && fsync(file) != 0)) number = errno;
+    if ((out ? fclose(out) : close(file)) != 0 && !number) number = errno;
+    if (!to.in_place && !number && rename(to.draft, to.path) != 0) number = errno;
+    if (!to.in_place && number) unlink(to.draft);
+    return !number || fail(error, path, number);
+}

@@ -1,0 +1,17 @@
+/* A file that is replaced whole or not at all. */
+#ifndef OJ_REPORTS_OUTPUT_H
+#define OJ_REPORTS_OUTPUT_H
+
+#include "base/error.h"
+
+#include <stdio.h>
+
+/* `put` writes the contents and need not look for errors. A device, a pipe or standard output is
+ * written in place, and a symbolic link is followed. A null path is standard output. */
+bool oj_write_file(const char *path, void (*put)(FILE *out, const void *contents), const void *contents,
+                   oj_error *error);
+
+/* Finds out before a run whether a file could be written there. */
+bool oj_check_writable(const char *path, oj_error *error);
+
+#endif
