@@ -23,6 +23,7 @@ _OPS = public_functions(onnxruntime_ops)
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _FATAL_ONLY = 4
 
+CPU_ARITHMETIC = ("rounds_stages", "absolute_activations")
 _CONVOLUTIONS = {"conv2d", "conv_transpose2d"}
 _MATRIX_PRODUCTS = {"matmul", "linear", "attention"}
 
@@ -34,8 +35,8 @@ def model_of(call: Call) -> ModelProto:
     return graph.model(dict(zip(call.outputs, values, strict=False)))
 
 
-def arithmetic(op: str, dtype: str, device: str) -> list[str]:
-    declared = ["rounds_stages", "absolute_activations"]
+def _arithmetic(op: str, dtype: str, device: str) -> list[str]:
+    declared = list(CPU_ARITHMETIC)
     if device == "cuda" and op in _CONVOLUTIONS | _MATRIX_PRODUCTS and dtype != "f64":
         declared += ["truncates", *(["tf32"] if dtype == "f32" else [])]  # use_tf32 is on by default
     if device == "cuda" and op in _CONVOLUTIONS:
@@ -108,7 +109,7 @@ class FrameworkAdapter(Adapter):
             if _lacks_kernel(error):
                 raise Declined(f"ONNX Runtime has no kernel for {call.op} in {call.dtype}") from None
         return Support(
-            arithmetic(call.op, call.dtype, self.device),
+            _arithmetic(call.op, call.dtype, self.device),
             atomics=self.device == "cuda" and call.op in _CONVOLUTIONS | {"scatter_add"},
             omitted=call.outputs.keys() - {output.name for output in model.graph.output},
         )

@@ -51,6 +51,10 @@ def _cuda_arithmetic(op: str, dtype: str) -> list[str]:
     return ["truncates", *(["half_accumulator"] if reduced and op != "attention" else [])]
 
 
+def arithmetic(op: str, dtype: str, device: str) -> list[str]:
+    return ["rounds_stages", *(_cuda_arithmetic(op, dtype) if device == "cuda" else [])]
+
+
 class FrameworkAdapter(Adapter):
     ops = _OPS
     flags = abi.VALIDATES
@@ -66,12 +70,8 @@ class FrameworkAdapter(Adapter):
     def supports(self, call: Call) -> Support:
         if call.op in _LIMITS and (reason := _LIMITS[call.op](call, self.device)):
             raise Declined(reason)
-        if self.device == "cpu":
-            return Support(["rounds_stages"])
-        return Support(
-            ["rounds_stages", *_cuda_arithmetic(call.op, call.dtype)],
-            atomics=call.op in (_ATOMIC_BACKWARD if call.backward else _ATOMIC_FORWARD),
-        )
+        atomics = self.device == "cuda" and call.op in (_ATOMIC_BACKWARD if call.backward else _ATOMIC_FORWARD)
+        return Support(arithmetic(call.op, call.dtype, self.device), atomics)
 
     def prepare(self, call: Call) -> Job:
         function = partial(_OPS[call.op], **call.attrs)

@@ -1,0 +1,90 @@
+/* `capture` and `import` need PyTorch or ONNX, so the user's interpreter takes the process over. */
+#include "harness/cli/cli.h"
+
+#include "harness/worker/locate.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct record_options {
+    const char *out;
+    bool tensors;
+    oj_words sizes;
+} record_options;
+
+static int hand_over(oj_arena *arena, const char *command, const record_options *options,
+                     const char *default_out, oj_words arguments, oj_error *error) {
+    enum { FIXED_WORDS = 8 };
+    const char *python = oj_python();
+    const char **words = OJ_NEW(arena, const char *, FIXED_WORDS + options->sizes.count + arguments.count);
+    size_t count = 0;
+    words[count++] = python;
+    words[count++] = oj_format(arena, "%s/python/record.py", oj_locate()->data);
+    words[count++] = oj_locate()->program;
+    words[count++] = command;
+    words[count++] = oj_format(arena, "--out=%s", options->out ? options->out : default_out);
+    if (options->tensors) words[count++] = "--tensors";
+    for (size_t i = 0; i < options->sizes.count; i++)
+        words[count++] = oj_format(arena, "--size=%s", options->sizes.items[i]);
+    words[count++] = "--";
+    for (size_t i = 0; i < arguments.count; i++) words[count++] = arguments.items[i];
+    execvp(python, (char *const *)words);
+    oj_error_set(error, "cannot start the interpreter %s: %s; name one in OPJUDGE_PYTHON", python,
+                 strerror(errno));
+    return OJ_EXIT_USAGE;
+}
+
+static int capture(oj_arena *arena, const void *options, oj_words arguments, oj_error *error) {
+    if (arguments.count) return hand_over(arena, "capture", options, "captured", arguments, error);
+    oj_error_set(error, "capture needs a Python script");
+    return OJ_EXIT_USAGE;
+}
+
+static int import(oj_arena *arena, const void *options, oj_words arguments, oj_error *error) {
+    if (arguments.count) return hand_over(arena, "import", options, "imported", arguments, error);
+    oj_error_set(error, "import needs an ONNX model, or a folder of them");
+    return OJ_EXIT_USAGE;
+}
+
+const oj_command oj_command_capture = {
+    .name = "capture",
+    .arguments = "SCRIPT [ARGUMENT...]",
+    .summary = "Run a PyTorch script and write its calls as cases",
+    .description = "Runs the script in the interpreter that OPJUDGE_PYTHON names, writes a case file for each "
+                   "distinct call of an operator that opjudge has, and lists the other calls. Options go "
+                   "before the script, and what follows it is the script's own.",
+    .options =
+        (const oj_option[]){
+            {"out", "DIR", OJ_OPTION_PATH, offsetof(record_options, out),
+             "where the cases go (default: captured)"},
+            {"tensors", NULL, OJ_OPTION_FLAG, offsetof(record_options, tensors),
+             "keep each call's real inputs, and its results and gradients as observed"},
+            {0},
+        },
+    .options_size = sizeof(record_options),
+    .passes_rest = true,
+    .run = capture,
+};
+
+const oj_command oj_command_import = {
+    .name = "import",
+    .arguments = "PATH...",
+    .summary = "Write the nodes of ONNX models as cases",
+    .description = "Writes a case file for each distinct node of an operator that opjudge has, and lists the "
+                   "other nodes. A folder is searched for models. The inputs and expected results in a "
+                   "test_data_set folder beside a model.onnx go into its cases.",
+    .options =
+        (const oj_option[]){
+            {"out", "DIR", OJ_OPTION_PATH, offsetof(record_options, out),
+             "where the cases go (default: imported)"},
+            {"tensors", NULL, OJ_OPTION_FLAG, offsetof(record_options, tensors),
+             "run the model in ONNX Runtime; keep each node's inputs, and its results as observed"},
+            {"size", "NAME=N", OJ_OPTION_LIST, offsetof(record_options, sizes),
+             "a size that the model leaves open (default: 1)"},
+            {0},
+        },
+    .options_size = sizeof(record_options),
+    .run = import,
+};

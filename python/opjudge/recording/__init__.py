@@ -1,0 +1,1 @@
+"""Turns calls seen elsewhere, in a PyTorch script or an ONNX model, into cases."""

@@ -1,0 +1,131 @@
+"""Writes records as case files, one a call, and keeps count of what could not be written."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import shlex
+import subprocess
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opjudge.call import Failure
+from opjudge.recording.record import Inexpressible, Record, Value
+
+_MOST_INLINE_ELEMENTS = 32
+_MOST_PLACES_SHOWN = 3
+
+
+def _plain(value: Any) -> Any:
+    """As a case file spells it."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value
+
+
+def _render(value: Any, levels: int, indent: str = "") -> str:
+    """JSON with a line for each member of the first `levels` levels of objects."""
+    if not levels or not isinstance(value, dict) or not any(isinstance(v, dict) for v in value.values()):
+        return json.dumps(value)
+    inner = indent + "  "
+    members = (f"{inner}{json.dumps(k)}: {_render(v, levels - 1, inner)}" for k, v in value.items())
+    return "{\n" + ",\n".join(members) + f"\n{indent}}}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+class CaseFolder:
+    def __init__(self, path: Path, program: str) -> None:
+        if any(path.glob("*.json")):
+            raise Failure(f"{path} already holds cases; remove it, or name another folder with --out")
+        self._shown = path
+        self._path = path.resolve()  # a script may change the working folder
+        self._program = program
+        self._stems: dict[str, str] = {}  # of the files, by the case's name
+        self._numbers: Counter[str] = Counter()
+        self._left_out: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self._unknown: Counter[str] = Counter()
+
+    @property
+    def case_count(self) -> int:
+        return len(self._stems)
+
+    def new_name(self, origin: str, op: str) -> str:
+        name = f"{re.sub(r'[^A-Za-z0-9_.-]', '_', origin)}/{op}"
+        self._numbers[name] += 1
+        return f"{name}-{self._numbers[name]}"
+
+    def write(self, name: str, record: Record) -> None:
+        """Writes a case, or writes it anew."""
+        stem = self._stems.setdefault(name, name.replace("/", "."))
+        self._path.mkdir(parents=True, exist_ok=True)
+        case: dict[str, Any] = {"name": name, "note": record.note, "op": record.op, "dtype": record.dtype}
+        case["attrs"] = {key: _plain(value) for key, value in record.attrs.items()}
+        case["inputs"] = {
+            key: self._tensor(f"{stem}.{key}", value, record.dtype) for key, value in record.inputs.items()
+        }
+        if record.grads is not None:
+            case["grads"] = record.grads
+        if record.is_observed:
+            observed: dict[str, Any] = {"arithmetic": list(record.arithmetic)} if record.arithmetic else {}
+            observed |= {key: self._tensor(f"{stem}.{key}", t, t.dtype) for key, t in record.results.items()}
+            case["observed"] = {record.observer: observed}
+        (self._path / f"{stem}.json").write_text(_render(case, 3) + "\n")
+
+    def _tensor(self, stem: str, value: Value, usual_dtype: str) -> dict[str, Any]:
+        tensor: dict[str, Any] = {"shape": value.shape}
+        if value.array is not None and value.array.size <= _MOST_INLINE_ELEMENTS:
+            tensor["data"] = _plain(value.array.ravel().tolist())
+        elif value.array is not None:
+            tensor = {"file": f"{stem}.npy"}
+            np.save(self._path / tensor["file"], np.ascontiguousarray(value.array))
+        if value.dtype != usual_dtype:
+            tensor["dtype"] = value.dtype
+        if value.strides is not None:
+            tensor["strides"] = value.strides
+        if value.resolution:
+            tensor["resolution"] = value.resolution
+        return tensor
+
+    def validate(self, name: str) -> None:
+        """Removes a case that the operator's definition forbids, and raises Inexpressible with the
+        program's reason. So the rules stay in one place."""
+        stem = self._stems[name]
+        command = [self._program, "validate", str(self._path / f"{stem}.json")]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if done.returncode:
+            self.remove(name)
+            message = (done.stderr or done.stdout).partition("\n")[0]
+            raise Inexpressible(message.rpartition(f'case "{name}": ')[2])
+
+    def remove(self, name: str) -> None:
+        if stem := self._stems.pop(name, None):
+            for path in self._path.glob(f"{stem}.*"):
+                path.unlink()
+
+    def leave_out(self, function: str, reason: str, place: str) -> None:
+        self._left_out[function, reason][place] += 1
+
+    def count_unknown(self, function: str) -> None:
+        self._unknown[function] += 1
+
+    def summary(self) -> str:
+        lines = ["Calls that no case can express:"] if self._left_out else []
+        for (function, reason), places in sorted(self._left_out.items()):
+            shown = list(places)[:_MOST_PLACES_SHOWN] + ["..."] * (len(places) > _MOST_PLACES_SHOWN)
+            lines.append(f"  {function}: {reason} ({_counted(places.total(), 'call')}: {', '.join(shown)})")
+        if self._unknown:
+            counts = ", ".join(f"{function} ({count})" for function, count in sorted(self._unknown.items()))
+            lines.append(f"Operators that opjudge does not have: {counts}")
+        if not self._stems:
+            return "\n".join([*lines, "No case was written."])
+        command = shlex.join(["opjudge", "run", str(self._shown)])
+        return "\n".join([*lines, f"Wrote {_counted(self.case_count, 'case')}. To judge them: {command}"])
