@@ -1,0 +1,270 @@
+/* A slice is a plane. */
+#include "ops/pool.h"
+#include "reference/reference.h"
+
+enum { Y = OJ_POOL_Y, INDICES = OJ_POOL_INDICES, GRAD_X = OJ_GRAD(OJ_POOL_X) };
+
+/* A window along one axis: its positions in x are begin, begin + step, ... below `end`. */
+typedef struct span {
+    int64_t begin, end, step;
+    int64_t terms; /* what a mean divides by */
+} span;
+
+static span span_of(const oj_pool *pool, const oj_pool_axis *axis, int64_t i) {
+    if (pool->adaptive) {
+        __extension__ __int128 size = axis->size;
+        int64_t begin = (int64_t)(i * size / axis->windows);
+        int64_t end = (int64_t)(((i + 1) * size + axis->windows - 1) / axis->windows);
+        return (span){begin, end, 1, end - begin};
+    }
+    int64_t start = i * axis->stride - axis->padding, stop = start + (axis->kernel - 1) * axis->dilation + 1;
+    int64_t begin = start < 0 ? start + oj_ceil_div(-start, axis->dilation) * axis->dilation : start;
+    int64_t end = oj_min(stop, axis->size), padded_end = oj_min(stop, axis->size + axis->padding);
+    return (span){begin, end, axis->dilation, pool->counts_padding ? padded_end - start : end - begin};
+}
+
+typedef struct windows {
+    oj_pool pool;
+    const span *rows, *columns;
+    int64_t count, area; /* elements in a plane of y, and of x */
+    int64_t largest;     /* elements in a window */
+} windows;
+
+static const span *spans_of(oj_ref *ref, const oj_pool *pool, const oj_pool_axis *axis) {
+    span *spans = OJ_NEW(ref->scratch, span, axis->windows);
+    for (int64_t i = 0; i < axis->windows; i++) spans[i] = span_of(pool, axis, i);
+    return spans;
+}
+
+static const void *find_windows(oj_ref *ref) {
+    oj_pool pool = oj_pool_of(ref->p);
+    windows *w = OJ_NEW(ref->scratch, windows, 1);
+    *w = (windows){.pool = pool,
+                   .rows = spans_of(ref, &pool, &pool.rows),
+                   .columns = spans_of(ref, &pool, &pool.columns),
+                   .count = pool.rows.windows * pool.columns.windows,
+                   .area = pool.rows.size * pool.columns.size,
+                   .largest = oj_min(pool.rows.kernel, pool.rows.size) *
+                              oj_min(pool.columns.kernel, pool.columns.size)};
+    return w;
+}
+
+static int64_t count_planes(const oj_problem *p) {
+    return oj_pool_of(p).planes;
+}
+
+/* One window of one plane. Its elements are positions in the plane. */
+typedef struct window {
+    int64_t *elements, count;
+    double terms;
+} window;
+
+static window new_window(const oj_ref *ref) {
+    const windows *w = ref->shared;
+    return (window){.elements = OJ_NEW(ref->scratch, int64_t, w->largest)};
+}
+
+static void move_to(window *at, const windows *w, int64_t number) {
+    span rows = w->rows[number / w->pool.columns.windows];
+    span columns = w->columns[number % w->pool.columns.windows];
+    int64_t count = 0, width = w->pool.columns.size;
+    for (int64_t row = rows.begin; row < rows.end; row += rows.step)
+        for (int64_t column = columns.begin; column < columns.end; column += columns.step)
+            at->elements[count++] = row * width + column;
+    at->count = count;
+    at->terms = (double)rows.terms * (double)columns.terms;
+}
+
+/* ---- Means ---- */
+
+static void mean_forward(oj_ref *ref, int64_t begin, int64_t end) {
+    const windows *w = ref->shared;
+    window at = new_window(ref);
+    for (int64_t plane = begin; plane < end; plane++)
+        for (int64_t o = 0; o < w->count; o++) {
+            move_to(&at, w, o);
+            oj_sum sum = {0};
+            for (int64_t k = 0; k < at.count; k++)
+                oj_sum_add(&sum, oj_get(&ref->in[OJ_POOL_X], plane * w->area + at.elements[k]));
+            oj_ball mean = oj_div(oj_sum_total(&sum), oj_const(at.terms));
+            /* A kernel may scale each term before it adds, or average rows and then columns. */
+            double scaled_first = 2 * oj_now.u * sum.magnitude / at.terms + (double)at.count * oj_now.tiny;
+            oj_put(ref, Y, plane * w->count + o, oj_widen(mean, sum.magnitude > 0 ? scaled_first : 0));
+        }
+}
+
+static void mean_backward(oj_ref *ref, int64_t begin, int64_t end) {
+    const windows *w = ref->shared;
+    window at = new_window(ref);
+    oj_sum *sums = OJ_NEW(ref->scratch, oj_sum, w->area);
+    for (int64_t plane = begin; plane < end; plane++) {
+        for (int64_t o = 0; o < w->count; o++) {
+            move_to(&at, w, o);
+            oj_ball share = oj_div(oj_get(ref->upstream, plane * w->count + o), oj_const(at.terms));
+            for (int64_t k = 0; k < at.count; k++) oj_sum_add(&sums[at.elements[k]], share);
+        }
+        for (int64_t i = 0; i < w->area; i++) {
+            oj_put(ref, GRAD_X, plane * w->area + i, oj_sum_total(&sums[i]));
+            sums[i] = (oj_sum){0};
+        }
+    }
+}
+
+/* ---- Maxima ---- */
+
+/* Moves to a window, keeps only the elements that tie for its maximum, and returns that. */
+static double move_to_maxima(window *at, const oj_ref *ref, int64_t plane, int64_t number) {
+    const windows *w = ref->shared;
+    move_to(at, w, number);
+    double best = -INFINITY;
+    int64_t tied = 0;
+    for (int64_t k = 0; k < at->count; k++) {
+        double value = oj_at(&ref->in[OJ_POOL_X], plane * w->area + at->elements[k]);
+        if (value > best || (isnan(value) && !isnan(best))) {
+            best = value;
+            tied = 0;
+        }
+        if (value == best || isnan(value)) at->elements[tied++] = at->elements[k];
+    }
+    at->count = tied;
+    return best;
+}
+
+static void max_forward(oj_ref *ref, int64_t begin, int64_t end) {
+    const windows *w = ref->shared;
+    window at = new_window(ref);
+    for (int64_t plane = begin; plane < end; plane++)
+        for (int64_t o = 0; o < w->count; o++)
+            oj_put(ref, Y, plane * w->count + o, oj_exact(move_to_maxima(&at, ref, plane, o)));
+}
+
+/* The backend's choice among a window's maxima. If that is none of them, the first. */
+static int64_t chosen(const oj_ref *ref, const window *maxima, int64_t i) {
+    int64_t named = ref->got && ref->got[INDICES].data ? oj_int_at(&ref->got[INDICES], i) : -1;
+    for (int64_t k = 0; k < maxima->count; k++)
+        if (maxima->elements[k] == named) return named;
+    return maxima->elements[0];
+}
+
+static void max_indices(oj_ref *ref, int64_t begin, int64_t end) {
+    const windows *w = ref->shared;
+    window at = new_window(ref);
+    for (int64_t plane = begin; plane < end; plane++)
+        for (int64_t o = 0, i = plane * w->count; o < w->count; o++, i++) {
+            move_to_maxima(&at, ref, plane, o);
+            oj_put(ref, INDICES, i, oj_exact((double)chosen(ref, &at, i)));
+        }
+}
+
+static bool at_nan(const oj_ref *ref, int64_t i) {
+    return isnan(oj_at(&ref->in[OJ_POOL_X], i));
+}
+
+static void backward_by_indices(oj_ref *ref, int64_t begin, int64_t end) {
+    const windows *w = ref->shared;
+    window at = new_window(ref);
+    oj_sum *sums = OJ_NEW(ref->scratch, oj_sum, w->area);
+    for (int64_t plane = begin; plane < end; plane++) {
+        for (int64_t o = 0, i = plane * w->count; o < w->count; o++, i++) {
+            move_to_maxima(&at, ref, plane, o);
+            oj_sum_add(&sums[chosen(ref, &at, i)], oj_get(ref->upstream, i));
+        }
+        for (int64_t e = 0, i = plane * w->area; e < w->area; e++, i++) {
+            oj_put(ref, GRAD_X, i, at_nan(ref, i) ? oj_unspecified() : oj_sum_total(&sums[e]));
+            sums[e] = (oj_sum){0};
+        }
+    }
+}
+
+/* Without indices, an element gets between none and all of the gradient of each window in which it
+ * ties. Elements that ties connect form a group, and the group's gradients must add up to those of its
+ * windows. That is asked of its leader, the element with the last position. */
+typedef struct claim {
+    oj_sum least, most;
+    oj_sum rest;    /* the windows' gradients, less what the backend gave the rest of the group */
+    int64_t leader; /* a later element of the group, or its own position */
+    bool tied;
+} claim;
+
+static int64_t leader_of(claim *claims, int64_t e) {
+    while (claims[e].leader != e) e = claims[e].leader = claims[claims[e].leader].leader;
+    return e;
+}
+
+static void add_claims(claim *claims, const window *maxima, oj_ball g) {
+    bool tied = maxima->count > 1;
+    if (tied) g = oj_is_finite(g) ? g : oj_unspecified();
+    oj_ball none = {0, g.r};
+    for (int64_t k = 0; k < maxima->count; k++) {
+        claim *c = &claims[maxima->elements[k]];
+        oj_sum_add(&c->least, tied && g.v > 0 ? none : g);
+        oj_sum_add(&c->most, tied && g.v < 0 ? none : g);
+        c->tied |= tied;
+        int64_t a = leader_of(claims, maxima->elements[0]), b = leader_of(claims, maxima->elements[k]);
+        claims[oj_min(a, b)].leader = oj_max(a, b);
+    }
+}
+
+/* What a kernel can lose in taking an element's shares and adding them. */
+static double claim_error(const claim *c) {
+    return (double)(c->least.count + 4) * oj_now.u * (c->least.magnitude + c->most.magnitude);
+}
+
+static void put_claim(oj_ref *ref, claim *claims, int64_t e, int64_t i) {
+    claim *c = &claims[e], *leader = &claims[leader_of(claims, e)];
+    oj_ball least = oj_sum_total(&c->least), most = oj_sum_total(&c->most);
+    if (c->tied && ref->got && ref->got[GRAD_X].data) {
+        double got = oj_at(&ref->got[GRAD_X], i);
+        if (c != leader) {
+            oj_sum_add(&leader->rest, (oj_ball){-got, claim_error(c) + oj_ulp(oj_now.storage, got) / 2});
+        } else {
+            oj_ball rest = oj_widen(oj_sum_total(&c->rest), claim_error(c)), range = oj_hull(least, most);
+            if (oj_is_finite(rest) && fabs(got - rest.v) - rest.r > fmax(fabs(got - range.v) - range.r, 0))
+                least = most = rest;
+        }
+    }
+    if (at_nan(ref, i))
+        oj_put(ref, GRAD_X, i, oj_unspecified());
+    else if (c->tied)
+        oj_put_between(ref, GRAD_X, i, least, most);
+    else
+        oj_put(ref, GRAD_X, i, least);
+}
+
+static void backward_by_claims(oj_ref *ref, int64_t begin, int64_t end) {
+    const windows *w = ref->shared;
+    window at = new_window(ref);
+    claim *claims = OJ_NEW(ref->scratch, claim, w->area);
+    int64_t *first_maximum = OJ_NEW(ref->scratch, int64_t, w->count);
+    for (int64_t plane = begin; plane < end; plane++) {
+        for (int64_t e = 0; e < w->area; e++) claims[e] = (claim){.leader = e};
+        for (int64_t o = 0; o < w->count; o++) {
+            move_to_maxima(&at, ref, plane, o);
+            add_claims(claims, &at, oj_get(ref->upstream, plane * w->count + o));
+            first_maximum[o] = at.elements[0];
+        }
+        for (int64_t o = 0; o < w->count; o++)
+            oj_sum_add(&claims[leader_of(claims, first_maximum[o])].rest,
+                       oj_get(ref->upstream, plane * w->count + o));
+        for (int64_t e = 0; e < w->area; e++) put_claim(ref, claims, e, plane * w->area + e);
+    }
+}
+
+static void max_backward(oj_ref *ref, int64_t begin, int64_t end) {
+    (ref->got && ref->got[INDICES].data ? backward_by_indices : backward_by_claims)(ref, begin, end);
+}
+
+#define PASS(result, eval, follows) \
+    { OJ_BIT(result), count_planes, eval, find_windows, follows }
+#define MEAN_PASSES \
+    { PASS(Y, mean_forward, false), PASS(GRAD_X, mean_backward, false) }
+#define MAX_PASSES \
+    { PASS(Y, max_forward, false), PASS(INDICES, max_indices, true), PASS(GRAD_X, max_backward, true) }
+
+const oj_reference oj_references_pool[] = {
+    {"max_pool2d", MAX_PASSES},
+    {"avg_pool2d", MEAN_PASSES},
+    {"adaptive_avg_pool2d", MEAN_PASSES},
+    {"adaptive_max_pool2d", MAX_PASSES},
+    {0},
+};
