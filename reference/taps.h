@@ -1,0 +1,89 @@
+/* Resampling along one axis: a weighted sum of neighbouring pixels, at a position that is itself a ball.
+ *
+ * When the position moves, the weights move together and keep their sum. So its radius costs the
+ * differences between the pixels, and only the rounding of a weight costs a pixel's own size. */
+#ifndef OJ_REFERENCE_TAPS_H
+#define OJ_REFERENCE_TAPS_H
+
+#include "reference/ball.h"
+
+typedef struct oj_tap {
+    int64_t index;
+    double weight;
+    double drift; /* how far the position's radius can move the weight */
+    double noise; /* what rounding can add to it: in the weight, the product and the sum */
+} oj_tap;
+
+/* The tent at `distance` +- `radius` from its centre. The absolute part of the noise covers
+ * a + t (b - a); the relative part, a third of a flat sum of eight products. */
+static inline oj_tap oj_linear_tap(int64_t index, double distance, double radius) {
+    double weight = fabs(distance) < 1 ? 1 - fabs(distance) : 0;
+    return (oj_tap){index, weight, radius, oj_now.u * (2 + 4 * weight)};
+}
+
+/* Keys' cubic convolution kernel with the parameter a, and its derivative. */
+static inline double oj_keys(double distance, double a) {
+    double d = fabs(distance);
+    return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : d < 2 ? a * (d - 1) * (d - 2) * (d - 2) : 0;
+}
+
+static inline double oj_keys_slope(double distance, double a) {
+    double d = fabs(distance);
+    double slope = d <= 1 ? (3 * (a + 2) * d - 2 * (a + 3)) * d : d < 2 ? a * (d - 2) * (3 * d - 4) : 0;
+    return distance < 0 ? -slope : slope;
+}
+
+/* The largest second derivative of Keys' kernel, for a from -0.75 to -0.5. */
+#define OJ_KEYS_CURVATURE 5.0
+
+/* What Horner's rule loses on the kernel or its derivative: the outer piece has partial results up to 6. */
+static inline double oj_keys_noise(double distance) {
+    return oj_now.u * (fabs(distance) < 1 ? 8 : 24);
+}
+
+/* The relative part of the noise is half of a flat sum of sixteen products. */
+static inline oj_tap oj_cubic_tap(int64_t index, double distance, double radius, double a) {
+    double weight = oj_keys(distance, a);
+    double steepest = fabs(oj_keys_slope(distance, a)) + OJ_KEYS_CURVATURE * radius;
+    return (oj_tap){index, weight, radius * steepest, oj_keys_noise(distance) + 9 * oj_now.u * fabs(weight)};
+}
+
+/* A tap's weight on its own, as in a gradient that is scattered. */
+static inline oj_ball oj_tap_weight(const oj_tap *tap) {
+    return (oj_ball){tap->weight, tap->drift + tap->noise};
+}
+
+/* weight * value. A kernel may skip a weight of zero, or multiply and so spread a NaN. */
+static inline oj_ball oj_weigh(oj_ball weight, oj_ball value) {
+    if (!isfinite(value.v) && fabs(weight.v) <= weight.r) return oj_unspecified();
+    return oj_mul(weight, value);
+}
+
+/* oj_mix where a value is not finite, or the sum may overflow. */
+__attribute__((cold)) static inline oj_ball oj_mix_beyond_range(const oj_tap *taps, const oj_ball *values,
+                                                                int64_t count) {
+    double not_finite = 0;
+    for (int64_t k = 0; k < count; k++) {
+        oj_ball term = oj_weigh(oj_tap_weight(&taps[k]), values[k]);
+        if (oj_is_unspecified(term)) return term;
+        if (!isfinite(term.v)) not_finite += term.v;
+    }
+    return not_finite == 0 ? oj_unspecified() : oj_exact(not_finite);
+}
+
+/* The sum of taps[k].weight * values[k], for count >= 1. */
+static inline oj_ball oj_mix(const oj_tap *taps, const oj_ball *values, int64_t count) {
+    double sum = 0, magnitude = 0, radius = 2 * (double)count * oj_now.tiny, pivot = values[count / 2].v;
+    for (int64_t k = 0; k < count; k++) {
+        const oj_tap *tap = &taps[k];
+        double v = values[k].v;
+        sum += tap->weight * v;
+        magnitude += fabs(tap->weight * v);
+        radius += tap->drift * fabs(v - pivot) + tap->noise * fabs(v) +
+                  (fabs(tap->weight) + tap->drift + tap->noise) * values[k].r;
+    }
+    if (!(magnitude + radius <= oj_now.huge)) return oj_mix_beyond_range(taps, values, count);
+    return (oj_ball){sum, radius};
+}
+
+#endif
