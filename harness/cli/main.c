@@ -11,6 +11,8 @@
 /* A row for each `const oj_command oj_command_NAME`, in the order of the help. */
 /* clang-format off */
 #define COMMANDS(X) \
+    X(capture) \
+    X(import) \
     X(merge) \
     X(known) \
     X(completion) \

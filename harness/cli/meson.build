@@ -4,5 +4,6 @@ cli_sources = files(
   'main.c',
   'man.c',
   'options.c',
+  'record.c',
   'saved.c',
 )

@@ -17,7 +17,8 @@ typedef struct record_options {
 static int hand_over(oj_arena *arena, const char *command, const record_options *options,
                      const char *default_out, oj_words arguments, oj_error *error) {
     enum { FIXED_WORDS = 8 };
-    const char *python = oj_python();
+    const char *python = getenv("OPJUDGE_PYTHON");
+    if (!python || !python[0]) python = "python3";
     const char **words = OJ_NEW(arena, const char *, FIXED_WORDS + options->sizes.count + arguments.count);
     size_t count = 0;
     words[count++] = python;
@@ -52,9 +53,10 @@ const oj_command oj_command_capture = {
     .name = "capture",
     .arguments = "SCRIPT [ARGUMENT...]",
     .summary = "Run a PyTorch script and write its calls as cases",
-    .description = "Runs the script in the interpreter that OPJUDGE_PYTHON names, writes a case file for each "
-                   "distinct call of an operator that opjudge has, and lists the other calls. Options go "
-                   "before the script, and what follows it is the script's own.",
+    .description =
+        "Runs the script in the interpreter that OPJUDGE_PYTHON names, writes a case file for each "
+        "distinct call of an operator that opjudge has, and lists the other calls. Options go "
+        "before the script, and what follows it is the script's own.",
     .options =
         (const oj_option[]){
             {"out", "DIR", OJ_OPTION_PATH, offsetof(record_options, out),

@@ -96,7 +96,9 @@ class FrameworkAdapter(Adapter):
         return {"onnxruntime": onnxruntime.__version__}
 
     def _model(self, call: Call) -> ModelProto:
-        key = repr([call.op, call.attrs, [t and (t.dtype, t.shape) for t in call.inputs.values()], call.dtype])
+        key = repr(
+            [call.op, call.attrs, [t and (t.dtype, t.shape) for t in call.inputs.values()], call.dtype]
+        )
         if not self._model_of or self._model_of[0] != key:
             self._model_of = key, model_of(call)
         return self._model_of[1]

@@ -57,9 +57,10 @@ def interpolate(
     if antialias:
         _require(not align_corners, "with antialias and align_corners, Resize centres its filter elsewhere")
         attrs |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
-    scales = scale_factor and [1, 1, *(g.single("scale_factor", s) for s in scale_factor)]
-    sizes = size and [*g.shape(x)[:2], *size]
-    return g.node("Resize", x, "", scales and g.constant(scales, [len(scales)], "f32") or "", g.ints(sizes), **attrs)
+    scales = [1, 1, *(g.single("scale_factor", scale) for scale in scale_factor or ())]
+    by_scales = g.constant(scales, [len(scales)], "f32") if scale_factor else ""
+    by_sizes = g.ints([*g.shape(x)[:2], *size]) if size else ""
+    return g.node("Resize", x, "", by_scales, by_sizes, **attrs)
 
 
 def pad(g: Graph, x: str, *, pad: list[int], mode: str, value: float | None) -> str:
@@ -100,14 +101,25 @@ def linear(g: Graph, x: str, weight: str, bias: str) -> str:
 
 def attention(g: Graph, q: str, k: str, v: str, mask: str, *, is_causal: bool, scale: float | None) -> str:
     batches = {g.shape(name)[:-2] for name in (q, k, v)}
-    _require(len(g.shape(q)) == 4 and len(batches) == 1, "q, k and v must be 4-D, with equal batches and heads")
+    _require(
+        len(g.shape(q)) == 4 and len(batches) == 1, "q, k and v must be 4-D, with equal batches and heads"
+    )
     _require(scale is None or scale > 0, "Attention multiplies q and k by the square root of scale")
     g.opset = 23
     return g.node("Attention", q, k, v, mask, is_causal=is_causal, scale=scale and g.single("scale", scale))
 
 
 def batch_norm(
-    g: Graph, x: str, weight: str, bias: str, mean: str, var: str, *, training: bool, momentum: float, eps: float
+    g: Graph,
+    x: str,
+    weight: str,
+    bias: str,
+    mean: str,
+    var: str,
+    *,
+    training: bool,
+    momentum: float,
+    eps: float,
 ) -> list[str]:
     """The running variance is left out: ONNX updates it with the biased estimate."""
     _require(training or (mean and var), "inference needs the running statistics")

@@ -70,7 +70,9 @@ class FrameworkAdapter(Adapter):
     def supports(self, call: Call) -> Support:
         if call.op in _LIMITS and (reason := _LIMITS[call.op](call, self.device)):
             raise Declined(reason)
-        atomics = self.device == "cuda" and call.op in (_ATOMIC_BACKWARD if call.backward else _ATOMIC_FORWARD)
+        atomics = self.device == "cuda" and call.op in (
+            _ATOMIC_BACKWARD if call.backward else _ATOMIC_FORWARD
+        )
         return Support(arithmetic(call.op, call.dtype, self.device), atomics)
 
     def prepare(self, call: Call) -> Job:

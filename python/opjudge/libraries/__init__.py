@@ -80,6 +80,6 @@ def dlpack_capsule(tensor: Tensor, device: str) -> object:
     described.device_type = abi.DEVICES[device]
     described.ndim = rank
     described.code, described.bits = abi.DTYPES[tensor.dtype]
-    _shape[:rank] = tensor.shape
-    _strides[:rank] = tensor.strides
+    _shape[:rank] = list(tensor.shape)
+    _strides[:rank] = list(tensor.strides)
     return _new_capsule(ctypes.addressof(_managed), _CAPSULE_NAME, None)

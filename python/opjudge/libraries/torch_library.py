@@ -70,7 +70,9 @@ class TorchLibrary(Library):
 
     def use_stream(self, stream: int) -> None:
         if self.device == "cuda":
-            torch.cuda.set_stream(torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream())
+            torch.cuda.set_stream(
+                torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream()
+            )
 
     def synchronize(self) -> None:
         if self.device == "cuda":

@@ -90,7 +90,7 @@ def _translate(translator: Translator, args: tuple[Any, ...], kwargs: dict[str, 
     return call if call and (floating or call.op in ("cast", "fill")) else None
 
 
-class _Recorder(TorchFunctionMode):
+class _Recorder(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
     def __init__(self, origin: str, folder: CaseFolder, *, tensors: bool) -> None:
         super().__init__()
         self._origin = origin
@@ -135,7 +135,9 @@ class _Recorder(TorchFunctionMode):
 
     def _call_first(self, key: str, func: Any, translator: Translator, args: Any, kwargs: Any) -> Any:
         name = func.__name__
-        in_place = (name.endswith("_") and not name.endswith("__")) or kwargs.get("inplace") or "out" in kwargs
+        in_place = (
+            (name.endswith("_") and not name.endswith("__")) or kwargs.get("inplace") or "out" in kwargs
+        )
         watch = self._tensors and torch.is_grad_enabled() and not in_place
         if watch:
             args, kwargs = tuple(map(_alias, args)), {k: _alias(v) for k, v in kwargs.items()}

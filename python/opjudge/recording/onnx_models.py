@@ -98,7 +98,10 @@ def _run(model: ModelProto, given: _Evidence) -> _Evidence:
     random, feed = np.random.default_rng(0), {}
     for value in _free_inputs(model):
         described = value.type.tensor_type
-        shape, dtype = [d.dim_value for d in described.shape.dim], helper.tensor_dtype_to_np_dtype(described.elem_type)
+        shape, dtype = (
+            [d.dim_value for d in described.shape.dim],
+            helper.tensor_dtype_to_np_dtype(described.elem_type),
+        )
         made_up = random.uniform(-1, 1, shape) if dtype.kind == "f" else np.ones(shape)
         feed[value.name] = given.arrays.get(value.name, made_up.astype(dtype))
     exposed = ModelProto()
@@ -219,7 +222,7 @@ def _import_nodes(origin: str, model: ModelProto, evidence: _Evidence, folder: C
 
 def import_models(paths: list[Path], folder: CaseFolder, size_words: list[str], *, run: bool) -> None:
     sizes = _parse_sizes(size_words)
-    for path in [model for path in paths for model in _models(path)]:
+    for path in [found for given in paths for found in _models(given)]:
         model = _load(path)
         origin = path.resolve().parent.name if path.name == "model.onnx" else path.stem
         data_sets = sorted(path.parent.glob("test_data_set_*")) if path.name == "model.onnx" else []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from inspect import isfunction
 from typing import Any
@@ -45,7 +46,9 @@ class Node:
         assert self.outputs[0]
         return self.outputs[0]
 
-    def record(self, op: str, inputs: dict[str, Value | None], y: Value | None = None, **attrs: Any) -> Record:
+    def record(
+        self, op: str, inputs: dict[str, Value | None], y: Value | None = None, **attrs: Any
+    ) -> Record:
         present = {name: value for name, value in inputs.items() if value}
         return Record(op, present, attrs, {"y": y or self.y})
 
@@ -89,7 +92,9 @@ def _per_axis(n: Node, name: str, default: int) -> list[int]:
 
 
 def _even_padding(totals: list[int]) -> list[int]:
-    require(all(total >= 0 and total % 2 == 0 for total in totals), "its padding differs between the two sides")
+    require(
+        all(total >= 0 and total % 2 == 0 for total in totals), "its padding differs between the two sides"
+    )
     return [total // 2 for total in totals]
 
 
@@ -147,7 +152,9 @@ def _reduce(op: str, n: Node) -> Record:
 
 def _norm(op: str, n: Node, shape: tuple[int, ...], **attrs: Any) -> Record:
     weight, bias = _broadcast(n[1], shape, "its scale"), _broadcast(n.optional(2), shape, "its bias")
-    return n.record(op, {"x": n[0], "weight": weight, "bias": bias}, eps=n.attrs.get("epsilon", 1e-5), **attrs)
+    return n.record(
+        op, {"x": n[0], "weight": weight, "bias": bias}, eps=n.attrs.get("epsilon", 1e-5), **attrs
+    )
 
 
 def _trailing_norm(op: str, n: Node) -> Record:
@@ -173,7 +180,9 @@ def _resize_mode(n: Node) -> dict[str, Any]:
     require(frame in ("half_pixel", "align_corners"), f"its coordinates are {frame}")
     antialias = bool(n.attrs.get("antialias"))
     if mode == "cubic" or antialias:
-        require(n.attrs.get("exclude_outside", 0) == antialias, "it weighs the taps outside the image otherwise")
+        require(
+            n.attrs.get("exclude_outside", 0) == antialias, "it weighs the taps outside the image otherwise"
+        )
     if mode == "cubic":
         require(n.attrs.get("cubic_coeff_a", -0.75) == (-0.5 if antialias else -0.75), "its cubic is another")
     name = "bicubic" if mode == "cubic" else {3: "linear", 4: "bilinear"}.get(n[0].rank, "trilinear")
@@ -243,7 +252,9 @@ def MatMul(n: Node) -> Record:
 
 def Gemm(n: Node) -> Record:
     bias = _broadcast(n.optional(2), n.y.shape[1:], "its bias")
-    require(n.attrs.get("alpha", 1) == 1 and (not bias or n.attrs.get("beta", 1) == 1), "alpha or beta is not 1")
+    require(
+        n.attrs.get("alpha", 1) == 1 and (not bias or n.attrs.get("beta", 1) == 1), "alpha or beta is not 1"
+    )
     x = n[0].rearranged(np.transpose) if n.attrs.get("transA") else n[0]
     weight = n[1] if n.attrs.get("transB") else n[1].rearranged(np.transpose)
     return n.record("linear", {"x": x, "weight": weight, "bias": bias})
@@ -428,5 +439,7 @@ def Gather(n: Node) -> Record:
     return n.record("embedding", dict(inputs), n.y.reshaped(*n[1].shape, width))
 
 
-OPERATORS = {name: value for name, value in vars().items() if name[0].isupper() and isfunction(value)}
+OPERATORS: dict[str, Callable[[Node], Record]] = {
+    name: value for name, value in vars().items() if name[0].isupper() and isfunction(value)
+}
 OPERATORS["CastLike"] = Cast

@@ -23,7 +23,11 @@ def _unary(op: str, x: Tensor, **attrs: Any) -> TorchCall:
 
 
 def grid_sample(
-    input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: Any = None
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: Any = None,
 ) -> TorchCall:
     attrs = {"mode": mode, "padding_mode": padding_mode, "align_corners": bool(align_corners)}
     return TorchCall("grid_sample", {"x": input, "grid": grid}, attrs)
@@ -69,7 +73,12 @@ def conv2d(
         require(not any(total % 2 for total in totals), "padding is same, and differs between the two sides")
         padding = [total // 2 for total in totals]
     padding = 0 if padding == "valid" else padding
-    attrs = {"stride": _ints(stride), "padding": _ints(padding), "dilation": _ints(dilation), "groups": groups}
+    attrs = {
+        "stride": _ints(stride),
+        "padding": _ints(padding),
+        "dilation": _ints(dilation),
+        "groups": groups,
+    }
     return TorchCall("conv2d", {"x": input, "weight": weight, "bias": bias}, attrs)
 
 

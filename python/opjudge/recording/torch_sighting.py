@@ -18,7 +18,11 @@ from opjudge.recording.record import Record, Value, require
 _DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 _BINARY = {"add", "sub", "mul", "div", "pow"}
 _NORMS = {"batch_norm", "layer_norm", "rms_norm", "group_norm"}
-_WITHOUT_GRADIENT = {("cross_entropy", "weight"), ("batch_norm", "running_mean"), ("batch_norm", "running_var")}
+_WITHOUT_GRADIENT = {
+    ("cross_entropy", "weight"),
+    ("batch_norm", "running_mean"),
+    ("batch_norm", "running_var"),
+}
 
 
 @dataclass
@@ -55,7 +59,9 @@ class Sighting:
         self.device = next((tensor.device.type for tensor in tensors.values()), "cpu")
         self._autocast = self.device in ("cpu", "cuda") and torch.is_autocast_enabled(self.device)
         self._strides = {name: _layout(tensor) for name, tensor in tensors.items()}
-        wanted = [name for name, tensor in tensors.items() if tensor.requires_grad and torch.is_grad_enabled()]
+        wanted = [
+            name for name, tensor in tensors.items() if tensor.requires_grad and torch.is_grad_enabled()
+        ]
         grads = [name for name in wanted if (call.op, name) not in _WITHOUT_GRADIENT]
         self.record = Record(call.op, {}, call.attrs, grads=grads, observer=f"torch-{self.device}")
         self._copies: dict[str, Tensor] = {}
