@@ -4,6 +4,7 @@ base = declare_dependency(
     'array.c',
     'dtype.c',
     'error.c',
+    'memory.c',
     'parallel.c',
     'text.c',
     include_directories: includes, pic: true, gnu_symbol_visibility: 'hidden'),

@@ -30,6 +30,11 @@ typedef struct oj_fill {
     int choice_count, patch_count;
 } oj_fill;
 
+/* A scale that was left at 0 is 1. */
+static inline double oj_fill_scale(const oj_fill *fill) {
+    return fill->scale == 0 ? 1 : fill->scale;
+}
+
 typedef struct oj_tensor_spec {
     const char *name;
     oj_desc desc;
@@ -74,7 +79,7 @@ typedef struct oj_case {
     int observation_count;
 } oj_case;
 
-/* The fill of an input that names none: the operator's. */
+/* The fill of an input that names none: the operator's. The problem must have passed oj_infer. */
 oj_fill oj_default_fill(const oj_problem *p, int input);
 
 /* A case of one operator, with default fills, contiguous inputs and the gradients in `grads`. */
@@ -83,5 +88,8 @@ oj_case oj_case_of_problem(oj_arena *arena, const char *name, const oj_problem *
 /* The values of one of the case's inputs, or of its upstream gradient, under the run's seed. They
  * may share memory with `spec->values`. Elements that the layout overlaps are equal. */
 oj_array oj_tensor_values(oj_arena *arena, const oj_case *c, const oj_tensor_spec *spec, uint64_t seed);
+
+/* Overwrites elements so that all which the layout puts at one address are equal to the last of them. */
+void oj_apply_overlap(oj_array *values, const oj_layout *layout);
 
 #endif

@@ -1,3 +1,21 @@
-harness_sources += files(
+case_sources = files(
+  'audit.c',
+  'case.c',
   'layout.c',
+  'npy.c',
+  'npy_header.c',
+  'read_case.c',
+  'read_fill.c',
+  'read_matrix.c',
+  'read_observed.c',
+  'read_steps.c',
+  'read_tensor.c',
+  'read_value.c',
+  'resolve.c',
+  'resolve_backward.c',
+  'resolve_tensor.c',
+  'spelling.c',
+  'suite.c',
+  'values.c',
 )
+harness_sources += case_sources

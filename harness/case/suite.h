@@ -4,6 +4,15 @@
 
 #include "harness/case/case.h"
 
+enum {
+    OJ_MAX_FILE_BYTES = 64 << 20,
+    OJ_MAX_INLINE_VALUES = 5000000, /* in one file */
+    OJ_MAX_COMBINATIONS = 1000000,
+};
+
+/* A file of this name lies among the cases, and is not one. */
+#define OJ_KNOWN_FAILURES_FILE "known-failures.json"
+
 /* One case as its file has it, matrix and all. */
 typedef struct oj_source oj_source;
 
@@ -17,6 +26,10 @@ typedef struct oj_suite {
 
 /* Adds a file, or every .json file under a folder, in the order of their names. */
 bool oj_suite_load(oj_suite *suite, const char *path, oj_error *error);
+
+/* Adds a file that is already in memory. `path` is for messages and for finding .npy files. */
+bool oj_suite_parse(oj_suite *suite, const char *path, const void *bytes, size_t size, oj_error *error);
+
 void oj_suite_free(oj_suite *suite);
 
 /* The size of the matrix, forbidden combinations included. */

@@ -1,0 +1,5 @@
+harness_sources += files(
+  'cost.c',
+  'plan.c',
+  'shard.c',
+)

@@ -5,13 +5,13 @@
 
 #include "harness/case/suite.h"
 
-enum { OJ_MAX_CHECKS = 1000000 };
+enum { OJ_MAX_CHECKS = OJ_MAX_COMBINATIONS };
 
 typedef struct oj_selection {
     const char *filter;     /* a glob over check ids, or null */
     bool large;             /* include the cases tagged so */
     int shard, shard_count; /* from 1; 0 of 0 for everything */
-    size_t memory;          /* the most that one check may need, in bytes */
+    size_t memory;          /* the most that one check may need, in bytes; 0: no limit */
 } oj_selection;
 
 /* One combination, to be run on every backend. */
@@ -32,14 +32,18 @@ typedef struct oj_plan {
     int64_t forbidden;    /* combinations left out */
     int64_t large_cases;  /* cases left out for their tag */
     uint64_t fingerprint; /* of the items of all shards together */
-    const char **labels;  /* of the observed results among the items */
+    const char **labels;  /* of the observed results among the items of all shards, sorted */
     size_t label_count;
 } oj_plan;
 
 /* The filter keeps each item that it could match on some backend; the run applies it in full.
- * Shards are disjoint, complete, balanced by cost, and the same on every machine. */
+ * Shards are disjoint, complete, balanced by cost, and the same on every machine. A failure leaves
+ * nothing to free. */
 bool oj_plan_make(oj_plan *plan, const oj_suite *suite, const oj_selection *selection, oj_error *error);
 void oj_plan_free(oj_plan *plan);
+
+/* In rough arithmetic operations. */
+double oj_case_cost(const oj_case *c);
 
 /* About the most that the supervisor and one worker hold at once for a check of this case. */
 size_t oj_case_memory(const oj_case *c);

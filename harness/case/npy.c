@@ -1,0 +1,160 @@
+#include "harness/case/npy.h"
+
+#include "base/memory.h"
+#include "harness/case/layout.h"
+#include "harness/case/npy_header.h"
+#include "reports/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    SMALL_FILE = 64 << 10, /* is copied, since a process has only so many mappings */
+    HEADER_ALIGNMENT = 64,
+    BLOCK = 4096,
+};
+
+static uint64_t load_word(const unsigned char *element, const oj_npy_header *header) {
+    uint64_t word = 0, sign = UINT64_C(1) << (8 * header->width - 1);
+    for (size_t i = 0; i < header->width; i++)
+        word = word << 8 | element[header->is_big_endian ? i : header->width - 1 - i];
+    return header->kind == 'i' ? (word ^ sign) - sign : header->kind == 'b' ? word != 0 : word;
+}
+
+static void store_word(const oj_array *array, int64_t i, uint64_t word) {
+    size_t width = oj_dtypes[array->desc.dtype].bytes;
+    memcpy((char *)array->data + (size_t)i * width, (char *)&word + (OJ_HOST_IS_BIG_ENDIAN ? 8 - width : 0),
+           width);
+}
+
+/* Byte order and width; the elements keep the file's order. */
+static bool convert(const unsigned char *data, const oj_npy_header *header, const oj_array *array,
+                    oj_error *error) {
+    for (int64_t i = 0, count = oj_count(&array->desc); i < count; i++) {
+        uint64_t word = load_word(data + (size_t)i * header->width, header);
+        if (header->kind == 'u' && word > INT64_MAX)
+            return oj_fail(error, "it holds %" PRIu64 ", which is beyond i64", word);
+        store_word(array, i, word);
+    }
+    return true;
+}
+
+static bool is_native(const unsigned char *data, const oj_npy_header *header) {
+    bool is_swapped = header->width > 1 && header->is_big_endian != OJ_HOST_IS_BIG_ENDIAN;
+    bool is_unchecked = header->kind == 'b' || (header->kind == 'u' && header->width == 8);
+    return !is_swapped && !is_unchecked && header->width == oj_dtypes[header->desc.dtype].bytes &&
+           (uintptr_t)data % header->width == 0;
+}
+
+static bool check_room(const oj_desc *desc, oj_error *error) {
+    size_t bytes = oj_bytes(desc);
+    return bytes <= SMALL_FILE || bytes <= oj_machine_memory() / 4 ||
+           oj_fail(error,
+                   "converting it would take %s, over a quarter of the memory; save it in C order, "
+                   "native byte order and a dtype that opjudge has",
+                   oj_bytes_text(bytes).text);
+}
+
+static oj_array from_fortran_order(oj_arena *arena, const oj_array *stored) {
+    int64_t strides[OJ_MAX_RANK];
+    for (int axis = 0; axis < stored->desc.rank; axis++) strides[axis] = oj_span(&stored->desc, 0, axis);
+    oj_array array = oj_array_new(arena, &stored->desc);
+    oj_gather(&array, stored->data, strides);
+    return array;
+}
+
+bool oj_npy_parse(const void *bytes, size_t size, oj_arena *arena, oj_array *array, oj_error *error) {
+    oj_npy_header header;
+    if (!oj_npy_read_header(bytes, size, &header, error)) return false;
+    const unsigned char *data = (const unsigned char *)bytes + header.offset;
+    bool is_converted = !is_native(data, &header), is_reordered = header.is_fortran && header.desc.rank > 1;
+    if ((is_converted || is_reordered) && !check_room(&header.desc, error)) return false;
+    oj_arena scratch = {0};
+    *array = is_converted ? oj_array_new(is_reordered ? &scratch : arena, &header.desc)
+                          : (oj_array){header.desc, (void *)data};
+    bool ok = !is_converted || convert(data, &header, array, error);
+    if (ok && is_reordered) *array = from_fortran_order(arena, array);
+    oj_arena_free(&scratch);
+    return ok;
+}
+
+static bool map_file(oj_npy *file, const char *path, oj_error *error) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) return oj_fail(error, "cannot open it: %s", strerror(errno));
+    struct stat status;
+    bool is_file = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode),
+         has_bytes = is_file && status.st_size > 0;
+    void *mapping =
+        has_bytes ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
+    int number = errno;
+    close(descriptor);
+    if (!has_bytes)
+        return oj_fail(error, "it is %s, expected a .npy file", is_file ? "empty" : "not a regular file");
+    if (mapping == MAP_FAILED) return oj_fail(error, "cannot read it: %s", strerror(number));
+    *file = (oj_npy){.mapping = mapping, .mapped_bytes = (size_t)status.st_size};
+    return true;
+}
+
+bool oj_npy_open(oj_npy *file, const char *path, oj_arena *arena, oj_error *error) {
+    *file = (oj_npy){0};
+    if (!map_file(file, path, error) ||
+        !oj_npy_parse(file->mapping, file->mapped_bytes, arena, &file->array, error)) {
+        oj_npy_close(file);
+        return oj_fail_in(error, "%s", path);
+    }
+    size_t bytes = oj_bytes(&file->array.desc);
+    bool is_mapped = (uintptr_t)file->array.data - (uintptr_t)file->mapping <= file->mapped_bytes;
+    if (is_mapped && bytes > SMALL_FILE) return true;
+    if (is_mapped) file->array.data = memcpy(oj_alloc_uninitialized(arena, bytes), file->array.data, bytes);
+    oj_npy_close(file);
+    return true;
+}
+
+void oj_npy_close(oj_npy *file) {
+    if (file->mapping) munmap(file->mapping, file->mapped_bytes);
+    file->mapping = NULL;
+}
+
+static void put_header(FILE *out, const oj_desc *desc) {
+    static const char *const codes[OJ_DTYPE_COUNT] = {
+        [OJ_F32] = "f4", [OJ_F64] = "f8", [OJ_F16] = "f2", [OJ_BF16] = "f4",
+        [OJ_I32] = "i4", [OJ_I64] = "i8", [OJ_U8] = "u1",  [OJ_BOOL] = "b1"};
+    const size_t start = 10;
+    const char *order = oj_dtypes[desc->dtype].bytes == 1 ? "|" : OJ_HOST_IS_BIG_ENDIAN ? ">" : "<";
+    oj_text text = {0};
+    oj_text_add(&text, "{'descr': '%s%s', 'fortran_order': False, 'shape': (", order, codes[desc->dtype]);
+    for (int axis = 0; axis < desc->rank; axis++)
+        oj_text_add(&text, "%s%" PRId64, axis ? ", " : "", desc->shape[axis]);
+    oj_text_add(&text, "%s), }", desc->rank == 1 ? "," : "");
+    oj_text_add(&text, "%*s\n", (int)(HEADER_ALIGNMENT - 1 - (start + text.length) % HEADER_ALIGNMENT), "");
+    fprintf(out, "%s%c%c%c%c%s", OJ_NPY_MAGIC, 1, 0, (int)(text.length & 0xff), (int)(text.length >> 8),
+            text.data);
+    free(text.data);
+}
+
+static void put_widened(FILE *out, const uint16_t *bf16, int64_t count) {
+    uint32_t block[BLOCK];
+    for (int64_t first = 0; first < count; first += BLOCK) {
+        int64_t length = oj_min(BLOCK, count - first);
+        for (int64_t i = 0; i < length; i++) block[i] = (uint32_t)bf16[first + i] << 16;
+        fwrite(block, sizeof *block, (size_t)length, out);
+    }
+}
+
+static void put_array(FILE *out, const void *contents) {
+    const oj_array *array = contents;
+    put_header(out, &array->desc);
+    if (array->desc.dtype == OJ_BF16)
+        put_widened(out, array->data, oj_count(&array->desc));
+    else if (oj_count(&array->desc) > 0)
+        fwrite(array->data, 1, oj_bytes(&array->desc), out);
+}
+
+bool oj_npy_write(const char *path, const oj_array *array, oj_error *error) {
+    return oj_write_file(path, put_array, array, error);
+}

@@ -1,0 +1,21 @@
+/* The header of a .npy file: a magic string, a version, and a Python dictionary. */
+#ifndef OJ_HARNESS_CASE_NPY_HEADER_H
+#define OJ_HARNESS_CASE_NPY_HEADER_H
+
+#include "base/array.h"
+
+#define OJ_NPY_MAGIC "\x93NUMPY"
+#define OJ_HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+
+typedef struct oj_npy_header {
+    oj_desc desc;  /* as opjudge will hold it */
+    char kind;     /* NumPy's: f, i, u or b */
+    size_t width;  /* of an element in the file, in bytes */
+    size_t offset; /* of the first element */
+    bool is_big_endian, is_fortran;
+} oj_npy_header;
+
+/* Also checks that the file has just the bytes that the header calls for. */
+bool oj_npy_read_header(const unsigned char *bytes, size_t size, oj_npy_header *header, oj_error *error);
+
+#endif

@@ -1,0 +1,51 @@
+/* What a check is expected to take, in time and in memory. */
+#include "harness/plan/plan.h"
+
+#include "base/memory.h"
+
+/* In operations of the reference: a round trip to a worker, and filling, copying and judging an element. */
+static const double COST_OF_CALL = 10e3, COST_OF_ELEMENT = 8;
+
+/* Balls and second copies of results are held for small tensors only; larger ones are streamed. */
+static const double MOST_WORKING_BYTES = 0x1p30;
+
+static double step_elements(const oj_step *step) {
+    double elements = 0;
+    for (int result = 0; result < OJ_MAX_RESULTS; result++)
+        elements += (double)oj_count(oj_result_desc(&step->problem, result));
+    return elements;
+}
+
+double oj_case_cost(const oj_case *c) {
+    double cost = 0;
+    for (const oj_step *step = c->steps; step < c->steps + c->step_count; step++) {
+        double call = COST_OF_CALL + COST_OF_ELEMENT * step_elements(step) +
+                      (c->expect_reject ? 0 : oj_flops(&step->problem));
+        cost += call * (1 + __builtin_popcount(step->grads));
+    }
+    return round(cost); /* whole numbers add up alike on every machine */
+}
+
+/* In row-major order in the supervisor, and as laid out for the worker. */
+static double tensor_bytes(const oj_tensor_spec *spec) {
+    if (!spec->desc.present) return 0;
+    int64_t strides[OJ_MAX_RANK];
+    oj_layout_strides(&spec->layout, &spec->desc, strides);
+    int64_t elements = oj_count(&spec->desc) + oj_layout_extent(&spec->desc, strides) + spec->layout.offset;
+    return (double)elements * (double)oj_dtypes[spec->desc.dtype].bytes;
+}
+
+size_t oj_case_memory(const oj_case *c) {
+    double held = c->backward >= 0 ? tensor_bytes(&c->upstream) : 0, elements = 0;
+    for (int i = 0; i < c->tensor_count; i++) held += tensor_bytes(&c->tensors[i]);
+    for (const oj_step *step = c->steps; step < c->steps + c->step_count; step++) {
+        elements = fmax(elements, step_elements(step));
+        for (int i = 0; i < OJ_MAX_INPUTS; i++)
+            if (step->grads & OJ_BIT(i)) held += 2 * (double)oj_bytes(&step->problem.in[i]);
+    }
+    return (size_t)(held + fmin(held + elements * sizeof(oj_ball), MOST_WORKING_BYTES));
+}
+
+size_t oj_default_memory(void) {
+    return oj_machine_memory() / 2;
+}
