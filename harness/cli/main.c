@@ -13,6 +13,7 @@
 #define COMMANDS(X) \
     X(capture) \
     X(import) \
+    X(validate) \
     X(merge) \
     X(known) \
     X(completion) \

@@ -6,4 +6,5 @@ cli_sources = files(
   'options.c',
   'record.c',
   'saved.c',
+  'validate.c',
 )
