@@ -81,7 +81,8 @@ static void add_finding(oj_text *text, const oj_finding *finding, int indent) {
     add_elements(text, finding, indent);
     add_lines(text, indent, "diagnosis: ", finding->diagnosis);
     if (finding->signal) {
-        oj_text_add(text, "%*ssignal %s", indent, "", finding->signal);
+        oj_text_add(text, "%*s", indent, "");
+        add_in_line(text, "signal ", finding->signal);
         add_in_line(text, " at address ", finding->address);
         oj_text_add(text, "\n");
     }

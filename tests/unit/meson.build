@@ -1,5 +1,6 @@
 unit_tests = [
   'dtype',
+  'reports',
 ]
 
 unit_main = static_library('unit_main', 'main.c', include_directories: includes, dependencies: check)
