@@ -1,7 +1,8 @@
 project('opjudge', 'c',
   version: '0.1.0',
   meson_version: '>=1.0.0',
-  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized', 'libdir=lib'])
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized', 'libdir=lib',
+    'pkgconfig.relocatable=true'])
 
 # A family has a file of its name in ops/, reference/, cpu/ and cuda/, and in cuda/cudnn/ or
 # cuda/cublas/ where that library has its operators.
@@ -56,6 +57,8 @@ data_dir = get_option('datadir') / 'opjudge'
 modules = []
 not_built = []
 soversion = '1'
+# For commands other than the C compiler's. The relative form lets ccache serve several build folders.
+source_root = meson.is_subproject() ? meson.project_source_root() : '@SOURCE_ROOT@'
 
 subdir('base')
 subdir('ops')
@@ -83,4 +86,33 @@ configure_file(output: 'opjudge-uninstalled.txt', capture: true,
 
 opjudge = executable('opjudge', cli_sources, dependencies: harness, install: true)
 
-subdir('tests')
+# All that a run needs, and the headers that a linter does.
+product = [opjudge, modules]
+alias_target('product', product)
+alias_target('generated', page)
+
+# A plug-in needs the headers and links nothing.
+import('pkgconfig').generate(name: 'opjudge', description: 'Headers for opjudge backends',
+  variables: ['pkgdatadir=' + '${prefix}' / data_dir])
+meson.override_dependency('opjudge', declare_dependency(include_directories: 'include'))
+meson.override_find_program('opjudge', opjudge)
+
+install_subdir('include/opjudge', install_dir: get_option('includedir'))
+install_subdir('cases', install_dir: data_dir)
+install_subdir('known', install_dir: data_dir)
+install_subdir('python', install_dir: data_dir, exclude_directories: ['__pycache__', 'opjudge/__pycache__',
+  'opjudge/frameworks/__pycache__', 'opjudge/libraries/__pycache__'])
+
+# The program writes these itself, from its tables: by command, the file and its folder.
+if meson.can_run_host_binaries()
+  foreach command, file : {
+    'man': ['opjudge.1', get_option('mandir') / 'man1'],
+    'completion': ['opjudge.bash', get_option('datadir') / 'bash-completion/completions'],
+  }
+    custom_target(output: file[0], command: [opjudge, command], capture: true, install: true, install_dir: file[1])
+  endforeach
+endif
+
+if get_option('tests').enabled() or not meson.is_subproject()
+  subdir('tests')
+endif

@@ -18,7 +18,7 @@ typedef struct instruction_set {
 #define NAME(isa) #isa,
 
 /* The best first. A processor that has one has all that follow. */
-#ifdef __x86_64__
+#if OJ_HAS_X86_SETS
 #define INSTRUCTION_SETS(X) X(avx512) X(avx2) X(portable)
 #else
 #define INSTRUCTION_SETS(X) X(portable)
@@ -29,7 +29,7 @@ static const instruction_set sets[] = {INSTRUCTION_SETS(ROW)};
 static const char *const names[] = {INSTRUCTION_SETS(NAME) NULL};
 
 static int best_set(void) {
-#ifdef __x86_64__
+#if OJ_HAS_X86_SETS
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 2;
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
         !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))

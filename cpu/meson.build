@@ -12,10 +12,12 @@ openblas = dependency('openblas')
 openmp = dependency('openmp')
 libmvec = cc.find_library('mvec', required: false)
 is_x86 = host_machine.cpu_family() == 'x86_64'
+has_x86_sets = is_x86 and get_option('simd')
 has_libmvec = is_x86 and libmvec.found() and cc.has_function('_ZGVeN16v_erff', dependencies: [libmvec, libm])
 
 configure_file(output: 'config.h', configuration: {
   'OJ_CPU_FAMILIES(X, ...)': ' '.join(cpu_rows),
+  'OJ_HAS_X86_SETS': has_x86_sets.to_int(),
   'OJ_HAS_LIBMVEC': has_libmvec.to_int(),
   'OJ_OPENBLAS_DIR': '"' + openblas.get_variable(pkgconfig: 'libdir', default_value: '') + '"',
 })
@@ -26,7 +28,7 @@ if has_libmvec
 endif
 
 instruction_sets = {'portable': []}
-if is_x86
+if has_x86_sets
   avx2_flags = ['-mavx2', '-mfma', '-mf16c']
   instruction_sets += {
     'avx2': avx2_flags + ['-DOJ_AVX2'],

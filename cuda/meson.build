@@ -70,7 +70,7 @@ compile_cu = (ccache.found() ? [ccache] : []) + [nvcc, '-std=c++17', '-O2',
   '-gencode', 'arch=compute_75,code=[' + ','.join(codes) + ']',
   '-Xcompiler', '-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall',
   get_option('werror') ? ['-Werror', 'all-warnings'] : [],
-  '-I@SOURCE_ROOT@', '-I@SOURCE_ROOT@/include', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
+  '-I' + source_root, '-I' + source_root + '/include', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 # By module: its C sources, its .cu sources by name, and the library that it needs.
 cuda_modules = {

@@ -8,7 +8,7 @@ endif
 compile_emulated = (ccache.found() ? [ccache] : []) + [cxx, '-x', 'c++', '-std=c++17', '-O1', '-g1',
   '-fPIC', '-fvisibility=hidden', '-fno-exceptions', '-fno-threadsafe-statics', '-fno-strict-aliasing',
   '-fno-math-errno', '-fsanitize=alignment', '-fsanitize-undefined-trap-on-error',
-  '-I@SOURCE_ROOT@', '-I@SOURCE_ROOT@/include', '-I@CURRENT_SOURCE_DIR@/toolkit',
+  '-I' + source_root, '-I' + source_root + '/include', '-I@CURRENT_SOURCE_DIR@/toolkit',
   '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 emulated_kernels = []
