@@ -20,37 +20,37 @@ static oj_ball spread_share(const oj_problem *p) {
 }
 
 /* The target, or -1 at an ignored position. */
-static int64_t class_at(const oj_ref *ref, int64_t position) {
+static int64_t label_at(const oj_ref *ref, int64_t position) {
     int64_t target = oj_int_at(&ref->in[OJ_LOSS_TARGET], position);
     return target == oj_int(ref->p, OJ_LOSS_IGNORE_INDEX) ? -1 : target;
 }
 
-static oj_ball weighted(const oj_ref *ref, int64_t class, oj_ball a) {
+static oj_ball weighted(const oj_ref *ref, int64_t label, oj_ball a) {
     if (!ref->p->in[OJ_LOSS_WEIGHT].present) return a;
-    return oj_stage(oj_mul(oj_get(&ref->in[OJ_LOSS_WEIGHT], class), a));
+    return oj_stage(oj_mul(oj_get(&ref->in[OJ_LOSS_WEIGHT], label), a));
 }
 
 /* What the mean divides by. */
 static oj_ball total_weight(const oj_ref *ref) {
     oj_sum sum = {0};
     for (int64_t position = 0; position < oj_count(&ref->p->in[OJ_LOSS_TARGET]); position++) {
-        int64_t class = class_at(ref, position);
-        if (class < 0) continue;
+        int64_t label = label_at(ref, position);
+        if (label < 0) continue;
         bool has_weight = ref->p->in[OJ_LOSS_WEIGHT].present;
-        oj_sum_add(&sum, has_weight ? oj_get(&ref->in[OJ_LOSS_WEIGHT], class) : oj_exact(1));
+        oj_sum_add(&sum, has_weight ? oj_get(&ref->in[OJ_LOSS_WEIGHT], label) : oj_exact(1));
     }
     return oj_stage(oj_sum_total(&sum));
 }
 
 /* `l` is scratch for one line. */
 static terms terms_at(const oj_ref *ref, const oj_lines *lines, int64_t position, oj_ball *l) {
-    int64_t class = class_at(ref, position);
-    if (class < 0) return (terms){0};
+    int64_t label = label_at(ref, position);
+    if (label < 0) return (terms){0};
     oj_log_softmax_line(&ref->in[OJ_LOSS_X], lines, position, l);
     oj_sum all = {0};
     for (int64_t c = 0; c < lines->length && smoothed(ref->p); c++)
         oj_sum_add(&all, weighted(ref, c, oj_stage(l[c])));
-    return (terms){oj_neg(weighted(ref, class, oj_stage(l[class]))), oj_neg(oj_stage(oj_sum_total(&all)))};
+    return (terms){oj_neg(weighted(ref, label, oj_stage(l[label]))), oj_neg(oj_stage(oj_sum_total(&all)))};
 }
 
 static oj_ball loss_of(const oj_problem *p, terms t) {
@@ -108,15 +108,15 @@ static oj_ball upstream_share(const oj_ref *ref, int64_t position, oj_ball share
 
 /* Puts a, the gradient of -l, and returns its sum. */
 static oj_ball class_gradients(const oj_ref *ref, int64_t classes, int64_t position, oj_ball *a) {
-    int64_t class = class_at(ref, position);
-    if (class < 0) {
+    int64_t label = label_at(ref, position);
+    if (label < 0) {
         memset(a, 0, (size_t)classes * sizeof *a);
         return oj_exact(0);
     }
-    oj_ball picked = weighted(ref, class, upstream_share(ref, position, picked_share(ref->p)));
+    oj_ball picked = weighted(ref, label, upstream_share(ref, position, picked_share(ref->p)));
     oj_ball spread = upstream_share(ref, position, spread_share(ref->p));
     for (int64_t c = 0; c < classes; c++) a[c] = smoothed(ref->p) ? weighted(ref, c, spread) : oj_exact(0);
-    a[class] = smoothed(ref->p) ? oj_stage(oj_add(a[class], picked)) : picked;
+    a[label] = smoothed(ref->p) ? oj_stage(oj_add(a[label], picked)) : picked;
     if (!smoothed(ref->p)) return picked;
     oj_sum sum = {0};
     for (int64_t c = 0; c < classes; c++) oj_sum_add(&sum, a[c]);
