@@ -97,8 +97,8 @@ OJ_INLINE void find_axis_taps(const oj_sampler *s, int axis, vreal g, int per_ax
 }
 
 /* Writes the taps of V_LANES samples, from number `at` of the block on. */
-OJ_INLINE void combine_axes(const oj_sampler *s, const axis_taps *along, int axes, int per_axis, bool slopes,
-                            block_taps *b, int at) {
+OJ_INLINE void combine_axes(const axis_taps *along, int axes, int per_axis, bool slopes, block_taps *b,
+                            int at) {
     int taps = per_axis * per_axis * (axes == 3 ? per_axis : 1);
 #pragma GCC unroll 8
     for (int tap = 0; tap < taps; tap++) {
@@ -133,7 +133,7 @@ OJ_INLINE void locate_as(const oj_sampler *s, const real *grid, int count, int a
             vreal g = v_gather(grid + (int64_t)at * axes + axis, vi_iota() * axes, v_first(count - at));
             find_axis_taps(s, axis, g, per_axis, &along[axis]);
         }
-        combine_axes(s, along, axes, per_axis, slopes, b, at);
+        combine_axes(along, axes, per_axis, slopes, b, at);
     }
 }
 

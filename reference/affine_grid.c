@@ -1,0 +1,86 @@
+/* affine_grid: a matrix product of each pixel's homogeneous coordinates with theta. */
+#include "ops/affine_grid.h"
+#include "reference/reference.h"
+
+enum { THETA = OJ_AFFINE_THETA };
+
+/* The longest usual way is -1 + i * step, times n - 1, divided by n. That loses 8u whatever the
+ * coordinate's size, and a framework stores each of its three stages. */
+static oj_ball coordinate(const oj_affine *a, int axis, int64_t i) {
+    double n = (double)a->size[axis];
+    if (n == 1) return oj_exact(0);
+    oj_ball exact = {(2 * (double)i + 1 - n) / (a->align_corners ? n - 1 : n), 8 * oj_now.u};
+    /* The middle stage is scaled, so it can lie at the coarse end of a binade: it counts twice. */
+    return oj_widen(exact, 4 * (oj_stage(exact).r - exact.r));
+}
+
+/* The coordinates along each axis. */
+typedef struct axes_coordinates {
+    oj_ball *along[3];
+} axes_coordinates;
+
+static const void *find_coordinates(oj_ref *ref) {
+    oj_affine a = oj_affine_of(ref->p);
+    axes_coordinates *all = OJ_NEW(ref->scratch, axes_coordinates, 1);
+    for (int axis = 0; axis < a.axes && a.points > 0; axis++) {
+        all->along[axis] = OJ_NEW(ref->scratch, oj_ball, a.size[axis]);
+        for (int64_t i = 0; i < a.size[axis]; i++) all->along[axis][i] = coordinate(&a, axis, i);
+    }
+    return all;
+}
+
+/* (w, h, 1) or (w, h, d, 1) */
+static void homogeneous(const oj_ref *ref, const oj_affine *a, int64_t point, oj_ball *coordinates) {
+    const axes_coordinates *all = ref->shared;
+    for (int axis = 0; axis < a->axes; axis++) {
+        coordinates[axis] = all->along[axis][point % a->size[axis]];
+        point /= a->size[axis];
+    }
+    coordinates[a->axes] = oj_exact(1);
+}
+
+static int64_t each_point(const oj_problem *p) {
+    return oj_span(&p->out[0], 0, p->out[0].rank - 1);
+}
+
+static void forward(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_affine a = oj_affine_of(ref->p);
+    oj_ball coordinates[4];
+    for (int64_t i = begin; i < end; i++) {
+        homogeneous(ref, &a, i % a.points, coordinates);
+        for (int row = 0; row < a.axes; row++) {
+            int64_t start = (i / a.points * a.axes + row) * (a.axes + 1);
+            oj_sum sum = {0};
+            for (int k = 0; k <= a.axes; k++)
+                oj_sum_add(&sum, oj_product(oj_get(&ref->in[THETA], start + k), coordinates[k]));
+            oj_put(ref, 0, i * a.axes + row, oj_sum_total(&sum));
+        }
+    }
+}
+
+static int64_t each_row(const oj_problem *p) {
+    return oj_span(&p->in[THETA], 0, 2);
+}
+
+static void backward(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_affine a = oj_affine_of(ref->p);
+    oj_ball coordinates[4];
+    for (int64_t row = begin; row < end; row++) {
+        oj_sum sums[4] = {0};
+        for (int64_t point = 0; point < a.points; point++) {
+            oj_ball upstream =
+                oj_get(ref->upstream, (row / a.axes * a.points + point) * a.axes + row % a.axes);
+            homogeneous(ref, &a, point, coordinates);
+            for (int k = 0; k <= a.axes; k++) oj_sum_add(&sums[k], oj_product(upstream, coordinates[k]));
+        }
+        for (int k = 0; k <= a.axes; k++)
+            oj_put(ref, OJ_GRAD(THETA), row * (a.axes + 1) + k, oj_sum_total(&sums[k]));
+    }
+}
+
+const oj_reference oj_references_affine_grid[] = {
+    {"affine_grid",
+     {{OJ_BIT(0), each_point, forward, find_coordinates},
+      {OJ_BIT(OJ_GRAD(THETA)), each_row, backward, find_coordinates}}},
+    {0},
+};
