@@ -1,0 +1,152 @@
+/* interpolate in two kernels. The first tabulates each axis's weights. The second gathers, in
+ * backward too, so there are no atomics. A thread takes one pixel of several planes, which share
+ * the table's loads, and where a pixel has many terms a whole warp takes it. */
+#include "cuda/common.cuh"
+
+extern "C" {
+#include "ops/interpolate_weights.h"
+}
+
+namespace {
+
+constexpr int X = OJ_RESIZE_X, THREADS = 256, PLANES = 8, TERMS_FOR_A_WARP = 256;
+
+/* An index of the result reads `count` indices of the source from `first` on. */
+struct alignas(16) reading {
+    int64_t first, count;
+};
+
+/* One axis. The weight between o in y and i in x is weights[origins[o] + i], in both directions. */
+template <class R> struct table {
+    oj_resized_axis axis;
+    int64_t most, source_size;
+    oj_divider size;
+    reading *readings;
+    int64_t *origins;
+    R *weights;
+
+    /* Of the k-th term of result index `to`. */
+    OJ_DEVICE R weight(bool forward, int64_t to, reading r, int64_t k) const {
+        return __ldg(&weights[forward ? to * most + k : __ldg(&origins[r.first + k]) + to]);
+    }
+};
+
+template <class R> struct resizer {
+    table<R> axes[3];
+    int64_t planes, source_pixels, result_pixels;
+    bool forward;
+};
+
+/* How many pixels of y have sources that begin (or end) at or before `bound`. */
+OJ_DEVICE int64_t count_up_to(const oj_resized_axis &a, int64_t bound, bool by_end) {
+    int64_t low = 0, high = a.out;
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        oj_band sources = oj_resize_sources(&a, middle);
+        if ((by_end ? sources.end : sources.first) <= bound)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* blockIdx.y is the axis. The indices from `out` on stand for the pixels of x. */
+template <class R> __global__ void tabulate(resizer<R> z) {
+    table<R> t = blockIdx.y == 0 ? z.axes[0] : blockIdx.y == 1 ? z.axes[1] : z.axes[2];
+    OJ_GRID_LOOP(o, t.axis.out + (z.forward ? 0 : t.axis.in)) {
+        if (o >= t.axis.out) {
+            int64_t i = o - t.axis.out;
+            int64_t first = count_up_to(t.axis, i, true);
+            t.readings[i] = {first, count_up_to(t.axis, i, false) - first};
+            continue;
+        }
+        oj_band sources = oj_resize_sources(&t.axis, o);
+        double position = oj_resize_position(&t.axis, o),
+               scale = 1 / oj_resize_weight_sum(&t.axis, position, sources);
+        for (int64_t i = sources.first; i < sources.end; i++)
+            t.weights[o * t.most + i - sources.first] = (R)(oj_resize_weight(&t.axis, position, i) * scale);
+        if (z.forward)
+            t.readings[o] = {sources.first, sources.end - sources.first};
+        else
+            t.origins[o] = o * t.most - sources.first;
+    }
+}
+
+/* LANES threads share a pixel, and take turns along the width. */
+template <class T, int LANES>
+__global__ void __launch_bounds__(THREADS)
+    gather(T *__restrict__ result, const T *__restrict__ source, resizer<oj_compute<T>> z) {
+    using R = oj_compute<T>;
+    const table<R> &depth = z.axes[0], &height = z.axes[1], &width = z.axes[2];
+    OJ_GRID_LOOP(lane, (z.planes + PLANES - 1) / PLANES * z.result_pixels * LANES) {
+        int64_t rest = lane / LANES, w = width.size.peel(rest), h = height.size.peel(rest),
+                d = depth.size.peel(rest);
+        int64_t plane = rest * PLANES;
+        int planes = z.planes - plane < PLANES ? (int)(z.planes - plane) : PLANES;
+        reading layers = depth.readings[d], rows = height.readings[h], columns = width.readings[w];
+        R sums[PLANES] = {};
+        for (int64_t i = 0; i < layers.count; i++)
+            for (int64_t j = 0; j < rows.count; j++) {
+                R outer = depth.weight(z.forward, d, layers, i) * height.weight(z.forward, h, rows, j);
+                const T *row = source + plane * z.source_pixels + columns.first +
+                               ((layers.first + i) * height.source_size + rows.first + j) * width.source_size;
+#pragma unroll 1
+                for (int64_t k = lane % LANES; k < columns.count; k += LANES) {
+                    R weight = outer * width.weight(z.forward, w, columns, k);
+#pragma unroll
+                    for (int p = 0; p < PLANES; p++)
+                        if (p < planes) sums[p] += weight * oj_widen(row[p * z.source_pixels + k]);
+                }
+            }
+        T *to = result + plane * z.result_pixels + (d * height.size.divisor + h) * width.size.divisor + w;
+#pragma unroll
+        for (int p = 0; p < PLANES; p++) {
+            R sum = oj_warp_reduce(sums[p], oj_plus(), LANES);
+            if (p < planes && lane % LANES == 0) to[p * z.result_pixels] = oj_narrow<T>(sum);
+        }
+    }
+}
+
+template <class R> resizer<R> carve(const oj_args *args, size_t *cursor) {
+    oj_resize r = oj_resize_of(args->p);
+    resizer<R> z = {{}, r.planes, 1, 1, args->call->phase == OJ_FORWARD};
+    for (int axis = 0; axis < 3; axis++) {
+        const oj_resized_axis &a = r.axes[axis];
+        table<R> &t = z.axes[axis];
+        t = {a, oj_resize_most_sources(&a), z.forward ? a.in : a.out, oj_divider(z.forward ? a.out : a.in)};
+        t.readings = (reading *)oj_carve(args->workspace, cursor, t.size.divisor * sizeof(reading));
+        t.origins = (int64_t *)oj_carve(args->workspace, cursor, z.forward ? 0 : a.out * sizeof(int64_t));
+        t.weights = (R *)oj_carve(args->workspace, cursor, a.out * t.most * sizeof(R));
+        z.source_pixels *= t.source_size;
+        z.result_pixels *= t.size.divisor;
+    }
+    return z;
+}
+
+template <class T> oj_status run(const oj_args *args) {
+    size_t cursor = 0;
+    auto z = carve<oj_compute<T>>(args, &cursor);
+    int64_t longest = 0, pixels = oj_ceil_div(z.planes, PLANES) * z.result_pixels;
+    for (const auto &t : z.axes) longest = oj_max(longest, t.axis.out + (z.forward ? 0 : t.axis.in));
+    oj_grid tables = oj_grid_for(longest, 64);
+    tables.blocks.y = 3;
+    OJ_TRY(oj_launch(args->call, tabulate<oj_compute<T>>, tables, z));
+    bool many_terms = oj_flops(args->p) / 2 >= (double)TERMS_FOR_A_WARP * z.planes * z.result_pixels;
+    return oj_launch(args->call, many_terms ? gather<T, OJ_WARP> : gather<T, 1>,
+                     oj_grid_for(many_terms ? pixels * OJ_WARP : pixels, THREADS),
+                     (T *)(z.forward ? args->out[0] : args->grad[X]),
+                     (const T *)(z.forward ? args->in[X] : args->grad_y), z);
+}
+
+oj_status plan(const oj_args *args, oj_support *support) {
+    if (oj_count(&args->p->out[0]) > 0) carve<double>(args, &support->workspace_bytes);
+    return OJ_OK;
+}
+
+} // namespace
+
+extern "C" const oj_kernel oj_cuda_interpolate[] = {
+    {"interpolate", OJ_STORED_TYPES(run), OJ_STORED_TYPES(run), plan, OJ_AS_STORED},
+    {},
+};
