@@ -1,5 +1,5 @@
 cpu_rows = []
-cpu_templates = []
+cpu_templates = files('sweep.c')
 foreach family : families
   if fs.exists(family + '.c')
     cpu_templates += files(family + '.c')

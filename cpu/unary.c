@@ -105,9 +105,8 @@ static oj_status map_all(const oj_problem *p, real *to, const real *from, const 
     const oj_unary f = p->op->tag == OJ_LEAKY_RELU && negative_slope == 0 ? OJ_RELU : oj_unary_of(p);
     const bool has_exponential = f >= OJ_SIGMOID && f <= OJ_SILU;
     OJ_PARALLEL_FOR(count * (has_exponential ? 6 : 2))
-    for (int64_t i = 0; i < count; i += PIECE)
-        OJ_TYPED(map_piece)
-        (f, (piece){to + i, from + i, g ? g + i : NULL, oj_min(PIECE, count - i), negative_slope});
+    for (int64_t i = 0; i < count; i += PIECE) OJ_TYPED(map_piece)
+    (f, (piece){to + i, from + i, g ? g + i : NULL, oj_min(PIECE, count - i), negative_slope});
     return OJ_OK;
 }
 

@@ -1,10 +1,12 @@
 ops_sources = files(
   'batches.c',
+  'binary_terms.c',
   'draw.c',
   'kernel.c',
   'op.c',
   'registry.c',
   'rules.c',
+  'sweep.c',
 )
 foreach family : families
   ops_sources += files(family + '.c')

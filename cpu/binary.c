@@ -1,0 +1,70 @@
+/* The terms of the binary operators and of their gradients. sweep.c has the loops around them. */
+#include "cpu/sweep.h"
+#include "ops/binary_terms.h"
+
+OJ_INLINE vreal term(int kind, vreal p, vreal q, vreal r) {
+    switch (kind) {
+    case OJ_ADD: return p + q;
+    case OJ_SUB: return p - q;
+    case OJ_MUL: return p * q;
+    case OJ_DIV: return p / q;
+    case OJ_POW: return v_pow(p, q);
+    case OJ_NEGATED: return -p;
+    case OJ_BY_DIVISOR: return -p * (q / r / r);
+    case OJ_BY_BASE: return p * v_keep(r != 0, r * v_pow(q, r - 1));
+    /* At a base of 0, y exceeds 1 just where the exponent is negative. */
+    default: return p * v_keep((q != 0) | (v_abs(r) > 1), r * v_log(q));
+    }
+}
+
+/* Lanes past the end hold 1: a 0 would send libmvec down its scalar path. */
+OJ_INLINE vreal load(oj_run run, int64_t i, int64_t lanes) {
+    return run.moves ? v_load_or(run.data + i, lanes, 1) : v_set(*run.data);
+}
+
+OJ_INLINE void map(int kind, real *to, const oj_run *operands, int64_t count) {
+    const oj_run p = operands[0], q = operands[kind == OJ_NEGATED ? 0 : 1],
+                 r = operands[kind > OJ_NEGATED ? 2 : 0];
+    V_EACH_VECTOR(i, n, count,
+                  v_store_part(to + i, term(kind, load(p, i, n), load(q, i, n), load(r, i, n)), n));
+}
+
+static void OJ_TYPED(binary_terms)(int kind, real *to, const oj_run *operands, int64_t count) {
+    switch (kind) {
+    case OJ_ADD: map(OJ_ADD, to, operands, count); break;
+    case OJ_SUB: map(OJ_SUB, to, operands, count); break;
+    case OJ_MUL: map(OJ_MUL, to, operands, count); break;
+    case OJ_DIV: map(OJ_DIV, to, operands, count); break;
+    case OJ_POW: map(OJ_POW, to, operands, count); break;
+    case OJ_NEGATED: map(OJ_NEGATED, to, operands, count); break;
+    case OJ_BY_DIVISOR: map(OJ_BY_DIVISOR, to, operands, count); break;
+    case OJ_BY_BASE: map(OJ_BY_BASE, to, operands, count); break;
+    default: map(OJ_BY_EXPONENT, to, operands, count); break;
+    }
+}
+
+static oj_status plan(const oj_args *args, oj_support *support) {
+    oj_binary_result results[2];
+    for (int i = 0, count = oj_binary_results(args, results); i < count; i++)
+        support->workspace_bytes += oj_sweep_workspace(&results[i].sweep);
+    return OJ_OK;
+}
+
+static oj_status OJ_TYPED(binary)(const oj_args *args) {
+    oj_binary_result results[2];
+    for (int i = 0, count = oj_binary_results(args, results); i < count; i++) {
+        const oj_binary_result *r = &results[i];
+        oj_sweep_job job = {.sweep = r->sweep,
+                            .operands = {r->operands[0], r->operands[1], r->operands[2]},
+                            .terms = r->kind == OJ_COPIED ? NULL : OJ_TYPED(binary_terms),
+                            .kind = r->kind,
+                            .cost = args->p->op->tag == OJ_POW ? 12 : 3};
+        oj_run_sweep(&job, r->data, args->workspace);
+    }
+    return OJ_OK;
+}
+
+#define KERNEL(op) \
+    { op, OJ_TYPED(binary), OJ_TYPED(binary), plan }
+
+OJ_CPU_KERNELS(binary) = {KERNEL("add"), KERNEL("sub"), KERNEL("mul"), KERNEL("div"), KERNEL("pow"), {0}};

@@ -1,0 +1,35 @@
+/* Runs an oj_sweep. A family supplies the terms, a run along the innermost axis at a time. */
+#ifndef OJ_CPU_SWEEP_H
+#define OJ_CPU_SWEEP_H
+
+#include "cpu/family.h"
+#include "ops/sweep.h"
+
+#define oj_run_sweep OJ_TYPED(oj_run_sweep)
+#define oj_sweep_workspace OJ_TYPED(oj_sweep_workspace)
+
+/* An operand along a run: consecutive elements, or one that is repeated. */
+typedef struct oj_run {
+    const real *data;
+    bool moves;
+} oj_run;
+
+OJ_INLINE vreal oj_run_load(oj_run run, int64_t i, int64_t lanes) {
+    return run.moves ? v_load_part(run.data + i, lanes) : v_set(*run.data);
+}
+
+typedef struct oj_sweep_job {
+    oj_sweep sweep;
+    const real *operands[OJ_SWEEP_OPERANDS];
+    /* Writes `count` terms. Null: the terms are the first operand. */
+    void (*terms)(int kind, real *to, const oj_run *operands, int64_t count);
+    int kind;
+    int cost;     /* of a term, in elements read or written */
+    bool largest; /* combines by the maximum, which a NaN wins, not by the sum */
+    real divisor; /* of each result; 0 for none */
+} oj_sweep_job;
+
+size_t oj_sweep_workspace(const oj_sweep *sweep);
+void oj_run_sweep(const oj_sweep_job *job, real *result, void *workspace);
+
+#endif

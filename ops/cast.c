@@ -1,0 +1,66 @@
+#include "ops/cast.h"
+
+#include "ops/draw.h"
+
+static bool cast_shapes(oj_problem *p, oj_error *error) {
+    (void)error;
+    p->out[0] = p->in[OJ_CAST_X];
+    p->out[0].dtype = (oj_dtype)oj_int(p, OJ_CAST_TO);
+    return true;
+}
+
+static bool fill_shapes(oj_problem *p, oj_error *error) {
+    const oj_attr *shape = &p->attrs[OJ_FILL_SHAPE];
+    const oj_dtype_info *dtype = &oj_dtypes[p->dtype];
+    double value = oj_float(p, OJ_FILL_VALUE);
+    if (!oj_is_floating(p->dtype)) return oj_fail(error, "y is %s, expected a floating dtype", dtype->name);
+    if (shape->count > OJ_MAX_RANK)
+        return oj_fail(error, "shape has %d axes, expected at most %d", shape->count, OJ_MAX_RANK);
+    if (isfinite(value) && fabs(value) > dtype->highest)
+        return oj_fail(error, "value is %.9g, expected at most %.9g in size for %s", value, dtype->highest,
+                       dtype->name);
+    p->out[0] = oj_desc_make(p->dtype, shape->count, shape->ints);
+    return true;
+}
+
+static int draw_shape(oj_draw *draw, int64_t *shape) {
+    int rank = (int)oj_draw_int(draw, 0, 4);
+    oj_draw_sizes(draw, rank, shape);
+    return rank;
+}
+
+static void draw_cast(oj_problem *p, oj_draw *draw) {
+    int64_t shape[OJ_MAX_RANK];
+    oj_draw_input(p, draw, OJ_CAST_X, draw_shape(draw, shape), shape);
+    if (oj_draw_chance(draw, 0.25)) p->in[OJ_CAST_X].dtype = (oj_dtype)oj_draw_int(draw, OJ_I32, OJ_BOOL);
+}
+
+static void draw_fill(oj_problem *p, oj_draw *draw) {
+    static const double values[] = {0, 1, 0.1, -2.7, 1e-7, 1e-40, 65504, 1e30, INFINITY, -INFINITY, NAN};
+    int64_t shape[OJ_MAX_RANK];
+    oj_set_ints(p, OJ_FILL_SHAPE, draw_shape(draw, shape), shape);
+    oj_set_float(p, OJ_FILL_VALUE, oj_draw_among(draw, OJ_LENGTH(values), values));
+}
+
+const oj_op oj_ops_cast[] = {
+    {.name = "cast",
+     .summary = "Convert to another dtype",
+     .doc = "To a floating dtype: the nearest value, ties to even, subnormals included; from f64, i32 or i64 "
+            "to a half type it may round through f32. To an integer: toward zero. To bool: whether x is not "
+            "0. A value outside the target's range is unspecified, as is NaN as an integer. Between floating "
+            "dtypes, the gradient is the upstream one, cast back.",
+     .inputs = {{"x", "any shape and dtype", OJ_ANY_DTYPE, 0, 200}},
+     .outputs = {{"y", "the shape of x"}},
+     .attrs = {{"to", "the dtype of y", OJ_ATTR_ENUM, NULL, oj_dtype_names, OJ_REQUIRED | OJ_DTYPE_NAME}},
+     .shapes = cast_shapes,
+     .draw = draw_cast},
+    {.name = "fill",
+     .summary = "A tensor of one value",
+     .doc = "Every element is the value, rounded to the case's dtype as a cast from f64 would.",
+     .outputs = {{"y", "of the given shape"}},
+     .attrs = {{"shape", "the sizes of y", OJ_ATTR_INTS, .flags = OJ_REQUIRED},
+               {"value", "within the dtype's range, infinite or NaN", OJ_ATTR_FLOAT, .flags = OJ_REQUIRED}},
+     .shapes = fill_shapes,
+     .draw = draw_fill},
+    {0},
+};
