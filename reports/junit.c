@@ -1,5 +1,5 @@
-/* A suite for each backend, and one for the run itself. The elements, their order and their
- * attributes are those that both Ant's schema and Jenkins's take. */
+/* A suite for each backend, and one for the run itself. The elements and their attributes
+ * follow Jenkins's junit-10.xsd, in the order in which Ant writes them. */
 #include "reports/escape.h"
 #include "reports/groups.h"
 #include "reports/pairs.h"

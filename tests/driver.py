@@ -45,7 +45,7 @@ class Outcome:
 
 
 class Program:
-    """`opjudge("list", "ops")` runs a command; `opjudge.run(case, "--backend", "cpu")` also reads the report."""
+    """`opjudge("list", "ops")` runs a command; `opjudge.run(case)` also reads the report."""
 
     def __init__(self, path, folder):
         self.path = path
