@@ -75,9 +75,8 @@ static oj_status cast(char *to, const oj_desc *target, const char *from, const o
     const int64_t count = oj_count(target);
     const size_t to_bytes = oj_dtypes[target->dtype].bytes, from_bytes = oj_dtypes[source->dtype].bytes;
     OJ_PARALLEL_FOR(2 * count)
-    for (int64_t i = 0; i < count; i += PIECE)
-        OJ_TYPED(cast_piece)
-        (to + i * to_bytes, target->dtype, from + i * from_bytes, source->dtype, oj_min(PIECE, count - i));
+    for (int64_t i = 0; i < count; i += PIECE) OJ_TYPED(cast_piece)
+    (to + i * to_bytes, target->dtype, from + i * from_bytes, source->dtype, oj_min(PIECE, count - i));
     return OJ_OK;
 }
 

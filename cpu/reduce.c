@@ -171,7 +171,7 @@ static oj_status OJ_TYPED(argmax)(const oj_args *args) {
             *at = begin + OJ_TYPED(first_largest)(start + begin, end - begin);
         else
             OJ_TYPED(first_largest_across)
-            (at, start, oj_min(BLOCK, lines.inner - column), begin, end, lines.inner);
+        (at, start, oj_min(BLOCK, lines.inner - column), begin, end, lines.inner);
     }
     if (chunks > 1) choose_among_chunks(args->out[0], found, chunks, x, lines);
     return OJ_OK;

@@ -1,0 +1,73 @@
+/* The terms of the binary operators and of their gradients. sweep.cuh has the kernels around them.
+ * The kind of term is a run-time argument: these kernels wait for memory, and the branch is uniform. */
+#include "cuda/sweep.cuh"
+
+extern "C" {
+#include "ops/binary_terms.h"
+}
+
+namespace {
+
+/* Kept out of line, so that the other terms do not pay for its registers. */
+template <class R> __device__ __noinline__ R power_term(int kind, R p, R q, R r) {
+    if (kind == OJ_BY_EXPONENT) /* at a base of 0, y exceeds 1 just where the exponent is negative */
+        return p * (q != 0 || fabs(r) > 1 ? r * log(q) : 0);
+    R power = kind == OJ_POW ? pow(p, q) : pow(q, r - 1);
+    return kind == OJ_POW ? power : p * (r != 0 ? r * power : 0);
+}
+
+template <class T> struct binary_terms {
+    static constexpr int operands = 3;
+    using pack = oj_terms<T>;
+    oj_operand<T> from[operands];
+    int kind;
+
+    OJ_DEVICE pack load(const int64_t *at, int lanes) const {
+        pack p = from[0].load(at[0], lanes), q = from[1].load(at[1], lanes), r = {};
+        if (kind >= OJ_BY_DIVISOR) r = from[2].load(at[2], lanes);
+        auto each = [&](auto term) {
+#pragma unroll
+            for (int i = 0; i < OJ_SWEEP_PACK; i++) p.at[i] = term(p.at[i], q.at[i], r.at[i]);
+            return p;
+        };
+        using R = oj_compute<T>;
+        if (kind == OJ_ADD) return each([](R a, R b, R) { return a + b; });
+        if (kind == OJ_SUB) return each([](R a, R b, R) { return a - b; });
+        if (kind == OJ_MUL) return each([](R a, R b, R) { return a * b; });
+        if (kind == OJ_DIV) return each([](R a, R b, R) { return a / b; });
+        if (kind == OJ_BY_DIVISOR) return each([](R g, R a, R b) { return -g * (a / b / b); });
+        return each([&](R a, R b, R c) { return power_term(kind, a, b, c); });
+    }
+};
+
+template <class T> oj_status compute(const oj_args *args, const oj_binary_result &r) {
+    auto operand = [&](int k) { return oj_operand<T>(r.sweep, k, r.operands[k]); };
+    if (r.kind == OJ_COPIED || r.kind == OJ_NEGATED)
+        return oj_sweep_sum<T>(args, r.sweep, oj_elements<T>{operand(0)}, r.data,
+                               r.kind == OJ_COPIED ? 1 : -1);
+    return oj_sweep_sum<T>(args, r.sweep, binary_terms<T>{{operand(0), operand(1), operand(2)}, r.kind},
+                           r.data);
+}
+
+template <class T> oj_status phase(const oj_args *args) {
+    oj_binary_result results[2];
+    for (int i = 0, count = oj_binary_results(args, results); i < count; i++)
+        OJ_TRY(compute<T>(args, results[i]));
+    return OJ_OK;
+}
+
+oj_status plan(const oj_args *args, oj_support *support) {
+    oj_binary_result results[2];
+    for (int i = 0, count = oj_binary_results(args, results); i < count; i++)
+        support->workspace_bytes += oj_sweep_workspace<oj_summation<double>>(results[i].sweep);
+    return OJ_OK;
+}
+
+constexpr oj_kernel kernel(const char *op) {
+    return {op, OJ_STORED_TYPES(phase), OJ_STORED_TYPES(phase), plan, OJ_AS_STORED};
+}
+
+} // namespace
+
+extern "C" const oj_kernel oj_cuda_binary[] = {kernel("add"), kernel("sub"), kernel("mul"),
+                                               kernel("div"), kernel("pow"), {}};
