@@ -6,7 +6,6 @@ import inspect
 import os
 import runpy
 import sys
-import traceback
 import types
 from collections.abc import Callable
 from functools import cache, partial
@@ -24,6 +23,7 @@ from opjudge.recording import torch_calls
 from opjudge.recording.folder import CaseFolder
 from opjudge.recording.record import Inexpressible
 from opjudge.recording.torch_sighting import Sighting, TorchCall
+from opjudge.server import explain
 
 Translator = Callable[..., TorchCall | None]
 
@@ -35,7 +35,8 @@ _TRANSLATORS |= {name: partial(torch_calls.to, dtype=dtype) for name, dtype in _
 # These take their arguments in another order than their namesakes in torch.nn.functional.
 _OTHER_SIGNATURE = (torch.batch_norm, torch.embedding)
 # What copies or initializes a tensor is not worth a mention.
-_HOUSEKEEPING = ("clone", "contiguous", "copy", "cpu", "cuda", "deepcopy", "detach", "fill", "get", "zero")
+_HOUSEKEEPING = {"clone", "contiguous", "copy", "cpu", "cuda", "deepcopy", "detach", "fill", "flatten", "get"}
+_HOUSEKEEPING |= {"reshape", "zero"}
 _HOUSEKEEPING_ENDINGS = ("_like", "uniform", "normal", "requires_grad")
 _LIBRARY_FOLDERS = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), "<frozen")
 
@@ -182,7 +183,7 @@ def capture(argv: list[str], folder: CaseFolder, *, tensors: bool) -> bool:
         if error.code:
             print(f"opjudge: {script} exited with {error.code}", file=sys.stderr)
         return not error.code
-    except (Exception, KeyboardInterrupt):
-        traceback.print_exc()
+    except (Exception, KeyboardInterrupt) as error:
+        print(explain(error), file=sys.stderr)
         return False
     return True

@@ -12,7 +12,6 @@ import numpy as np
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from opjudge import abi
 from opjudge.call import Failure
 from opjudge.frameworks.onnx_graph import ELEMENT_TYPES
 from opjudge.recording.folder import CaseFolder
@@ -166,6 +165,12 @@ class _Values:
             raise Inexpressible("a shape is known only at run time: use --tensors")
         return Value(self._dtype(described.elem_type), tuple(dim.dim_value for dim in described.shape.dim))
 
+    def is_integral(self, name: str) -> bool:
+        if name in self._arrays:
+            return self._arrays[name].dtype.kind in "biu"
+        element_type = self._types[name].elem_type if name in self._types else TensorProto.UNDEFINED
+        return bool(element_type) and helper.tensor_dtype_to_np_dtype(element_type).kind in "biu"
+
     @staticmethod
     def _dtype(element_type: int) -> str:
         require(element_type in _DTYPE_NAMES, f"a tensor is {TensorProto.DataType.Name(element_type)}")
@@ -179,8 +184,6 @@ def _record(proto: NodeProto, values: _Values, opset: int, evidence: _Evidence) 
         record = OPERATORS[proto.op_type](node)
     except (KeyError, IndexError, ValueError, ZeroDivisionError) as error:
         raise Inexpressible(f"the node is malformed ({type(error).__name__}: {error})") from None
-    tensors = [*record.inputs.values(), *record.results.values()]
-    require(any(tensor.dtype in abi.FLOATING for tensor in tensors), "it is not floating")
     record.observer, record.arithmetic = evidence.observer, evidence.arithmetic
     if not record.is_observed or not evidence.observer:
         record.inputs = {name: _without_bulk(value) for name, value in record.inputs.items()}
@@ -201,6 +204,8 @@ def _import_nodes(origin: str, model: ModelProto, evidence: _Evidence, folder: C
     values, reasons = _Values(model, evidence), dict[str, str | None]()
     opset = next((entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS), 0)
     for proto in model.graph.node:
+        if all(values.is_integral(name) for name in [*proto.input, *proto.output] if name):
+            continue  # arithmetic on shapes and indices
         if proto.op_type not in OPERATORS or proto.domain not in _STANDARD_DOMAINS:
             if proto.op_type not in _BOOKKEEPING:
                 folder.count_unknown(f"{proto.domain}.{proto.op_type}".removeprefix("."))

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from opjudge import abi
 from opjudge.recording.record import Inexpressible, Record, Value, require
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
@@ -168,13 +167,21 @@ def _heads_first(value: Value, heads: int) -> Value:
     return split.rearranged(lambda array: array.swapaxes(1, 2))
 
 
-def _resize_mode(n: Node) -> dict[str, Any]:
+def _has_tie(n: Node, scales: list[float]) -> bool:
+    """Whether the centre of any result lies on the edge between two elements."""
+    centres = ((np.arange(size) + 0.5) / scale for size, scale in zip(n.y.shape[2:], scales, strict=True))
+    return any(np.isclose(along, along.round()).any() for along in centres)
+
+
+def _resize_mode(n: Node, scales: list[float]) -> dict[str, Any]:
     mode, frame = n.attrs.get("mode", "nearest"), n.attrs.get("coordinate_transformation_mode", "half_pixel")
     if frame == "pytorch_half_pixel" and 1 not in n.y.shape[2:]:
         frame = "half_pixel"
     if mode == "nearest":
         rule = frame, n.attrs.get("nearest_mode", "round_prefer_floor")
         modes = {("asymmetric", "floor"): "nearest", ("half_pixel", "round_prefer_ceil"): "nearest-exact"}
+        if not _has_tie(n, scales):
+            modes["half_pixel", "round_prefer_floor"] = "nearest-exact"
         require(rule in modes, f"it picks the nearest element by {rule[0]} and {rule[1]}")
         return {"mode": modes[rule]}
     require(frame in ("half_pixel", "align_corners"), f"its coordinates are {frame}")
@@ -193,11 +200,13 @@ def Resize(n: Node) -> Record:
     require(n.opset >= 11, "it is from before opset 11")
     require(n[0].shape[:2] == n.y.shape[:2], "it resizes the batch or the channels")
     require(n.attrs.get("keep_aspect_ratio_policy", "stretch") == "stretch", "it keeps the aspect ratio")
-    attrs, rank = _resize_mode(n), n[0].rank
+    rank = n[0].rank
     if n.optional(3):
-        return n.unary("interpolate", size=n.y.shape[2:], **attrs)
+        ratios = [new / old for old, new in zip(n[0].shape[2:], n.y.shape[2:], strict=True)]
+        return n.unary("interpolate", size=n.y.shape[2:], **_resize_mode(n, ratios))
     by_axis = dict(zip((axis % rank for axis in n.attrs.get("axes", range(rank))), n.numbers(2), strict=True))
     scales = [by_axis.get(axis, 1.0) for axis in range(2, rank)]
+    attrs = _resize_mode(n, scales)
     whole = all(size * scale % 1 == 0 for size, scale in zip(n[0].shape[2:], scales, strict=True))
     require(whole or not attrs.get("align_corners"), "it aligns the corners of a size that is not whole")
     return n.unary("interpolate", scale_factor=scales, **attrs)
@@ -364,7 +373,6 @@ def Cast(n: Node) -> Record:
 
 
 def ConstantOfShape(n: Node) -> Record:
-    require(n.y.dtype in abi.FLOATING, "it is not floating")
     return n.record("fill", {}, shape=n.y.shape, value=float(np.ravel(n.attrs.get("value", 0))[0]))
 
 
