@@ -196,7 +196,10 @@ function drawGroup(members, open) {
 function drawMatrix(shown) {
   const backends = [...groupBy(shown, (check) => check.backend).keys()].sort();
   const ops = groupBy(shown, (check) => check.op);
-  return table(["Operator", ...backends], [...ops.keys()].sort().map((op) => {
+  const isClean = (op) => ops.get(op).every((check) => !check.group || check.kind === "known");
+  const names = [...ops.keys()].sort();
+  const wrongFirst = [...names.filter((op) => !isClean(op)), ...names.filter(isClean)];
+  return table(["Operator", ...backends], wrongFirst.map((op) => {
     const cells = groupBy(ops.get(op), (check) => check.backend);
     return [op, ...backends.map((backend) => cells.has(backend) && Object.assign(
       el("button", counts(cells.get(backend))), { onclick: () => setFilter({ op, backend }) }))];
@@ -205,7 +208,7 @@ function drawMatrix(shown) {
 
 function drawShares(shown) {
   const backends = groupBy(shown.filter((check) => check.verdict === "pass"), (check) => check.backend);
-  return table(["Backend", "Median", "Largest", "0 to 1"], [...backends.keys()].sort().map((backend) => {
+  return table(["Backend", "Median", "Largest", "0 to 1 (log of count)"], [...backends.keys()].sort().map((backend) => {
     const shares = Float64Array.from(backends.get(backend), (check) => check.share).sort();
     const bins = new Array(BINS).fill(0);
     for (const share of shares) bins[Math.min(Math.floor(share * BINS), BINS - 1)]++;
