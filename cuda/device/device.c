@@ -90,6 +90,7 @@ OJ_EXPORT const oj_device *opjudge_device(void) {
         .release_late = oj_release_late,
         .start_timer = start_timer,
         .stop_timer = stop_timer,
+        .fill = oj_fill,
     };
     return &hooks;
 }

@@ -20,6 +20,7 @@ void oj_upload(const oj_transfer *list, int count);
 void oj_download(const oj_transfer *list, int count);
 void *oj_upload_late(const oj_transfer *list, int count);
 void oj_release_late(void);
+void oj_fill(void *memory, uint16_t pattern, size_t bytes);
 
 /* Waits for all work on the device. */
 cudaError_t oj_synchronize(void);
@@ -34,14 +35,19 @@ typedef struct oj_batch {
     int count;
     struct {
         char *to;
-        const char *from;
+        const char *from; /* null for a fill */
         size_t bytes;
+        uint16_t pattern;
     } copies[OJ_BATCH_COPIES];
 } oj_batch;
 
-/* The two addresses must be equal modulo OJ_COPY_UNIT. A null source gives all ones: NaN in every dtype. */
+/* The two addresses must be equal modulo OJ_COPY_UNIT. */
 enum { OJ_COPY_UNIT = 16 };
 void oj_batch_add(oj_batch *batch, void *to, const void *from, size_t bytes);
+
+/* Repeats `pattern`, whose first byte goes to even addresses. */
+void oj_batch_fill(oj_batch *batch, void *to, uint16_t pattern, size_t bytes);
+
 void oj_batch_flush(oj_batch *batch);
 
 /* Loads the kernels, which shows whether this GPU can run them. */

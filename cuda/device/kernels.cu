@@ -15,11 +15,13 @@ __global__ void copy_batch(oj_batch batch) {
     size_t thread = blockIdx.x * THREADS + threadIdx.x;
     size_t head = min(-(size_t)copy.to % OJ_COPY_UNIT, copy.bytes);
     size_t units = (copy.bytes - head) / OJ_COPY_UNIT, body = units * OJ_COPY_UNIT;
+    unsigned word = copy.pattern * 0x10001U;
     for (size_t i = thread; i < units; i += gridDim.x * THREADS)
         ((uint4 *)(copy.to + head))[i] =
-            copy.from ? ((const uint4 *)(copy.from + head))[i] : uint4{~0U, ~0U, ~0U, ~0U};
+            copy.from ? ((const uint4 *)(copy.from + head))[i] : uint4{word, word, word, word};
     size_t odd = thread < head ? thread : thread + body;
-    if (odd < copy.bytes) copy.to[odd] = copy.from ? copy.from[odd] : (char)0xff;
+    if (odd < copy.bytes)
+        copy.to[odd] = copy.from ? copy.from[odd] : (char)(word >> (size_t)(copy.to + odd) % 2 * 8);
 }
 
 __device__ uint64_t nanoseconds() {
@@ -31,6 +33,12 @@ __device__ uint64_t nanoseconds() {
 __global__ void wait_at_gate(const volatile unsigned *last_opened, unsigned gate, uint64_t limit_ns) {
     uint64_t start = nanoseconds();
     while ((int)(gate - *last_opened) > 0 && nanoseconds() - start < limit_ns) __nanosleep(500);
+}
+
+void append(oj_batch *batch, void *to, const void *from, size_t bytes, uint16_t pattern) {
+    if (bytes == 0) return;
+    batch->copies[batch->count++] = {(char *)to, (const char *)from, bytes, pattern};
+    if (batch->count == OJ_BATCH_COPIES) oj_batch_flush(batch);
 }
 
 } // namespace
@@ -45,9 +53,11 @@ cudaError_t oj_kernels_open(void) {
 }
 
 void oj_batch_add(oj_batch *batch, void *to, const void *from, size_t bytes) {
-    if (bytes == 0) return;
-    batch->copies[batch->count++] = {(char *)to, (const char *)from, bytes};
-    if (batch->count == OJ_BATCH_COPIES) oj_batch_flush(batch);
+    append(batch, to, from, bytes, 0);
+}
+
+void oj_batch_fill(oj_batch *batch, void *to, uint16_t pattern, size_t bytes) {
+    append(batch, to, nullptr, bytes, pattern);
 }
 
 void oj_batch_flush(oj_batch *batch) {

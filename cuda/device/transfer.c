@@ -7,6 +7,8 @@ enum { SMALL_BYTES = 512 * 1024, PINNED_BYTES = 4 * 1024 * 1024 };
 /* Enough for an interpreter to queue its kernels. A backend that waits for its stream loses this much. */
 enum { LATE_LIMIT_US = 4000 };
 
+enum { NAN_IN_EVERY_DTYPE = 0xffff };
+
 static char *pinned;
 static size_t pinned_used; /* queued kernels may still use this much */
 
@@ -55,6 +57,12 @@ static void upload_range(oj_batch *batch, const oj_transfer *range) {
 void oj_upload(const oj_transfer *list, int count) {
     oj_batch batch = {0};
     for (int i = 0; i < count; i++) upload_range(&batch, &list[i]);
+    oj_batch_flush(&batch);
+}
+
+void oj_fill(void *memory, uint16_t pattern, size_t bytes) {
+    oj_batch batch = {0};
+    oj_batch_fill(&batch, memory, pattern, bytes);
     oj_batch_flush(&batch);
 }
 
@@ -111,7 +119,7 @@ void *oj_upload_late(const oj_transfer *list, int count) {
         oj_transfer held = *range;
         held.device = take(late_data, &used, range);
         upload_range(&batch, &held);
-        oj_batch_add(&batch, range->device, NULL, range->bytes);
+        oj_batch_fill(&batch, range->device, NAN_IN_EVERY_DTYPE, range->bytes);
     }
     oj_batch_flush(&batch);
     oj_synchronize();
