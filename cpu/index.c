@@ -1,0 +1,200 @@
+/* gather and scatter_add, each the other's gradient, and embedding. A task owns whole lines along `dim`,
+ * or whole rows of the table, so sums need no atomics and have one order. */
+#include "ops/index.h"
+#include "cpu/family.h"
+#include "cpu/half.h"
+
+enum { RUN = 64, PIECE = 16384 };
+
+/* A task goes along `dim` for up to RUN neighbours on the last axis, which share cache lines. */
+typedef struct tasks {
+    oj_index_walk walk;
+    oj_index_axis along, across;
+    int64_t runs, count;
+} tasks;
+
+typedef struct task {
+    int64_t index, x, src; /* offsets */
+    int64_t width;
+} task;
+
+static tasks tasks_of(const oj_problem *p) {
+    tasks t = {.walk = oj_index_walk_of(p), .across = {.size = 1}};
+    t.along = t.walk.axes[t.walk.along];
+    t.walk.axes[t.walk.along].size = 1;
+    if (t.walk.along < t.walk.rank - 1) t.across = t.walk.axes[--t.walk.rank];
+    t.runs = oj_ceil_div(t.across.size, RUN);
+    t.count = t.along.size > 0 ? t.runs : 0;
+    for (int axis = 0; axis < t.walk.rank; axis++) t.count *= t.walk.axes[axis].size;
+    return t;
+}
+
+static void advance(task *at, const oj_index_axis *axis, int64_t steps) {
+    at->index += steps * axis->index;
+    at->x += steps * axis->x;
+    at->src += steps * axis->src;
+}
+
+static task task_at(const tasks *t, int64_t number) {
+    int64_t first = number % t->runs * RUN;
+    task at = {.width = oj_min(RUN, t->across.size - first)};
+    advance(&at, &t->across, first);
+    number /= t->runs;
+    for (int axis = t->walk.rank - 1; axis >= 0; axis--) {
+        if (axis == t->walk.along) continue;
+        advance(&at, &t->walk.axes[axis], number % t->walk.axes[axis].size);
+        number /= t->walk.axes[axis].size;
+    }
+    return at;
+}
+
+/* to[i] = from[index[i] * scale + i * step] */
+OJ_INLINE void gather_run(real *to, const real *from, const int64_t *index, int64_t count, int64_t scale,
+                          int64_t step) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) to[i] = from[index[i] * scale + i * step];
+}
+
+static void OJ_TYPED(gather_task)(const tasks *t, task at, real *to, const real *x, const int64_t *index,
+                                  int64_t begin, int64_t end) {
+    const oj_index_axis along = t->along, across = t->across;
+    to += at.src;
+    x += at.x;
+    index += at.index;
+    if (across.size == 1 && along.src == 1 && along.x == 1) {
+        gather_run(to + begin, x, index + begin, end - begin, 1, 0);
+    } else if (across.src == 1 && across.x == 1) {
+        for (int64_t k = begin; k < end; k++)
+            gather_run(to + k * along.src, x, index + k * along.index, at.width, along.x, 1);
+    } else {
+        for (int64_t k = begin; k < end; k++)
+            for (int64_t i = 0; i < at.width; i++)
+                to[k * along.src + i * across.src] = x[index[k * along.index + i] * along.x + i * across.x];
+    }
+}
+
+/* Reading needs no owner, so long lines are cut into pieces. */
+static void OJ_TYPED(gather)(const oj_args *args, real *to, const real *x) {
+    const tasks t = tasks_of(args->p);
+    const int64_t pieces = oj_ceil_div(t.along.size, PIECE);
+    OJ_PARALLEL_FOR(5 * oj_count(&args->p->in[OJ_INDEXED_INDEX]))
+    for (int64_t i = 0; i < t.count * pieces; i++) {
+        int64_t begin = i % pieces * PIECE, end = oj_min(begin + PIECE, t.along.size);
+        OJ_TYPED(gather_task)(&t, task_at(&t, i / pieces), to, x, args->in[OJ_INDEXED_INDEX], begin, end);
+    }
+}
+
+static void OJ_TYPED(scatter)(const oj_args *args, real *sums, const real *src) {
+    const tasks t = tasks_of(args->p);
+    OJ_PARALLEL_FOR(6 * oj_count(&args->p->in[OJ_INDEXED_INDEX]))
+    for (int64_t number = 0; number < t.count; number++) {
+        const oj_index_axis along = t.along, across = t.across;
+        const task at = task_at(&t, number);
+        const int64_t *index = (const int64_t *)args->in[OJ_INDEXED_INDEX] + at.index;
+        const real *from = src + at.src;
+        real *to = sums + at.x;
+        if (across.size == 1) {
+            for (int64_t k = 0; k < along.size; k++) to[index[k] * along.x] += from[k * along.src];
+            continue;
+        }
+        for (int64_t k = 0; k < along.size; k++, index += along.index, from += along.src)
+            for (int64_t i = 0; i < at.width; i++)
+                to[index[i] * along.x + i * across.x] += from[i * across.src];
+    }
+}
+
+/* Fills a tensor that has the shape of an input with a copy, or with zeros if `from` is null. */
+static void initialize(const oj_args *args, int input, real *to, const real *from) {
+    const int64_t count = oj_count(&args->p->in[input]);
+    OJ_PARALLEL_FOR(2 * count)
+    for (int64_t i = 0; i < count; i += PIECE) {
+        size_t bytes = (size_t)oj_min(PIECE, count - i) * sizeof(real);
+        if (from)
+            memcpy(to + i, from + i, bytes);
+        else
+            memset(to + i, 0, bytes);
+    }
+}
+
+static oj_status OJ_TYPED(gather_forward)(const oj_args *args) {
+    OJ_TYPED(gather)(args, args->out[0], args->in[OJ_INDEXED_X]);
+    return OJ_OK;
+}
+
+static oj_status OJ_TYPED(gather_backward)(const oj_args *args) {
+    initialize(args, OJ_INDEXED_X, args->grad[OJ_INDEXED_X], NULL);
+    OJ_TYPED(scatter)(args, args->grad[OJ_INDEXED_X], args->grad_y);
+    return OJ_OK;
+}
+
+static oj_status OJ_TYPED(scatter_forward)(const oj_args *args) {
+    initialize(args, OJ_INDEXED_X, args->out[0], args->in[OJ_INDEXED_X]);
+    OJ_TYPED(scatter)(args, args->out[0], args->in[OJ_INDEXED_SRC]);
+    return OJ_OK;
+}
+
+static oj_status OJ_TYPED(scatter_backward)(const oj_args *args) {
+    const oj_desc *in = args->p->in;
+    if (args->wanted & OJ_BIT(OJ_INDEXED_X))
+        initialize(args, OJ_INDEXED_X, args->grad[OJ_INDEXED_X], args->grad_y);
+    if (!(args->wanted & OJ_BIT(OJ_INDEXED_SRC))) return OJ_OK;
+    if (oj_count(&in[OJ_INDEXED_INDEX]) < oj_count(&in[OJ_INDEXED_SRC]))
+        initialize(args, OJ_INDEXED_SRC, args->grad[OJ_INDEXED_SRC], NULL);
+    OJ_TYPED(gather)(args, args->grad[OJ_INDEXED_SRC], args->grad_y);
+    return OJ_OK;
+}
+
+static oj_status OJ_TYPED(embedding_forward)(const oj_args *args) {
+    const int64_t *index = args->in[OJ_EMBEDDING_INDEX], lookups = oj_count(&args->p->in[OJ_EMBEDDING_INDEX]);
+    const size_t row_bytes =
+        (size_t)args->p->in[OJ_EMBEDDING_WEIGHT].shape[1] * oj_dtypes[args->p->dtype].bytes;
+    const char *table = args->in[OJ_EMBEDDING_WEIGHT];
+    char *y = args->out[0];
+    OJ_PARALLEL_FOR(2 * oj_count(&args->p->out[0]))
+    for (int64_t i = 0; i < lookups; i++) memcpy(y + i * row_bytes, table + index[i] * row_bytes, row_bytes);
+    return OJ_OK;
+}
+
+/* to += row i of the upstream gradient, which is in the storage type. */
+static void add_upstream_row(const oj_args *args, real *to, int64_t i, int64_t width) {
+#if OJ_REAL_BITS == 32
+    if (oj_is_half(args->p->dtype)) {
+        for (int64_t first = 0; first < width; first += RUN) {
+            float wide[RUN];
+            int64_t count = oj_min(RUN, width - first);
+            oj_widen_halves(wide, (const uint16_t *)args->grad_y + i * width + first, args->p->dtype, count);
+            for (int64_t k = 0; k < count; k++) to[first + k] += wide[k];
+        }
+        return;
+    }
+#endif
+    const real *from = (const real *)args->grad_y + i * width;
+    V_EACH_VECTOR(k, n, width, v_store_part(to + k, v_load_part(to + k, n) + v_load_part(from + k, n), n));
+}
+
+/* Each part of the table looks through all indices for its own. */
+static oj_status OJ_TYPED(embedding_backward)(const oj_args *args) {
+    const oj_problem *p = args->p;
+    const int64_t *index = args->in[OJ_EMBEDDING_INDEX], lookups = oj_count(&p->in[OJ_EMBEDDING_INDEX]);
+    const int64_t rows = p->in[OJ_EMBEDDING_WEIGHT].shape[0], width = p->in[OJ_EMBEDDING_WEIGHT].shape[1];
+    const int64_t padding = oj_padding_row(p),
+                  parts = oj_cpu_threads_for((double)((rows + 3 * lookups) * width));
+    real *sums = args->grad[OJ_EMBEDDING_WEIGHT];
+    OJ_PARALLEL_FOR(parts * OJ_WORK_PER_THREAD)
+    for (int64_t part = 0; part < parts; part++) {
+        const int64_t begin = rows * part / parts, end = rows * (part + 1) / parts;
+        memset(sums + begin * width, 0, (size_t)((end - begin) * width) * sizeof(real));
+        for (int64_t i = 0; i < lookups; i++)
+            if (index[i] >= begin && index[i] < end && index[i] != padding)
+                add_upstream_row(args, sums + index[i] * width, i, width);
+    }
+    return OJ_OK;
+}
+
+OJ_CPU_KERNELS(index) = {
+    {"gather", OJ_TYPED(gather_forward), OJ_TYPED(gather_backward)},
+    {"scatter_add", OJ_TYPED(scatter_forward), OJ_TYPED(scatter_backward)},
+    {"embedding", OJ_TYPED(embedding_forward), OJ_TYPED(embedding_backward), .staging = OJ_AS_STORED,
+     .wide_grads = OJ_BIT(OJ_EMBEDDING_WEIGHT)},
+    {0},
+};

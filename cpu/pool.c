@@ -1,0 +1,270 @@
+/* Pooling is separable. A row of y is made in two steps: the window's rows of x are reduced to one, with
+ * whole vectors, and that row is then reduced across, with a lane for each window. The gradient of a mean
+ * takes the same two steps the other way. */
+#include "ops/pool.h"
+#include "cpu/family.h"
+
+/* For each position on one side of an axis, the run on the other side that it reads. */
+typedef struct runs {
+    int32_t *first, *count; /* with a vector of zeros after the end */
+    int32_t step;
+} runs;
+
+typedef struct axis {
+    int64_t size, windows;
+    runs held;   /* by window: its elements */
+    runs holder; /* by element: its windows */
+    real *terms; /* by window: what its mean divides by */
+} axis;
+
+typedef struct job {
+    oj_pool pool;
+    axis rows, columns;
+    char *scratch;
+    size_t row_bytes, bytes; /* a thread's scratch is two rows */
+} job;
+
+static int32_t *carve_ints(void *workspace, size_t *cursor, int64_t count) {
+    return oj_carve(workspace, cursor, (size_t)(count + V_LANES) * sizeof(int32_t));
+}
+
+static axis carve_axis(const oj_pool_axis *a, void *workspace, size_t *cursor) {
+    axis carved = {a->size, a->windows, .held.step = (int32_t)a->dilation, .holder.step = 1};
+    carved.held.first = carve_ints(workspace, cursor, a->windows);
+    carved.held.count = carve_ints(workspace, cursor, a->windows);
+    carved.holder.first = carve_ints(workspace, cursor, a->size);
+    carved.holder.count = carve_ints(workspace, cursor, a->size);
+    carved.terms = oj_carve(workspace, cursor, (size_t)a->windows * sizeof(real));
+    return carved;
+}
+
+static job carve_job(const oj_problem *p, void *workspace) {
+    job j = {.pool = oj_pool_flattened(p)};
+    j.rows = carve_axis(&j.pool.rows, workspace, &j.bytes);
+    j.columns = carve_axis(&j.pool.columns, workspace, &j.bytes);
+    j.row_bytes = (size_t)(oj_max(j.columns.size, j.columns.windows) / V_LANES + 1) * V_BYTES;
+    j.scratch = oj_carve(workspace, &j.bytes, oj_scratch_bytes(2 * j.row_bytes));
+    return j;
+}
+
+static void end_runs(const runs *r, int64_t count) {
+    vi_store(r->first + count, vi_set(0));
+    vi_store(r->count + count, vi_set(0));
+}
+
+static void find_windows(const axis *found, const oj_pool *pool, const oj_pool_axis *a) {
+    for (int64_t i = 0; i < a->windows; i++) {
+        int64_t start = i * a->stride - a->padding, stop = start + (a->kernel - 1) * a->dilation + 1;
+        if (pool->adaptive) {
+            start = i * a->size / a->windows;
+            stop = oj_ceil_div((i + 1) * a->size, a->windows);
+        }
+        int64_t first = start < 0 ? (start % a->dilation + a->dilation) % a->dilation : start;
+        int64_t count = oj_ceil_div(oj_min(stop, a->size) - first, a->dilation);
+        found->held.first[i] = (int32_t)first;
+        found->held.count[i] = (int32_t)count;
+        found->terms[i] = (real)(pool->counts_padding ? oj_min(stop, a->size + a->padding) - start : count);
+    }
+    end_runs(&found->held, a->windows);
+}
+
+/* Without dilation, both ends of the windows only ever move on. */
+static void find_holders(const axis *a) {
+    int32_t ended = 0, begun = 0;
+    for (int32_t i = 0; i < a->size; i++) {
+        while (ended < a->windows && a->held.first[ended] + a->held.count[ended] <= i) ended++;
+        while (begun < a->windows && a->held.first[begun] <= i) begun++;
+        a->holder.first[i] = ended;
+        a->holder.count[i] = begun - ended;
+    }
+    end_runs(&a->holder, a->size);
+}
+
+static job start_job(const oj_args *args) {
+    job j = carve_job(args->p, args->workspace);
+    find_windows(&j.rows, &j.pool, &j.pool.rows);
+    find_windows(&j.columns, &j.pool, &j.pool.columns);
+    return j;
+}
+
+/* ---- Means ---- */
+
+/* Runs that are longer than their number are read one by one, and others side by side. */
+static bool reads_singly(const runs *r, int64_t count) {
+    return r->step == 1 && r->count[count / 2] >= oj_min(2 * count, V_LANES);
+}
+
+OJ_INLINE real sum_of_run(const real *from, int64_t count) {
+    vreal sum = v_set(0);
+    V_EACH_VECTOR(i, n, count, sum += v_load_part(from + i, n));
+    return v_sum(sum);
+}
+
+OJ_INLINE vreal sums_of_runs(const real *row, const runs *r, int64_t i) {
+    vint at = vi_load(r->first + i), left = vi_load(r->count + i);
+    vreal sum = v_set(0);
+    for (vmask more; v_any(more = v_mask_from_int(left > 0)); at += 1, left -= 1)
+        sum += v_gather(row, at, more);
+    return sum;
+}
+
+static void add_across(real *to, int64_t count, const real *row, const runs *r) {
+    if (reads_singly(r, count))
+        for (int64_t i = 0; i < count; i++) to[i] = sum_of_run(row + r->first[i], r->count[i]);
+    else
+        V_EACH_VECTOR(i, n, count, v_store_part(to + i, sums_of_runs(row, r, i), n));
+}
+
+static void OJ_TYPED(mean_row)(const job *j, real *y, const real *plane, int64_t row) {
+    const int64_t width = j->columns.size, count = j->rows.held.count[row];
+    const real *top = plane + j->rows.held.first[row] * width;
+    real *sums = oj_scratch(j->scratch, 2 * j->row_bytes);
+    if (count > 1) {
+        V_EACH_VECTOR(i, n, width, {
+            vreal sum = v_load_part(top + i, n);
+            for (int64_t a = 1; a < count; a++) sum += v_load_part(top + a * width + i, n);
+            v_store(sums + i, sum);
+        });
+    }
+    add_across(y, j->columns.windows, count > 1 ? sums : top, &j->columns.held);
+    V_EACH_VECTOR(i, n, j->columns.windows, {
+        vreal terms = v_load_or(j->columns.terms + i, n, 1) * j->rows.terms[row];
+        v_store_part(y + i, v_load_part(y + i, n) / terms, n);
+    });
+}
+
+static void OJ_TYPED(mean_gradient_row)(const job *j, real *grad_x, const real *plane, int64_t row) {
+    const int64_t windows = j->columns.windows, first = j->rows.holder.first[row];
+    const int64_t end = first + j->rows.holder.count[row];
+    real *shares = oj_scratch(j->scratch, 2 * j->row_bytes);
+    V_EACH_VECTOR(i, n, windows, {
+        vreal sum = v_set(0), terms = v_load_or(j->columns.terms + i, n, 1);
+        for (int64_t a = first; a < end; a++)
+            sum += v_load_part(plane + a * windows + i, n) / (terms * j->rows.terms[a]);
+        v_store(shares + i, sum);
+    });
+    if (windows == 1 && j->columns.held.count[0] == j->columns.size)
+        V_EACH_VECTOR(i, n, j->columns.size, v_store_part(grad_x + i, v_set(shares[0]), n));
+    else
+        add_across(grad_x, j->columns.size, shares, &j->columns.holder);
+}
+
+static oj_status OJ_TYPED(mean_backward)(const oj_args *args) {
+    const job j = start_job(args);
+    const int64_t height = j.rows.size, width = j.columns.size;
+    const real *grad_y = args->grad_y;
+    real *grad_x = args->grad[OJ_POOL_X];
+    find_holders(&j.rows);
+    find_holders(&j.columns);
+    OJ_PARALLEL_FOR(2 * oj_flops(args->p))
+    for (int64_t i = 0; i < j.pool.planes * height; i++) {
+        const real *plane = grad_y + i / height * j.rows.windows * j.columns.windows;
+        OJ_TYPED(mean_gradient_row)(&j, grad_x + i * width, plane, i % height);
+    }
+    return OJ_OK;
+}
+
+/* ---- Maxima ---- */
+
+/* The largest so far in each lane, and where it was. */
+typedef struct maxima {
+    vreal value;
+    vint at;
+} maxima;
+
+OJ_INLINE void take(maxima *best, vreal value, vint at, vmask lanes) {
+    vmask better = lanes & ((value > best->value) | v_is_nan(value));
+    best->value = v_select(better, value, best->value);
+    best->at = vi_select(better, at, best->at);
+}
+
+OJ_INLINE int32_t largest_in_run(const real *row, int32_t first, int32_t count) {
+    maxima best = {v_set(row[first]), vi_set(first)};
+    V_EACH_VECTOR(i, n, count,
+                  take(&best, v_load_part(row + first + i, n), vi_iota() + (int32_t)(first + i), v_first(n)));
+    return best.at[__builtin_ctz(v_mask_bits(v_is_nan(best.value) | (best.value == v_largest(best.value))))];
+}
+
+OJ_INLINE maxima largest_in_runs(const real *row, const runs *r, int64_t i) {
+    vint at = vi_load(r->first + i), left = vi_load(r->count + i);
+    maxima best = {v_set(-INFINITY), at};
+    for (vmask more; v_any(more = v_mask_from_int(left > 0)); at += r->step, left -= 1)
+        take(&best, v_gather(row, at, more), at, more);
+    return best;
+}
+
+static void OJ_TYPED(max_row)(const job *j, real *y, int64_t *indices, const real *plane, int64_t row) {
+    const int64_t width = j->columns.size, windows = j->columns.windows;
+    const int32_t top = j->rows.held.first[row], step = j->rows.held.step;
+    const int32_t end = top + j->rows.held.count[row] * step;
+    const runs *across = &j->columns.held;
+    real *values = oj_scratch(j->scratch, 2 * j->row_bytes);
+    int32_t *rows = (int32_t *)((char *)values + j->row_bytes);
+    V_EACH_VECTOR(i, n, width, {
+        maxima best = {v_load_part(plane + top * width + i, n), vi_set(top)};
+        for (int32_t a = top + step; a < end; a += step)
+            take(&best, v_load_part(plane + a * width + i, n), vi_set(a), v_first(V_LANES));
+        v_store(values + i, best.value);
+        vi_store(rows + i, best.at);
+    });
+    if (reads_singly(across, windows)) {
+        for (int64_t i = 0; i < windows; i++) {
+            int32_t column = largest_in_run(values, across->first[i], across->count[i]);
+            y[i] = values[column];
+            indices[i] = rows[column] * width + column;
+        }
+        return;
+    }
+    V_EACH_VECTOR(i, n, windows, {
+        maxima best = largest_in_runs(values, across, i);
+        v_store_part(y + i, best.value, n);
+        for (int lane = 0; lane < n; lane++) indices[i + lane] = rows[best.at[lane]] * width + best.at[lane];
+    });
+}
+
+static oj_status OJ_TYPED(max_backward)(const oj_args *args) {
+    const oj_pool pool = oj_pool_of(args->p);
+    const int64_t area = pool.rows.size * pool.columns.size,
+                  windows = pool.rows.windows * pool.columns.windows;
+    const int64_t *indices = args->out[OJ_POOL_INDICES];
+    const real *grad_y = args->grad_y;
+    OJ_PARALLEL_FOR(pool.planes * (area + 4 * windows))
+    for (int64_t plane = 0; plane < pool.planes; plane++) {
+        real *grad_x = (real *)args->grad[OJ_POOL_X] + plane * area;
+        memset(grad_x, 0, (size_t)area * sizeof(real));
+        for (int64_t i = plane * windows; i < (plane + 1) * windows; i++) grad_x[indices[i]] += grad_y[i];
+    }
+    return OJ_OK;
+}
+
+static oj_status OJ_TYPED(forward)(const oj_args *args) {
+    const job j = start_job(args);
+    const int64_t height = j.rows.windows, width = j.columns.windows;
+    real *y = args->out[OJ_POOL_Y];
+    int64_t *indices = args->out[OJ_POOL_INDICES];
+    OJ_PARALLEL_FOR(2 * oj_flops(args->p))
+    for (int64_t i = 0; i < j.pool.planes * height; i++) {
+        const real *plane = (const real *)args->in[OJ_POOL_X] + i / height * j.rows.size * j.columns.size;
+        if (j.pool.takes_max)
+            OJ_TYPED(max_row)(&j, y + i * width, indices + i * width, plane, i % height);
+        else
+            OJ_TYPED(mean_row)(&j, y + i * width, plane, i % height);
+    }
+    return OJ_OK;
+}
+
+static oj_status plan(const oj_args *args, oj_support *support) {
+    oj_pool pool = oj_pool_of(args->p);
+    if (!oj_pool_has_short_axes(&pool))
+        return oj_refuse(args->call, OJ_DECLINED, "takes no height, width, window or stride beyond 2^29");
+    support->workspace_bytes = carve_job(args->p, NULL).bytes;
+    return OJ_OK;
+}
+
+OJ_CPU_KERNELS(pool) = {
+    {"max_pool2d", OJ_TYPED(forward), OJ_TYPED(max_backward), plan},
+    {"avg_pool2d", OJ_TYPED(forward), OJ_TYPED(mean_backward), plan},
+    {"adaptive_avg_pool2d", OJ_TYPED(forward), OJ_TYPED(mean_backward), plan},
+    {"adaptive_max_pool2d", OJ_TYPED(forward), OJ_TYPED(max_backward), plan},
+    {0},
+};

@@ -1,0 +1,112 @@
+/* cudnnPoolingForward and cudnnPoolingBackward. They know no indices: the backward of a maximum finds it
+ * again from x and y. */
+#include "ops/pool.h"
+#include "cuda/cudnn/common.h"
+
+/* CUDNN_POOLING_MAX_DETERMINISTIC and CUDNN_POOLING_MAX. */
+static const char *const max_variants[] = {"deterministic", "atomic", NULL};
+
+typedef struct described {
+    cudnnPoolingDescriptor_t pooling;
+    cudnnTensorDescriptor_t x, y;
+} described;
+
+static cudnnPoolingMode_t mode_of(const oj_args *args, const oj_pool *pool) {
+    if (pool->takes_max)
+        return strcmp(args->call->variant, "atomic") == 0 ? CUDNN_POOLING_MAX
+                                                          : CUDNN_POOLING_MAX_DETERMINISTIC;
+    return pool->counts_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
+                                : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
+}
+
+static bool rounds_up(const oj_pool_axis *a) {
+    return (a->windows - 1) * a->stride + a->kernel > a->size + 2 * a->padding;
+}
+
+static oj_status describe_pooling(const oj_args *args, cudnnPoolingDescriptor_t *pooling) {
+    static cudnnPoolingDescriptor_t descriptor;
+    oj_pool pool = oj_pool_of(args->p);
+    oj_pool_axis h = pool.rows, w = pool.columns;
+    const char *lacks = h.dilation > 1 || w.dilation > 1 ? "dilation"
+                        : rounds_up(&h) || rounds_up(&w) ? "ceil_mode"
+                        : !oj_pool_has_short_axes(&pool) ? "64-bit sizes"
+                                                         : NULL;
+    if (lacks) return oj_refuse(args->call, OJ_DECLINED, "cuDNN's pooling has no %s", lacks);
+    if (!descriptor) OJ_CUDNN(args, cudnnCreatePoolingDescriptor, &descriptor);
+    OJ_CUDNN(args, cudnnSetPooling2dDescriptor, descriptor, mode_of(args, &pool), CUDNN_PROPAGATE_NAN,
+             (int)h.kernel, (int)w.kernel, (int)h.padding, (int)w.padding, (int)h.stride, (int)w.stride);
+    *pooling = descriptor;
+    return OJ_OK;
+}
+
+static oj_view batch_of(const DLTensor *tensor) {
+    oj_view view = oj_view_of(tensor);
+    if (view.rank == 3) oj_view_insert(&view, 0);
+    return view;
+}
+
+static bool has_unit_stride(const oj_view *view, int axis) {
+    return view->shape[axis] == 1 || view->strides[axis] == 1;
+}
+
+static bool same_strides(const DLTensor *a, const DLTensor *b) {
+    for (int axis = 0; axis < a->ndim; axis++)
+        if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis]) return false;
+    return true;
+}
+
+/* In backward, `x` and `y` describe the gradients too. */
+static oj_status describe(const oj_args *args, described *d) {
+    const oj_call *call = args->call;
+    const DLTensor *x = call->inputs[OJ_POOL_X], *y = call->outputs[OJ_POOL_Y];
+    if (call->phase == OJ_BACKWARD) {
+        bool alike = same_strides(x, call->grad_inputs[OJ_POOL_X]) && same_strides(y, call->grad_outputs[0]);
+        if (!alike && (args->p->op->tag & OJ_POOL_MAX))
+            return oj_refuse(call, OJ_DECLINED,
+                             "cuDNN's pooling needs each gradient in the layout of its tensor");
+        x = call->grad_inputs[OJ_POOL_X];
+        y = call->grad_outputs[0];
+    }
+    oj_view in = batch_of(x), out = batch_of(y);
+    bool planar = has_unit_stride(&in, 3) && has_unit_stride(&out, 3);
+    bool interleaved = in.shape[1] > 1 && in.strides[1] == 1 && out.strides[1] == 1;
+    if (!planar && !interleaved)
+        return oj_refuse(call, OJ_DECLINED,
+                         "cuDNN's pooling needs stride 1 along W, or along C, in both x and y");
+    OJ_TRY(describe_pooling(args, &d->pooling));
+    OJ_TRY(oj_cudnn_describe(args, "x", in, &d->x));
+    return oj_cudnn_describe(args, "y", out, &d->y);
+}
+
+static oj_status plan(const oj_args *args, oj_support *support) {
+    described d;
+    oj_pool pool = oj_pool_of(args->p);
+    if (pool.takes_max) support->omitted_outputs = OJ_BIT(OJ_POOL_INDICES);
+    support->uses_atomics = args->call->phase == OJ_BACKWARD && mode_of(args, &pool) == CUDNN_POOLING_MAX;
+    return describe(args, &d);
+}
+
+static oj_status forward(const oj_args *args) {
+    described d;
+    oj_dtype dtype = args->p->dtype;
+    OJ_TRY(describe(args, &d));
+    OJ_CUDNN(args, cudnnPoolingForward, oj_cudnn, d.pooling, oj_one(dtype), d.x, args->in[OJ_POOL_X],
+             oj_zero(dtype), d.y, args->out[OJ_POOL_Y]);
+    return OJ_OK;
+}
+
+/* A mean keeps neither x nor y, and cuDNN takes null for both. */
+static oj_status backward(const oj_args *args) {
+    described d;
+    oj_dtype dtype = args->p->dtype;
+    OJ_TRY(describe(args, &d));
+    OJ_CUDNN(args, cudnnPoolingBackward, oj_cudnn, d.pooling, oj_one(dtype), d.y, args->out[OJ_POOL_Y], d.y,
+             args->grad_y, d.x, args->in[OJ_POOL_X], oj_zero(dtype), d.x, args->grad[OJ_POOL_X]);
+    return OJ_OK;
+}
+
+const oj_kernel oj_cudnn_pool[] = {
+    {"max_pool2d", forward, backward, plan, OJ_AS_GIVEN, .variants = max_variants},
+    {"avg_pool2d", forward, backward, plan, OJ_AS_GIVEN},
+    {0},
+};
