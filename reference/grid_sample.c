@@ -138,27 +138,32 @@ static void locate(const oj_ref *ref, const oj_sampler *s, int64_t i, sample *at
     }
 }
 
-static void read_pixels(const oj_ref *ref, const oj_sampler *s, const sample *at, int64_t plane,
-                        oj_ball *pixels) {
+static inline void read_pixels(const oj_ref *ref, const oj_sampler *s, const sample *at, int64_t plane,
+                               oj_ball *pixels) {
+    const oj_array *x = &ref->in[X];
+    int64_t start = plane * s->pixels;
     for (int i = 0; i < at->count; i++)
-        pixels[i] =
-            oj_exact(at->offsets[i] == OUTSIDE ? 0 : oj_at(&ref->in[X], plane * s->pixels + at->offsets[i]));
+        pixels[i] = oj_exact(at->offsets[i] == OUTSIDE ? 0 : oj_at(x, start + at->offsets[i]));
 }
 
-/* Mixes the pixels along one axis after the other. Along `replaced`, it uses the taps `instead`. */
-static inline oj_ball mix_pixels(const oj_sampler *s, const sample *at, const oj_ball *pixels, int replaced,
-                                 const oj_tap *instead) {
+static oj_ball mix_axes(const oj_sampler *s, const sample *at, const oj_tap *const *taps,
+                        const oj_ball *pixels) {
     oj_ball mixed[MOST_PIXELS];
     int left = at->count;
     for (int axis = 0; axis < s->axes; axis++) {
-        const oj_tap *taps = axis == replaced ? instead : at->along[axis].taps;
         int count = at->along[axis].count, lines = 0;
-        for (int i = 0; i < left; i += count)
-            mixed[lines++] = count == 2 ? oj_mix(taps, pixels + i, 2) : oj_mix(taps, pixels + i, count);
+        for (int i = 0; i < left; i += count) mixed[lines++] = oj_mix(taps[axis], pixels + i, count);
         pixels = mixed;
         left = lines;
     }
     return pixels[0];
+}
+
+/* Mixes a sample's pixels along one axis after the other. The usual two by two are written out. */
+static inline oj_ball mix_pixels(const oj_sampler *s, const sample *at, const oj_tap *const *taps,
+                                 const oj_ball *pixels) {
+    if (at->count != 4) return mix_axes(s, at, taps, pixels);
+    return oj_mix(taps[1], (oj_ball[]){oj_mix(taps[0], pixels, 2), oj_mix(taps[0], pixels + 2, 2)}, 2);
 }
 
 /* The range of each plane of one batch item, kept for the next vague sample. */
@@ -201,6 +206,7 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_sampler s = oj_sampler_of(ref->p);
     plane_ranges ranges = {0};
     sample at;
+    const oj_tap *taps[] = {at.along[0].taps, at.along[1].taps, at.along[2].taps};
     oj_ball pixels[MOST_PIXELS];
     for (int64_t i = begin; i < end; i++) {
         int64_t item = i / s.samples, place = i % s.samples;
@@ -212,7 +218,7 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
                 if (s.mode == OJ_SAMPLE_NEAREST)
                     oj_put_any(ref, 0, to, pixels, at.count);
                 else
-                    oj_put(ref, 0, to, mix_pixels(&s, &at, pixels, -1, NULL));
+                    oj_put(ref, 0, to, mix_pixels(&s, &at, taps, pixels));
             } else if (at.kind == VAGUE) {
                 oj_ball range = plane_range(ref, &s, &ranges, item, c);
                 oj_put(ref, 0, to, (oj_ball){range.v, weight_gain(&s) * range.r});
@@ -223,44 +229,80 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     }
 }
 
-/* The derivatives of an axis's weights by its position. A tent's are -1 and 1 on the two ends of a
- * cell; with three taps the ball holds an edge, and `side` picks the cell. */
-static void find_slopes(const oj_sampler *s, const axis_taps *a, int side, oj_tap *slopes) {
-    for (int k = 0; k < a->count; k++) {
+/* The derivative by one coordinate, on one side of a kink: the same mix, with the weights along that
+ * axis replaced by their slopes, summed over the channels. */
+typedef struct derivative {
+    oj_tap slopes[MOST_TAPS];
+    const oj_tap *taps[3];
+    double scale;
+    oj_sum sum;
+} derivative;
+
+/* A tent's slopes are -1 and 1 on the two ends of a cell. With three taps `side` picks the cell. */
+static inline void start_derivative(const oj_sampler *s, const sample *at, int axis, int side,
+                                    derivative *d) {
+    const axis_taps *a = &at->along[axis];
+    for (int other = 0; other < 3; other++)
+        d->taps[other] = other == axis ? d->slopes : at->along[other].taps;
+    d->scale = a->scale;
+    d->sum = (oj_sum){0};
+    for (int k = 0; at->kind == SHARP && k < a->count; k++) {
         double distance = a->position.v - (double)(a->first + k);
         bool cubic = s->mode == OJ_SAMPLE_CUBIC;
         double slope = cubic ? oj_keys_slope(distance, KEYS_A) : (k == side + 1) - (k == side);
-        slopes[k] = (oj_tap){.weight = slope,
-                             .drift = cubic ? OJ_KEYS_CURVATURE * a->position.r : 0,
-                             .noise = (cubic ? oj_keys_noise(distance) : 0) + 9 * oj_now.u * fabs(slope)};
+        d->slopes[k] = (oj_tap){.weight = slope,
+                                .drift = cubic ? OJ_KEYS_CURVATURE * a->position.r : 0,
+                                .noise = (cubic ? oj_keys_noise(distance) : 0) + 9 * oj_now.u * fabs(slope)};
     }
 }
 
-/* The gradient of one coordinate: scale * sum over channels of upstream * dy/dposition. */
-static oj_ball coordinate_gradient(oj_ref *ref, const oj_sampler *s, const sample *at, plane_ranges *ranges,
-                                   int64_t item, int64_t place, int axis, int side) {
-    oj_tap slopes[MOST_TAPS];
+static inline void add_channel(derivative *d, oj_ball upstream, oj_ball slope) {
+    /* The radius is several u of the terms, which a kernel may scale before they cancel. */
+    bool in_range = slope.r * (1 + fabs(upstream.v)) * (1 + fabs(d->scale)) <= 4 * oj_now.u * oj_now.huge;
+    oj_sum_add(&d->sum, in_range ? oj_weigh(upstream, slope) : oj_unspecified());
+}
+
+static oj_ball total_of(const derivative *d) {
+    return oj_weigh(oj_exact(d->scale), oj_sum_total(&d->sum));
+}
+
+static bool holds_kink(const oj_sampler *s, const sample *at, int axis) {
+    return at->kind == SHARP && s->mode == OJ_SAMPLE_LINEAR && at->along[axis].count == 3 &&
+           at->along[axis].scale != 0;
+}
+
+static void put_derivatives(oj_ref *ref, const oj_sampler *s, const sample *at, plane_ranges *ranges,
+                            int64_t i) {
+    derivative all[6];
     oj_ball pixels[MOST_PIXELS];
-    oj_sum sum = {0};
-    double scale = at->along[axis].scale;
-    if (at->kind == SHARP) find_slopes(s, &at->along[axis], side, slopes);
+    int count = 0;
+    for (int axis = 0; axis < s->axes; axis++)
+        for (int side = 0; side <= holds_kink(s, at, axis); side++)
+            start_derivative(s, at, axis, side, &all[count++]);
+    int64_t item = i / s->samples, place = i % s->samples;
     for (int64_t c = 0; c < s->channels; c++) {
         int64_t plane = item * s->channels + c;
-        oj_ball upstream = oj_get(ref->upstream, plane * s->samples + place), slope = oj_exact(0);
-        if (!isfinite(upstream.v)) return oj_unspecified();
-        if (at->kind == EMPTY) continue;
-        if (at->kind == VAGUE) {
-            slope.r = slope_gain(s) * plane_range(ref, s, ranges, item, c).r;
-        } else {
-            read_pixels(ref, s, at, plane, pixels);
-            slope = mix_pixels(s, at, pixels, axis, slopes);
-        }
-        /* The radius is several u of the terms, which a kernel may scale before they cancel. */
-        if (slope.r * (1 + fabs(upstream.v)) * (1 + fabs(scale)) > 4 * oj_now.u * oj_now.huge)
-            return oj_unspecified();
-        oj_sum_add(&sum, oj_weigh(upstream, slope));
+        oj_ball upstream = oj_get(ref->upstream, plane * s->samples + place), any = oj_exact(0);
+        if (at->kind == SHARP) read_pixels(ref, s, at, plane, pixels);
+        if (at->kind == VAGUE) any.r = slope_gain(s) * plane_range(ref, s, ranges, item, c).r;
+        for (derivative *d = all; d < all + count; d++)
+            add_channel(d, upstream, at->kind == SHARP ? mix_pixels(s, at, d->taps, pixels) : any);
     }
-    return oj_weigh(oj_exact(scale), oj_sum_total(&sum));
+    const derivative *d = all;
+    for (int axis = 0; axis < s->axes; axis++) {
+        oj_ball total = total_of(d++);
+        if (holds_kink(s, at, axis))
+            oj_put_between(ref, OJ_GRAD(GRID), i * s->axes + axis, total, total_of(d++));
+        else
+            oj_put(ref, OJ_GRAD(GRID), i * s->axes + axis, total);
+    }
+}
+
+static bool upstream_is_finite(const oj_ref *ref, const oj_sampler *s, int64_t i) {
+    int64_t start = i / s->samples * s->channels * s->samples + i % s->samples;
+    for (int64_t c = 0; c < s->channels; c++)
+        if (!isfinite(oj_at(ref->upstream, start + c * s->samples))) return false;
+    return true;
 }
 
 static void backward_grid(oj_ref *ref, int64_t begin, int64_t end) {
@@ -268,22 +310,14 @@ static void backward_grid(oj_ref *ref, int64_t begin, int64_t end) {
     plane_ranges ranges = {0};
     sample at;
     for (int64_t i = begin; i < end; i++) {
-        int64_t item = i / s.samples, place = i % s.samples;
         locate(ref, &s, i, &at);
-        for (int axis = 0; axis < s.axes; axis++) {
-            int64_t to = i * s.axes + axis;
-            if (at.kind == UNDEFINED || s.mode == OJ_SAMPLE_NEAREST) {
-                oj_put(ref, OJ_GRAD(GRID), to, at.kind == UNDEFINED ? oj_unspecified() : oj_exact(0));
-                continue;
-            }
-            oj_ball gradient = coordinate_gradient(ref, &s, &at, &ranges, item, place, axis, 0);
-            const axis_taps *a = &at.along[axis];
-            if (at.kind == SHARP && s.mode == OJ_SAMPLE_LINEAR && a->count == 3 && a->scale != 0)
-                oj_put_between(ref, OJ_GRAD(GRID), to, gradient,
-                               coordinate_gradient(ref, &s, &at, &ranges, item, place, axis, 1));
-            else
-                oj_put(ref, OJ_GRAD(GRID), to, gradient);
+        if (at.kind != UNDEFINED && at.kind != EMPTY && s.mode != OJ_SAMPLE_NEAREST) {
+            put_derivatives(ref, &s, &at, &ranges, i);
+            continue;
         }
+        bool defined = at.kind != UNDEFINED && upstream_is_finite(ref, &s, i);
+        for (int axis = 0; axis < s.axes; axis++)
+            oj_put(ref, OJ_GRAD(GRID), i * s.axes + axis, defined ? oj_exact(0) : oj_unspecified());
     }
 }
 
@@ -311,23 +345,41 @@ static int64_t each_group(const oj_problem *p) {
     return s.batch * oj_ceil_div(s.channels, GROUP);
 }
 
+static void scatter_sample(const oj_sampler *s, const sample *at, const oj_ball *upstream, int64_t width,
+                           oj_sum *sums) {
+    oj_ball weights[MOST_PIXELS];
+    find_weights(s, at, weights);
+    for (int i = 0; i < at->count; i++)
+        for (int64_t c = 0; c < width && at->offsets[i] != OUTSIDE; c++)
+            oj_sum_add(&sums[at->offsets[i] * width + c], oj_weigh(weights[i], upstream[c]));
+}
+
+/* Locates a sample a turn before it is scattered, and starts fetching its sums, which outgrow the cache. */
+static void locate_ahead(const oj_ref *ref, const oj_sampler *s, int64_t i, const oj_sum *sums, int64_t width,
+                         sample *at) {
+    locate(ref, s, i, at);
+    for (int k = 0; k < at->count; k++)
+        for (int64_t c = 0; c < width && at->offsets[k] != OUTSIDE; c++)
+            __builtin_prefetch(&sums[at->offsets[k] * width + c], 1);
+}
+
 /* `sums` is [pixels, width], for the planes from `plane` on. */
 static void scatter_group(oj_ref *ref, const oj_sampler *s, int64_t plane, int64_t width, oj_sum *sums) {
-    int64_t item = plane / s->channels;
+    int64_t first = plane / s->channels * s->samples;
     double anywhere[GROUP] = {0}; /* what samples without a known place may add to any pixel */
-    sample at;
-    oj_ball weights[MOST_PIXELS];
-    for (int64_t place = 0; place < s->samples; place++) {
-        locate(ref, s, item * s->samples + place, &at);
-        if (at.kind == SHARP) find_weights(s, &at, weights);
-        for (int64_t c = 0; c < width && at.kind != EMPTY; c++) {
-            oj_ball upstream = oj_get(ref->upstream, (plane + c) * s->samples + place);
-            if (at.kind != SHARP)
-                anywhere[c] += at.kind == VAGUE ? weight_gain(s) * fabs(upstream.v) : INFINITY;
-            for (int i = 0; i < at.count && at.kind == SHARP; i++)
-                if (at.offsets[i] != OUTSIDE)
-                    oj_sum_add(&sums[at.offsets[i] * width + c], oj_weigh(weights[i], upstream));
+    sample turns[2];
+    for (int64_t place = -1; place < s->samples; place++) {
+        if (place + 1 < s->samples)
+            locate_ahead(ref, s, first + place + 1, sums, width, &turns[(place + 1) % 2]);
+        if (place < 0 || turns[place % 2].kind == EMPTY) continue;
+        const sample *at = &turns[place % 2];
+        oj_ball upstream[GROUP];
+        for (int64_t c = 0; c < width; c++) {
+            upstream[c] = oj_get(ref->upstream, (plane + c) * s->samples + place);
+            if (at->kind != SHARP)
+                anywhere[c] += at->kind == VAGUE ? weight_gain(s) * fabs(upstream[c].v) : INFINITY;
         }
+        if (at->kind == SHARP) scatter_sample(s, at, upstream, width, sums);
     }
     for (int64_t i = 0; i < s->pixels; i++)
         for (int64_t c = 0; c < width; c++) {

@@ -72,8 +72,10 @@ __attribute__((cold)) static inline oj_ball oj_mix_beyond_range(const oj_tap *ta
 }
 
 /* The sum of taps[k].weight * values[k], for count >= 1. */
-static inline oj_ball oj_mix(const oj_tap *taps, const oj_ball *values, int64_t count) {
+__attribute__((always_inline)) static inline oj_ball oj_mix(const oj_tap *taps, const oj_ball *values,
+                                                            int64_t count) {
     double sum = 0, magnitude = 0, radius = 2 * (double)count * oj_now.tiny, pivot = values[count / 2].v;
+#pragma GCC unroll 2
     for (int64_t k = 0; k < count; k++) {
         const oj_tap *tap = &taps[k];
         double v = values[k].v;
