@@ -2,8 +2,10 @@ harness_sources = []
 subdir('case')
 subdir('plan')
 subdir('worker')
+subdir('judge')
+subdir('check')
 subdir('cli')
 
 harness = declare_dependency(
-  link_with: static_library('oj_harness', harness_sources, dependencies: [reference, reports, dl]),
-  dependencies: [reference, reports, dl])
+  link_with: static_library('oj_harness', harness_sources, dependencies: [reference, reports, worker]),
+  dependencies: [reference, reports, worker])

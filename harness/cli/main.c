@@ -11,6 +11,8 @@
 /* A row for each `const oj_command oj_command_NAME`, in the order of the help. */
 /* clang-format off */
 #define COMMANDS(X) \
+    X(run) \
+    X(list) \
     X(capture) \
     X(import) \
     X(validate) \
@@ -18,6 +20,7 @@
     X(known) \
     X(completion) \
     X(man) \
+    X(worker) \
     /* end */
 /* clang-format on */
 

@@ -6,5 +6,9 @@ cli_sources = files(
   'options.c',
   'record.c',
   'saved.c',
+  'list.c',
+  'run.c',
+  'scope.c',
   'validate.c',
+  'worker.c',
 )

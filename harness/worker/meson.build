@@ -1,3 +1,33 @@
+# The supervisor's side.
 harness_sources += files(
+  'catalog.c',
+  'interrupt.c',
   'locate.c',
+  'memory.c',
+  'pool.c',
+  'process.c',
 )
+
+# libbacktrace ships inside GCC's own folders, which another compiler does not search.
+backtrace_args = []
+if not cc.has_header('backtrace.h')
+  gcc_headers = run_command(find_program('gcc'), '-print-file-name=include', check: true)
+  backtrace_args = ['-idirafter', gcc_headers.stdout().strip()]
+endif
+backtrace = declare_dependency(compile_args: backtrace_args, dependencies: cc.find_library('backtrace'))
+
+# The worker's side, which is in the program and is libopjudge. It links no OpenMP, BLAS or CUDA,
+# which would clash with a framework's own copies.
+worker_library = static_library('oj_worker',
+  'crash.c',
+  'fences.c',
+  'module.c',
+  'protocol.c',
+  'serve.c',
+  'server.c',
+  'start.c',
+  dependencies: [ops, dl, backtrace], pic: true, gnu_symbol_visibility: 'hidden')
+worker = declare_dependency(link_with: worker_library, dependencies: [ops, dl, backtrace])
+
+modules += shared_library('opjudge', objects: worker_library.extract_all_objects(recursive: false),
+  dependencies: [ops, dl, backtrace], link_args: '-Wl,--exclude-libs,ALL', soversion: soversion, install: true)

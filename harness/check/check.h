@@ -1,0 +1,65 @@
+/* One check in progress: a combination of a case on one backend, with all its probes. */
+#ifndef OJ_HARNESS_CHECK_CHECK_H
+#define OJ_HARNESS_CHECK_CHECK_H
+
+#include "harness/case/case.h"
+#include "harness/judge/difference.h"
+#include "harness/worker/pool.h"
+
+typedef struct oj_settings {
+    uint64_t seed;
+    unsigned probes;
+    oj_pool_limits limits;
+    const char *dump; /* a folder, or null */
+    bool terse;       /* findings get no heat map and no diagnosis */
+} oj_settings;
+
+/* One call's data, and the data that probes derive from it. */
+typedef struct oj_subject {
+    oj_oracle given;
+    oj_oracle *small_integers, *broadcast; /* made when first needed */
+    oj_arena *arena;                       /* where those are made */
+} oj_subject;
+
+/* What all the checks of one combination share. */
+typedef struct oj_material {
+    const oj_case *c;
+    uint64_t seed;
+    bool reused; /* more than one check will run */
+    oj_arena arena;
+    oj_array *inputs, upstream;
+    oj_subject **subjects; /* by step; null for a step whose data depends on the backend */
+} oj_material;
+
+/* Generates the inputs, unless it has already. The material starts with `c`, `seed` and `reused`. */
+void oj_material_fill(oj_material *material, unsigned probes);
+
+typedef struct oj_check {
+    const oj_settings *settings;
+    oj_material *material;
+    oj_worker *worker;   /* null for observed results */
+    const char *variant; /* a step whose operator has no such variant takes its default one */
+    oj_result *result;
+    oj_arena *records; /* for all that the result points to */
+    oj_arena *tensors; /* for the outcome */
+    oj_outcome outcome;
+    bool worker_replaced; /* by a fault, which ends the check */
+    bool aborted;         /* by a signal, or by a failure of the harness that `error` tells */
+    oj_error *error;
+    bool rejects_zero;
+} oj_check;
+
+/* Runs the check on its worker, and fills in the result. */
+void oj_check_run(oj_check *check);
+
+/* Judges results that were recorded elsewhere. */
+void oj_check_observation(oj_check *check, const oj_observation *observation);
+
+/* Records what the check left out, once for each `what`. */
+void oj_check_skip(oj_check *check, const char *what, const char *reason);
+
+/* Adds a judged result of the check's first run to its totals, and says at the end if it is weak. */
+void oj_check_count(oj_check *check, const oj_desc *desc, const oj_judgement *judgement);
+void oj_check_weigh(oj_check *check);
+
+#endif

@@ -1,0 +1,150 @@
+#include "harness/check/examine.h"
+
+#include "harness/check/explain.h"
+#include "harness/check/faults.h"
+
+static bool same_text(const char *a, const char *b) {
+    return a == b || (a && b && strcmp(a, b) == 0);
+}
+
+static bool is_news(const oj_result *result, const oj_finding *finding) {
+    for (const oj_finding *old = result->findings; old; old = old->next)
+        if (old->verdict >= finding->verdict && old->fault == finding->fault &&
+            old->phase == finding->phase && same_text(old->tensor, finding->tensor) &&
+            same_text(old->step, finding->step))
+            return false;
+    return true;
+}
+
+bool oj_record(oj_trial *t, oj_finding *finding) {
+    if (t->check->aborted || !is_news(t->check->result, finding)) return false;
+    oj_result_add(t->check->result, finding);
+    oj_dump_call(t->check, t->oracle, t->got, finding);
+    return true;
+}
+
+oj_trial oj_trial_again(const oj_trial *t, oj_arena *arena) {
+    oj_trial again = *t;
+    again.arena = arena;
+    memset(again.got, 0, sizeof again.got);
+    return again;
+}
+
+bool oj_examine_support(oj_trial *t) {
+    oj_finding *fault = oj_trial_query(t);
+    if (fault) oj_record(t, fault);
+    return !fault;
+}
+
+/* Null where the trial gets through `phase` or the backend declines it. */
+static oj_finding *run_through(oj_trial *t, oj_phase phase) {
+    oj_finding *fault = oj_trial_query(t);
+    if (fault || t->declined[phase]) return fault;
+    fault = oj_trial_run(t, OJ_FORWARD);
+    return fault || phase == OJ_FORWARD ? fault : oj_trial_run(t, OJ_BACKWARD);
+}
+
+/* A device does not say which address was bad. If wide margins make the error go away, it was a fence. */
+static void classify_bad_address(const oj_trial *t, oj_finding *fault) {
+    oj_arena scratch = {0};
+    oj_trial roomy = oj_trial_again(t, &scratch);
+    roomy.setup.placement = OJ_MARGINS;
+    oj_finding *other = run_through(&roomy, fault->phase);
+    bool breached = other && other->fault == OJ_FAULT_OUT_OF_BOUNDS;
+    if (breached || (!roomy.declined[fault->phase] && (!other || other->fault == OJ_FAULT_UNWRITTEN))) {
+        fault->fault = OJ_FAULT_OUT_OF_BOUNDS;
+        fault->tensor = breached ? other->tensor : NULL;
+        fault->message =
+            oj_format(t->check->records, "%s (%s)",
+                      breached ? other->message : "a read beyond a tensor's ends", fault->message);
+    }
+    oj_process_stop(&t->worker->process);
+    oj_arena_free(&scratch);
+}
+
+static bool changes_with(const oj_trial *t, oj_patterns patterns, int result) {
+    oj_arena scratch = {0};
+    oj_trial other = oj_trial_again(t, &scratch);
+    other.setup.patterns = patterns;
+    bool changes = false;
+    if (!run_through(&other, result < OJ_MAX_OUTPUTS ? OJ_FORWARD : OJ_BACKWARD) && other.got[result].data) {
+        int64_t worst = t->judgements[result].worst;
+        double before = oj_at(&t->got[result], worst), after = oj_at(&other.got[result], worst);
+        changes = isnan(before) ? !isnan(after) : before != after;
+    }
+    oj_arena_free(&scratch);
+    return changes;
+}
+
+/* Poison and canaries that a kernel reads come out as NaN, or as any integer. If the wrong element
+ * changes with one of them, the mismatch is a fault. */
+static void classify_mismatch(const oj_trial *t, int result, oj_finding *finding) {
+    const oj_patterns *now = &t->setup.patterns, *other = &oj_finite_patterns;
+    if (oj_is_floating(t->got[result].desc.dtype) && !isnan(finding->worst->value)) return;
+    if (changes_with(t, (oj_patterns){other->poison, now->input_canary, now->output_canary}, result))
+        finding->fault = OJ_FAULT_UNWRITTEN;
+    else if (!t->check->aborted &&
+             changes_with(t, (oj_patterns){now->poison, other->input_canary, other->output_canary}, result))
+        finding->fault = OJ_FAULT_OUT_OF_BOUNDS;
+    else
+        return;
+    finding->verdict = OJ_FAULT;
+    finding->message = oj_format(t->check->records, "%s depends on memory %s", finding->tensor,
+                                 finding->fault == OJ_FAULT_UNWRITTEN
+                                     ? "that nothing had written: a result, the saved state or the workspace"
+                                     : "outside the elements of a tensor");
+}
+
+static bool same_bits(const oj_trial *a, const oj_trial *b, unsigned results) {
+    for (int i = 0; i < OJ_MAX_RESULTS; i++)
+        if ((results & OJ_BIT(i)) &&
+            (!b->got[i].data || memcmp(a->got[i].data, b->got[i].data, oj_bytes(&a->got[i].desc)) != 0))
+            return false;
+    return true;
+}
+
+/* The results that need judging. One that follows the others is settled only if they all are. */
+static unsigned unsettled(const oj_trial *t, oj_phase phase, const oj_trial *first) {
+    unsigned results = oj_trial_results(t, phase);
+    if (!first || first->oracle != t->oracle ||
+        (first->support[phase].arithmetic & ~t->support[phase].arithmetic))
+        return results;
+    unsigned following = oj_following_results(t->oracle->p->op) & results, open = 0;
+    if (following && !same_bits(t, first, results | oj_trial_results(t, OJ_FORWARD))) open = following;
+    for (int i = 0; i < OJ_MAX_RESULTS; i++)
+        if ((results & ~following & OJ_BIT(i)) && !same_bits(t, first, OJ_BIT(i))) open |= OJ_BIT(i);
+    return open;
+}
+
+static bool report(oj_trial *t, const oj_answers *answers, int result) {
+    oj_check *check = t->check;
+    oj_finding *finding = oj_trial_sign(
+        t, oj_finding_of(check->records, t->oracle->p->op, result, &t->got[result], &t->judgements[result]));
+    if (!is_news(check->result, finding)) return true;
+    if (finding->verdict == OJ_MISMATCH) classify_mismatch(t, result, finding);
+    if (oj_record(t, finding)) oj_explain(check, t->oracle, answers, result, finding);
+    return !finding->fault;
+}
+
+bool oj_examine(oj_trial *t, oj_phase phase, const oj_trial *first) {
+    oj_check *check = t->check;
+    oj_finding *fault = oj_trial_run(t, phase);
+    if (fault) {
+        if (t->bad_address && !check->aborted) classify_bad_address(t, fault);
+        oj_record(t, fault);
+        return false;
+    }
+    /* Gradients are computed from what forward stored, so they inherit its arithmetic. */
+    unsigned arithmetic = t->support[OJ_FORWARD].arithmetic | t->support[phase].arithmetic;
+    oj_answers answers = {.got = t->got, .results = unsettled(t, phase, first), .arithmetic = arithmetic};
+    check->result->arithmetic |= arithmetic;
+    if (answers.results && !oj_judge(t->oracle, &answers, t->judgements, check->error)) check->aborted = true;
+    bool sound = true;
+    for (int i = 0; i < OJ_MAX_RESULTS && sound && !check->aborted; i++) {
+        if (!(answers.results & OJ_BIT(i))) continue;
+        check->result->bound_share = fmax(check->result->bound_share, t->judgements[i].share);
+        if (t->probe == OJ_NO_PROBE) oj_check_count(check, &t->got[i].desc, &t->judgements[i]);
+        if (t->judgements[i].verdict != OJ_PASS) sound = report(t, &answers, i);
+    }
+    return sound && !check->aborted;
+}

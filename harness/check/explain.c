@@ -1,0 +1,79 @@
+#include "harness/check/explain.h"
+
+#include "base/random.h"
+#include "harness/case/npy.h"
+#include "harness/judge/survey.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LONGEST_NAME = 160 };
+
+bool oj_make_folder(const char *path, oj_error *error) {
+    char partial[PATH_MAX];
+    for (size_t end = 1; end <= strlen(path) && end < sizeof partial; end++) {
+        if (path[end] && path[end] != '/') continue;
+        snprintf(partial, end + 1, "%s", path);
+        if (mkdir(partial, 0777) != 0 && errno != EEXIST)
+            return oj_fail(error, "cannot create the folder %s: %s", partial, strerror(errno));
+    }
+    return access(path, W_OK | X_OK) == 0 ||
+           oj_fail(error, "cannot write to the folder %s: %s", path, strerror(errno));
+}
+
+/* Any text as a file name. The hash keeps apart two that differ only in what was replaced or cut. */
+static const char *file_name(oj_arena *arena, const char *text) {
+    char *name = oj_format(arena, "%.*s", LONGEST_NAME, text);
+    for (char *c = name; *c; c++)
+        if (!isalnum((unsigned char)*c) && !strchr("=-", *c)) *c = '_';
+    return strcmp(name, text) == 0 ? name
+                                   : oj_format(arena, "%s-%08x", name, (unsigned)oj_random_key(0, text));
+}
+
+/* The check's folder; under it one for a step, and one for a probe, since their data differ. */
+static const char *folder_of(const oj_check *check, oj_arena *arena, const oj_finding *finding) {
+    const char *path = oj_format(arena, "%s/%s", check->settings->dump, file_name(arena, check->result->id));
+    if (finding->step) path = oj_format(arena, "%s/%s", path, file_name(arena, finding->step));
+    return finding->probe ? oj_format(arena, "%s/%s", path, oj_probe_names[finding->probe]) : path;
+}
+
+static void dump(oj_check *check, const oj_finding *finding, const char *name, const char *suffix,
+                 const oj_array *array) {
+    if (!check->settings->dump || check->aborted || !array->data) return;
+    oj_arena arena = {0};
+    const char *folder = folder_of(check, &arena, finding);
+    check->aborted =
+        !oj_make_folder(folder, check->error) ||
+        !oj_npy_write(oj_format(&arena, "%s/%s%s.npy", folder, name, suffix), array, check->error);
+    oj_arena_free(&arena);
+}
+
+void oj_dump_call(oj_check *check, const oj_oracle *oracle, const oj_array *got, const oj_finding *finding) {
+    if (!check->settings->dump) return;
+    const oj_op *op = oracle->p->op;
+    oj_arena arena = {0};
+    for (int i = 0; i < OJ_MAX_INPUTS; i++) dump(check, finding, op->inputs[i].name, "", &oracle->in[i]);
+    dump(check, finding, oj_format(&arena, "grad.%s", op->outputs[0].name), "", &oracle->upstream);
+    for (int i = 0; i < OJ_MAX_RESULTS; i++)
+        if (got[i].data) dump(check, finding, oj_result_name(&arena, op, i), "", &got[i]);
+    oj_arena_free(&arena);
+}
+
+void oj_explain(oj_check *check, oj_oracle *oracle, const oj_answers *answers, int result,
+                oj_finding *finding) {
+    if (check->aborted || finding->total > OJ_MOST_SURVEYED ||
+        (check->settings->terse && !check->settings->dump))
+        return;
+    oj_arena scratch = {0};
+    oj_survey survey;
+    if (oj_survey_make(&survey, &scratch, oracle, answers, result, check->error)) {
+        finding->heat_map = oj_heat_map_of(check->records, &survey);
+        dump(check, finding, finding->tensor, ".expected", &survey.expected);
+        dump(check, finding, finding->tensor, ".radius", &survey.radius);
+    } else {
+        check->aborted = true;
+    }
+    oj_arena_free(&scratch);
+}

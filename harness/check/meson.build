@@ -1,0 +1,18 @@
+harness_sources += files(
+  'adjoint.c',
+  'backends.c',
+  'blame.c',
+  'check.c',
+  'environment.c',
+  'examine.c',
+  'explain.c',
+  'faults.c',
+  'guards.c',
+  'observed.c',
+  'probe_data.c',
+  'probes.c',
+  'program.c',
+  'runner.c',
+  'session.c',
+  'trial.c',
+)

@@ -1,0 +1,33 @@
+/* Results that were recorded elsewhere, judged as if a backend had just given them. */
+#include "harness/check/explain.h"
+
+void oj_check_observation(oj_check *check, const oj_observation *observation) {
+    const oj_material *material = check->material;
+    oj_oracle *oracle = &material->subjects[0]->given;
+    oj_outcome *outcome = &check->outcome;
+    double resolution[OJ_MAX_RESULTS] = {0};
+    oj_answers answers = {
+        .got = outcome->got, .arithmetic = observation->arithmetic, .resolution = resolution};
+    for (int i = 0; i < OJ_MAX_RESULTS; i++) {
+        const oj_tensor_spec *spec = &observation->results[i];
+        if (!spec->desc.present) continue;
+        outcome->got[i] = oj_tensor_values(check->tensors, material->c, spec, material->seed);
+        resolution[i] = spec->resolution;
+        answers.results |= OJ_BIT(i);
+    }
+    outcome->arithmetic = check->result->arithmetic = observation->arithmetic;
+    check->aborted = !oj_judge(oracle, &answers, outcome->judgements, check->error);
+
+    for (int i = 0; i < OJ_MAX_RESULTS && !check->aborted; i++) {
+        const oj_judgement *judgement = &outcome->judgements[i];
+        if (!(answers.results & OJ_BIT(i))) continue;
+        check->result->bound_share = fmax(check->result->bound_share, judgement->share);
+        oj_check_count(check, &outcome->got[i].desc, judgement);
+        if (judgement->verdict == OJ_PASS) continue;
+        oj_finding *finding = oj_finding_of(check->records, oracle->p->op, i, &outcome->got[i], judgement);
+        oj_result_add(check->result, finding);
+        oj_dump_call(check, oracle, outcome->got, finding);
+        oj_explain(check, oracle, &answers, i, finding);
+    }
+    oj_check_weigh(check);
+}

@@ -1,0 +1,204 @@
+#include "harness/check/probes.h"
+
+#include "base/random.h"
+#include "harness/check/examine.h"
+#include "harness/check/faults.h"
+
+/* By the elements of a call's inputs and results together. docs/faults.md states the rule. */
+enum { THINNED_FROM = 1 << 17, UNPROBED_FROM = 1 << 24 };
+
+typedef struct prober {
+    oj_trial *first;
+    oj_subject *subject;
+    oj_probe probe;
+    bool thinned;
+    bool failed; /* this probe has found a fault, so its other runs would say nothing new */
+} prober;
+
+static const unsigned READ_SLOTS = (OJ_BIT(OJ_SLOT_RESULT) - 1) | OJ_BIT(OJ_SLOT_UPSTREAM);
+static const unsigned ALL_SLOTS = OJ_BIT(OJ_TENSOR_SLOTS) - 1;
+
+static bool is_over(const oj_check *check) {
+    return check->aborted || check->worker_replaced;
+}
+
+static bool repeats_bits(oj_trial *t, oj_phase phase, const oj_trial *first) {
+    if (t->support[OJ_FORWARD].uses_atomics || t->support[phase].uses_atomics)
+        return oj_examine(t, phase, first);
+    oj_finding *fault = oj_trial_run(t, phase);
+    for (int i = 0; i < OJ_MAX_RESULTS && !fault; i++) {
+        if (!(oj_trial_results(t, phase) & OJ_BIT(i)) || !first->got[i].data) continue;
+        oj_disagreement d = oj_compare(&first->got[i], &t->got[i]);
+        if (!d.count) continue;
+        const char *name = oj_result_name(t->check->records, t->oracle->p->op, i);
+        fault = oj_new_fault(t, OJ_FAULT_NONDETERMINISTIC, phase,
+                             "%s%s was %.17g and then %.17g, and the backend declares no atomics", name,
+                             oj_index_text(&t->got[i].desc, d.first).text, oj_at(&first->got[i], d.first),
+                             oj_at(&t->got[i], d.first));
+        fault->tensor = name;
+        fault->count = d.count;
+        fault->total = oj_count(&t->got[i].desc);
+    }
+    if (fault) oj_record(t, fault);
+    return !fault;
+}
+
+static bool run_phase(const prober *pr, oj_trial *t, oj_phase phase) {
+    const char *reason = t->declined[phase];
+    if (!reason && pr->probe == OJ_PROBE_EXACT && (t->support[phase].arithmetic & OJ_TRANSFORM))
+        reason = "a transform algorithm is not exact on integers";
+    if (reason) {
+        oj_check_skip(t->check, oj_probe_names[pr->probe], oj_format(t->arena, "%s: %s", t->change, reason));
+        t->declined[OJ_BACKWARD] = reason;
+        return true;
+    }
+    t->check->result->probes |= OJ_BIT(pr->probe);
+    return (pr->probe == OJ_PROBE_REPEAT ? repeats_bits : oj_examine)(t, phase, pr->first);
+}
+
+static void try_on(prober *pr, oj_oracle *oracle, const oj_setup *setup, const char *change) {
+    if (pr->failed || is_over(pr->first->check)) return;
+    oj_arena scratch = {0};
+    oj_trial t = oj_trial_again(pr->first, &scratch);
+    t.oracle = oracle;
+    t.setup = *setup;
+    t.probe = pr->probe;
+    t.change = change;
+    bool same_call = pr->probe == OJ_PROBE_REPEAT || pr->probe == OJ_PROBE_STREAM; /* the support is known */
+    pr->failed = !(same_call || oj_examine_support(&t)) || !run_phase(pr, &t, OJ_FORWARD);
+    if (!pr->failed && t.setup.grads && oj_trial_has_backward(pr->first) && !t.declined[OJ_FORWARD] &&
+        t.got[0].data)
+        pr->failed = !run_phase(pr, &t, OJ_BACKWARD);
+    oj_arena_free(&scratch);
+}
+
+static void try_setup(prober *pr, const oj_setup *setup, const char *change) {
+    try_on(pr, pr->first->oracle, setup, change);
+}
+
+static const char *name_grads(oj_arena *arena, const oj_op *op, unsigned grads) {
+    oj_text text = {0};
+    for (int i = 0; i < OJ_MAX_INPUTS; i++)
+        if (grads & OJ_BIT(i))
+            oj_text_add(&text, "%sgrad.%s", text.length ? " and " : "only ", op->inputs[i].name);
+    return grads ? oj_text_finish(&text, arena) : "no gradient";
+}
+
+static void probe_grads(prober *pr) {
+    const oj_trial *first = pr->first;
+    oj_setup setup = first->setup;
+    while (setup.grads) {
+        setup.grads = (setup.grads - 1) & first->setup.grads;
+        if (setup.grads && !oj_trial_has_backward(first)) continue;
+        if (pr->thinned && (!setup.grads || (setup.grads & (setup.grads - 1)))) continue;
+        oj_arena words = {0};
+        try_setup(pr, &setup, name_grads(&words, first->oracle->p->op, setup.grads));
+        oj_arena_free(&words);
+    }
+}
+
+/* Gives the layout to each tensor of `slots` that can have it, and runs if that moves an element. */
+static void try_layout(prober *pr, oj_layout_kind kind, unsigned slots, const char *change) {
+    oj_setup setup = pr->first->setup;
+    bool moved = false;
+    for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) {
+        const oj_desc *desc = oj_trial_desc(pr->first, slot);
+        if (!(slots & OJ_BIT(slot)) || !desc || !oj_layout_applies(kind, desc->rank)) continue;
+        int64_t before[OJ_MAX_RANK], after[OJ_MAX_RANK];
+        oj_layout_strides(&setup.layouts[slot], desc, before);
+        setup.layouts[slot] = (oj_layout){.kind = kind};
+        oj_layout_strides(&setup.layouts[slot], desc, after);
+        moved |= oj_count(desc) > 1 && memcmp(before, after, sizeof *after * (size_t)desc->rank) != 0;
+    }
+    if (moved) try_setup(pr, &setup, change);
+}
+
+/* The first input and the others are sliced apart, for a kernel that looks at only one tensor's strides. */
+static void probe_layout(prober *pr) {
+    try_layout(pr, OJ_CHANNELS_LAST, ALL_SLOTS, "every tensor channels_last");
+    if (pr->thinned) {
+        try_layout(pr, OJ_STRIDED, READ_SLOTS, "the inputs strided");
+        return;
+    }
+    try_layout(pr, OJ_TRANSPOSED, READ_SLOTS, "the inputs transposed");
+    try_layout(pr, OJ_STRIDED, OJ_BIT(0), "the first input strided");
+    try_layout(pr, OJ_STRIDED, READ_SLOTS & ~OJ_BIT(0), "all inputs but the first strided");
+    try_layout(pr, OJ_STRIDED, ALL_SLOTS & ~READ_SLOTS, "the results strided");
+    oj_setup setup = pr->first->setup;
+    oj_oracle *broadcast = oj_broadcast_data(pr->subject, setup.layouts);
+    if (broadcast) try_on(pr, broadcast, &setup, "the inputs broadcast with stride 0");
+}
+
+static void probe_align(prober *pr) {
+    oj_setup setup = pr->first->setup;
+    bool has_gap = false;
+    for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) {
+        const oj_desc *desc = oj_trial_desc(pr->first, slot);
+        has_gap |= desc && (oj_bytes(desc) % 16 || setup.layouts[slot].kind != OJ_CONTIGUOUS);
+    }
+    setup.placement = OJ_END_FLUSH;
+    if (has_gap) try_setup(pr, &setup, "each tensor's end against an unmapped page");
+    setup.placement = OJ_START_FLUSH;
+    try_setup(pr, &setup, "each tensor's start against an unmapped page");
+    setup.placement = OJ_SHIFTED;
+    try_setup(pr, &setup, "each pointer moved by one element");
+}
+
+static void probe_repeat(prober *pr) {
+    oj_setup setup = pr->first->setup;
+    setup.patterns = oj_finite_patterns;
+    try_setup(pr, &setup, "again, with other poison");
+}
+
+static void probe_exact(prober *pr) {
+    oj_setup setup = pr->first->setup;
+    for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) /* explicit strides may make elements overlap */
+        if (setup.layouts[slot].kind == OJ_EXPLICIT) setup.layouts[slot] = (oj_layout){0};
+    const oj_material *material = pr->first->check->material;
+    oj_oracle *integers = oj_small_integers(pr->subject, oj_random_key(material->seed, material->c->name));
+    if (integers) try_on(pr, integers, &setup, "small integers");
+}
+
+static void probe_adjoint(prober *pr) {
+    if (oj_probe_adjoint(pr->first)) pr->first->check->result->probes |= OJ_BIT(OJ_PROBE_ADJOINT);
+}
+
+static void probe_stream(prober *pr) {
+    oj_setup setup = pr->first->setup;
+    setup.late = true;
+    if (pr->first->worker->pool->profile.device_count)
+        try_setup(pr, &setup, "a stream whose inputs arrive late");
+}
+
+void oj_run_probes(oj_trial *first, oj_subject *subject) {
+    /* `repeat` comes first, so that a race is not taken for the work of what another probe changed. */
+    static const struct {
+        oj_probe probe;
+        void (*run)(prober *);
+        bool on_every_variant;
+    } probes[] = {{OJ_PROBE_REPEAT, probe_repeat, true}, {OJ_PROBE_ADJOINT, probe_adjoint, true},
+                  {OJ_PROBE_EXACT, probe_exact, true},   {OJ_PROBE_STREAM, probe_stream, false},
+                  {OJ_PROBE_GRADS, probe_grads, false},  {OJ_PROBE_LAYOUT, probe_layout, false},
+                  {OJ_PROBE_ALIGN, probe_align, false}};
+    oj_check *check = first->check;
+    const oj_problem *p = first->oracle->p;
+    int64_t elements = 0;
+    for (int slot = 0; slot < OJ_SLOT_GRAD; slot++)
+        elements += oj_trial_desc(first, slot) ? oj_count(oj_trial_desc(first, slot)) : 0;
+    bool is_default =
+        strcmp(first->variant, first->worker->pool->variants[oj_op_position(p->op)].names[0]) == 0;
+
+    for (int i = 0; i < OJ_LENGTH(probes); i++) {
+        if (!(check->settings->probes & OJ_BIT(probes[i].probe))) continue;
+        prober pr = {first, subject, probes[i].probe, elements > THINNED_FROM};
+        const char *name = oj_probe_names[pr.probe];
+        if (is_over(check))
+            oj_check_skip(check, name, "a fault ended the check");
+        else if (elements > UNPROBED_FROM)
+            oj_check_skip(check, name, "the call has more than 2^24 elements");
+        else if (pr.thinned && !is_default && !probes[i].on_every_variant)
+            oj_check_skip(check, name, "beyond 2^17 elements it runs only on the default variant");
+        else
+            probes[i].run(&pr);
+    }
+}

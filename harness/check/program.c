@@ -1,0 +1,227 @@
+/* A check on a backend: the case's steps forward, then backward, then their probes. A case of one
+ * operator is a program of one step. Each step is judged on the inputs that it really got. */
+#include "harness/check/examine.h"
+#include "harness/check/probes.h"
+
+typedef struct program {
+    oj_check *check;
+    const oj_case *c;
+    oj_trial *trials; /* by step */
+    oj_subject **subjects;
+    oj_array *values; /* by tensor */
+    double **grads;   /* by tensor: the sum of what its users have sent back */
+    bool *lost;       /* by tensor: a step that it needs a gradient from has not given one */
+    oj_worker *fallback;
+    oj_arena arena;
+} program;
+
+static const char *variant_for(const oj_pool *pool, const oj_op *op, const char *wanted) {
+    const oj_variants *variants = &pool->variants[oj_op_position(op)];
+    return oj_name_position(variants->names, wanted) >= 0 ? wanted : variants->names[0];
+}
+
+static void set_up_step(program *g, int s) {
+    const oj_step *step = &g->c->steps[s];
+    oj_check *check = g->check;
+    oj_subject *subject = check->material->subjects[s];
+    if (!subject) {
+        subject = OJ_NEW(&g->arena, oj_subject, 1);
+        subject->arena = &g->arena;
+        subject->given = (oj_oracle){
+            .p = &step->problem, .grads = step->grads, .arena = check->settings->probes ? &g->arena : NULL};
+    }
+    g->subjects[s] = subject;
+    oj_trial *t = &g->trials[s];
+    *t = (oj_trial){.check = check,
+                    .worker = check->worker,
+                    .variant = variant_for(check->worker->pool, step->problem.op, check->variant),
+                    .step = step,
+                    .oracle = &subject->given,
+                    .setup = {.grads = step->grads, .patterns = oj_nan_patterns},
+                    .arena = check->tensors};
+    for (int i = 0; i < OJ_MAX_INPUTS; i++)
+        if (step->problem.in[i].present && step->in[i] < g->c->input_count)
+            t->setup.layouts[OJ_SLOT_INPUT + i] = g->c->tensors[step->in[i]].layout;
+    if (step->grads && step->out[0] == g->c->backward)
+        t->setup.layouts[OJ_SLOT_UPSTREAM] = g->c->upstream.layout;
+}
+
+/* Moves a step of a program to the fallback, if there is one that takes `phase`. */
+static bool fall_back(program *g, oj_trial *t, oj_phase phase) {
+    oj_check *check = g->check;
+    const char *failure = NULL;
+    oj_pool *pool =
+        t->step->name && t->worker == check->worker ? oj_pool_fallback(t->worker->pool, &failure) : NULL;
+    if (failure) t->declined[phase] = oj_format(&g->arena, "%s, and %s", t->declined[phase], failure);
+    if (!pool) return false;
+    if (!g->fallback) g->fallback = oj_pool_acquire(pool);
+    oj_trial moved = oj_trial_again(t, t->arena);
+    moved.worker = g->fallback;
+    moved.variant = variant_for(pool, t->step->problem.op, "");
+    if (!oj_examine_support(&moved) || moved.declined[phase]) return false;
+
+    oj_omission **end = &check->result->fallbacks;
+    while (*end) end = &(*end)->next;
+    *end = OJ_NEW(check->records, oj_omission, 1);
+    (*end)->what = oj_format(check->records, "%s%s", t->step->name, phase == OJ_BACKWARD ? " backward" : "");
+    (*end)->reason = oj_format(check->records, "ran on %s; %s %s", pool->profile.name, check->result->backend,
+                               t->declined[phase]);
+    *t = moved;
+    return true;
+}
+
+static void decline(oj_check *check, const oj_step *step, const char *reason) {
+    check->result->verdict = OJ_UNSUPPORTED;
+    check->result->fallbacks = NULL;
+    check->result->reason = step->name ? oj_format(check->records, "step %s: %s", step->name, reason)
+                                       : oj_copy_text(check->records, reason);
+}
+
+/* Asks about every step before any runs. */
+static bool assign_steps(program *g) {
+    int taken = 0;
+    for (int s = 0; s < g->c->step_count; s++) {
+        set_up_step(g, s);
+        if (!oj_examine_support(&g->trials[s])) return false;
+        taken += !g->trials[s].declined[OJ_FORWARD];
+    }
+    for (int s = 0; s < g->c->step_count; s++) {
+        oj_trial *t = &g->trials[s];
+        if (!t->declined[OJ_FORWARD] || (taken && fall_back(g, t, OJ_FORWARD))) continue;
+        if (!g->check->result->findings) decline(g->check, t->step, t->declined[OJ_FORWARD]);
+        return false;
+    }
+    return true;
+}
+
+static bool run_forward(program *g, int s) {
+    oj_trial *t = &g->trials[s];
+    const oj_step *step = t->step;
+    for (int i = 0; i < OJ_MAX_INPUTS; i++) {
+        if (!step->problem.in[i].present) continue;
+        t->oracle->in[i] = g->values[step->in[i]];
+        if (t->oracle->in[i].data) continue;
+        if (!g->check->result->findings)
+            decline(g->check, step, "needs a result that the backend does not compute");
+        return false;
+    }
+    if (!oj_examine(t, OJ_FORWARD, NULL)) return false;
+    for (int i = 0; i < OJ_MAX_OUTPUTS; i++) {
+        if (!step->problem.out[i].present) continue;
+        if (step->out[i] >= 0) g->values[step->out[i]] = t->got[i];
+        if (!t->got[i].data)
+            oj_check_skip(g->check, step->problem.op->outputs[i].name, "the backend does not compute it");
+    }
+    return true;
+}
+
+/* False where no gradient reaches the step. */
+static bool find_upstream(program *g, oj_trial *t) {
+    int y = t->step->out[0];
+    if (y == g->c->backward) t->oracle->upstream = g->check->material->upstream;
+    if (y == g->c->backward || g->lost[y] || !g->grads[y]) return y == g->c->backward;
+    oj_array *upstream = &t->oracle->upstream;
+    *upstream = oj_array_new(&g->arena, &t->step->problem.out[0]);
+    for (int64_t i = 0; i < oj_count(&upstream->desc); i++)
+        oj_store(upstream->data, upstream->desc.dtype, i, g->grads[y][i]);
+    return true;
+}
+
+static void send_back(program *g, const oj_trial *t) {
+    for (int i = 0; i < OJ_MAX_INPUTS; i++) {
+        int tensor = t->step->in[i];
+        if (!(t->step->grads & OJ_BIT(i)) || tensor < g->c->input_count) continue;
+        const oj_array *grad = &t->got[OJ_GRAD(i)];
+        g->lost[tensor] |= !grad->data;
+        if (!g->grads[tensor])
+            g->grads[tensor] = OJ_NEW(&g->arena, double, oj_count(&t->step->problem.in[i]));
+        for (int64_t k = 0; grad->data && k < oj_count(&grad->desc); k++)
+            g->grads[tensor][k] += oj_at(grad, k);
+    }
+}
+
+static bool run_backward(program *g, int s) {
+    oj_trial *t = &g->trials[s], elsewhere;
+    if (!t->step->grads) return true;
+    if (!find_upstream(g, t)) {
+        t->declined[OJ_BACKWARD] = "a later step gave no gradient";
+    } else if (t->declined[OJ_BACKWARD]) {
+        /* The saved state is a backend's own, so the fallback runs forward too. */
+        elsewhere = *t;
+        if (fall_back(g, &elsewhere, OJ_BACKWARD) && oj_examine(&elsewhere, OJ_FORWARD, NULL)) t = &elsewhere;
+        if (g->check->result->fault || g->check->aborted) return false;
+    }
+    if (t->declined[OJ_BACKWARD])
+        oj_check_skip(g->check,
+                      t->step->name ? oj_format(&g->arena, "%s backward", t->step->name) : "backward",
+                      t->declined[OJ_BACKWARD]);
+    else if (!oj_examine(t, OJ_BACKWARD, NULL))
+        return false;
+    send_back(g, t);
+    return true;
+}
+
+static void run_valid(program *g) {
+    oj_check *check = g->check;
+    int steps = g->c->step_count;
+    bool sound = assign_steps(g);
+    for (int s = 0; s < steps && sound; s++) sound = run_forward(g, s);
+    for (int s = steps - 1; s >= 0 && sound; s--) sound = run_backward(g, s);
+    for (int s = 0; s < steps && sound; s++)
+        if (g->trials[s].worker == check->worker) oj_run_probes(&g->trials[s], g->subjects[s]);
+    if (!sound) return;
+    oj_check_weigh(check);
+    if (steps > 1) return;
+    check->outcome.arithmetic =
+        g->trials[0].support[OJ_FORWARD].arithmetic | g->trials[0].support[OJ_BACKWARD].arithmetic;
+    memcpy(check->outcome.got, g->trials[0].got, sizeof check->outcome.got);
+    memcpy(check->outcome.judgements, g->trials[0].judgements, sizeof check->outcome.judgements);
+}
+
+/* A refusal, an error or an exception passes. */
+static void run_invalid(program *g) {
+    oj_check *check = g->check;
+    oj_trial *t = &g->trials[0];
+    if (!(check->worker->pool->profile.flags & OJ_VALIDATES)) {
+        decline(check, &g->c->steps[0], "does not declare that it validates calls");
+        return;
+    }
+    set_up_step(g, 0);
+    t->setup.grads = 0;
+    oj_finding *finding = oj_trial_query(t);
+    if (!finding && t->declined[OJ_FORWARD]) {
+        decline(check, t->step, t->declined[OJ_FORWARD]);
+        return;
+    }
+    if (!finding) finding = oj_trial_run(t, OJ_FORWARD);
+    if (t->refused) return;
+    if (!finding || finding->fault == OJ_FAULT_UNWRITTEN) {
+        finding = OJ_NEW(check->records, oj_finding, 1);
+        *finding = (oj_finding){.verdict = OJ_MISMATCH, .message = "an invalid call was accepted"};
+        oj_trial_sign(t, finding);
+    }
+    oj_record(t, finding);
+}
+
+static unsigned guards_of(const oj_pool *pool) {
+    unsigned guards = pool->limits.in_process ? 0 : OJ_BIT(OJ_GUARD_PROCESS);
+    if (pool->profile.device_count) guards |= OJ_BIT(OJ_GUARD_DEVICE_ERRORS);
+    if (pool->profile.flags & OJ_OWN_MEMORY) return guards;
+    return guards | OJ_BIT(OJ_GUARD_FENCES) | OJ_BIT(OJ_GUARD_CANARIES) | OJ_BIT(OJ_GUARD_POISON) |
+           OJ_BIT(OJ_GUARD_INPUTS);
+}
+
+void oj_check_run(oj_check *check) {
+    const oj_case *c = check->material->c;
+    program g = {.check = check, .c = c};
+    g.trials = oj_alloc_uninitialized(&g.arena, sizeof(oj_trial) * (size_t)c->step_count);
+    g.subjects = OJ_NEW(&g.arena, oj_subject *, c->step_count);
+    g.values = OJ_NEW(&g.arena, oj_array, c->tensor_count);
+    g.grads = OJ_NEW(&g.arena, double *, c->tensor_count);
+    g.lost = OJ_NEW(&g.arena, bool, c->tensor_count);
+    memcpy(g.values, check->material->inputs, sizeof(oj_array) * (size_t)c->input_count);
+    (c->expect_reject ? run_invalid : run_valid)(&g);
+    if (check->result->verdict != OJ_UNSUPPORTED) check->result->guards = guards_of(check->worker->pool);
+    if (g.fallback) oj_pool_release(g.fallback);
+    oj_arena_free(&g.arena);
+}

@@ -1,0 +1,204 @@
+#include "harness/check/session.h"
+
+#include "base/parallel.h"
+
+/* A worker takes up to seconds to replace. Once it has outlived this many faults of one kind in one
+ * operator, and each came back in a fresh one, the next are taken at their word. */
+enum { CONFIRMATIONS = 3 };
+
+/* Results of more bytes are not kept for the differential view. */
+static const size_t MOST_COMPARED_BYTES = (size_t)256 << 20;
+
+typedef struct visit {
+    oj_session *session;
+    const oj_recipe *recipe;
+    oj_material material;
+    oj_arena *records;
+    oj_error *error;
+    const oj_outcome **outcomes; /* the first of each backend */
+    const oj_result **their_results;
+    size_t outcome_count;
+} visit;
+
+static void add_option(oj_text *text, const char *name, const char *value) {
+    oj_text_add(text, " --%s ", name);
+    oj_text_add_shell_word(text, value);
+}
+
+/* With `earlier`, the command runs that check first, in the same worker. */
+static const char *command_for(const visit *v, const oj_target *target, const oj_case *earlier,
+                               const char *earlier_id) {
+    const oj_case *c = v->material.c;
+    const oj_settings *settings = &v->session->settings;
+    if (!c->path || (earlier && !earlier->path)) return NULL;
+    oj_text text = {0};
+    oj_arena words = {0};
+    oj_text_add(&text, "opjudge run");
+    const char *paths[] = {earlier && strcmp(earlier->path, c->path) != 0 ? earlier->path : NULL, c->path};
+    for (int i = paths[0] ? 0 : 1; i < 2; i++) {
+        oj_text_add(&text, *paths[i] == '-' ? " ./" : " ");
+        oj_text_add_shell_word(&text, paths[i]);
+    }
+    const char *backend = target->backend ? target->backend->pool.spec.name : OJ_OBSERVED;
+    bool by_name =
+        c->step_count > 1 && *target->variant && !earlier; /* a program has some variants only on request */
+    add_option(&text, "backend", by_name ? oj_format(&words, "%s/%s", backend, target->variant) : backend);
+    if (earlier) add_option(&text, "filter", earlier_id);
+    add_option(&text, "filter", target->id);
+    if (earlier) oj_text_add(&text, " --jobs 1");
+    if (settings->seed) oj_text_add(&text, " --seed %llu", (unsigned long long)settings->seed);
+    if (settings->limits.timeout != OJ_DEFAULT_TIMEOUT)
+        oj_text_add(&text, " --timeout %g", settings->limits.timeout);
+    if (settings->probes != OJ_ALL_PROBES) oj_text_add(&text, " --probes %s", settings->probes ? "" : "none");
+    for (int probe = 1; probe < OJ_PROBE_COUNT && settings->probes != OJ_ALL_PROBES; probe++)
+        if (settings->probes & OJ_BIT(probe))
+            oj_text_add(&text, "%s%s", settings->probes & (OJ_BIT(probe) - 1) ? "," : "",
+                        oj_probe_names[probe]);
+    if (c->large || (earlier && earlier->large)) oj_text_add(&text, " --large");
+    oj_arena_free(&words);
+    return oj_text_finish(&text, v->records);
+}
+
+static bool blame_earlier(const visit *v, const oj_target *victim, const oj_past_check *culprit,
+                          oj_finding *fault) {
+    oj_arena arena = {0};
+    oj_case c;
+    bool made = culprit->recipe.make(culprit->recipe.context, culprit->recipe.number, &arena, &c, v->error);
+    if (made) {
+        oj_late_fault *late = OJ_NEW(v->records, oj_late_fault, 1);
+        late->id = oj_format(v->records, "%s%s@%s%s%s", c.name, c.combination, victim->name,
+                             *culprit->variant ? "/" : "", culprit->variant);
+        late->command = command_for(v, victim, &c, late->id);
+        late->recipe = culprit->recipe;
+        late->finding = fault;
+        fault->message =
+            oj_format(v->records, "it damaged the worker, and in a later %s %s", fault->op, fault->message);
+        fault->op = c.step_count == 1 ? c.steps[0].problem.op->name : "steps";
+        fault->step = fault->tensor = fault->setup = NULL;
+        fault->probe = OJ_NO_PROBE;
+        fault->surfaced_in = victim->id;
+        late->next = v->session->late_faults;
+        while (!atomic_compare_exchange_weak(&v->session->late_faults, &late->next, late)) {
+        }
+    }
+    oj_arena_free(&arena);
+    return made;
+}
+
+static void mark_known(const visit *v, const oj_target *target, oj_result *result) {
+    if (v->session->known && result->findings)
+        oj_known_mark(v->session->known, result, target->backend ? target->backend->pool.versions : "");
+}
+
+static void confirm(const visit *v, const oj_target *target, oj_check *check, size_t history) {
+    oj_result *result = check->result;
+    mark_known(v, target, result);
+    int op = oj_op_position(v->material.c->steps[0].problem.op);
+    atomic_uchar *confirmed = &target->backend->confirmed[op][result->fault];
+    bool survived = !check->worker_replaced, was_alone = result->fault == OJ_FAULT_TIMEOUT && history == 0;
+    if (result->known || was_alone || (survived && *confirmed >= CONFIRMATIONS)) return;
+
+    const oj_finding *before = result->findings;
+    oj_past_check culprit;
+    oj_finding *fault = oj_confirm(check, history, &culprit);
+    if (fault && !check->aborted) check->aborted = !blame_earlier(v, target, &culprit, fault);
+    if (survived && result->fault && result->findings != before) ++*confirmed;
+}
+
+/* A device has few workers, so the reference is computed before one is taken, where it is sure to be needed.
+ */
+static bool compute_ahead(const visit *v, const oj_pool *pool) {
+    const oj_case *c = v->material.c;
+    if (!pool->profile.device_count || c->expect_reject || c->step_count > 1 || *pool->profile.fallback)
+        return true;
+    return !pool->variants[oj_op_position(c->steps[0].problem.op)].listed ||
+           oj_oracle_prepare(&v->material.subjects[0]->given, pool->profile.arithmetic, v->error);
+}
+
+static void run_on_backend(const visit *v, const oj_target *target, oj_check *check) {
+    check->aborted = !compute_ahead(v, &target->backend->pool);
+    if (check->aborted) return;
+    check->worker = oj_pool_acquire(&target->backend->pool);
+    size_t history = oj_run_first(check);
+    if (check->result->fault && !check->aborted) confirm(v, target, check, history);
+    oj_remember(check, v->recipe);
+    oj_pool_release(check->worker);
+}
+
+/* Each backend is set against the first variant of those before it; its own other variants are only
+ * where their verdicts differ. */
+static bool compare(visit *v, oj_check *check, bool keep) {
+    oj_result *result = check->result;
+    bool any = false;
+    for (int i = 0; i < OJ_MAX_RESULTS; i++) any |= check->outcome.got[i].data != NULL;
+    for (size_t i = 0; any && i < v->outcome_count; i++) {
+        const oj_result *theirs = v->their_results[i];
+        if (theirs->backend == result->backend && theirs->verdict == result->verdict) continue;
+        if (!oj_compare_outcomes(result, v->records, &v->material.subjects[0]->given, &check->outcome,
+                                 v->outcomes[i], v->error))
+            return false;
+    }
+    if (!any || !keep) return true;
+    oj_outcome *kept = OJ_NEW(&v->material.arena, oj_outcome, 1);
+    *kept = check->outcome;
+    v->outcomes[v->outcome_count] = kept;
+    v->their_results[v->outcome_count++] = result;
+    return true;
+}
+
+static bool worth_keeping(const visit *v, const oj_target *target) {
+    const oj_problem *p = &v->material.c->steps[0].problem;
+    size_t bytes = 0;
+    for (int i = 0; i < OJ_MAX_RESULTS; i++) bytes += oj_bytes(oj_result_desc(p, i));
+    bool has_one = v->outcome_count && v->their_results[v->outcome_count - 1]->backend == target->name;
+    return !has_one && v->material.c->step_count == 1 && bytes <= MOST_COMPARED_BYTES;
+}
+
+static bool run_target(visit *v, const oj_target *target, const char *case_name, oj_result *result) {
+    const oj_case *c = v->material.c;
+    double started = oj_seconds();
+    *result = (oj_result){.id = target->id,
+                          .case_name = case_name,
+                          .op = c->steps[0].name ? "steps" : c->steps[0].problem.op->name,
+                          .backend = target->name,
+                          .variant = *target->variant ? target->variant : NULL};
+    oj_arena tensors = {0};
+    bool keep = worth_keeping(v, target);
+    oj_check check = {.settings = &v->session->settings,
+                      .material = &v->material,
+                      .variant = target->variant,
+                      .result = result,
+                      .records = v->records,
+                      .tensors = keep ? &v->material.arena : &tensors,
+                      .outcome.backend = target->id + strlen(c->name) + strlen(c->combination) + 1,
+                      .error = v->error};
+    if (target->backend)
+        run_on_backend(v, target, &check);
+    else
+        oj_check_observation(&check, target->observation);
+    bool ok = !check.aborted && compare(v, &check, keep);
+    oj_arena_free(&tensors);
+    if (result->findings) result->command = command_for(v, target, NULL, NULL);
+    mark_known(v, target, result);
+    result->seconds = oj_seconds() - started;
+    return ok;
+}
+
+bool oj_session_check(oj_session *session, const oj_case *c, const oj_recipe *recipe, oj_arena *records,
+                      oj_results *results, oj_error *error) {
+    size_t count;
+    const oj_target *targets = oj_session_targets(session, c, records, &count);
+    *results = (oj_results){OJ_NEW(records, oj_result, count), 0};
+    if (!count) return true;
+    visit v = {session, recipe, {.c = c, .seed = session->settings.seed}, records, error};
+    v.material.reused = count > 1 || (targets[0].backend && targets[0].backend->pool.profile.device_count);
+    v.outcomes = OJ_NEW(&v.material.arena, const oj_outcome *, count);
+    v.their_results = OJ_NEW(&v.material.arena, const oj_result *, count);
+    oj_material_fill(&v.material, session->settings.probes);
+    const char *case_name = oj_copy_text(records, c->name);
+    while (results->count < count &&
+           run_target(&v, &targets[results->count], case_name, &results->items[results->count]))
+        results->count++;
+    oj_arena_free(&v.material.arena);
+    return results->count == count;
+}

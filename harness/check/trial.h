@@ -1,0 +1,59 @@
+/* One run of one operator on a worker, under the guards that are always on. */
+#ifndef OJ_HARNESS_CHECK_TRIAL_H
+#define OJ_HARNESS_CHECK_TRIAL_H
+
+#include "harness/check/check.h"
+#include "harness/check/guards.h"
+
+/* All that a probe may change, besides the data. */
+typedef struct oj_setup {
+    unsigned grads;
+    oj_layout layouts[OJ_TENSOR_SLOTS];
+    oj_placement placement;
+    oj_patterns patterns;
+    bool late; /* the inputs arrive late, on a stream of their own */
+} oj_setup;
+
+typedef struct oj_trial {
+    oj_check *check;
+    oj_worker *worker;
+    const char *variant;
+    const oj_step *step;
+    oj_oracle *oracle;
+    oj_setup setup;
+    oj_probe probe;
+    const char *change; /* what the probe changed */
+    oj_arena *arena;    /* for the results */
+
+    oj_support support[2];   /* by phase, after the query */
+    const char *declined[2]; /* the reason, for a phase that is not to run */
+    bool refused;            /* the fault is the backend's own error, as an invalid call deserves */
+    bool bad_address;        /* the fault is a device's access to unmapped memory */
+    oj_array got[OJ_MAX_RESULTS], saved;
+    oj_judgement judgements[OJ_MAX_RESULTS];
+} oj_trial;
+
+/* Each returns the fault, if there is one, without adding it to the result. It also returns one
+ * where the check is aborted. A fault that may have left damage stops the worker. */
+oj_finding *oj_trial_query(oj_trial *trial);
+oj_finding *oj_trial_run(oj_trial *trial, oj_phase phase);
+
+/* The two halves of oj_trial_run before the guards are inspected, for a caller with its own use
+ * for the request: the tensors go into the worker's slots, and the worker answers. */
+oj_finding *oj_trial_stage(oj_trial *trial, oj_phase phase, oj_request *request, oj_guarded *tensors);
+oj_finding *oj_trial_exchange(oj_trial *trial, oj_request *request);
+
+/* Null where the call has no such tensor. */
+const oj_desc *oj_trial_desc(const oj_trial *trial, int slot);
+
+/* OJ_BIT of each result that the phase writes. */
+unsigned oj_trial_results(const oj_trial *trial, oj_phase phase);
+
+static inline bool oj_trial_has_backward(const oj_trial *trial) {
+    return trial->setup.grads && !trial->declined[OJ_BACKWARD];
+}
+
+/* Says in which step and probe a finding arose. */
+oj_finding *oj_trial_sign(const oj_trial *trial, oj_finding *finding);
+
+#endif

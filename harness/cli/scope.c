@@ -1,0 +1,98 @@
+#include "harness/cli/scope.h"
+
+#include "base/parallel.h"
+#include "harness/check/explain.h"
+#include "harness/worker/interrupt.h"
+#include "harness/worker/locate.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { DEFAULT_GPU_WORKERS = 2, MOST_JOBS = 1024 };
+
+static bool parse_shard(const char *text, oj_selection *selection, oj_error *error) {
+    if (!text) return true;
+    char *slash, *end = NULL;
+    long shard = strtol(text, &slash, 10),
+         count = *slash == '/' && isdigit(slash[1]) ? strtol(slash + 1, &end, 10) : 0;
+    if (!isdigit(*text) || !end || *end || shard < 1 || shard > count || count > OJ_MAX_CHECKS)
+        return oj_fail(error, "--shard is \"%s\", expected I/N with I from 1 to N, such as 2/4", text);
+    selection->shard = (int)shard;
+    selection->shard_count = (int)count;
+    return true;
+}
+
+/* Each file counts once, however it is reached. */
+static bool load_known(oj_scope *scope, const char *path, oj_error *error) {
+    char real[PATH_MAX];
+    const char *name = realpath(path, real) ? oj_copy_text(&scope->arena, real) : path;
+    for (const struct oj_known_path *seen = scope->known_paths; seen; seen = seen->next)
+        if (strcmp(seen->path, name) == 0) return true;
+    struct oj_known_path *added = OJ_NEW(&scope->arena, struct oj_known_path, 1);
+    *added = (struct oj_known_path){scope->known_paths, name};
+    scope->known_paths = added;
+    return oj_known_load(&scope->known, path, error);
+}
+
+/* A suite's known failures lie in its folder. Those of the shipped one apply to its subfolders too. */
+static bool load_known_beside(oj_scope *scope, const char *path, const char *shipped, oj_error *error) {
+    char real[PATH_MAX];
+    if (!realpath(path, real)) return true;
+    bool is_folder = access(oj_format(&scope->arena, "%s/.", real), F_OK) == 0;
+    bool inside = strncmp(real, shipped, strlen(shipped)) == 0 && real[strlen(shipped)] == '/';
+    if (!is_folder) *strrchr(real, '/') = '\0';
+    const char *file = oj_format(&scope->arena, "%s/" OJ_KNOWN_FAILURES_FILE, inside ? shipped : real);
+    bool exists = access(file, F_OK) == 0;
+    scope->part_of_suite |= inside || (exists && !is_folder);
+    return !exists || load_known(scope, file, error);
+}
+
+bool oj_scope_plan(oj_scope *scope, const oj_scope_options *options, oj_words paths, oj_error *error) {
+    const char *shipped = oj_format(&scope->arena, "%s/cases", oj_locate()->data);
+    if (paths.count == 0) paths = (oj_words){&shipped, 1};
+    scope->selection =
+        (oj_selection){.filter = options->filters.count == 1 ? options->filters.items[0] : NULL,
+                       .large = options->large,
+                       .memory = options->memory ? options->memory : oj_default_memory()};
+    if (!parse_shard(options->shard, &scope->selection, error)) return false;
+    for (size_t i = 0; i < paths.count; i++)
+        if (!oj_suite_load(&scope->suite, paths.items[i], error) ||
+            !load_known_beside(scope, paths.items[i], shipped, error))
+            return false;
+    return oj_plan_make(&scope->plan, &scope->suite, &scope->selection, error);
+}
+
+bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *error) {
+    for (size_t i = 0; i < options->known.count; i++)
+        if (!load_known(scope, options->known.items[i], error)) return false;
+    int64_t jobs = options->in_process ? 1 : options->jobs ? options->jobs : oj_core_count();
+    int64_t per_device = options->gpu_workers ? options->gpu_workers : DEFAULT_GPU_WORKERS;
+    oj_session *session = &scope->session;
+    session->settings =
+        (oj_settings){.seed = options->seed,
+                      .limits = {.jobs = (int)oj_min(jobs, MOST_JOBS),
+                                 .per_device = (int)oj_min(per_device, MOST_JOBS),
+                                 .timeout = options->timeout ? options->timeout : OJ_DEFAULT_TIMEOUT,
+                                 .in_process = options->in_process},
+                      .dump = options->dump};
+    session->known = &scope->known;
+    session->filters = options->filters.items;
+    session->filter_count = options->filters.count;
+    if (!options->in_process) oj_catch_interrupts();
+    return oj_parse_probes(options->probes.items, options->probes.count, &session->settings.probes, error) &&
+           (!options->dump || oj_make_folder(options->dump, error)) &&
+           oj_session_open(session, options->backends.items, options->backends.count, error);
+}
+
+void oj_scope_close(oj_scope *scope) {
+    oj_session_close(&scope->session);
+    oj_known_free(&scope->known);
+    oj_plan_free(&scope->plan);
+    oj_suite_free(&scope->suite);
+    oj_arena_free(&scope->arena);
+}
+
+int oj_failure_status(void) {
+    return oj_interruption() ? 128 + oj_interruption() : OJ_EXIT_USAGE;
+}

@@ -1,0 +1,25 @@
+/* From what a user calls a backend to the command that starts its worker. */
+#ifndef OJ_HARNESS_WORKER_CATALOG_H
+#define OJ_HARNESS_WORKER_CATALOG_H
+
+#include "base/arena.h"
+
+typedef struct oj_backend_spec {
+    const char *name;    /* as the user gave it, without the variant: a name or a path */
+    const char *variant; /* null for all; it may be "default" */
+    const char *module;  /* the shared module, or null for a backend that lives in Python */
+    const char *argv[5];
+} oj_backend_spec;
+
+/* Reads "NAME", "FRAMEWORK:DEVICE" or a path, each with an optional "/VARIANT". `spec->name` is set
+ * even on failure. */
+bool oj_backend_spec_parse(oj_arena *arena, const char *text, oj_backend_spec *spec, oj_error *error);
+
+/* The names of the backends that run by default, ending with null: the modules one folder under
+ * opjudge's own, and those that were not built. Modules a folder deeper run only by name. */
+const char **oj_builtin_backends(oj_arena *arena);
+
+/* The interpreter for Python backends. */
+const char *oj_python(void);
+
+#endif

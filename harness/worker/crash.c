@@ -1,0 +1,130 @@
+#include "harness/worker/crash.h"
+
+#include <backtrace.h>
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+enum { MOST_FRAMES = 40, SECONDS_FOR_STACK = 10 };
+
+static const oj_fences *watched;
+static oj_reply last_words;
+
+typedef struct walk {
+    struct backtrace_state *state;
+    uintptr_t interrupted; /* frames before this one are the handler's own */
+    int frames;
+    size_t length;
+} walk;
+
+static void ignore_error(void *data, const char *message, int number) {
+    (void)data;
+    (void)message;
+    (void)number;
+}
+
+static void take_symbol(void *data, uintptr_t pc, const char *name, uintptr_t start, uintptr_t size) {
+    (void)pc;
+    (void)start;
+    (void)size;
+    *(const char **)data = name;
+}
+
+/* The demangler is there in any process that has C++ frames. It allocates, which may hang on a
+ * damaged heap, so the raw names have been sent by then. */
+static const char *demangled(const char *name) {
+    char *(*demangle)(const char *, char *, size_t *, int *);
+    void *runtime = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    void *symbol = runtime ? dlsym(runtime, "__cxa_demangle") : NULL;
+    memcpy(&demangle, &symbol, sizeof symbol);
+    const char *plain = demangle ? demangle(name, NULL, NULL, NULL) : NULL;
+    return plain ? plain : name;
+}
+
+static const char *base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static bool demangling;
+
+static int add_frame(void *data, uintptr_t pc, const char *file, int line, const char *function) {
+    walk *w = data;
+    if (pc == w->interrupted && w->interrupted) *w = (walk){.state = w->state};
+    if (pc == UINTPTR_MAX) return 1;
+    if (!function) backtrace_syminfo(w->state, pc, take_symbol, ignore_error, &function);
+    if (function && demangling && strncmp(function, "_Z", 2) == 0) function = demangled(function);
+    if (file && strstr(file, "harness/worker/serve")) return 1; /* the rest is the worker's loop */
+
+    char *end = last_words.text + w->length;
+    Dl_info module = {0};
+    dladdr((void *)pc, &module); /* NOLINT(performance-no-int-to-ptr) */
+    if (file)
+        w->length += (size_t)snprintf(end, 512, "%.300s at %.100s:%d\n", function ? function : "?",
+                                      base_name(file), line);
+    else
+        w->length += (size_t)snprintf(end, 512, "%.300s in %.100s+%#zx\n", function ? function : "?",
+                                      module.dli_fname ? base_name(module.dli_fname) : "?",
+                                      (size_t)(pc - (uintptr_t)module.dli_fbase));
+    return ++w->frames >= MOST_FRAMES;
+}
+
+static uintptr_t interrupted_at(const ucontext_t *context) {
+#if defined(__x86_64__)
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+#elif defined(__aarch64__)
+    return context->uc_mcontext.pc;
+#else
+    (void)context;
+    return 0;
+#endif
+}
+
+static void send_stack(struct backtrace_state *state, const ucontext_t *context) {
+    oj_reply_reset(&last_words, OJ_REPLY_STACK);
+    walk w = {.state = state, .interrupted = interrupted_at(context)};
+    backtrace_full(state, 0, add_frame, ignore_error, &w);
+    last_words.text[w.length] = '\0';
+    oj_send_reply(&last_words);
+}
+
+static void on_fatal_signal(int number, siginfo_t *info, void *context) {
+    static atomic_flag taken = ATOMIC_FLAG_INIT;
+    while (atomic_flag_test_and_set(&taken)) pause(); /* one thread tells; the others wait for the end */
+    signal(SIGALRM, SIG_DFL);
+    alarm(SECONDS_FOR_STACK);
+
+    oj_reply_reset(&last_words, OJ_REPLY_SIGNAL);
+    last_words.signal = number;
+    last_words.has_address =
+        (number == SIGSEGV || number == SIGBUS) && info->si_code > 0 && info->si_code != SI_KERNEL;
+    if (last_words.has_address) {
+        last_words.address = (uintptr_t)info->si_addr;
+        last_words.slot = oj_fence_at(watched, last_words.address);
+    }
+    if (last_words.slot >= 0)
+        last_words.distance = (int64_t)(last_words.address - (uintptr_t)watched->slots[last_words.slot].data);
+    oj_send_reply(&last_words);
+
+    /* Made only now, because it lists the loaded modules once. */
+    struct backtrace_state *state = backtrace_create_state(NULL, 0, ignore_error, NULL);
+    if (state) send_stack(state, context);
+    demangling = strstr(last_words.text, "_Z") != NULL;
+    if (state && demangling) send_stack(state, context);
+    _exit(128 + number);
+}
+
+void oj_report_crashes(const oj_fences *fences) {
+    static char stack[512 << 10]; /* reading debug information is deeply recursive */
+    watched = fences;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    struct sigaction action = {.sa_sigaction = on_fatal_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGQUIT};
+    sigemptyset(&action.sa_mask);
+    for (int i = 0; i < OJ_LENGTH(fatal); i++) sigaddset(&action.sa_mask, fatal[i]);
+    for (int i = 0; i < OJ_LENGTH(fatal); i++) sigaction(fatal[i], &action, NULL);
+}

@@ -1,0 +1,74 @@
+#include "harness/worker/fences.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+/* Wide enough that an access a few rows off still lands in it. It costs only address space. */
+static const size_t FENCE = (size_t)4 << 20;
+
+static void unmap(oj_fences *fences, oj_fenced_slot *s) {
+    if (s->host) munmap(s->host - FENCE, s->slot.capacity + 2 * FENCE);
+    if (s->device) fences->device->unmap(s->device, s->device_capacity);
+    *s = (oj_fenced_slot){0};
+}
+
+static bool map_host(const oj_fences *fences, oj_fenced_slot *s, oj_slot slot, oj_error *error) {
+    size_t reserved = slot.capacity + 2 * FENCE;
+    char *range = mmap(NULL, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (range != MAP_FAILED &&
+        mmap(range + FENCE, slot.capacity, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fences->memory_fd,
+             (off_t)slot.file_offset) != MAP_FAILED) {
+        s->host = range + FENCE;
+        s->slot = slot;
+        return true;
+    }
+    oj_error_set(error, "cannot map %zu bytes: %s", slot.capacity, strerror(errno));
+    if (range != MAP_FAILED) munmap(range, reserved);
+    return false;
+}
+
+static bool place(oj_fences *fences, oj_fenced_slot *s, const oj_window *window, oj_error *error) {
+    char *start = oj_window_start(window, s->host, s->slot.capacity);
+    if (fences->device) {
+        if (!s->device) {
+            s->device_capacity = s->slot.capacity;
+            s->device = fences->device->map(&s->device_capacity);
+        }
+        if (!s->device) return oj_fail(error, "the device has no room for %zu bytes", s->slot.capacity);
+        oj_transfer transfer = {sizeof transfer, start,
+                                oj_window_start(window, s->device, s->device_capacity), window->bytes};
+        if (window->bytes) fences->transfers[fences->transfer_count++] = transfer;
+        start = transfer.device;
+    }
+    s->data = start + window->data_offset;
+    return true;
+}
+
+bool oj_fences_arrange(oj_fences *fences, const oj_request *request, oj_error *error) {
+    fences->transfer_count = 0;
+    for (int i = 0; i < OJ_SLOT_COUNT; i++) {
+        oj_fenced_slot *s = &fences->slots[i];
+        s->data = NULL;
+        if (memcmp(&s->slot, &request->slots[i], sizeof s->slot) != 0) unmap(fences, s);
+    }
+    for (int i = 0; i < OJ_SLOT_COUNT; i++) {
+        oj_fenced_slot *s = &fences->slots[i];
+        if (!request->windows[i].used) continue;
+        if (!s->host && !map_host(fences, s, request->slots[i], error)) return false;
+        if (!place(fences, s, &request->windows[i], error)) return false;
+    }
+    return true;
+}
+
+void oj_fences_release(oj_fences *fences) {
+    for (int i = 0; i < OJ_SLOT_COUNT; i++) unmap(fences, &fences->slots[i]);
+}
+
+int oj_fence_at(const oj_fences *fences, uintptr_t address) {
+    for (int i = 0; i < OJ_SLOT_COUNT && !fences->device; i++) {
+        const oj_fenced_slot *s = &fences->slots[i];
+        uintptr_t start = (uintptr_t)s->host;
+        if (s->data && address >= start - FENCE && address < start + s->slot.capacity + FENCE) return i;
+    }
+    return -1;
+}

@@ -1,0 +1,31 @@
+/* A worker's view of the slots: each is mapped between two unmapped ranges, on the host and, for a
+ * backend on a device, there too. The mappings stay until the supervisor resizes a slot. */
+#ifndef OJ_HARNESS_WORKER_FENCES_H
+#define OJ_HARNESS_WORKER_FENCES_H
+
+#include "harness/worker/protocol.h"
+
+typedef struct oj_fenced_slot {
+    oj_slot slot;
+    char *host, *device;
+    size_t device_capacity;
+    char *data; /* as the backend sees it in this phase, or null */
+} oj_fenced_slot;
+
+typedef struct oj_fences {
+    int memory_fd;
+    const oj_device *device; /* null on the host */
+    oj_fenced_slot slots[OJ_SLOT_COUNT];
+    oj_transfer transfers[OJ_SLOT_COUNT];
+    int transfer_count;
+} oj_fences;
+
+/* Follows the request's slots, and sets each `data` and the list of transfers. */
+bool oj_fences_arrange(oj_fences *fences, const oj_request *request, oj_error *error);
+
+void oj_fences_release(oj_fences *fences);
+
+/* The slot in use that has `address` in one of its host fences, or -1. Safe in a signal handler. */
+int oj_fence_at(const oj_fences *fences, uintptr_t address);
+
+#endif

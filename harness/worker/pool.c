@@ -1,0 +1,114 @@
+#include "harness/worker/pool.h"
+
+#include <stdlib.h>
+
+/* An interpreter with a framework takes seconds to start, and hundreds of megabytes. */
+enum { MOST_INTERPRETERS = 4 };
+static const double SECONDS_TO_START = 180;
+
+static oj_worker *add_worker(oj_pool *pool) {
+    oj_worker *worker = calloc(1, sizeof *worker);
+    if (!worker) oj_out_of_memory(sizeof *worker);
+    worker->pool = pool;
+    worker->ordinal = pool->size++ % (int)oj_max(pool->profile.device_count, 1);
+    return worker;
+}
+
+static bool spawn(oj_worker *worker, oj_error *error) {
+    worker->history_count = 0;
+    const oj_pool *pool = worker->pool;
+    return oj_process_spawn(&worker->process, &pool->spec, worker->ordinal, pool->limits.in_process, error);
+}
+
+static bool await(oj_worker *worker, oj_error *error) {
+    return oj_process_await(&worker->process, fmax(SECONDS_TO_START, worker->pool->limits.timeout), error);
+}
+
+bool oj_worker_ensure(oj_worker *worker, oj_error *error) {
+    if (oj_process_runs(&worker->process) || (spawn(worker, error) && await(worker, error))) return true;
+    return oj_fail_in(error, "backend %s cannot start another worker", worker->pool->profile.name);
+}
+
+bool oj_pool_begin(oj_pool *pool, const char *backend, const oj_pool_limits *limits, oj_error *error) {
+    *pool =
+        (oj_pool){.limits = *limits, .lock = PTHREAD_MUTEX_INITIALIZER, .released = PTHREAD_COND_INITIALIZER};
+    if (!oj_backend_spec_parse(&pool->arena, backend, &pool->spec, error)) return false;
+    pool->idle = add_worker(pool);
+    return spawn(pool->idle, error);
+}
+
+static oj_variants read_variants(oj_arena *arena, char *line) {
+    oj_variants variants = {.listed = strcmp(line, "-") != 0};
+    for (const char *c = line; *c; c++) variants.count += *c == ' ';
+    variants.names = OJ_NEW(arena, const char *, variants.count + 2);
+    for (int i = 0; i < variants.count; i++) variants.names[i] = strsep(&line, " ");
+    if (variants.count == 0) variants.names[variants.count++] = "";
+    return variants;
+}
+
+bool oj_pool_await(oj_pool *pool, oj_error *error) {
+    if (!await(pool->idle, error)) return false;
+    const oj_reply *ready = &pool->idle->process.reply;
+    pool->profile = ready->profile;
+    pool->versions = oj_copy_text(&pool->arena, ready->text);
+    char *lines = oj_copy_text(&pool->arena, ready->text + strlen(ready->text) + 1);
+    pool->variants = OJ_NEW(&pool->arena, oj_variants, oj_op_count());
+    for (int op = 0; op < oj_op_count(); op++)
+        pool->variants[op] = read_variants(&pool->arena, strsep(&lines, "\n"));
+
+    int64_t devices = pool->profile.device_count, most = pool->limits.in_process ? 1 : pool->limits.jobs;
+    if (devices) most = oj_min(most, devices * pool->limits.per_device);
+    if (!pool->spec.module) most = oj_min(most, oj_max(MOST_INTERPRETERS, devices));
+    pool->capacity = (int)most;
+    return true;
+}
+
+void oj_pool_close(oj_pool *pool) {
+    if (pool->fallback) oj_pool_close(pool->fallback);
+    while (pool->idle) {
+        oj_worker *worker = pool->idle;
+        pool->idle = worker->next_idle;
+        oj_process_stop(&worker->process);
+        free(worker->history);
+        free(worker);
+    }
+    oj_arena_free(&pool->arena);
+}
+
+oj_worker *oj_pool_acquire(oj_pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->idle && pool->size >= pool->capacity) pthread_cond_wait(&pool->released, &pool->lock);
+    oj_worker *worker = pool->idle ? pool->idle : add_worker(pool);
+    pool->idle = worker->next_idle;
+    pthread_mutex_unlock(&pool->lock);
+    worker->process.output_bytes = 0;
+    worker->process.output[0] = '\0';
+    return worker;
+}
+
+void oj_pool_release(oj_worker *worker) {
+    oj_pool *pool = worker->pool;
+    if (oj_process_runs(&worker->process)) oj_shared_trim(&worker->process.memory);
+    pthread_mutex_lock(&pool->lock);
+    worker->next_idle = pool->idle;
+    pool->idle = worker;
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_signal(&pool->released);
+}
+
+oj_pool *oj_pool_fallback(oj_pool *pool, const char **reason) {
+    pthread_mutex_lock(&pool->lock);
+    const char *name = pool->profile.fallback;
+    if (*name && !pool->fallback) {
+        oj_error error;
+        pool->fallback = OJ_NEW(&pool->arena, oj_pool, 1);
+        if (!oj_pool_begin(pool->fallback, name, &pool->limits, &error) ||
+            !oj_pool_await(pool->fallback, &error))
+            pool->fallback_failure =
+                oj_format(&pool->arena, "its fallback %s cannot start: %s", name, error.text);
+    }
+    *reason = pool->fallback_failure;
+    oj_pool *fallback = *reason ? NULL : pool->fallback;
+    pthread_mutex_unlock(&pool->lock);
+    return fallback;
+}

@@ -1,0 +1,68 @@
+/* The workers of one backend. They start when they are first needed, and live until a fault. */
+#ifndef OJ_HARNESS_WORKER_POOL_H
+#define OJ_HARNESS_WORKER_POOL_H
+
+#include "harness/worker/process.h"
+
+#include <pthread.h>
+
+enum { OJ_DEFAULT_TIMEOUT = 60 };
+
+typedef struct oj_pool_limits {
+    int jobs;        /* the threads that will ask for workers */
+    int per_device;  /* workers on each device */
+    double timeout;  /* of a call, in seconds */
+    bool in_process; /* one worker, which is no process of its own */
+} oj_pool_limits;
+
+typedef struct oj_worker {
+    oj_process process;
+    struct oj_pool *pool;
+    struct oj_worker *next_idle;
+    int ordinal;
+    /* The checks that this process has run, oldest first. It is emptied with each new process. */
+    struct oj_past_check *history;
+    size_t history_count, history_capacity;
+} oj_worker;
+
+typedef struct oj_variants {
+    bool listed;        /* the backend's table does not leave the operator out */
+    const char **names; /* the default one first; the one name "" where it has none */
+    int count;
+} oj_variants;
+
+typedef struct oj_pool {
+    oj_arena arena;
+    oj_backend_spec spec;
+    oj_pool_limits limits;
+    oj_profile profile;
+    const char *versions;
+    oj_variants *variants; /* by operator */
+
+    pthread_mutex_t lock;
+    pthread_cond_t released;
+    oj_worker *idle;
+    int size, capacity;
+    struct oj_pool *fallback;
+    const char *fallback_failure;
+} oj_pool;
+
+/* Two steps, so that several backends load at once. The pool is to be closed whatever they return. */
+bool oj_pool_begin(oj_pool *pool, const char *backend, const oj_pool_limits *limits, oj_error *error);
+bool oj_pool_await(oj_pool *pool, oj_error *error);
+
+/* Every worker must have been released. */
+void oj_pool_close(oj_pool *pool);
+
+/* Waits for a free worker. Its process may not be running: see oj_worker_ensure. */
+oj_worker *oj_pool_acquire(oj_pool *pool);
+void oj_pool_release(oj_worker *worker);
+
+/* Starts the worker's process unless it runs. */
+bool oj_worker_ensure(oj_worker *worker, oj_error *error);
+
+/* The pool of the backend that the table names as its fallback. Null, with the reason, where there
+ * is none or it cannot start. It is this pool's own, so that holding a worker of each cannot deadlock. */
+oj_pool *oj_pool_fallback(oj_pool *pool, const char **reason);
+
+#endif

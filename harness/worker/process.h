@@ -1,0 +1,48 @@
+/* A worker as the supervisor sees it: a process that answers requests, dies, or hangs. */
+#ifndef OJ_HARNESS_WORKER_PROCESS_H
+#define OJ_HARNESS_WORKER_PROCESS_H
+
+#include "harness/worker/catalog.h"
+#include "harness/worker/memory.h"
+
+#include <sys/types.h>
+
+enum { OJ_OUTPUT_KEPT = 4096 };
+
+typedef struct oj_process {
+    pid_t pid; /* 0 when there is none */
+    int socket, output_fd;
+    struct oj_server *local; /* in place of a process, for a debugger */
+    oj_shared_memory memory;
+    oj_reply reply;
+    int wait_status;
+    size_t output_bytes;
+    char output[OJ_OUTPUT_KEPT + 1]; /* the end of what it printed */
+} oj_process;
+
+typedef enum oj_answer {
+    OJ_ANSWERED,
+    OJ_DIED, /* the reply has what the worker could still say: `signal` and the rest, and the stack as text */
+    OJ_TIMED_OUT, /* the reply's text may have the stack */
+    OJ_INTERRUPTED,
+} oj_answer;
+
+/* Two steps, so that several backends load at once. After the second the reply is OJ_REPLY_READY. */
+bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, bool in_process,
+                      oj_error *error);
+bool oj_process_await(oj_process *process, double seconds, oj_error *error);
+
+static inline bool oj_process_runs(const oj_process *process) {
+    return process->pid || process->local;
+}
+
+/* With any answer but OJ_ANSWERED, the process has been stopped. */
+oj_answer oj_process_exchange(oj_process *process, oj_request *request, double seconds);
+
+/* Kills the worker and its children. Does nothing where there is none. */
+void oj_process_stop(oj_process *process);
+
+/* "SIGSEGV", or null for a worker that exited by itself. */
+const char *oj_process_signal_name(const oj_process *process, oj_arena *arena);
+
+#endif

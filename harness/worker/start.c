@@ -1,0 +1,102 @@
+/* Checks a backend's table, opens its device, starts it, and describes it to the supervisor. */
+#include "harness/worker/server.h"
+
+/* Names go into check ids, globs and space-separated lists. */
+static bool check_name(const char *what, const char *name, oj_error *error) {
+    bool plain = name && *name && strlen(name) < OJ_NAME_CAPACITY;
+    for (const char *c = name; plain && *c; c++) plain = (unsigned char)*c > ' ' && !strchr("/@*,\x7f", *c);
+    return plain || oj_fail(error, "%s is \"%s\", expected 1 to %d bytes without spaces or any of / @ * ,",
+                            what, name ? name : "", OJ_NAME_CAPACITY - 1);
+}
+
+static bool adopt_table(oj_backend *backend, const oj_backend *table, oj_error *error) {
+    if (table->abi_version != OJ_ABI_VERSION)
+        return oj_fail(error, "the backend has ABI version %u, and this opjudge takes version %d",
+                       table->abi_version, OJ_ABI_VERSION);
+    if (table->size < offsetof(oj_backend, backward))
+        return oj_fail(error, "the table's size is %zu, expected sizeof(oj_backend)", table->size);
+    memcpy(backend, table, table->size < sizeof *backend ? table->size : sizeof *backend);
+    if (!backend->device) backend->device = kDLCPU;
+    if (!backend->forward) return oj_fail(error, "the table has no `forward`");
+    return check_name("the backend's name", backend->name, error);
+}
+
+static bool open_device(oj_server *server, const oj_greeting *greeting, oj_reply *reply, oj_error *error) {
+    const oj_device *device = server->backend.hooks;
+    if (!device && server->backend.device == kDLCPU) return true;
+    if (!device) device = oj_device_hooks(greeting->modules, server->backend.device, error);
+    if (!device) return false;
+    if (device->size < offsetof(oj_device, fill) + sizeof device->fill)
+        return oj_fail(error, "the size of the device's table is %zu, expected sizeof(oj_device)",
+                       device->size);
+    reply->profile.device_count = oj_device_count(device, error);
+    if (reply->profile.device_count == 0) return false;
+    if (device->open(greeting->ordinal, &(oj_note){sizeof(oj_note), reply->text, OJ_MESSAGE_CAPACITY}) !=
+        OJ_OK)
+        return oj_fail(error, "%s", reply->text);
+    server->ordinal = greeting->ordinal;
+    server->fences.device = device;
+    return true;
+}
+
+bool oj_server_lists(const oj_server *server, const char *op) {
+    const char *const *listed = server->backend.ops;
+    while (listed && *listed && strcmp(*listed, op) != 0) listed++;
+    return !listed || *listed;
+}
+
+static bool list_variants(const oj_server *server, oj_text *text, oj_error *error) {
+    for (int i = 0; i < oj_op_count(); i++) {
+        const char *op = oj_op_at(i)->name;
+        bool listed = oj_server_lists(server, op);
+        const char *const *names = listed && server->backend.variants ? server->backend.variants(op) : NULL;
+        for (; names && *names; names++) {
+            if (!check_name("a variant's name", *names, error)) return false;
+            oj_text_add(text, "%s ", *names);
+        }
+        oj_text_add(text, listed ? "\n" : "-\n");
+    }
+    return true;
+}
+
+static bool describe(const oj_server *server, oj_reply *reply, oj_error *error) {
+    const oj_backend *backend = &server->backend;
+    oj_profile *profile = &reply->profile;
+    snprintf(profile->name, sizeof profile->name, "%s", backend->name);
+    snprintf(profile->fallback, sizeof profile->fallback, "%s", backend->fallback ? backend->fallback : "");
+    profile->flags = backend->flags;
+    profile->arithmetic = backend->arithmetic;
+
+    oj_text text = {0};
+    oj_arena arena = {0};
+    bool ok = list_variants(server, &text, error);
+    const char *variants = oj_text_finish(&text, &arena);
+    size_t used = strlen(reply->text) + 1, more = strlen(variants) + 1;
+    if (ok && used + more > sizeof reply->text) ok = oj_fail(error, "the backend has too many variants");
+    if (ok) memcpy(reply->text + used, variants, more);
+    reply->text_bytes = ok ? used + more : 0;
+    oj_arena_free(&arena);
+    return ok;
+}
+
+void oj_server_start(oj_server *server, const oj_module *module, const oj_greeting *greeting, int memory_fd,
+                     oj_reply *reply) {
+    *server = (oj_server){.launch_error = module->launch_error, .fences.memory_fd = memory_fd};
+    oj_reply_reset(reply, OJ_REPLY_READY);
+    oj_error error;
+    if (adopt_table(&server->backend, module->table, &error) &&
+        open_device(server, greeting, reply, &error)) {
+        size_t used = strlen(reply->text);
+        if (used && reply->text[used - 1] != '\n') reply->text[used++] = '\n';
+        oj_note note = {sizeof note, reply->text + used, OJ_MESSAGE_CAPACITY};
+        note.text[0] = '\0';
+        if (server->backend.start && server->backend.start(&note) != OJ_OK) {
+            memmove(reply->text, note.text, strlen(note.text) + 1);
+            reply->kind = OJ_REPLY_REFUSED;
+            return;
+        }
+        if (describe(server, reply, &error)) return;
+    }
+    oj_reply_reset(reply, OJ_REPLY_REFUSED);
+    snprintf(reply->text, sizeof reply->text, "%s", error.text);
+}
