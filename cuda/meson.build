@@ -10,6 +10,17 @@ foreach family : families
   endforeach
   rows += family in cuda_kernel_sources ? ['X(' + family + ')'] : []
 endforeach
+
+# The families that are made of matrix products run the same steps on `cuda` and on `cublas`.
+step_sources = {}
+if 'matmul' in families or 'conv' in families or 'attention' in families
+  step_sources += {'steps': files('steps.cu')}
+  cuda_kernel_sources += {'gemm': files('gemm.cu')}
+endif
+if 'attention' in families
+  step_sources += {'attention_steps': files('attention_steps.cu')}
+endif
+cuda_kernel_sources += step_sources
 configure_file(output: 'cuda_families.h', configuration: {'OJ_CUDA_FAMILIES(X)': ' '.join(rows)})
 
 ccache = find_program('ccache', required: false)
@@ -85,6 +96,10 @@ foreach library : ['cudnn', 'cublas']
   endif
   sources = files('runtime.c', 'view.c', library / 'backend.c')
   kernels = {'copy': cuda_kernel_sources['copy']}
+  if library == 'cublas' and step_sources != {}
+    sources += files('cublas/gemm.c')
+    kernels += step_sources
+  endif
   rows = []
   foreach family : families
     if fs.exists(library / family + '.c')

@@ -2,6 +2,7 @@ ops_sources = files(
   'batches.c',
   'binary_terms.c',
   'draw.c',
+  'gemm.c',
   'kernel.c',
   'op.c',
   'registry.c',

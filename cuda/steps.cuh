@@ -1,0 +1,76 @@
+/* What the kernels behind cuda/steps.h share. */
+#ifndef OJ_CUDA_STEPS_CUH
+#define OJ_CUDA_STEPS_CUH
+
+#include "cuda/common.cuh"
+#include "cuda/steps.h"
+
+template <class... P>
+oj_status oj_steps_launch(const oj_steps *steps, void (*kernel)(P...), oj_grid grid,
+                          typename oj_exactly<P>::type... arguments) {
+    return steps->plan ? OJ_OK : oj_launch(steps->args->call, kernel, grid, arguments...);
+}
+
+/* The entry of the backend `cuda` for an operator that is made of steps. */
+template <oj_status (*phase)(oj_steps *)> struct oj_cuda_steps {
+    static oj_status plan(const oj_args *args, oj_support *support) {
+        oj_steps steps = {args, OJ_WIDENED, oj_cuda_gemm, support};
+        return phase(&steps);
+    }
+    static oj_status run(const oj_args *args) { return plan(args, nullptr); }
+    static constexpr oj_kernel kernel(const char *op) { return {op, run, run, plan, OJ_WIDENED}; }
+};
+
+/* Maps a running number to an offset, over axes that are added from the innermost on. */
+template <int MOST_AXES> struct oj_walk {
+    int rank = 0;
+    int64_t count = 1;
+    oj_divider sizes[MOST_AXES];
+    int64_t strides[MOST_AXES] = {};
+
+    void add(int64_t size, int64_t stride) {
+        count *= size;
+        if (size <= 1) return;
+        if (rank > 0 && stride == strides[rank - 1] * sizes[rank - 1].divisor) {
+            sizes[rank - 1] = oj_divider(sizes[rank - 1].divisor * size);
+        } else {
+            sizes[rank] = oj_divider(size);
+            strides[rank++] = stride;
+        }
+    }
+
+    OJ_DEVICE int64_t offset(int64_t i) const {
+        if (rank <= 1) return i * strides[0];
+        int64_t sum = 0;
+#pragma unroll 1
+        for (int axis = 0; axis < rank; axis++) sum += sizes[axis].peel(i) * strides[axis];
+        return sum;
+    }
+};
+
+using oj_batch_walk = oj_walk<OJ_MAX_BATCH_RANK>;
+
+inline oj_batch_walk oj_batch_walk_of(const oj_matrices &matrices, const oj_extent &extent) {
+    oj_batch_walk walk;
+    for (int axis = 0; axis < extent.batch_rank; axis++) walk.add(extent.batches[axis], matrices.batch[axis]);
+    return walk;
+}
+
+/* Elements whose dtype is known only at run time, for kernels that wait for memory anyway. C is
+ * their compute type. */
+template <class C> OJ_DEVICE C oj_load_any(const void *data, oj_dtype dtype, int64_t i) {
+    if (sizeof(C) == 4 && dtype == OJ_F16) return oj_widen(static_cast<const oj_f16 *>(data)[i]);
+    if (sizeof(C) == 4 && dtype == OJ_BF16) return oj_widen(static_cast<const oj_bf16 *>(data)[i]);
+    return static_cast<const C *>(data)[i];
+}
+
+template <class C> OJ_DEVICE void oj_store_any(void *data, oj_dtype dtype, int64_t i, C value) {
+    if (sizeof(C) == 4 && dtype == OJ_F16)
+        static_cast<oj_f16 *>(data)[i] = oj_narrow<oj_f16>(value);
+    else if (sizeof(C) == 4 && dtype == OJ_BF16)
+        static_cast<oj_bf16 *>(data)[i] = oj_narrow<oj_bf16>(value);
+    else
+        static_cast<C *>(data)[i] = value;
+}
+
+#endif
