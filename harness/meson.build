@@ -1,6 +1,7 @@
 harness_sources = []
 subdir('case')
 subdir('plan')
+subdir('manual')
 subdir('worker')
 subdir('judge')
 subdir('check')

@@ -39,7 +39,7 @@ oj_case oj_case_of_problem(oj_arena *arena, const char *name, const oj_problem *
             p->out[i].present ? add_tensor(&c, (oj_tensor_spec){p->op->outputs[i].name, p->out[i]}) : -1;
     if (step->grads) {
         c.backward = step->out[0];
-        c.upstream = (oj_tensor_spec){"grad.y", p->out[0], .fill = {OJ_FILL_UNIFORM, -1, 1}};
+        c.upstream = (oj_tensor_spec){"grad.y", p->out[0], .fill = OJ_UPSTREAM_FILL};
     }
     return c;
 }

@@ -30,6 +30,9 @@ typedef struct oj_fill {
     int choice_count, patch_count;
 } oj_fill;
 
+/* Of an upstream gradient that names none. */
+#define OJ_UPSTREAM_FILL ((oj_fill){OJ_FILL_UNIFORM, -1, 1})
+
 /* A scale that was left at 0 is 1. */
 static inline double oj_fill_scale(const oj_fill *fill) {
     return fill->scale == 0 ? 1 : fill->scale;

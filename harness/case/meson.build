@@ -17,5 +17,7 @@ case_sources = files(
   'spelling.c',
   'suite.c',
   'values.c',
+  'write.c',
+  'write_tensor.c',
 )
 harness_sources += case_sources

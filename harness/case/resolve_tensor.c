@@ -121,5 +121,5 @@ bool oj_resolve_like(oj_resolver *r, const oj_tensor_source *tensor, const oj_te
     if (spec->desc.dtype != like->desc.dtype)
         return oj_fail(r->error, "%s is %s, expected %s", spec->name, oj_dtype_names[spec->desc.dtype],
                        oj_dtype_names[like->desc.dtype]);
-    return oj_finish_tensor(r, tensor, (oj_fill){OJ_FILL_UNIFORM, -1, 1}, spec);
+    return oj_finish_tensor(r, tensor, OJ_UPSTREAM_FILL, spec);
 }

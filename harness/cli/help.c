@@ -4,9 +4,7 @@
 
 enum { LINE_WIDTH = 100, COMMAND_COLUMN = 12, OPTION_COLUMN = 24 };
 
-/* Fills lines from `indent` to the margin, starting at column `at`. A newline in the text is kept,
- * and so are the spaces that follow it. */
-static void print_wrapped(FILE *out, const char *text, int at, int indent) {
+void oj_print_wrapped(FILE *out, const char *text, int at, int indent) {
     if (at > 0 && at + 2 > indent) {
         fputc('\n', out);
         at = 0;
@@ -33,7 +31,8 @@ void oj_print_overview(FILE *out) {
           out);
     for (const oj_command *const *command = oj_commands; *command; command++)
         if ((*command)->summary)
-            print_wrapped(out, (*command)->summary, fprintf(out, "  %s", (*command)->name), COMMAND_COLUMN);
+            oj_print_wrapped(out, (*command)->summary, fprintf(out, "  %s", (*command)->name),
+                             COMMAND_COLUMN);
     fputs("\nExit status: 0, nothing wrong; 1, a finding; 2, bad usage or input, or nothing could be "
           "checked.\n",
           out);
@@ -43,11 +42,11 @@ void oj_print_help(FILE *out, const oj_command *command) {
     fprintf(out, "Usage: opjudge %s%s%s%s\n\n", command->name, command->options ? " [OPTION...]" : "",
             command->arguments ? " " : "", command->arguments ? command->arguments : "");
     const char *description = command->description ? command->description : command->summary;
-    if (description) print_wrapped(out, description, 0, 0);
+    if (description) oj_print_wrapped(out, description, 0, 0);
     if (command->options) fputs("\nOptions:\n", out);
     for (const oj_option *option = command->options; option && option->name; option++) {
         int at = fprintf(out, "  --%s", option->name);
         if (option->value) at += fprintf(out, " %s", option->value);
-        print_wrapped(out, option->help, at, OPTION_COLUMN);
+        oj_print_wrapped(out, option->help, at, OPTION_COLUMN);
     }
 }

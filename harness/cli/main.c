@@ -15,9 +15,12 @@
     X(list) \
     X(capture) \
     X(import) \
+    X(describe) \
     X(validate) \
     X(merge) \
     X(known) \
+    X(manual) \
+    X(schema) \
     X(completion) \
     X(man) \
     X(worker) \

@@ -1,5 +1,6 @@
 cli_sources = files(
   'completion.c',
+  'describe.c',
   'help.c',
   'main.c',
   'man.c',

@@ -19,6 +19,10 @@ typedef struct oj_invocation {
 bool oj_parse_options(const oj_command *command, char **words, oj_arena *arena, oj_invocation *out,
                       oj_error *error);
 
+/* Fills lines from `indent` to the margin, starting at column `at`. A newline in the text is kept,
+ * and so are the spaces that follow it. */
+void oj_print_wrapped(FILE *out, const char *text, int at, int indent);
+
 void oj_print_overview(FILE *out);
 void oj_print_help(FILE *out, const oj_command *command);
 

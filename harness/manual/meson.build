@@ -1,0 +1,6 @@
+harness_sources += files(
+  'example.c',
+  'markdown.c',
+  'schema.c',
+  'wording.c',
+)
