@@ -6,3 +6,4 @@ endif
 if not get_option('tests').disabled()
   subdir('emulator')
 endif
+subdir('fuzz')

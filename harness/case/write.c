@@ -196,8 +196,8 @@ static const char *stem_of(oj_arena *arena, const char *path) {
 }
 
 /* Null where a .npy file could not be written. */
-static const char *compose(oj_arena *arena, const oj_case *c, const char *stem, const oj_write_options *options,
-                           oj_error *error) {
+static const char *compose(oj_arena *arena, const oj_case *c, const char *stem,
+                           const oj_write_options *options, oj_error *error) {
     const char *name = options->name ? options->name : c->name;
     oj_writer w = {c, stem, options->seed, .arena = arena, .error = error};
     w.keep_fills = options->keep_fills && strcmp(name, c->name) == 0 && c->observation_count == 0;

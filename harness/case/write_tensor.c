@@ -55,10 +55,10 @@ static bool add_file(oj_writer *w, const oj_tensor_spec *spec, const oj_array *a
     bool is_plain = strlen(spec->name) <= LONGEST_FILE_PART;
     for (const char *c = spec->name; *c; c++)
         is_plain &= islower((unsigned char)*c) || isdigit((unsigned char)*c) || strchr("._-", *c);
-    const char *path = is_plain && !w->in_observed
-                           ? oj_format(w->arena, "%s.%s.npy", w->stem, spec->name)
-                           : oj_format(w->arena, "%s.%s+%d.npy", w->stem, is_plain ? spec->name : "tensor",
-                                       ++w->file_count);
+    const char *path =
+        is_plain && !w->in_observed
+            ? oj_format(w->arena, "%s.%s.npy", w->stem, spec->name)
+            : oj_format(w->arena, "%s.%s+%d.npy", w->stem, is_plain ? spec->name : "tensor", ++w->file_count);
     const char *slash = strrchr(path, '/');
     oj_text_add(&w->text, "\"file\": ");
     oj_json_add_string(&w->text, slash ? slash + 1 : path);

@@ -20,7 +20,8 @@ static bool same_tensor(const pair *p, const oj_tensor_spec *a, const oj_tensor_
     if (!same_desc(&a->desc, &b->desc)) return false;
     if (!a->desc.present) return true;
     oj_arena arena = {0};
-    oj_array x = oj_tensor_values(&arena, p->a, a, p->a_seed), y = oj_tensor_values(&arena, p->b, b, p->b_seed);
+    oj_array x = oj_tensor_values(&arena, p->a, a, p->a_seed),
+             y = oj_tensor_values(&arena, p->b, b, p->b_seed);
     bool same = oj_count(&x.desc) == 0 || memcmp(x.data, y.data, oj_bytes(&x.desc)) == 0;
     oj_arena_free(&arena);
     return same && strcmp(a->name, b->name) == 0 && same_layout(a, b) && a->resolution == b->resolution;
@@ -30,14 +31,16 @@ static bool same_attr(const oj_attr *a, const oj_attr *b) {
     bool is_floating = a->kind == OJ_ATTR_FLOAT || a->kind == OJ_ATTR_FLOATS;
     bool same = a->is_set == b->is_set && a->count == b->count;
     for (int i = 0; i < a->count && same; i++)
-        same = is_floating ? oj_double_bits(a->floats[i]) == oj_double_bits(b->floats[i]) : a->ints[i] == b->ints[i];
+        same = is_floating ? oj_double_bits(a->floats[i]) == oj_double_bits(b->floats[i])
+                           : a->ints[i] == b->ints[i];
     return same;
 }
 
 static bool same_step(const oj_step *a, const oj_step *b) {
-    bool same = a->problem.op == b->problem.op && a->grads == b->grads && memcmp(a->in, b->in, sizeof a->in) == 0 &&
-                memcmp(a->out, b->out, sizeof a->out) == 0;
-    for (int i = 0; i < OJ_MAX_ATTRS; i++) same = same && same_attr(&a->problem.attrs[i], &b->problem.attrs[i]);
+    bool same = a->problem.op == b->problem.op && a->grads == b->grads &&
+                memcmp(a->in, b->in, sizeof a->in) == 0 && memcmp(a->out, b->out, sizeof a->out) == 0;
+    for (int i = 0; i < OJ_MAX_ATTRS; i++)
+        same = same && same_attr(&a->problem.attrs[i], &b->problem.attrs[i]);
     for (int i = 0; i < OJ_MAX_OUTPUTS; i++) same = same && same_desc(&a->problem.out[i], &b->problem.out[i]);
     return same;
 }
@@ -50,7 +53,8 @@ static bool same_observation(const pair *p, const oj_observation *a, const oj_ob
 
 const char *oj_case_difference(const oj_case *a, uint64_t a_seed, const oj_case *b, uint64_t b_seed) {
     const pair p = {a, b, a_seed, b_seed};
-    if (a->large != b->large || a->weak != b->weak || a->expect_reject != b->expect_reject) return "the flags";
+    if (a->large != b->large || a->weak != b->weak || a->expect_reject != b->expect_reject)
+        return "the flags";
     if (a->input_count != b->input_count || a->step_count != b->step_count || a->backward != b->backward ||
         a->observation_count != b->observation_count)
         return "the counts";
