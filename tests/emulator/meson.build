@@ -18,6 +18,12 @@ foreach name, source : cuda_kernel_sources
 endforeach
 
 # AddressSanitizer cannot follow a switch of stacks.
-emulated = shared_module('emulated', 'backend.c', 'block.c', 'fiber.c', 'runtime.c', cuda_runtime_source,
-  emulated_kernels, name_prefix: '', include_directories: 'toolkit', dependencies: ops,
-  c_args: '-fno-sanitize=address', gnu_symbol_visibility: 'hidden', link_args: '-Wl,--no-undefined')
+emulator = static_library('emulator', 'block.c', 'fiber.c', 'runtime.c', include_directories: 'toolkit',
+  dependencies: base, c_args: '-fno-sanitize=address', pic: true, gnu_symbol_visibility: 'hidden')
+
+emulated = shared_module('emulated', 'backend.c', cuda_runtime_source, emulated_kernels, name_prefix: '',
+  include_directories: 'toolkit', link_with: emulator, dependencies: ops, gnu_symbol_visibility: 'hidden',
+  link_args: '-Wl,--no-undefined')
+
+own_test = custom_target(input: 'own_test.cu', output: 'own_test.o', depfile: 'own_test.d', command: compile_emulated)
+test('emulator', executable('own_test', own_test, link_with: emulator, dependencies: base))
