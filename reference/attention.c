@@ -47,8 +47,10 @@ static void add_weighted(oj_row_sums *sums, oj_ball weight, const oj_rows *rows,
         oj_row_sums_add(sums, weight, rows, row);
 }
 
-/* A kernel may multiply each factor by the rounded root of the scale, which is 3 more roundings. */
+/* A kernel may multiply each factor by the rounded root of the scale, which is 3 more roundings.
+ * With a scale of 0, BLAS does not read the factors. */
 static oj_ball scaled(const oj_attention *at, oj_ball factor) {
+    if (at->scale == 0) return oj_is_finite(factor) ? oj_exact(0) : oj_unspecified();
     oj_ball product = oj_mul(factor, oj_const(at->scale));
     return oj_widen(product, 3 * oj_now.u * fabs(product.v));
 }
@@ -120,9 +122,9 @@ static void attend(const operands *o, query_state *state, int64_t query) {
     int64_t batch = query / at->queries, i = query % at->queries;
     int64_t q = matrix_of(at, Q, batch), k = matrix_of(at, K, batch), v = matrix_of(at, V, batch);
     for (int64_t e = 0; e < at->depth; e++)
-        oj_row_sums_add(&state->by_key,
-                        scaled(at, oj_get(&o->ref->in[Q], (q * at->queries + i) * at->depth + e)),
-                        &o->columns_of_k, k * at->depth + e);
+        add_weighted(&state->by_key,
+                     scaled(at, oj_get(&o->ref->in[Q], (q * at->queries + i) * at->depth + e)),
+                     &o->columns_of_k, k * at->depth + e);
     for (int64_t j = 0; j < at->keys; j++) state->weights[j] = oj_row_sums_total(&state->by_key, j);
     oj_row_sums_clear(&state->by_key);
     mask_scores(o, batch, i, state->weights);
