@@ -106,6 +106,7 @@ install_subdir('python', install_dir: data_dir, exclude_directories: ['__pycache
 # The program writes these itself, from its tables: by command, the file and its folder.
 if meson.can_run_host_binaries()
   foreach command, file : {
+    'schema': ['case.schema.json', data_dir],
     'man': ['opjudge.1', get_option('mandir') / 'man1'],
     'completion': ['opjudge.bash', get_option('datadir') / 'bash-completion/completions'],
   }
