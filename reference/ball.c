@@ -127,9 +127,19 @@ oj_ball oj_erf(oj_ball a) {
     return oj_widen(monotonic(erf, a, 0), isinf(a.v) ? 0 : ERF_ABSOLUTE_U * oj_now.u);
 }
 
+/* Whether a power is not continuous between the balls' corners: a negative base has a value only at whole
+ * exponents, 0 is a pole, and 1^NaN and NaN^0 are 1. */
+static bool power_jumps(oj_ball base, oj_ball exponent) {
+    if (exponent.r > 0 && (isnan(base.v) ? may_be_zero(exponent) : signbit(base.v - base.r) != 0))
+        return true;
+    if (may_be_zero(base) && exponent.v - exponent.r < 0) return true;
+    return !isfinite(exponent.v) && may_be_zero((oj_ball){fabs(base.v) - 1, base.r});
+}
+
 oj_ball oj_pow(oj_ball base, oj_ball exponent) {
-    if (oj_is_unspecified(base) || oj_is_unspecified(exponent)) return oj_unspecified();
-    double v = pow(base.v, exponent.v), moved = 0;
+    if (oj_is_unspecified(base) || oj_is_unspecified(exponent) || power_jumps(base, exponent))
+        return oj_unspecified();
+    double v = pow(base.v, exponent.v), moved = may_be_zero(base) && exponent.v > 0 ? fabs(v) : 0;
     for (int corner = 0; corner < 4 && base.r + exponent.r > 0; corner++) {
         double other = pow(base.v + (corner & 1 ? base.r : -base.r),
                            exponent.v + (corner & 2 ? exponent.r : -exponent.r));
@@ -146,7 +156,8 @@ oj_ball oj_hull(oj_ball a, oj_ball b) {
         return same ? a : oj_unspecified();
     }
     double low = fmin(a.v - a.r, b.v - b.r), high = fmax(a.v + a.r, b.v + b.r), middle = low / 2 + high / 2;
-    return (oj_ball){middle, fmax(high - middle, middle - low)};
+    double r = fmax(high - middle, middle - low);
+    return (oj_ball){middle, middle - r > low || middle + r < high ? nextafter(r, INFINITY) : r};
 }
 
 oj_ball oj_stored(oj_ball a) {

@@ -1,4 +1,5 @@
 unit_tests = [
+  'ball',
   'dtype',
   'reports',
 ]
