@@ -113,6 +113,8 @@ class Sighting:
         results = dict(zip(("y", "indices"), as_sequence(returned), strict=False))
         y = results["y"]
         require(y.is_floating_point() or self._call.op in ("cast", "argmax"), "the result is not floating")
+        if not y.is_floating_point():
+            self.record.grads = []
         self._describe_inputs(y.dtype if y.is_floating_point() else None)
         if with_values and self._operands_are_exact(y.dtype):
             results |= {name: tensor for name, tensor in self._call.updated.items() if tensor is not None}
