@@ -118,6 +118,8 @@ START_TEST(random_formulas_stay_inside) {
                 "function %d of %.17g (%.17g +- %g) and %.17g (%.17g +- %g) is %.17g, outside %.17g +- %g", f,
                 a.value, a.ball.v, a.ball.r, b.value, b.ball.v, b.ball.r, y.value, y.ball.v, y.ball.r);
         judged += oj_is_finite(y.ball);
+        /* The sign of a computed zero is not judged, so balls do not track it. */
+        if (y.value == 0 && y.ball.r == 0) y.value = y.ball.v;
         /* References use stable forms, so nothing is promised of what follows an overflow. */
         bool usable = fabs(y.ball.v) + y.ball.r <= oj_now.huge;
         pool[below(POOL)] = usable && below(3) ? y : draw_operand();
