@@ -43,6 +43,12 @@ bool oj_view_merge(oj_view *view, int from, int to) {
     return true;
 }
 
+bool oj_same_strides(const oj_view *a, const oj_view *b) {
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis]) return false;
+    return true;
+}
+
 const void *oj_one(oj_dtype dtype) {
     static const oj_scalar f32 = {.f32 = 1}, f64 = {.f64 = 1};
     return dtype == OJ_F64 ? &f64 : &f32;

@@ -22,6 +22,9 @@ void oj_view_insert(oj_view *view, int axis);
  * the view unchanged, if no single stride walks them in row-major order, or the rank would be too high. */
 bool oj_view_merge(oj_view *view, int from, int to);
 
+/* Whether two views of one shape put each element at the same offset. */
+bool oj_same_strides(const oj_view *a, const oj_view *b);
+
 /* A constant for a library's `alpha` and `beta`: a double beside f64 tensors, else a float. */
 const void *oj_one(oj_dtype dtype);
 const void *oj_zero(oj_dtype dtype);
