@@ -96,28 +96,43 @@ static double upstream_at(const oj_ref *ref, const line *l, int64_t rank) {
     return rank < l->sort.y.length ? oj_at(ref->upstream, in_y(l, rank)) : 0;
 }
 
-/* An element gets the gradient of its rank. Where the order of ties is unknown, it may get any mixture
- * of the gradients of the ranks that it ties with. */
+/* The elements of ranks [first, end) tie, in an unknown order. Each may get any mixture of those ranks'
+ * gradients, and the last must make the sum right. */
+static void put_tied_gradients(oj_ref *ref, const line *l, int64_t first, int64_t end) {
+    double least = INFINITY, most = -INFINITY;
+    oj_sum rest = {0};
+    for (int64_t rank = first; rank < end; rank++) {
+        least = fmin(least, upstream_at(ref, l, rank));
+        most = fmax(most, upstream_at(ref, l, rank));
+        oj_sum_add(&rest, oj_operand(upstream_at(ref, l, rank)));
+    }
+    bool specified = oj_is_finite(oj_sum_total(&rest)), has_gradient = ref->got && ref->got[GRAD_X].data;
+    double mixing_error = 4 * oj_now.u * rest.magnitude;
+    for (int64_t rank = first; rank < end; rank++) {
+        int64_t i = in_x(l, l->order[rank].position);
+        double got = has_gradient ? oj_at(&ref->got[GRAD_X], i) : NAN;
+        if (!specified)
+            oj_put(ref, GRAD_X, i, oj_unspecified());
+        else if (rank == end - 1 && got >= least && got <= most)
+            oj_put(ref, GRAD_X, i, oj_widen(oj_sum_total(&rest), mixing_error));
+        else
+            oj_put_between(ref, GRAD_X, i, oj_operand(least), oj_operand(most));
+        oj_sum_add(&rest, oj_stored(oj_widen(oj_operand(-got), mixing_error)));
+    }
+}
+
+/* An element gets the gradient of its rank. */
 static void put_gradients(oj_ref *ref, const line *l) {
     bool order_known = has_indices(ref) || l->sort.stable;
-    for (int64_t first = 0, next; first < l->sort.x.length; first = next) {
-        double least = upstream_at(ref, l, first), most = least;
-        bool finite = isfinite(least);
-        for (next = first + 1; !order_known && next < l->sort.x.length && tie(l, first, next); next++) {
-            double g = upstream_at(ref, l, next);
-            least = fmin(least, g);
-            most = fmax(most, g);
-            finite = finite && isfinite(g);
-        }
-        for (int64_t rank = first; rank < next; rank++) {
-            int64_t i = in_x(l, l->order[rank].position);
-            if (isnan(l->order[rank].value) || (next > first + 1 && !finite))
-                oj_put(ref, GRAD_X, i, oj_unspecified());
-            else if (least < most)
-                oj_put_between(ref, GRAD_X, i, oj_operand(least), oj_operand(most));
-            else
-                oj_put(ref, GRAD_X, i, oj_operand(least));
-        }
+    for (int64_t rank = 0, end; rank < l->sort.x.length; rank = end) {
+        bool at_nan = isnan(l->order[rank].value);
+        end = rank + 1;
+        while (!order_known && !at_nan && end < l->sort.x.length && tie(l, rank, end)) end++;
+        if (end > rank + 1)
+            put_tied_gradients(ref, l, rank, end);
+        else
+            oj_put(ref, GRAD_X, in_x(l, l->order[rank].position),
+                   at_nan ? oj_unspecified() : oj_operand(upstream_at(ref, l, rank)));
     }
 }
 

@@ -9,7 +9,6 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-#pragma GCC visibility push(hidden)
 
 /* The limit on shared memory is Turing's, the lowest among the GPUs that the backend is built for. */
 enum { EMULATED_WARP = 32, EMULATED_MOST_THREADS = 1024, EMULATED_MOST_SHARED_BYTES = 64 * 1024 };
@@ -17,6 +16,8 @@ enum { EMULATED_WARP = 32, EMULATED_MOST_THREADS = 1024, EMULATED_MOST_SHARED_BY
 typedef struct uint3 {
     unsigned x, y, z;
 } uint3;
+
+#pragma GCC visibility push(hidden)
 
 /* Those of the running thread. */
 extern uint3 threadIdx, blockIdx, blockDim, gridDim;
