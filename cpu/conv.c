@@ -321,7 +321,7 @@ static oj_status OJ_TYPED(conv)(const oj_args *args) {
         OJ_TYPED(to_image)(&j, args->in[X], args->in[WEIGHT], args->in[BIAS], args->out[0]);
     else
         OJ_TYPED(to_response)
-        (&j, zero_padded(&j, args->in[X]), args->in[WEIGHT], args->in[BIAS], args->out[0]);
+    (&j, zero_padded(&j, args->in[X]), args->in[WEIGHT], args->in[BIAS], args->out[0]);
     return OJ_OK;
 }
 

@@ -139,6 +139,16 @@ static bool check_channels(const oj_problem *p, int64_t *outputs, oj_error *erro
     return oj_expect_shape(p, BIAS, 1, outputs, "the channels of y", error);
 }
 
+/* Padding other than zeros is a tensor in its own right. */
+static bool check_padded_size(const oj_problem *p, oj_error *error) {
+    oj_desc padded = p->in[X];
+    for (int axis = 0; axis < 2; axis++)
+        padded.shape[padded.rank - 2 + axis] += 2 * window_of(p, axis).padding;
+    return mode_of(p) == OJ_CONV_ZEROS || oj_shape_fits(&padded) ||
+           oj_fail(error, "the padded x would have shape %s, expected at most 2^40 elements",
+                   oj_shape_text(&padded).text);
+}
+
 static bool shapes(oj_problem *p, oj_error *error) {
     if (!oj_expect_rank(p, X, 3, 4, error) || !oj_expect_rank(p, WEIGHT, 4, 4, error) ||
         !oj_expect_per_axis(p, OJ_CONV_STRIDE, 2, 1, error) ||
@@ -154,7 +164,7 @@ static bool shapes(oj_problem *p, oj_error *error) {
         if (!check_window(p, axis, error) ||
             !(is_transposed(p) ? image_size : response_size)(p, axis, &item[1 + axis], error))
             return false;
-    return true;
+    return check_padded_size(p, error);
 }
 
 /* At how many places of the padded axis one element can be seen. */
