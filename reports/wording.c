@@ -42,11 +42,15 @@ static void add_note(oj_text *text, int indent, const char *label, const char *w
     oj_text_add(text, "\n");
 }
 
+static bool starts_with_word(const char *words, const char *word) {
+    return words && word && strncmp(words, word, strlen(word)) == 0 && words[strlen(word)] == ' ';
+}
+
 void oj_add_headline(oj_text *text, const oj_finding *finding) {
     oj_text_add(text, "%s in %s", oj_finding_kind(finding), oj_phase_names[finding->phase]);
     add_in_line(text, ", step ", finding->step);
     if (finding->step) add_in_line(text, ", operator ", finding->op);
-    add_in_line(text, ", ", finding->tensor);
+    if (!starts_with_word(finding->message, finding->tensor)) add_in_line(text, ", ", finding->tensor);
     if (finding->message)
         oj_text_add(text, ": %.*s", (int)strcspn(finding->message, "\n"), finding->message);
     else if (finding->total)
