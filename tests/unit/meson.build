@@ -1,6 +1,7 @@
 unit_tests = [
   'ball',
   'dtype',
+  'gradients',
   'reports',
 ]
 
