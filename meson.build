@@ -99,6 +99,8 @@ meson.override_find_program('opjudge', opjudge)
 
 install_subdir('include/opjudge', install_dir: get_option('includedir'))
 install_subdir('cases', install_dir: data_dir)
+install_subdir('bench/cases', install_dir: data_dir / 'bench')
+install_data('bench/ceiling.json', install_dir: data_dir / 'bench')
 install_subdir('known', install_dir: data_dir)
 install_subdir('python', install_dir: data_dir, exclude_directories: ['__pycache__', 'opjudge/__pycache__',
   'opjudge/frameworks/__pycache__', 'opjudge/libraries/__pycache__'])

@@ -22,4 +22,7 @@ void oj_console_progress(oj_console *console, const oj_result *result, size_t do
 /* The findings with their commands, the table of operators by backends, and the totals. */
 void oj_console_end(oj_console *console, const oj_report *report);
 
+/* After that, for a benchmark: the times. Speeds are against the last backend. */
+void oj_console_times(const oj_console *console, const oj_report *report);
+
 #endif

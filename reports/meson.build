@@ -8,6 +8,7 @@ endforeach
 reports = declare_dependency(
   link_with: static_library('oj_reports',
     'console.c',
+    'console_bench.c',
     'console_findings.c',
     'console_table.c',
     'escape.c',

@@ -10,8 +10,10 @@ typedef struct oj_settings {
     uint64_t seed;
     unsigned probes;
     oj_pool_limits limits;
-    const char *dump; /* a folder, or null */
-    bool terse;       /* findings get no heat map and no diagnosis */
+    const char *dump;     /* a folder, or null */
+    bool terse;           /* findings get no heat map and no diagnosis */
+    double timed_seconds; /* above 0, each phase is then timed for about this long */
+    bool unjudged;        /* for a measurement of the machine, whose results nobody reads */
 } oj_settings;
 
 /* One call's data, and the data that probes derive from it. */

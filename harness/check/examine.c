@@ -138,12 +138,13 @@ bool oj_examine(oj_trial *t, oj_phase phase, const oj_trial *first) {
     unsigned arithmetic = t->support[OJ_FORWARD].arithmetic | t->support[phase].arithmetic;
     oj_answers answers = {.got = t->got, .results = unsettled(t, phase, first), .arithmetic = arithmetic};
     check->result->arithmetic |= arithmetic;
+    if (check->settings->unjudged) return true;
     if (answers.results && !oj_judge(t->oracle, &answers, t->judgements, check->error)) check->aborted = true;
     bool sound = true;
     for (int i = 0; i < OJ_MAX_RESULTS && sound && !check->aborted; i++) {
         if (!(answers.results & OJ_BIT(i))) continue;
         check->result->bound_share = fmax(check->result->bound_share, t->judgements[i].share);
-        if (t->probe == OJ_NO_PROBE) oj_check_count(check, &t->got[i].desc, &t->judgements[i]);
+        if (!first) oj_check_count(check, &t->got[i].desc, &t->judgements[i]);
         if (t->judgements[i].verdict != OJ_PASS) sound = report(t, &answers, i);
     }
     return sound && !check->aborted;

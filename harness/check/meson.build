@@ -14,5 +14,6 @@ harness_sources += files(
   'program.c',
   'runner.c',
   'session.c',
+  'timing.c',
   'trial.c',
 )

@@ -2,6 +2,7 @@
  * operator is a program of one step. Each step is judged on the inputs that it really got. */
 #include "harness/check/examine.h"
 #include "harness/check/probes.h"
+#include "harness/check/timing.h"
 
 typedef struct program {
     oj_check *check;
@@ -161,6 +162,13 @@ static bool run_backward(program *g, int s) {
     return true;
 }
 
+static void time_steps(program *g) {
+    oj_timing *timing = OJ_NEW(g->check->records, oj_timing, 1);
+    for (int s = 0; s < g->c->step_count; s++)
+        if (!oj_time_step(&g->trials[s], timing)) return;
+    g->check->result->timing = timing;
+}
+
 static void run_valid(program *g) {
     oj_check *check = g->check;
     int steps = g->c->step_count;
@@ -170,6 +178,7 @@ static void run_valid(program *g) {
     for (int s = 0; s < steps && sound; s++)
         if (g->trials[s].worker == check->worker) oj_run_probes(&g->trials[s], g->subjects[s]);
     if (!sound) return;
+    if (check->settings->timed_seconds > 0 && !check->worker_replaced) time_steps(g);
     oj_check_weigh(check);
     if (steps > 1) return;
     check->outcome.arithmetic =
@@ -204,7 +213,7 @@ static void run_invalid(program *g) {
 }
 
 static unsigned guards_of(const oj_pool *pool) {
-    unsigned guards = pool->limits.in_process ? 0 : OJ_BIT(OJ_GUARD_PROCESS);
+    unsigned guards = pool->limits.mode == OJ_IN_PROCESS ? 0 : OJ_BIT(OJ_GUARD_PROCESS);
     if (pool->profile.device_count) guards |= OJ_BIT(OJ_GUARD_DEVICE_ERRORS);
     if (pool->profile.flags & OJ_OWN_MEMORY) return guards;
     return guards | OJ_BIT(OJ_GUARD_FENCES) | OJ_BIT(OJ_GUARD_CANARIES) | OJ_BIT(OJ_GUARD_POISON) |

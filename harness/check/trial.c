@@ -39,6 +39,7 @@ static void describe(const oj_trial *t, oj_request *request) {
     const oj_problem *p = t->oracle->p;
     *request = (oj_request){.op = oj_op_position(p->op),
                             .late = t->setup.late,
+                            .timed_seconds = t->setup.timed_seconds,
                             .poison = t->setup.patterns.poison,
                             .alignment = t->setup.placement == OJ_ALIGNED ? 256 : 16};
     snprintf(request->variant, sizeof request->variant, "%s", t->variant);
@@ -59,7 +60,9 @@ static void describe(const oj_trial *t, oj_request *request) {
 oj_finding *oj_trial_exchange(oj_trial *t, oj_request *request) {
     t->refused = t->bad_address = false;
     if (!oj_worker_ensure(t->worker, t->check->error)) return oj_abort(t->check);
-    oj_answer answer = oj_process_exchange(&t->worker->process, request, t->worker->pool->limits.timeout);
+    oj_answer answer = oj_process_exchange(&t->worker->process, request,
+                                           t->worker->pool->limits.timeout + request->timed_seconds);
+    t->seconds = t->worker->process.reply.seconds;
     return oj_fault_of_answer(t, request, answer);
 }
 

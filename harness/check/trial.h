@@ -11,7 +11,8 @@ typedef struct oj_setup {
     oj_layout layouts[OJ_TENSOR_SLOTS];
     oj_placement placement;
     oj_patterns patterns;
-    bool late; /* the inputs arrive late, on a stream of their own */
+    bool late;            /* the inputs arrive late, on a stream of their own */
+    double timed_seconds; /* above 0, a phase is repeated for about this long */
 } oj_setup;
 
 typedef struct oj_trial {
@@ -31,6 +32,7 @@ typedef struct oj_trial {
     bool bad_address;        /* the fault is a device's access to unmapped memory */
     oj_array got[OJ_MAX_RESULTS], saved;
     oj_judgement judgements[OJ_MAX_RESULTS];
+    double seconds; /* of a call in the last phase that was timed */
 } oj_trial;
 
 /* Each returns the fault, if there is one, without adding it to the result. It also returns one

@@ -13,6 +13,7 @@
 #define COMMANDS(X) \
     X(run) \
     X(list) \
+    X(bench) \
     X(capture) \
     X(import) \
     X(describe) \

@@ -1,19 +1,9 @@
-#include "base/parallel.h"
-#include "harness/cli/scope.h"
-#include "harness/worker/interrupt.h"
-#include "reports/console.h"
-
-typedef struct run_options {
-    oj_scope_options scope;
-    oj_report_paths reports;
-    bool strict;
-} run_options;
+#include "harness/cli/suite_run.h"
 
 static const oj_option options[] = {
     OJ_BACKEND_ROW,
     OJ_FILTER_ROW,
-    {"strict", NULL, OJ_OPTION_FLAG, offsetof(run_options, strict),
-     "Imprecise results and stale known failures fail too."},
+    OJ_STRICT_ROW,
     OJ_PROBES_ROW,
     OJ_SEED_ROW,
     OJ_LARGE_ROW,
@@ -27,89 +17,13 @@ static const oj_option options[] = {
                  "Write each finding's inputs, results and bounds as .npy files."),
     OJ_SCOPE_ROW("in-process", NULL, OJ_OPTION_FLAG, in_process,
                  "Run the kernels in this process, for a debugger; a crash then ends the run."),
-    {"json", "FILE", OJ_OPTION_PATH, offsetof(run_options, reports.json), "Write the report as JSON."},
-    {"junit", "FILE", OJ_OPTION_PATH, offsetof(run_options, reports.junit), "Write it as JUnit XML."},
-    {"html", "FILE", OJ_OPTION_PATH, offsetof(run_options, reports.html), "Write it as one web page."},
+    OJ_REPORT_ROWS,
     {0},
 };
 
-typedef struct display {
-    oj_console console;
-    size_t total;
-} display;
-
-static bool show_progress(void *context, const oj_result *result, size_t done) {
-    display *d = context;
-    oj_console_progress(&d->console, result, done, d->total);
-    return true;
-}
-
-static bool explain_nothing_ran(const oj_scope *scope, const run_options *o, size_t checks, oj_error *error) {
-    const char *hint = scope->plan.large_cases ? "; cases tagged large run only with --large" : "";
-    if (checks) return oj_fail(error, "no check ran: every one was declined");
-    if (o->scope.filters.count)
-        return oj_fail(error, "no check matches the filter \"%s\"%s; see `opjudge list checks`",
-                       o->scope.filters.items[0], hint);
-    return oj_fail(error, "there is no check to run%s", hint);
-}
-
-/* A job that judged nothing must not go green. A shard may be empty: its merge makes these tests. */
-static bool judged_enough(const oj_scope *scope, const run_options *o, const oj_report *report,
-                          oj_error *error) {
-    if (report->shard_count) return true;
-    const char *idle = oj_idle_backend(report);
-    if (idle) return oj_fail(error, "backend %s declined every check", idle);
-    if (oj_report_totals(report).verdicts[OJ_UNSUPPORTED] == report->result_count)
-        return explain_nothing_ran(scope, o, report->result_count, error);
-    bool wants_observed = scope->session.named && *scope->session.labels && !o->scope.filters.count;
-    if (wants_observed && report->backend_count == scope->session.backend_count)
-        return oj_fail(error, "--backend names observed results, and the cases have none by that name");
-    return true;
-}
-
-static int judge(oj_scope *scope, const run_options *o, oj_report *report, double started, oj_error *error) {
-    oj_describe_run(report, &scope->session, &scope->plan);
-    report->strict = o->strict;
-    report->filter = o->scope.filters.count ? o->scope.filters.items[0] : NULL;
-    report->part_of_suite = scope->part_of_suite || o->scope.filters.count > 1;
-    report->shard = scope->selection.shard;
-    report->shard_count = scope->selection.shard_count;
-
-    display d = {.total = scope->plan.count};
-    oj_console_begin(&d.console, report, d.total);
-    oj_runner runner = {&scope->session, &scope->plan, scope->selection.memory, show_progress, &d};
-    bool whole = oj_runner_run(&runner, report, error);
-    report->seconds = oj_seconds() - started;
-    oj_known_find_stale(&scope->known, report);
-    oj_console_end(&d.console, report);
-
-    int status = oj_report_fails(report) ? OJ_EXIT_FINDING : OJ_EXIT_OK;
-    if (!oj_write_reports(report, &o->reports, error) || !whole || !judged_enough(scope, o, report, error))
-        status = oj_failure_status();
-    oj_runner_free(&runner);
-    return status;
-}
-
 static int run(oj_arena *arena, const void *parsed, oj_words paths, oj_error *error) {
     (void)arena;
-    const run_options *o = parsed;
-    double started = oj_seconds();
-    oj_scope scope = {0};
-    oj_report report = {0};
-    bool ready =
-        oj_check_report_paths(&o->reports, error) && oj_scope_plan(&scope, &o->scope, paths, error) &&
-        (scope.plan.count_in_all_shards || explain_nothing_ran(&scope, o, 0, error)) &&
-        oj_scope_start(&scope, &o->scope, error) && oj_check_run_size(&scope.session, &scope.plan, error);
-    int status = ready ? judge(&scope, o, &report, started, error) : oj_failure_status();
-    if (!ready && oj_interruption()) {
-        report.partial = true;
-        oj_describe_run(&report, &(oj_session){.settings = scope.session.settings}, NULL);
-        oj_error_set(error, "interrupted");
-        oj_write_reports(&report, &o->reports, error);
-    }
-    oj_arena_free(&report.arena);
-    oj_scope_close(&scope);
-    return status;
+    return oj_run_suite(parsed, paths, error);
 }
 
 const oj_command oj_command_run = {
@@ -122,6 +36,6 @@ const oj_command oj_command_run = {
         "with 1 on a finding, and with 2 on bad input, when a named backend cannot start or declines "
         "everything, or when no check ran.",
     .options = options,
-    .options_size = sizeof(run_options),
+    .options_size = sizeof(oj_run_options),
     .run = run,
 };

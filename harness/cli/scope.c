@@ -66,7 +66,10 @@ bool oj_scope_plan(oj_scope *scope, const oj_scope_options *options, oj_words pa
 bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *error) {
     for (size_t i = 0; i < options->known.count; i++)
         if (!load_known(scope, options->known.items[i], error)) return false;
-    int64_t jobs = options->in_process ? 1 : options->jobs ? options->jobs : oj_core_count();
+    oj_spawn_mode mode = options->in_process          ? OJ_IN_PROCESS
+                         : options->timed_seconds > 0 ? OJ_ALONE
+                                                      : OJ_AMONG_OTHERS;
+    int64_t jobs = mode != OJ_AMONG_OTHERS ? 1 : options->jobs ? options->jobs : oj_core_count();
     int64_t per_device = options->gpu_workers ? options->gpu_workers : DEFAULT_GPU_WORKERS;
     oj_session *session = &scope->session;
     session->settings =
@@ -74,8 +77,9 @@ bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *
                       .limits = {.jobs = (int)oj_min(jobs, MOST_JOBS),
                                  .per_device = (int)oj_min(per_device, MOST_JOBS),
                                  .timeout = options->timeout ? options->timeout : OJ_DEFAULT_TIMEOUT,
-                                 .in_process = options->in_process},
-                      .dump = options->dump};
+                                 .mode = mode},
+                      .dump = options->dump,
+                      .timed_seconds = options->timed_seconds};
     session->known = &scope->known;
     session->filters = options->filters.items;
     session->filter_count = options->filters.count;

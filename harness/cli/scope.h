@@ -11,6 +11,7 @@ typedef struct oj_scope_options {
     uint64_t seed;
     int64_t jobs, gpu_workers;
     double timeout;
+    double timed_seconds; /* see oj_settings */
     size_t memory;
     bool large, in_process;
     const char *shard, *dump;

@@ -26,6 +26,7 @@ worker_library = static_library('oj_worker',
   'serve.c',
   'server.c',
   'start.c',
+  'timing.c',
   dependencies: [ops, dl, backtrace], pic: true, gnu_symbol_visibility: 'hidden')
 worker = declare_dependency(link_with: worker_library, dependencies: [ops, dl, backtrace])
 

@@ -17,7 +17,7 @@ static oj_worker *add_worker(oj_pool *pool) {
 static bool spawn(oj_worker *worker, oj_error *error) {
     worker->history_count = 0;
     const oj_pool *pool = worker->pool;
-    return oj_process_spawn(&worker->process, &pool->spec, worker->ordinal, pool->limits.in_process, error);
+    return oj_process_spawn(&worker->process, &pool->spec, worker->ordinal, pool->limits.mode, error);
 }
 
 static bool await(oj_worker *worker, oj_error *error) {
@@ -56,7 +56,7 @@ bool oj_pool_await(oj_pool *pool, oj_error *error) {
     for (int op = 0; op < oj_op_count(); op++)
         pool->variants[op] = read_variants(&pool->arena, strsep(&lines, "\n"));
 
-    int64_t devices = pool->profile.device_count, most = pool->limits.in_process ? 1 : pool->limits.jobs;
+    int64_t devices = pool->profile.device_count, most = pool->limits.jobs;
     if (devices) most = oj_min(most, devices * pool->limits.per_device);
     if (!pool->spec.module) most = oj_min(most, oj_max(MOST_INTERPRETERS, devices));
     pool->capacity = (int)most;

@@ -9,10 +9,10 @@
 enum { OJ_DEFAULT_TIMEOUT = 60 };
 
 typedef struct oj_pool_limits {
-    int jobs;        /* the threads that will ask for workers */
-    int per_device;  /* workers on each device */
-    double timeout;  /* of a call, in seconds */
-    bool in_process; /* one worker, which is no process of its own */
+    int jobs;       /* the threads that will ask for workers */
+    int per_device; /* workers on each device */
+    double timeout; /* of a call, in seconds */
+    oj_spawn_mode mode;
 } oj_pool_limits;
 
 typedef struct oj_worker {

@@ -17,19 +17,20 @@
 
 static const double SECONDS_FOR_LAST_WORDS = 12, SECONDS_FOR_HUNG_STACK = 3;
 
-/* The user's own settings come first, and so win. Threads that spin between calls starve the other workers.
- */
-static char **worker_environment(oj_arena *arena) {
+/* The user's own settings win. */
+static char **worker_environment(oj_arena *arena, oj_spawn_mode mode) {
     size_t count = 0;
     while (environ[count]) count++;
     char **environment = memcpy(OJ_NEW(arena, char *, count + 3), environ, count * sizeof *environ);
-    if (!getenv("OMP_WAIT_POLICY")) environment[count++] = oj_copy_text(arena, "OMP_WAIT_POLICY=passive");
+    if (mode == OJ_AMONG_OTHERS && !getenv("OMP_WAIT_POLICY"))
+        environment[count++] = oj_copy_text(arena, "OMP_WAIT_POLICY=passive");
     if (!getenv("PYTHONUNBUFFERED")) environment[count] = oj_copy_text(arena, "PYTHONUNBUFFERED=1");
     return environment;
 }
 
 /* In a process group of its own: Ctrl-C is for the supervisor, and one signal ends its children too. */
-static int spawn(pid_t *pid, const oj_backend_spec *spec, int socket, int memory, int output) {
+static int spawn(pid_t *pid, const oj_backend_spec *spec, oj_spawn_mode mode, int socket, int memory,
+                 int output) {
     const int from[] = {output, output, socket, memory}, to[] = {1, 2, OJ_SOCKET_FD, OJ_MEMORY_FD};
     int raised[OJ_LENGTH(from)];
     posix_spawn_file_actions_t actions;
@@ -51,7 +52,7 @@ static int spawn(pid_t *pid, const oj_backend_spec *spec, int socket, int memory
 
     oj_arena arena = {0};
     int failure = posix_spawnp(pid, spec->argv[0], &actions, &attributes, (char *const *)spec->argv,
-                               worker_environment(&arena));
+                               worker_environment(&arena, mode));
     oj_arena_free(&arena);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
@@ -59,13 +60,13 @@ static int spawn(pid_t *pid, const oj_backend_spec *spec, int socket, int memory
     return failure;
 }
 
-static bool start_process(oj_process *process, const oj_backend_spec *spec, const oj_greeting *greeting,
-                          oj_error *error) {
+static bool start_process(oj_process *process, const oj_backend_spec *spec, oj_spawn_mode mode,
+                          const oj_greeting *greeting, oj_error *error) {
     int sockets[2] = {-1, -1}, pipes[2] = {-1, -1}, failure = 0;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0 || pipe2(pipes, O_CLOEXEC) != 0 ||
         fcntl(pipes[0], F_SETFL, O_NONBLOCK) != 0 || send(sockets[0], greeting, sizeof *greeting, 0) < 0)
         failure = errno;
-    if (!failure) failure = spawn(&process->pid, spec, sockets[1], process->memory.fd, pipes[1]);
+    if (!failure) failure = spawn(&process->pid, spec, mode, sockets[1], process->memory.fd, pipes[1]);
     for (int end = failure ? 0 : 1; end < 2; end++) {
         if (sockets[end] >= 0) close(sockets[end]);
         if (pipes[end] >= 0) close(pipes[end]);
@@ -88,14 +89,16 @@ static bool start_here(oj_process *process, const oj_backend_spec *spec, const o
     return true;
 }
 
-bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, bool in_process,
+bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, oj_spawn_mode mode,
                       oj_error *error) {
     process->output_bytes = 0;
     process->output[0] = '\0';
     if (!oj_shared_open(&process->memory, error)) return false;
     oj_greeting greeting = {.stamp = oj_protocol_stamp(), .ordinal = ordinal};
     snprintf(greeting.modules, sizeof greeting.modules, "%s", oj_locate()->modules);
-    if ((in_process ? start_here : start_process)(process, spec, &greeting, error)) return true;
+    if (mode == OJ_IN_PROCESS ? start_here(process, spec, &greeting, error)
+                              : start_process(process, spec, mode, &greeting, error))
+        return true;
     oj_shared_close(&process->memory);
     return false;
 }

@@ -27,8 +27,14 @@ typedef enum oj_answer {
     OJ_INTERRUPTED,
 } oj_answer;
 
+typedef enum oj_spawn_mode {
+    OJ_AMONG_OTHERS, /* its idle threads sleep: spinning ones would starve the other workers */
+    OJ_ALONE,        /* they behave as they do in a user's program */
+    OJ_IN_PROCESS,
+} oj_spawn_mode;
+
 /* Two steps, so that several backends load at once. After the second the reply is OJ_REPLY_READY. */
-bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, bool in_process,
+bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, oj_spawn_mode mode,
                       oj_error *error);
 bool oj_process_await(oj_process *process, double seconds, oj_error *error);
 

@@ -55,7 +55,7 @@ typedef struct oj_request {
     bool late;  /* use a stream whose inputs arrive late */
     oj_phase phase;
     int op;
-    oj_dtype dtype;
+    double timed_seconds; /* above 0, the phase is repeated for about this long */
     uint16_t poison;
     size_t alignment, saved_bytes, workspace_bytes;
     char variant[OJ_NAME_CAPACITY];
@@ -91,6 +91,7 @@ typedef struct oj_reply {
     oj_status device_status; /* of the device, afterwards */
     oj_phase phase;
     oj_support support[2];
+    double seconds; /* of one timed call */
 
     int signal;
     bool has_address;

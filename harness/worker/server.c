@@ -1,5 +1,7 @@
 #include "harness/worker/server.h"
 
+#include "harness/worker/timing.h"
+
 /* An oj_call with all that it points to. */
 typedef struct whole_call {
     oj_call call;
@@ -143,8 +145,12 @@ static void run(oj_server *server, oj_request *request, oj_reply *reply) {
 
     if (backend->prepare) reply->status = backend->prepare(&w.call);
     bool prepared = reply->status == OJ_OK;
-    if (prepared)
-        reply->status = (request->phase == OJ_FORWARD ? backend->forward : backend->backward)(&w.call);
+    oj_status (*phase)(const oj_call *) = request->phase == OJ_FORWARD ? backend->forward : backend->backward;
+    if (prepared && request->timed_seconds > 0)
+        reply->status =
+            oj_time_phase(phase, &w.call, fences->device, request->timed_seconds, &reply->seconds);
+    else if (prepared)
+        reply->status = phase(&w.call);
     if (fences->device && request->late) fences->device->release_late();
     check_device(server, reply);
     if (prepared && backend->finish) finish(server, &w.call, reply);
