@@ -1,0 +1,55 @@
+"""The shipped suite on the built-in backends."""
+
+import json
+
+import pytest
+
+from driver import BUILD, ROOT
+
+
+def assert_clean(outcome):
+    assert outcome.status == 0, outcome
+    assert [c["id"] for c in outcome.checks if "weak" in c and not c.get("weak_on_purpose")] == []
+    passed = {check["op"] for check in outcome.checks if check["verdict"] == "pass"}
+    assert passed == {check["op"] for check in outcome.checks}
+
+
+def test_cpu(opjudge):
+    assert_clean(opjudge.run("--backend", "cpu", "--strict"))
+
+
+@pytest.mark.once
+def test_the_cuda_kernels_on_the_emulator(opjudge):
+    assert_clean(opjudge.run("--backend", BUILD / "tests/emulator/emulated.so", "--strict"))
+
+
+@pytest.mark.gpu
+def test_cuda(opjudge):
+    assert_clean(opjudge.run("--backend", "cuda", "--strict"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["cudnn", "cublas"])
+def test_a_library_has_only_its_known_failures(opjudge, library):
+    outcome = opjudge.run("--backend", library, "--known", ROOT / "cases/known-failures.json")
+    assert outcome.status == 0, outcome
+
+
+def test_four_shards_merged_equal_one_run(opjudge, tmp_path, write_case):
+    wrong = {"op": "relu", "inputs": {"x": {"data": [1, 2]}}, "observed": {"mine": {"y": {"data": [1, 3]}}}}
+    words = [ROOT / "cases/relu.json", ROOT / "cases/softmax.json", write_case(wrong), "--seed", 5]
+    whole = opjudge.run(*words, "--backend", "cpu,observed")
+    sizes = []
+    for shard in [1, 2, 3, 4]:
+        part = opjudge.run(*words, "--backend", "cpu,observed", "--shard", f"{shard}/4", "--jobs", 1)
+        (tmp_path / f"{shard}.json").write_text(json.dumps(part.report))
+        sizes.append(len(part.checks))
+    merged = opjudge.reported("merge", "3.json", "1.json", "4.json", "2.json")
+
+    def untimed(outcome):
+        return {check["id"]: check | {"seconds": 0} for check in outcome.checks}
+
+    assert min(sizes) > 0
+    assert sum(sizes) == len(whole.checks)
+    assert (merged.status, whole.status) == (1, 1)
+    assert untimed(merged) == untimed(whole)
