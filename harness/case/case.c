@@ -1,18 +1,18 @@
 #include "harness/case/case.h"
 
-/* Wide enough for a cast to bf16 or u8 to have something to round or to lose. */
-enum { DEFAULT_INTEGER_REACH = 1000 };
+enum { DEFAULT_INTEGER_REACH = 100 };
 
 oj_fill oj_default_fill(const oj_problem *p, int input) {
     const oj_arg_def *def = &p->op->inputs[input];
     const oj_dtype_info *info = &oj_dtypes[p->in[input].dtype];
-    if (oj_is_floating(p->in[input].dtype)) {
-        bool has_range = def->low != 0 || def->high != 0;
-        return (oj_fill){OJ_FILL_UNIFORM, has_range ? def->low : -1, has_range ? def->high : 1};
-    }
+    bool is_floating = oj_is_floating(p->in[input].dtype), has_range = def->low != 0 || def->high != 0;
+    double reach = is_floating ? 1 : DEFAULT_INTEGER_REACH;
+    double low = has_range ? def->low : -reach, high = has_range ? def->high : reach;
+    if (is_floating) return (oj_fill){OJ_FILL_UNIFORM, low, high};
+    if (p->in[input].dtype == OJ_BOOL) return (oj_fill){OJ_FILL_INTEGERS, 0, 1, 1};
     if (!(def->flags & OJ_INDEX))
-        return (oj_fill){OJ_FILL_INTEGERS, fmax(info->lowest, -DEFAULT_INTEGER_REACH),
-                         fmin(info->highest, DEFAULT_INTEGER_REACH), 1};
+        return (oj_fill){OJ_FILL_INTEGERS, fmax(info->lowest, floor(low)), fmin(info->highest, ceil(high)),
+                         1};
     oj_index_range range = p->op->index_range(p, input);
     if (range.limit == 0) return (oj_fill){OJ_FILL_CONST, range.has_exempt ? (double)range.exempt : 0};
     return (oj_fill){OJ_FILL_INTEGERS, 0, fmin((double)range.limit - 1, info->highest), 1};

@@ -2,10 +2,14 @@ unit_tests = [
   'ball',
   'dtype',
   'gradients',
+  'json',
+  'plan',
+  'values',
+  'write',
   'reports',
 ]
 
-unit_main = static_library('unit_main', 'main.c', include_directories: includes, dependencies: check)
+unit_main = static_library('unit_main', 'main.c', 'same_case.c', include_directories: includes, dependencies: check)
 foreach name : unit_tests
   test(name, executable('test_' + name, 'test_' + name + '.c', link_whole: unit_main, dependencies: [harness, check]),
     env: {'OJ_SOURCE_DIR': meson.project_source_root()}, timeout: 600)
