@@ -1,5 +1,6 @@
-harness_sources += files(
+plan_sources = files(
   'cost.c',
   'plan.c',
   'shard.c',
 )
+harness_sources += plan_sources
