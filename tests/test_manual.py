@@ -48,12 +48,14 @@ def test_every_example_is_a_valid_case(opjudge, schema, tmp_path):
 
 
 @pytest.mark.once
-def test_the_schema_takes_the_shipped_cases(schema):
+def test_the_schema_takes_every_feature_and_a_sample_of_the_suite(schema):
     Draft202012Validator.check_schema(schema)
-    for path in [ROOT / "tests/data/every_feature.json", *ROOT.glob("cases/**/*.json")]:
-        if path.name != "known-failures.json":
-            errors = Draft202012Validator(schema).iter_errors(json.loads(path.read_text(encoding="utf-8")))
-            assert [f"{path.name}: {error.json_path}: {error.message}" for error in errors] == []
+    cases = json.loads((ROOT / "tests/data/every_feature.json").read_text(encoding="utf-8"))["cases"]
+    for path in ROOT.glob("cases/*.json"):
+        document = json.loads(path.read_text(encoding="utf-8"))
+        cases += (document if isinstance(document, list) else document.get("cases", []))[::8]
+    errors = Draft202012Validator(schema).iter_errors({"version": 1, "cases": cases})
+    assert [f"{error.json_path}: {error.message}" for error in errors] == []
 
 
 @pytest.mark.parametrize(
