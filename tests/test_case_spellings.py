@@ -70,7 +70,7 @@ SPELLINGS = {
 def essence(outcome):
     """The share of the bound that is used depends on every input value."""
     assert outcome.status == 0, outcome
-    return [(check["id"], check["verdict"], check["share"]) for check in outcome.checks]
+    return [(check["id"], check["verdict"], check["bound_share"]) for check in outcome.checks]
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
