@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHECKS_A_GROUP = 4, FINDINGS_A_CHECK = 3, GROUPS_IN_FULL = 40, NOTES = 10 };
+enum { CHECKS_A_GROUP = 4, FINDINGS_A_CHECK = 3, GROUPS_IN_FULL = 40, NOTES = 10, DIFFERENCES = 3 };
 
 static void print_lines(oj_text *text) {
     oj_put_escaped(stdout, text->data, OJ_FOR_TERMINAL_LINES);
@@ -55,7 +55,7 @@ static void print_group(const oj_console *console, const oj_report *report, cons
 }
 
 /* One line or paragraph for each of the first groups, under a title that counts all their checks. */
-static void print_notes(const oj_console *console, const oj_group *groups, const char *title,
+static void print_notes(const oj_console *console, const oj_group *groups, const char *title, int limit,
                         void (*print)(const oj_console *, const oj_group *)) {
     size_t count = 0, hidden = 0;
     for (const oj_group *group = groups; group->key; group++) count += group->count;
@@ -63,7 +63,7 @@ static void print_notes(const oj_console *console, const oj_group *groups, const
     putchar('\n');
     oj_say(console, OJ_YELLOW, "%s (%zu check%s)\n", title, count, oj_plural(count));
     for (const oj_group *group = groups; group->key; group++) {
-        if (group - groups < NOTES)
+        if (group - groups < limit)
             print(console, group);
         else
             hidden += group->count;
@@ -121,11 +121,11 @@ void oj_print_findings(const oj_console *console, const oj_report *report) {
     const oj_group *groups = oj_group_results(report, oj_by_finding, &arena), *group = groups;
     for (; group->key && !group->members[0]->known; group++)
         print_group(console, report, group, group - groups < GROUPS_IN_FULL, &arena);
-    print_notes(console, group, "Known failures", print_known);
+    print_notes(console, group, "Known failures", NOTES, print_known);
     print_stale(console, report);
     print_notes(console, oj_group_results(report, by_difference, &arena),
-                "Results that pass and differ from another backend's", print_difference);
+                "Results that pass and differ from another backend's", DIFFERENCES, print_difference);
     print_notes(console, oj_group_results(report, by_weakness, &arena), "Weak checks, which say little",
-                print_weak);
+                NOTES, print_weak);
     oj_arena_free(&arena);
 }

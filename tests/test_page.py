@@ -83,6 +83,6 @@ def test_a_large_report_is_filtered_and_stays_small_on_screen(visit):
         return seen;""",
     )
     assert seen["counts"] == [f"{count} of 100,000 checks" for count in ["100,000", "1", "1,000", "2,000"]]
-    assert seen["attributes"] == ["f16 1,000/1,000", "f32 0/1,000"]
+    assert seen["attributes"] == ["f16 (1,000 of 1,000)", "f32 (0 of 1,000)"]
     assert seen["rows"] == 100
     assert seen["nodes"] < 2000

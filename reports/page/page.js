@@ -169,7 +169,7 @@ function attributeTable(members) {
     }
   }
   const drawValue = ([value, [failing, all]]) => el("span.value",
-    el(failing ? "code.mismatch" : "code.pass", value), el("span.faint", ` ${number(failing)}/${number(all)}`));
+    el(failing ? "code.mismatch" : "code.pass", value), el("span.faint", ` (${number(failing)} of ${number(all)})`));
   const drawValues = (values) => [...values].sort(([, a], [, b]) => b[0] / b[1] - a[0] / a[1])
     .slice(0, 24).map(drawValue).concat(values.size > 24 ? [`and ${number(values.size - 24)} more`] : []);
   return keys.size && table(["Attribute", "Checks that fail this way, by value"],
