@@ -4,6 +4,8 @@
 #include "cpu/family.h"
 #include "cpu/half.h"
 
+#include <stdatomic.h>
+
 enum { RUN = 64, PIECE = 16384 };
 
 /* A task goes along `dim` for up to RUN neighbours on the last axis, which share cache lines. */
@@ -11,6 +13,7 @@ typedef struct tasks {
     oj_index_walk walk;
     oj_index_axis along, across;
     int64_t runs, count;
+    uint64_t limit; /* of an index */
 } tasks;
 
 typedef struct task {
@@ -20,6 +23,7 @@ typedef struct task {
 
 static tasks tasks_of(const oj_problem *p) {
     tasks t = {.walk = oj_index_walk_of(p), .across = {.size = 1}};
+    t.limit = (uint64_t)p->op->index_range(p, OJ_INDEXED_INDEX).limit;
     t.along = t.walk.axes[t.walk.along];
     t.walk.axes[t.walk.along].size = 1;
     if (t.walk.along < t.walk.rank - 1) t.across = t.walk.axes[--t.walk.rank];
@@ -48,89 +52,131 @@ static task task_at(const tasks *t, int64_t number) {
     return at;
 }
 
-/* to[i] = from[index[i] * scale + i * step] */
-OJ_INLINE void gather_run(real *to, const real *from, const int64_t *index, int64_t count, int64_t scale,
-                          int64_t step) {
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) to[i] = from[index[i] * scale + i * step];
+/* Indices are checked where they are used, since a pass of its own would add half to the memory traffic.
+ * A bad one is noted and taken as 0. */
+OJ_INLINE int64_t checked(int64_t index, uint64_t limit, bool *valid) {
+    if (__builtin_expect((uint64_t)index < limit, 1)) return index;
+    *valid = false;
+    return 0;
 }
 
-static void OJ_TYPED(gather_task)(const tasks *t, task at, real *to, const real *x, const int64_t *index,
+static oj_status refuse_indices(const oj_args *args) {
+    oj_array values = {args->p->in[OJ_INDEXED_INDEX], (void *)args->in[OJ_INDEXED_INDEX]};
+    values.desc.dtype = OJ_I64;
+    oj_error error;
+    if (oj_check_indices(args->p, OJ_INDEXED_INDEX, &values, &error)) return OJ_OK;
+    return oj_refuse(args->call, OJ_INVALID, "%s", error.text);
+}
+
+/* to[i] = from[index[i] * scale + i * step]. False, with nothing written, if an index is bad. */
+OJ_INLINE bool gather_run(real *to, const real *from, const int64_t *index, int64_t count, uint64_t limit,
+                          int64_t scale, int64_t step) {
+    uint64_t signs = 0;
+#pragma omp simd reduction(| : signs)
+    for (int64_t i = 0; i < count; i++) signs |= (uint64_t)index[i] | (limit - 1 - (uint64_t)index[i]);
+    if (signs >> 63) return false;
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) to[i] = from[index[i] * scale + i * step];
+    return true;
+}
+
+static bool OJ_TYPED(gather_task)(const tasks *t, task at, real *to, const real *x, const int64_t *index,
                                   int64_t begin, int64_t end) {
     const oj_index_axis along = t->along, across = t->across;
+    bool valid = true;
     to += at.src;
     x += at.x;
     index += at.index;
     if (across.size == 1 && along.src == 1 && along.x == 1) {
-        gather_run(to + begin, x, index + begin, end - begin, 1, 0);
+        for (int64_t k = begin; k < end; k += RUN)
+            valid &= gather_run(to + k, x, index + k, oj_min(RUN, end - k), t->limit, 1, 0);
     } else if (across.src == 1 && across.x == 1) {
         for (int64_t k = begin; k < end; k++)
-            gather_run(to + k * along.src, x, index + k * along.index, at.width, along.x, 1);
+            valid &=
+                gather_run(to + k * along.src, x, index + k * along.index, at.width, t->limit, along.x, 1);
     } else {
         for (int64_t k = begin; k < end; k++)
             for (int64_t i = 0; i < at.width; i++)
-                to[k * along.src + i * across.src] = x[index[k * along.index + i] * along.x + i * across.x];
+                to[k * along.src + i * across.src] =
+                    x[checked(index[k * along.index + i], t->limit, &valid) * along.x + i * across.x];
     }
+    return valid;
 }
 
 /* Reading needs no owner, so long lines are cut into pieces. */
-static void OJ_TYPED(gather)(const oj_args *args, real *to, const real *x) {
+static oj_status OJ_TYPED(gather)(const oj_args *args, real *to, const real *x) {
     const tasks t = tasks_of(args->p);
     const int64_t pieces = oj_ceil_div(t.along.size, PIECE);
+    atomic_bool bad = false;
     OJ_PARALLEL_FOR(5 * oj_count(&args->p->in[OJ_INDEXED_INDEX]))
     for (int64_t i = 0; i < t.count * pieces; i++) {
         int64_t begin = i % pieces * PIECE, end = oj_min(begin + PIECE, t.along.size);
-        OJ_TYPED(gather_task)(&t, task_at(&t, i / pieces), to, x, args->in[OJ_INDEXED_INDEX], begin, end);
+        if (!OJ_TYPED(gather_task)(&t, task_at(&t, i / pieces), to, x, args->in[OJ_INDEXED_INDEX], begin,
+                                   end))
+            bad = true;
     }
+    return bad ? refuse_indices(args) : OJ_OK;
 }
 
-static void OJ_TYPED(scatter)(const oj_args *args, real *sums, const real *src) {
-    const tasks t = tasks_of(args->p);
-    OJ_PARALLEL_FOR(6 * oj_count(&args->p->in[OJ_INDEXED_INDEX]))
-    for (int64_t number = 0; number < t.count; number++) {
-        const oj_index_axis along = t.along, across = t.across;
-        const task at = task_at(&t, number);
-        const int64_t *index = (const int64_t *)args->in[OJ_INDEXED_INDEX] + at.index;
-        const real *from = src + at.src;
-        real *to = sums + at.x;
-        if (across.size == 1) {
-            for (int64_t k = 0; k < along.size; k++) to[index[k] * along.x] += from[k * along.src];
-            continue;
-        }
-        for (int64_t k = 0; k < along.size; k++, index += along.index, from += along.src)
-            for (int64_t i = 0; i < at.width; i++)
-                to[index[i] * along.x + i * across.x] += from[i * across.src];
+static bool OJ_TYPED(scatter_task)(const tasks *t, task at, real *sums, const real *src,
+                                   const int64_t *index) {
+    const oj_index_axis along = t->along, across = t->across;
+    const uint64_t limit = t->limit;
+    bool valid = true;
+    sums += at.x;
+    src += at.src;
+    index += at.index;
+    if (across.size == 1) {
+        for (int64_t k = 0; k < along.size; k++)
+            sums[checked(index[k], limit, &valid) * along.x] += src[k * along.src];
+        return valid;
     }
+    for (int64_t k = 0; k < along.size; k++, index += along.index, src += along.src)
+        for (int64_t i = 0; i < at.width; i++)
+            sums[checked(index[i], limit, &valid) * along.x + i * across.x] += src[i * across.src];
+    return valid;
+}
+
+static void start_with(real *to, const real *from, int64_t offset, int64_t count) {
+    if (from)
+        memcpy(to + offset, from + offset, (size_t)count * sizeof(real));
+    else
+        memset(to + offset, 0, (size_t)count * sizeof(real));
 }
 
 /* Fills a tensor that has the shape of an input with a copy, or with zeros if `from` is null. */
 static void initialize(const oj_args *args, int input, real *to, const real *from) {
     const int64_t count = oj_count(&args->p->in[input]);
     OJ_PARALLEL_FOR(2 * count)
-    for (int64_t i = 0; i < count; i += PIECE) {
-        size_t bytes = (size_t)oj_min(PIECE, count - i) * sizeof(real);
-        if (from)
-            memcpy(to + i, from + i, bytes);
-        else
-            memset(to + i, 0, bytes);
+    for (int64_t i = 0; i < count; i += PIECE) start_with(to, from, i, oj_min(PIECE, count - i));
+}
+
+/* sums = start, or 0, plus src. Where the tasks are just the rows of x, each starts its own, in the cache. */
+static oj_status OJ_TYPED(scatter)(const oj_args *args, real *sums, const real *start, const real *src) {
+    const tasks t = tasks_of(args->p);
+    const int64_t count = oj_count(&args->p->in[OJ_INDEXED_X]), length = (int64_t)t.limit;
+    const bool by_rows = t.along.x == 1 && t.count * length == count;
+    atomic_bool bad = false;
+    if (!by_rows) initialize(args, OJ_INDEXED_X, sums, start);
+    OJ_PARALLEL_FOR(6 * oj_count(&args->p->in[OJ_INDEXED_INDEX]) + (by_rows ? 2 * count : 0))
+    for (int64_t number = 0; number < t.count; number++) {
+        const task at = task_at(&t, number);
+        if (by_rows) start_with(sums, start, at.x, length);
+        if (!OJ_TYPED(scatter_task)(&t, at, sums, src, args->in[OJ_INDEXED_INDEX])) bad = true;
     }
+    return bad ? refuse_indices(args) : OJ_OK;
 }
 
 static oj_status OJ_TYPED(gather_forward)(const oj_args *args) {
-    OJ_TYPED(gather)(args, args->out[0], args->in[OJ_INDEXED_X]);
-    return OJ_OK;
+    return OJ_TYPED(gather)(args, args->out[0], args->in[OJ_INDEXED_X]);
 }
 
 static oj_status OJ_TYPED(gather_backward)(const oj_args *args) {
-    initialize(args, OJ_INDEXED_X, args->grad[OJ_INDEXED_X], NULL);
-    OJ_TYPED(scatter)(args, args->grad[OJ_INDEXED_X], args->grad_y);
-    return OJ_OK;
+    return OJ_TYPED(scatter)(args, args->grad[OJ_INDEXED_X], NULL, args->grad_y);
 }
 
 static oj_status OJ_TYPED(scatter_forward)(const oj_args *args) {
-    initialize(args, OJ_INDEXED_X, args->out[0], args->in[OJ_INDEXED_X]);
-    OJ_TYPED(scatter)(args, args->out[0], args->in[OJ_INDEXED_SRC]);
-    return OJ_OK;
+    return OJ_TYPED(scatter)(args, args->out[0], args->in[OJ_INDEXED_X], args->in[OJ_INDEXED_SRC]);
 }
 
 static oj_status OJ_TYPED(scatter_backward)(const oj_args *args) {
@@ -140,8 +186,7 @@ static oj_status OJ_TYPED(scatter_backward)(const oj_args *args) {
     if (!(args->wanted & OJ_BIT(OJ_INDEXED_SRC))) return OJ_OK;
     if (oj_count(&in[OJ_INDEXED_INDEX]) < oj_count(&in[OJ_INDEXED_SRC]))
         initialize(args, OJ_INDEXED_SRC, args->grad[OJ_INDEXED_SRC], NULL);
-    OJ_TYPED(gather)(args, args->grad[OJ_INDEXED_SRC], args->grad_y);
-    return OJ_OK;
+    return OJ_TYPED(gather)(args, args->grad[OJ_INDEXED_SRC], args->grad_y);
 }
 
 static oj_status OJ_TYPED(embedding_forward)(const oj_args *args) {
@@ -192,8 +237,8 @@ static oj_status OJ_TYPED(embedding_backward)(const oj_args *args) {
 }
 
 OJ_CPU_KERNELS(index) = {
-    {"gather", OJ_TYPED(gather_forward), OJ_TYPED(gather_backward)},
-    {"scatter_add", OJ_TYPED(scatter_forward), OJ_TYPED(scatter_backward)},
+    {"gather", OJ_TYPED(gather_forward), OJ_TYPED(gather_backward), .checks_indices = true},
+    {"scatter_add", OJ_TYPED(scatter_forward), OJ_TYPED(scatter_backward), .checks_indices = true},
     {"embedding", OJ_TYPED(embedding_forward), OJ_TYPED(embedding_backward), .staging = OJ_AS_STORED,
      .wide_grads = OJ_BIT(OJ_EMBEDDING_WEIGHT)},
     {0},

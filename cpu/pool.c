@@ -4,6 +4,8 @@
 #include "ops/pool.h"
 #include "cpu/family.h"
 
+enum { BAND = 32 }; /* rows of a gradient in one task */
+
 /* For each position on one side of an axis, the run on the other side that it reads. */
 typedef struct runs {
     int32_t *first, *count; /* with a vector of zeros after the end */
@@ -143,24 +145,53 @@ static void OJ_TYPED(mean_gradient_row)(const job *j, real *grad_x, const real *
             sum += v_load_part(plane + a * windows + i, n) / (terms * j->rows.terms[a]);
         v_store(shares + i, sum);
     });
-    if (windows == 1 && j->columns.held.count[0] == j->columns.size)
-        V_EACH_VECTOR(i, n, j->columns.size, v_store_part(grad_x + i, v_set(shares[0]), n));
-    else
-        add_across(grad_x, j->columns.size, shares, &j->columns.holder);
+    add_across(grad_x, j->columns.size, shares, &j->columns.holder);
+}
+
+/* Neighbouring rows that lie in the same windows have the same gradient. */
+static void mean_gradient_band(const job *j, real *grad_x, const real *grad_y, int64_t top) {
+    const int64_t width = j->columns.size;
+    const runs *r = &j->rows.holder;
+    for (int64_t row = top; row < oj_min(top + BAND, j->rows.size); row++) {
+        real *to = grad_x + row * width;
+        if (row > top && r->first[row] == r->first[row - 1] && r->count[row] == r->count[row - 1])
+            memcpy(to, to - width, (size_t)width * sizeof(real));
+        else
+            OJ_TYPED(mean_gradient_row)(j, to, grad_y, row);
+    }
+}
+
+/* Whether a plane is one row, and that row one window without padding. */
+static bool is_global(const oj_pool *pool) {
+    const oj_pool_axis *h = &pool->rows, *w = &pool->columns;
+    return h->size == 1 && h->windows == 1 && h->padding == 0 && w->windows == 1 && w->padding == 0 &&
+           w->kernel == w->size;
+}
+
+static void OJ_TYPED(spread_over_planes)(const oj_pool *pool, real *grad_x, const real *grad_y) {
+    const int64_t area = pool->columns.size;
+    OJ_PARALLEL_FOR(pool->planes * (area + 32))
+    for (int64_t plane = 0; plane < pool->planes; plane++) {
+        const vreal share = v_set(grad_y[plane] / (real)area);
+        V_EACH_VECTOR(i, n, area, v_store_part(grad_x + plane * area + i, share, n));
+    }
 }
 
 static oj_status OJ_TYPED(mean_backward)(const oj_args *args) {
     const job j = start_job(args);
-    const int64_t height = j.rows.size, width = j.columns.size;
+    const int64_t bands = oj_ceil_div(j.rows.size, BAND);
     const real *grad_y = args->grad_y;
     real *grad_x = args->grad[OJ_POOL_X];
+    if (is_global(&j.pool)) {
+        OJ_TYPED(spread_over_planes)(&j.pool, grad_x, grad_y);
+        return OJ_OK;
+    }
     find_holders(&j.rows);
     find_holders(&j.columns);
     OJ_PARALLEL_FOR(2 * oj_flops(args->p))
-    for (int64_t i = 0; i < j.pool.planes * height; i++) {
-        const real *plane = grad_y + i / height * j.rows.windows * j.columns.windows;
-        OJ_TYPED(mean_gradient_row)(&j, grad_x + i * width, plane, i % height);
-    }
+    for (int64_t i = 0; i < j.pool.planes * bands; i++)
+        mean_gradient_band(&j, grad_x + i / bands * j.rows.size * j.columns.size,
+                           grad_y + i / bands * j.rows.windows * j.columns.windows, i % bands * BAND);
     return OJ_OK;
 }
 
@@ -253,6 +284,18 @@ static oj_status OJ_TYPED(forward)(const oj_args *args) {
     return OJ_OK;
 }
 
+static oj_status OJ_TYPED(mean_forward)(const oj_args *args) {
+    const oj_pool pool = oj_pool_flattened(args->p);
+    if (!is_global(&pool)) return OJ_TYPED(forward)(args);
+    const int64_t area = pool.columns.size;
+    const real *x = args->in[OJ_POOL_X];
+    real *y = args->out[OJ_POOL_Y];
+    OJ_PARALLEL_FOR(pool.planes * (area + 32))
+    for (int64_t plane = 0; plane < pool.planes; plane++)
+        y[plane] = sum_of_run(x + plane * area, area) / (real)area;
+    return OJ_OK;
+}
+
 static oj_status plan(const oj_args *args, oj_support *support) {
     oj_pool pool = oj_pool_of(args->p);
     if (!oj_pool_has_short_axes(&pool))
@@ -263,8 +306,8 @@ static oj_status plan(const oj_args *args, oj_support *support) {
 
 OJ_CPU_KERNELS(pool) = {
     {"max_pool2d", OJ_TYPED(forward), OJ_TYPED(max_backward), plan},
-    {"avg_pool2d", OJ_TYPED(forward), OJ_TYPED(mean_backward), plan},
-    {"adaptive_avg_pool2d", OJ_TYPED(forward), OJ_TYPED(mean_backward), plan},
+    {"avg_pool2d", OJ_TYPED(mean_forward), OJ_TYPED(mean_backward), plan},
+    {"adaptive_avg_pool2d", OJ_TYPED(mean_forward), OJ_TYPED(mean_backward), plan},
     {"adaptive_max_pool2d", OJ_TYPED(forward), OJ_TYPED(max_backward), plan},
     {0},
 };

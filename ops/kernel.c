@@ -119,7 +119,7 @@ oj_status oj_kernel_run(const oj_kernel *kernel, const oj_call *call, oj_copy_fn
     if (status != OJ_OK) return status;
     for (int i = 0; i < s.count && status == OJ_OK; i++)
         if (!s.stand_ins[i].written) status = copy(call, &s.stand_ins[i].staged, s.stand_ins[i].given);
-    if (status == OJ_OK && precheck) status = precheck(&s.args);
+    if (status == OJ_OK && precheck && !kernel->checks_indices) status = precheck(&s.args);
     if (status == OJ_OK && s.has_results)
         status = call->phase == OJ_FORWARD ? kernel->forward(&s.args) : kernel->backward(&s.args);
     for (int i = 0; i < s.count && status == OJ_OK; i++)

@@ -42,6 +42,7 @@ typedef struct oj_kernel {
     oj_staging staging;
     unsigned wide_outputs, wide_grads; /* OJ_BIT by position: for sums that are gathered in place */
     const char *const *variants;
+    bool checks_indices; /* as it reads them, which spares it the precheck */
 } oj_kernel;
 
 /* Copies between two tensors of one shape and any strides, converting between a half type and f32

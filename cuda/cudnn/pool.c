@@ -49,25 +49,17 @@ static bool has_unit_stride(const oj_view *view, int axis) {
     return view->shape[axis] == 1 || view->strides[axis] == 1;
 }
 
-static bool same_strides(const DLTensor *a, const DLTensor *b) {
-    for (int axis = 0; axis < a->ndim; axis++)
-        if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis]) return false;
-    return true;
-}
-
 /* In backward, `x` and `y` describe the gradients too. */
 static oj_status describe(const oj_args *args, described *d) {
     const oj_call *call = args->call;
-    const DLTensor *x = call->inputs[OJ_POOL_X], *y = call->outputs[OJ_POOL_Y];
+    oj_view in = batch_of(call->inputs[OJ_POOL_X]), out = batch_of(call->outputs[OJ_POOL_Y]);
     if (call->phase == OJ_BACKWARD) {
-        bool alike = same_strides(x, call->grad_inputs[OJ_POOL_X]) && same_strides(y, call->grad_outputs[0]);
-        if (!alike && (args->p->op->tag & OJ_POOL_MAX))
-            return oj_refuse(call, OJ_DECLINED,
-                             "cuDNN's pooling needs each gradient in the layout of its tensor");
-        x = call->grad_inputs[OJ_POOL_X];
-        y = call->grad_outputs[0];
+        oj_view x = in, y = out;
+        in = batch_of(call->grad_inputs[OJ_POOL_X]);
+        out = batch_of(call->grad_outputs[OJ_POOL_Y]);
+        if ((args->p->op->tag & OJ_POOL_MAX) && !(oj_same_strides(&x, &in) && oj_same_strides(&y, &out)))
+            return oj_refuse(call, OJ_DECLINED, "cuDNN's pooling needs each gradient in its tensor's layout");
     }
-    oj_view in = batch_of(x), out = batch_of(y);
     bool planar = has_unit_stride(&in, 3) && has_unit_stride(&out, 3);
     bool interleaved = in.shape[1] > 1 && in.strides[1] == 1 && out.strides[1] == 1;
     if (!planar && !interleaved)
