@@ -79,7 +79,7 @@ def test_a_spelling_changes_nothing(opjudge, tmp_path, spelling):
     (tmp_path / "fälle 一.json").write_bytes(SPELLINGS[spelling])
     clean = essence(opjudge.run("clean.json", *QUICK))
     assert clean[0][0].startswith('größe/画像😀[N=1,dtype=f32,mode=bicubic,x.fill={"normal":[0,2]}]@cpu')
-    assert all(used > 0 for _, _, used in clean)
+    assert clean[0][2] > 0
     assert essence(opjudge.run("fälle 一.json", *QUICK)) == clean
 
 

@@ -72,11 +72,32 @@ static void generate(const oj_fill *fill, uint64_t key, uint64_t first, int coun
     }
 }
 
+/* oj_store, with a short cut for what stays a normal number: the largest tensors are of these types. */
+static void store_halves(uint16_t *to, oj_dtype dtype, int count, const double *values) {
+    const oj_dtype_info *info = &oj_dtypes[dtype];
+    const int dropped = oj_dtypes[OJ_F64].digits - info->digits;
+    const uint64_t lowest = (uint64_t)(info->min_exponent + 1023) << 52,
+                   highest = oj_double_bits(info->highest);
+    const uint64_t bias = lowest - (UINT64_C(1) << 52), below_half = (UINT64_C(1) << (dropped - 1)) - 1;
+    for (int i = 0; i < count; i++) {
+        uint64_t bits = oj_double_bits(values[i]), magnitude = bits << 1 >> 1;
+        if (magnitude - lowest <= highest - lowest)
+            to[i] = (uint16_t)(bits >> 63 << 15 |
+                               (magnitude - bias + below_half + (magnitude >> dropped & 1)) >> dropped);
+        else if (magnitude == 0)
+            to[i] = (uint16_t)(bits >> 48);
+        else
+            oj_store(to, dtype, i, values[i]);
+    }
+}
+
 static void store_block(const oj_array *to, int64_t first, int count, const double *values) {
     if (to->desc.dtype == OJ_F64)
         memcpy((double *)to->data + first, values, (size_t)count * sizeof *values);
     else if (to->desc.dtype == OJ_F32)
         for (int i = 0; i < count; i++) ((float *)to->data)[first + i] = (float)values[i];
+    else if (oj_is_half(to->desc.dtype))
+        store_halves((uint16_t *)to->data + first, to->desc.dtype, count, values);
     else
         for (int i = 0; i < count; i++) oj_store(to->data, to->desc.dtype, first + i, values[i]);
 }

@@ -73,6 +73,24 @@ START_TEST(an_element_does_not_depend_on_the_size_or_the_threads) {
 }
 END_TEST
 
+START_TEST(given_values_are_rounded_to_a_half_type_as_single_ones_are) {
+    const oj_dtype dtype = (oj_dtype)_i;
+    oj_tensor_spec spec = vector(OJ_F64, 3 << 16, (oj_fill){0});
+    oj_array given = oj_array_new(&arena, &spec.desc);
+    for (int bits = 0; bits <= UINT16_MAX; bits++) {
+        double value = oj_load((uint16_t[4]){bits}, dtype, 0),
+               tie = value + copysign(oj_ulp(dtype, value) / 2, value);
+        memcpy((double *)given.data + (ptrdiff_t)3 * bits, (double[]){value, tie, nextafter(tie, 2 * tie)},
+               3 * sizeof(double));
+    }
+    spec.values = &given;
+    spec.desc.dtype = dtype;
+    oj_array all = values_of(spec), single = oj_array_new(&arena, &spec.desc);
+    for (int64_t i = 0; i < oj_count(&spec.desc); i++) oj_store(single.data, dtype, i, oj_at(&given, i));
+    ck_assert(memcmp(all.data, single.data, oj_bytes(&spec.desc)) == 0);
+}
+END_TEST
+
 START_TEST(each_seed_and_each_name_gives_other_values) {
     oj_tensor_spec x = vector(OJ_F64, 1, OJ_UPSTREAM_FILL), y = x;
     y.name = "y";
@@ -114,6 +132,8 @@ void oj_add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_last_bit_is_random_even_near_zero, OJ_F32, OJ_BF16 + 1);
     tcase_add_test(tests, integers_include_both_ends);
     tcase_add_loop_test(tests, an_element_does_not_depend_on_the_size_or_the_threads, 0, OJ_FILL_CHOICE + 1);
+    tcase_add_loop_test(tests, given_values_are_rounded_to_a_half_type_as_single_ones_are, OJ_F16,
+                        OJ_BF16 + 1);
     tcase_add_test(tests, each_seed_and_each_name_gives_other_values);
     tcase_add_test(tests, patches_apply_in_order_and_are_cut_to_the_tensor);
     tcase_add_test(tests, elements_at_one_address_are_equal);
