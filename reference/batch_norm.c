@@ -20,10 +20,16 @@ static oj_statistics statistics_of(const oj_ref *ref, const oj_batch_norm *norm,
                                oj_get(&ref->in[OJ_RUNNING_VAR], channel->parameter), norm->eps);
 }
 
+/* Where the running statistics are of a half type, the factors and the product are stages. */
+static oj_ball product(const oj_problem *p, oj_ball a, oj_ball b) {
+    return oj_is_half(p->in[OJ_RUNNING_MEAN].dtype) ? oj_stage(oj_mul(oj_stage(a), oj_stage(b)))
+                                                    : oj_mul(a, b);
+}
+
 /* The extra radius covers the form old + momentum (batch - old). */
-static oj_ball blended(oj_ball old, oj_ball batch, double momentum) {
+static oj_ball blended(const oj_problem *p, oj_ball old, oj_ball batch, double momentum) {
     oj_ball share = oj_const(momentum);
-    oj_ball blend = oj_add(oj_mul(oj_sub(oj_exact(1), share), old), oj_mul(share, batch));
+    oj_ball blend = oj_add(product(p, oj_sub(oj_exact(1), share), old), product(p, share, batch));
     return oj_widen(blend, 2 * oj_now.u * fabs(momentum) * (fabs(old.v) + fabs(batch.v)));
 }
 
@@ -32,8 +38,8 @@ static void put_running_statistics(oj_ref *ref, const oj_batch_norm *norm, int64
     oj_ball mean = oj_get(&ref->in[OJ_RUNNING_MEAN], c), variance = oj_get(&ref->in[OJ_RUNNING_VAR], c);
     if (norm->count > 0) {
         oj_ball correction = oj_div(oj_const((double)norm->count), oj_const((double)norm->count - 1));
-        mean = blended(mean, s->mean, norm->momentum);
-        variance = blended(variance, oj_mul(s->variance, correction), norm->momentum);
+        mean = blended(ref->p, mean, s->mean, norm->momentum);
+        variance = blended(ref->p, variance, oj_mul(s->variance, correction), norm->momentum);
     }
     /* A running update of the mean turns an infinity into NaN at the next element. */
     oj_put_any(ref, OJ_NEW_RUNNING_MEAN, c, (oj_ball[]){mean, oj_exact(NAN)}, isinf(mean.v) ? 2 : 1);
@@ -54,7 +60,7 @@ static void backward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_batch_norm norm = oj_batch_norm_of(ref->p);
     for (int64_t c = begin; c < end; c++) {
         oj_population channel = channel_of(&norm, c);
-        oj_statistics statistics = statistics_of(ref, &norm, &channel);
+        oj_statistics statistics = oj_saved_statistics(ref->p, statistics_of(ref, &norm, &channel));
         oj_projection projection = {0};
         if (norm.count > 0) oj_project(ref, &channel, &statistics, &projection);
         oj_put_parameter_gradients(ref, c, &projection);

@@ -42,13 +42,15 @@ static oj_ball sum_exponentials(const oj_ball *shifted, int64_t length, oj_ball 
 bool oj_softmax_line(const oj_array *x, const oj_lines *lines, int64_t line, oj_ball *result) {
     if (!shift(x, lines, line, result)) return false;
     oj_ball reciprocal = oj_div(oj_exact(1), sum_exponentials(result, lines->length, result));
-    for (int64_t k = 0; k < lines->length; k++) result[k] = oj_mul(result[k], reciprocal);
+    for (int64_t k = 0; k < lines->length; k++) result[k] = oj_mul(oj_stage(result[k]), reciprocal);
     return true;
 }
 
 bool oj_log_softmax_line(const oj_array *x, const oj_lines *lines, int64_t line, oj_ball *result) {
     if (!shift(x, lines, line, result)) return false;
-    oj_ball logarithm = oj_log(sum_exponentials(result, lines->length, NULL));
+    oj_ball sum = sum_exponentials(result, lines->length, NULL);
+    /* The sum is a stage where it fits: many classes in f16 are no excuse to overflow. */
+    oj_ball logarithm = oj_stage(oj_log(oj_is_unspecified(oj_stage(sum)) ? sum : oj_stage(sum)));
     for (int64_t k = 0; k < lines->length; k++) result[k] = oj_sub(result[k], logarithm);
     return true;
 }

@@ -62,6 +62,14 @@ oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, boo
     return s;
 }
 
+oj_statistics oj_saved_statistics(const oj_problem *p, oj_statistics s) {
+    for (int input = OJ_NORM_WEIGHT; input < OJ_MAX_INPUTS; input++)
+        if (p->in[input].present && p->in[input].dtype != p->dtype) return s;
+    s.mean = oj_stage(s.mean);
+    s.rstd = oj_stage(s.rstd);
+    return s;
+}
+
 static oj_ball standardized(oj_ball x, oj_ball mean, oj_ball rstd) {
     oj_ball deviation = oj_sub(x, mean);
     return oj_mul(oj_widen(deviation, EXPANSION_U * oj_now.u * (fabs(x.v) + fabs(mean.v))), rstd);
@@ -94,7 +102,7 @@ void oj_put_normalized(oj_ref *ref, const oj_population *population, const oj_st
 /* grad.y, or the gradient of z. */
 static oj_ball gradient_at(const oj_ref *ref, int64_t i, const oj_ball *weight) {
     oj_ball g = oj_get(ref->upstream, i);
-    return weight && has(ref, OJ_NORM_WEIGHT) ? oj_mul(g, *weight) : g;
+    return weight && has(ref, OJ_NORM_WEIGHT) ? oj_stage(oj_mul(g, *weight)) : g;
 }
 
 /* The errors of the mean and of rstd are the same in every term, so they scale the sums, in which signs
@@ -109,7 +117,9 @@ static void project(const oj_ref *ref, const oj_population *population, const oj
         EACH_IN_RUN (population, run, i) {
             oj_ball h = gradient_at(ref, i, weighted ? &weight : NULL), x = oj_get(&ref->in[OJ_NORM_X], i);
             oj_sum_add(&projection->plain, h);
-            oj_sum_add(&projection->along, oj_mul(h, standardized(x, mean, rstd)));
+            oj_ball z = standardized(x, mean, rstd);
+            /* A weight that is applied by a broadcast of its own has its terms stored before their sum. */
+            oj_sum_add(&projection->along, weighted ? oj_mul(h, z) : oj_stage(oj_mul(h, oj_stage(z))));
             plain += h.v;
             deviations += h.v * (x.v - mean.v);
         }
@@ -149,7 +159,7 @@ void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const o
             oj_ball h = gradient_at(ref, i, &weight);
             if (!s->fixed) {
                 oj_ball z = standardized(oj_get(&ref->in[OJ_NORM_X], i), s->mean, s->rstd);
-                h = oj_sub(oj_sub(h, plain), oj_mul(z, along));
+                h = oj_sub(oj_sub(h, plain), oj_stage(oj_mul(z, along)));
             }
             oj_put(ref, OJ_GRAD(OJ_NORM_X), i, oj_mul(h, s->rstd));
         }
