@@ -4,6 +4,8 @@
 #include "ops/pool.h"
 #include "cpu/family.h"
 
+#include <assert.h>
+
 enum { BAND = 32 }; /* rows of a gradient in one task */
 
 /* For each position on one side of an axis, the run on the other side that it reads. */
@@ -83,6 +85,7 @@ static void find_holders(const axis *a) {
 }
 
 static job start_job(const oj_args *args) {
+    assert(args->workspace);
     job j = carve_job(args->p, args->workspace);
     find_windows(&j.rows, &j.pool, &j.pool.rows);
     find_windows(&j.columns, &j.pool, &j.pool.columns);

@@ -4,6 +4,8 @@
 #include "ops/sort.h"
 #include "cpu/family.h"
 
+#include <assert.h>
+
 enum { DIGIT_BITS = 8, DIGIT_VALUES = 1 << DIGIT_BITS, DIGITS = OJ_REAL_BITS / DIGIT_BITS };
 enum { MOST_COUNTED = 16 * V_LANES, LEAST_CANDIDATES = 32 };
 
@@ -169,6 +171,7 @@ static size_t sorter_bytes(const oj_sort *sort) {
 static oj_status OJ_TYPED(forward)(const oj_args *args) {
     const oj_sort sort = oj_sort_of(args->p);
     const int64_t lines = sort.x.outer * sort.x.inner, parts = count_parts(args->p, &sort);
+    assert(args->workspace);
     OJ_PARALLEL_FOR(parts * OJ_WORK_PER_THREAD)
     for (int64_t part = 0; part < parts; part++) {
         size_t cursor = (size_t)part * sorter_bytes(&sort);

@@ -46,14 +46,15 @@ static void gather(oj_ref *ref, int result, int like, const oj_array *table, int
     }
 }
 
-/* Adds `terms`, which have the shape of the input `like`, to `start` or to zeros. */
-static void scatter(oj_ref *ref, int result, const oj_array *start, int like, const oj_array *terms,
-                    int64_t begin, int64_t end) {
+/* Adds `terms`, which have the shape of the input `like`, to x or to zeros. */
+static void scatter(oj_ref *ref, int result, bool onto_x, int like, const oj_array *terms, int64_t begin,
+                    int64_t end) {
     oj_sum *sums = OJ_NEW(ref->scratch, oj_sum, line_of(ref->p, X, X, 0).length);
     for (int64_t number = begin; number < end; number++) {
         line to = line_of(ref->p, X, X, number), index = line_of(ref->p, INDEX, X, number);
         line from = line_of(ref->p, like, X, number);
-        for (int64_t i = 0; start && i < to.length; i++) oj_sum_add(&sums[i], oj_get(start, at(to, i)));
+        for (int64_t i = 0; onto_x && i < to.length; i++)
+            oj_sum_add(&sums[i], oj_get(&ref->in[X], at(to, i)));
         for (int64_t j = 0; j < index.length; j++)
             oj_sum_add(&sums[oj_int_at(&ref->in[INDEX], at(index, j))], oj_get(terms, at(from, j)));
         for (int64_t i = 0; i < to.length; i++) {
@@ -84,11 +85,11 @@ static void gather_forward(oj_ref *ref, int64_t begin, int64_t end) {
 }
 
 static void gather_backward(oj_ref *ref, int64_t begin, int64_t end) {
-    scatter(ref, OJ_GRAD(X), NULL, INDEX, ref->upstream, begin, end);
+    scatter(ref, OJ_GRAD(X), false, INDEX, ref->upstream, begin, end);
 }
 
 static void scatter_forward(oj_ref *ref, int64_t begin, int64_t end) {
-    scatter(ref, 0, &ref->in[X], SRC, &ref->in[SRC], begin, end);
+    scatter(ref, 0, true, SRC, &ref->in[SRC], begin, end);
 }
 
 static void scatter_grad_x(oj_ref *ref, int64_t begin, int64_t end) {

@@ -53,7 +53,12 @@ def test_a_pooled_gradient_must_follow_the_index_that_was_chosen(wrong):
 def test_without_indices_tied_gradients_must_add_up(wrong):
     """The windows are (0, 1), (1, 2) and (2, 3), and the first two have a tie each."""
     right = {"left": (2, -3, 7, 0), "right": (0, 2, 4, 0), "middle": (0, -1, 7, 0), "even": (1, -0.5, 5.5, 0)}
-    bad = {"to-all": (2, -1, 4, 0), "to-none": (0, 0, 7, 0), "too-much": (3, -4, 7, 0), "loser": (2, -3, 6, 1)}
+    bad = {
+        "to-all": (2, -1, 4, 0),
+        "to-none": (0, 0, 7, 0),
+        "too-much": (3, -4, 7, 0),
+        "loser": (2, -3, 6, 1),
+    }
     found = wrong(
         "max_pool2d",
         {"kernel_size": [1, 2], "stride": 1},

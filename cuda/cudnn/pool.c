@@ -71,7 +71,7 @@ static oj_status describe(const oj_args *args, described *d) {
 }
 
 static oj_status plan(const oj_args *args, oj_support *support) {
-    described d;
+    described d = {0};
     oj_pool pool = oj_pool_of(args->p);
     if (pool.takes_max) support->omitted_outputs = OJ_BIT(OJ_POOL_INDICES);
     support->uses_atomics = args->call->phase == OJ_BACKWARD && mode_of(args, &pool) == CUDNN_POOLING_MAX;
@@ -79,7 +79,7 @@ static oj_status plan(const oj_args *args, oj_support *support) {
 }
 
 static oj_status forward(const oj_args *args) {
-    described d;
+    described d = {0};
     oj_dtype dtype = args->p->dtype;
     OJ_TRY(describe(args, &d));
     OJ_CUDNN(args, cudnnPoolingForward, oj_cudnn, d.pooling, oj_one(dtype), d.x, args->in[OJ_POOL_X],
@@ -89,7 +89,7 @@ static oj_status forward(const oj_args *args) {
 
 /* A mean keeps neither x nor y, and cuDNN takes null for both. */
 static oj_status backward(const oj_args *args) {
-    described d;
+    described d = {0};
     oj_dtype dtype = args->p->dtype;
     OJ_TRY(describe(args, &d));
     OJ_CUDNN(args, cudnnPoolingBackward, oj_cudnn, d.pooling, oj_one(dtype), d.y, args->out[OJ_POOL_Y], d.y,
