@@ -1,5 +1,5 @@
-/* affine_grid. A block takes a share of one batch item's points. In backward it sums them into a
- * matrix, and where an item has several shares a second kernel adds those in a fixed order. */
+/* affine_grid. A team of up to a warp takes a share of one batch item's points. In backward it sums
+ * them into a matrix, and where an item has several shares a second kernel adds those in a fixed order. */
 #include "cuda/common.cuh"
 
 extern "C" {
@@ -8,16 +8,18 @@ extern "C" {
 
 namespace {
 
-constexpr int THETA = OJ_AFFINE_THETA, THREADS = 256, LEAST_SHARE = 4 * THREADS;
+constexpr int THETA = OJ_AFFINE_THETA, POINTS_PER_LANE = 4, LEAST_SHARE = POINTS_PER_LANE * OJ_WARP;
 
 /* Pixel i of an axis has the coordinate (i - centre) * step. */
 template <class R> struct lattice {
     int64_t batch, points, share;
+    int team_bits = 0; /* a team has 2^team_bits lanes */
     oj_divider shares, size[3];
     R centre[3], step[3];
 
     explicit lattice(const oj_affine &a) : batch(a.batch), points(a.points) {
-        int64_t enough = oj_ceil_div(8 * oj_gpu.multiprocessors, oj_max(batch, 1));
+        int64_t enough = oj_ceil_div(64 * oj_gpu.multiprocessors, oj_max(batch, 1));
+        while ((1 << team_bits) < OJ_WARP && (POINTS_PER_LANE << team_bits) < points) team_bits++;
         share = oj_ceil_div(oj_max(points, 1), enough * LEAST_SHARE) * LEAST_SHARE;
         shares = oj_divider(oj_ceil_div(points, share));
         for (int axis = 0; axis < 3; axis++) {
@@ -30,12 +32,17 @@ template <class R> struct lattice {
 
     __host__ __device__ int64_t tasks() const { return batch * shares.divisor; }
 
-    /* Calls visit(point of the whole batch, homogeneous coordinates) for this thread's part of a task. */
-    template <int AXES, class F> OJ_DEVICE void for_points(int64_t task, F visit) const {
-        int64_t item = task, begin = shares.peel(item) * share,
-                end = begin + share < points ? begin + share : points;
+    /* Whole warps, for the shuffles. */
+    __host__ __device__ int64_t lanes() const {
+        return ((tasks() << team_bits) + OJ_WARP - 1) / OJ_WARP * OJ_WARP;
+    }
+
+    /* Calls visit(point of the whole batch, homogeneous coordinates) for a lane's part of its task. */
+    template <int AXES, class F> OJ_DEVICE void for_points(int64_t lane, F visit) const {
+        int64_t item = lane >> team_bits, begin = shares.peel(item) * share, team = 1 << team_bits;
+        int64_t end = item >= batch ? 0 : begin + share < points ? begin + share : points;
 #pragma unroll 4
-        for (int64_t point = begin + threadIdx.x; point < end; point += THREADS) {
+        for (int64_t point = begin + (lane & (team - 1)); point < end; point += team) {
             R at[AXES + 1];
             int64_t rest = point;
 #pragma unroll
@@ -60,9 +67,10 @@ template <class R, int AXES> struct matrix {
 
 template <class R, int AXES>
 __global__ void generate(R *__restrict__ y, const R *__restrict__ theta, lattice<R> l) {
-    for (int64_t task = blockIdx.x; task < l.tasks(); task += gridDim.x) {
-        matrix<R, AXES> m = reinterpret_cast<const matrix<R, AXES> *>(theta)[l.shares.quotient(task)];
-        l.template for_points<AXES>(task, [&](int64_t point, const R *at) {
+    OJ_GRID_LOOP(lane, l.tasks() << l.team_bits) {
+        matrix<R, AXES> m =
+            reinterpret_cast<const matrix<R, AXES> *>(theta)[l.shares.quotient(lane >> l.team_bits)];
+        l.template for_points<AXES>(lane, [&](int64_t point, const R *at) {
             oj_pack<R, 2 *AXES - 2> result = {};
 #pragma unroll
             for (int i = 0; i < m.ENTRIES; i++) result.at[i / (AXES + 1)] += m.at[i] * at[i % (AXES + 1)];
@@ -73,15 +81,16 @@ __global__ void generate(R *__restrict__ y, const R *__restrict__ theta, lattice
 
 template <class R, int AXES>
 __global__ void sum_points(matrix<R, AXES> *__restrict__ sums, const R *__restrict__ upstream, lattice<R> l) {
-    for (int64_t task = blockIdx.x; task < l.tasks(); task += gridDim.x) {
+    OJ_GRID_LOOP(lane, l.lanes()) {
         matrix<R, AXES> m = {};
-        l.template for_points<AXES>(task, [&](int64_t point, const R *at) {
+        l.template for_points<AXES>(lane, [&](int64_t point, const R *at) {
 #pragma unroll
             for (int i = 0; i < m.ENTRIES; i++)
                 m.at[i] += upstream[point * AXES + i / (AXES + 1)] * at[i % (AXES + 1)];
         });
-        m = oj_block_reduce(m, oj_plus(), {});
-        if (threadIdx.x == 0) sums[task] = m;
+        m = oj_warp_reduce(m, oj_plus(), 1 << l.team_bits);
+        int64_t task = lane >> l.team_bits;
+        if (task < l.tasks() && lane == task << l.team_bits) sums[task] = m;
     }
 }
 
@@ -99,7 +108,7 @@ __global__ void sum_shares(R *grad, const R *sums, int64_t batch, int64_t shares
 }
 
 template <class R, int AXES> oj_status launch(const oj_args *args, const lattice<R> &l) {
-    oj_grid shape = {oj_blocks(l.tasks()), THREADS};
+    oj_grid shape = oj_grid_for(l.lanes());
     if (args->call->phase == OJ_FORWARD)
         return oj_launch(args->call, generate<R, AXES>, shape, (R *)args->out[0], (const R *)args->in[THETA],
                          l);

@@ -5,13 +5,12 @@
 enum { THETA = OJ_AFFINE_THETA };
 
 /* The longest usual way is -1 + i * step, times n - 1, divided by n. That loses 8u whatever the
- * coordinate's size, and a framework stores each of its three stages. */
+ * coordinate's size. A framework stores the step, whose error counts up to 1 / step times, and four
+ * further stages below 1: at most three roundings of a number just above 1. */
 static oj_ball coordinate(const oj_affine *a, int axis, int64_t i) {
-    double n = (double)a->size[axis];
+    double n = (double)a->size[axis], stages = 3 * oj_stage((oj_ball){1, oj_now.tiny}).r;
     if (n == 1) return oj_exact(0);
-    oj_ball exact = {(2 * (double)i + 1 - n) / (a->align_corners ? n - 1 : n), 8 * oj_now.u};
-    /* The middle stage is scaled, so it can lie at the coarse end of a binade: it counts twice. */
-    return oj_widen(exact, 4 * (oj_stage(exact).r - exact.r));
+    return (oj_ball){(2 * (double)i + 1 - n) / (a->align_corners ? n - 1 : n), 8 * oj_now.u + stages};
 }
 
 /* The coordinates along each axis. */

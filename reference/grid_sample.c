@@ -87,10 +87,9 @@ static int64_t floor_of(double v) {
 static void find_nearest_taps(const oj_sampler *s, int64_t size, axis_taps *a) {
     oj_ball p = a->position;
     int64_t nominal = llrint(p.v), other = llrint(p.v < (double)nominal ? p.v - p.r : p.v + p.r);
-    double share = other == nominal ? 1 : 0.5;
     a->count = other == nominal ? 1 : 2;
-    a->taps[0] = (oj_tap){padded_index(s, nominal, size), share, 1 - share, 0};
-    a->taps[1] = (oj_tap){padded_index(s, other, size), share, 1 - share, 0};
+    a->taps[0] = (oj_tap){padded_index(s, nominal, size), 1};
+    a->taps[1] = (oj_tap){padded_index(s, other, size), 1};
 }
 
 static void find_taps(const oj_sampler *s, int64_t size, axis_taps *a) {
@@ -345,60 +344,78 @@ static int64_t each_group(const oj_problem *p) {
     return s.batch * oj_ceil_div(s.channels, GROUP);
 }
 
-static void scatter_sample(const oj_sampler *s, const sample *at, const oj_ball *upstream, int64_t width,
-                           oj_sum *sums) {
+/* The gradients of a group of planes, as they are gathered. The arrays are [pixels, width]. */
+typedef struct gathered {
+    int64_t width;
+    oj_sum *sums;
+    oj_tied *tied;          /* null, except for nearest */
+    double anywhere[GROUP]; /* what samples without a known place may add to any pixel */
+} gathered;
+
+static void scatter(const oj_sampler *s, const sample *at, const oj_ball *upstream, gathered *g) {
+    if (at->kind != SHARP) {
+        for (int64_t c = 0; c < g->width; c++)
+            g->anywhere[c] += at->kind == VAGUE ? weight_gain(s) * fabs(upstream[c].v) : INFINITY;
+        return;
+    }
     oj_ball weights[MOST_PIXELS];
     find_weights(s, at, weights);
     for (int i = 0; i < at->count; i++)
-        for (int64_t c = 0; c < width && at->offsets[i] != OUTSIDE; c++)
-            oj_sum_add(&sums[at->offsets[i] * width + c], oj_weigh(weights[i], upstream[c]));
+        for (int64_t c = 0; c < g->width && at->offsets[i] != OUTSIDE; c++) {
+            int64_t to = at->offsets[i] * g->width + c;
+            oj_sum_add(&g->sums[to], oj_weigh(weights[i], upstream[c]));
+            if (g->tied && at->count > 1) oj_tied_add(&g->tied[to], upstream[c].v);
+        }
 }
 
-/* Locates a sample a turn before it is scattered, and starts fetching its sums, which outgrow the cache. */
-static void locate_ahead(const oj_ref *ref, const oj_sampler *s, int64_t i, const oj_sum *sums, int64_t width,
-                         sample *at) {
+/* The sums outgrow the cache, so a sample's are fetched a turn before it is scattered. */
+static void locate_ahead(const oj_ref *ref, const oj_sampler *s, int64_t i, const gathered *g, sample *at) {
     locate(ref, s, i, at);
     for (int k = 0; k < at->count; k++)
-        for (int64_t c = 0; c < width && at->offsets[k] != OUTSIDE; c++)
-            __builtin_prefetch(&sums[at->offsets[k] * width + c], 1);
+        for (int64_t c = 0; c < g->width && at->offsets[k] != OUTSIDE; c++)
+            __builtin_prefetch(&g->sums[at->offsets[k] * g->width + c], 1);
 }
 
-/* `sums` is [pixels, width], for the planes from `plane` on. */
-static void scatter_group(oj_ref *ref, const oj_sampler *s, int64_t plane, int64_t width, oj_sum *sums) {
+static void scatter_all(const oj_ref *ref, const oj_sampler *s, int64_t plane, gathered *g) {
     int64_t first = plane / s->channels * s->samples;
-    double anywhere[GROUP] = {0}; /* what samples without a known place may add to any pixel */
     sample turns[2];
-    for (int64_t place = -1; place < s->samples; place++) {
-        if (place + 1 < s->samples)
-            locate_ahead(ref, s, first + place + 1, sums, width, &turns[(place + 1) % 2]);
-        if (place < 0 || turns[place % 2].kind == EMPTY) continue;
-        const sample *at = &turns[place % 2];
+    for (int64_t place = 0; place <= s->samples; place++) {
+        if (place < s->samples) locate_ahead(ref, s, first + place, g, &turns[place % 2]);
+        const sample *previous = &turns[(place + 1) % 2];
+        if (place == 0 || previous->kind == EMPTY) continue;
         oj_ball upstream[GROUP];
-        for (int64_t c = 0; c < width; c++) {
-            upstream[c] = oj_get(ref->upstream, (plane + c) * s->samples + place);
-            if (at->kind != SHARP)
-                anywhere[c] += at->kind == VAGUE ? weight_gain(s) * fabs(upstream[c].v) : INFINITY;
-        }
-        if (at->kind == SHARP) scatter_sample(s, at, upstream, width, sums);
+        for (int64_t c = 0; c < g->width; c++)
+            upstream[c] = oj_get(ref->upstream, (plane + c) * s->samples + place - 1);
+        scatter(s, previous, upstream, g);
     }
+}
+
+/* Puts the planes from `plane` on, and leaves the arrays zero for the next group. */
+static void put_gathered(oj_ref *ref, const oj_sampler *s, int64_t plane, gathered *g) {
     for (int64_t i = 0; i < s->pixels; i++)
-        for (int64_t c = 0; c < width; c++) {
-            oj_ball total = oj_sum_total(&sums[i * width + c]);
-            if (anywhere[c] != 0)
-                total = isfinite(anywhere[c]) ? oj_add(total, (oj_ball){0, 1.01 * anywhere[c]})
-                                              : oj_unspecified();
-            oj_put(ref, OJ_GRAD(X), (plane + c) * s->pixels + i, total);
+        for (int64_t c = 0; c < g->width; c++) {
+            int64_t from = i * g->width + c;
+            oj_ball total = oj_sum_total(&g->sums[from]);
+            if (g->anywhere[c] != 0)
+                total = isfinite(g->anywhere[c]) ? oj_add(total, (oj_ball){0, 1.01 * g->anywhere[c]})
+                                                 : oj_unspecified();
+            oj_put_tied(ref, OJ_GRAD(X), (plane + c) * s->pixels + i, total,
+                        g->tied ? g->tied[from] : (oj_tied){0});
+            g->sums[from] = (oj_sum){0};
+            if (g->tied) g->tied[from] = (oj_tied){0};
         }
 }
 
 static void backward_x(oj_ref *ref, int64_t begin, int64_t end) {
     oj_sampler s = oj_sampler_of(ref->p);
-    int64_t groups = oj_ceil_div(s.channels, GROUP);
-    oj_sum *sums = OJ_NEW(ref->scratch, oj_sum, s.pixels * oj_min(s.channels, GROUP));
+    int64_t groups = oj_ceil_div(s.channels, GROUP), most = s.pixels * oj_min(s.channels, GROUP);
+    oj_sum *sums = OJ_NEW(ref->scratch, oj_sum, most);
+    oj_tied *tied = s.mode == OJ_SAMPLE_NEAREST ? OJ_NEW(ref->scratch, oj_tied, most) : NULL;
     for (int64_t group = begin; group < end; group++) {
-        int64_t channel = group % groups * GROUP, width = oj_min(s.channels - channel, GROUP);
-        if (group > begin) memset(sums, 0, (size_t)(s.pixels * width) * sizeof *sums);
-        scatter_group(ref, &s, group / groups * s.channels + channel, width, sums);
+        int64_t channel = group % groups * GROUP, plane = group / groups * s.channels + channel;
+        gathered g = {oj_min(s.channels - channel, GROUP), sums, tied};
+        scatter_all(ref, &s, plane, &g);
+        put_gathered(ref, &s, plane, &g);
     }
 }
 

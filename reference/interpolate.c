@@ -68,7 +68,7 @@ static oj_tap tap_of(const oj_resized_axis *a, const window *w, int64_t pixel) {
     int64_t index = oj_min(oj_max(pixel, 0), a->in - 1);
     double share = 1 / (double)(w->last - w->first + 1);
     if (a->filter == OJ_FILTER_AREA) return (oj_tap){index, share, 0, 6 * oj_now.u * share};
-    if (is_nearest(a)) return (oj_tap){index, share, 1 - share, 0};
+    if (is_nearest(a)) return (oj_tap){index, share}; /* below 1: one candidate of several */
     double distance = (w->position.v - (double)pixel) / stretch_of(a), radius = w->position.r / stretch_of(a);
     if (a->antialias) radius += 6 * oj_now.u * fabs(distance);
     if (a->filter == OJ_FILTER_LINEAR) return oj_linear_tap(index, distance, radius);
@@ -84,13 +84,22 @@ static void normalize(entry *row, int64_t count) {
         moved += row[k].tap.drift + row[k].tap.noise;
     }
     oj_ball total = oj_sum_total(&sum);
-    /* The axes are separate passes in a framework, with a stored tensor between them. */
-    double rounding = total.r / total.v + 6 * oj_now.u + oj_stage((oj_ball){1, oj_now.tiny}).r / 2;
+    double rounding = total.r / total.v + 6 * oj_now.u;
     for (int64_t k = 0; k < count; k++) {
         oj_tap *tap = &row[k].tap;
         tap->weight /= total.v;
         tap->drift = (tap->drift + tap->noise + fabs(tap->weight) * moved) / fmax(total.v - moved, 0);
         tap->noise = rounding * fabs(tap->weight);
+    }
+}
+
+/* A framework stores each axis's weights, and with antialias also the image between its passes. */
+static void mark_stages(const oj_resized_axis *a, entry *row, int64_t count) {
+    double relative = oj_stage((oj_ball){1, oj_now.tiny}).r - oj_now.tiny;
+    for (int64_t k = 0; k < count; k++) {
+        oj_tap *tap = &row[k].tap;
+        tap->noise += oj_stage(oj_tap_weight(tap)).r - oj_tap_weight(tap).r;
+        if (a->antialias) tap->noise += relative * fabs(tap->weight);
     }
 }
 
@@ -120,6 +129,8 @@ static matrix matrix_of(oj_arena *arena, const oj_resized_axis *a) {
         for (int64_t pixel = w.first; pixel <= w.last; pixel++)
             row[pixel - w.first] = (entry){tap_of(a, &w, pixel), pixel < 0 || pixel >= a->in};
         if (a->antialias) normalize(row, w.last - w.first + 1);
+        if (a->filter == OJ_FILTER_LINEAR || a->filter == OJ_FILTER_CUBIC)
+            mark_stages(a, row, w.last - w.first + 1);
     }
     return m;
 }
@@ -192,7 +203,7 @@ static oj_ball weighted_sum(const oj_array *source, const source_rows *rows, con
             oj_ball term = {e.tap.weight * v, e.tap.drift * fabs(v - pivot) + e.tap.noise * fabs(v)};
             if (!isfinite(v))
                 term = e.repeated ? oj_unspecified() : oj_weigh(oj_tap_weight(&e.tap), oj_exact(v));
-            oj_sum_add(&sum, e.tap.noise > 0 ? oj_widen(term, 2 * oj_now.tiny) : term);
+            oj_sum_add(&sum, oj_widen(term, 2 * oj_now.tiny));
         }
     return oj_sum_total(&sum);
 }
@@ -208,19 +219,36 @@ static int find_candidates(const oj_array *x, const source_rows *rows, const mat
     return count;
 }
 
+/* The gradient of nearest: a candidate of several gets the whole upstream gradient, or none of it. */
+static void put_picked(oj_ref *ref, int64_t to, const source_rows *rows, const matrix *across,
+                       int64_t column) {
+    oj_sum sum = {0};
+    oj_tied tied = {0};
+    for (int64_t j = 0; j < rows->count; j++)
+        for (int64_t k = across->starts[column]; k < across->starts[column + 1]; k++) {
+            oj_tap tap = combined(&rows->entries[j], &across->entries[k], across->columns).tap;
+            oj_ball upstream = oj_get(ref->upstream, tap.index);
+            oj_sum_add(&sum, upstream);
+            if (tap.weight < 1) oj_tied_add(&tied, upstream.v);
+        }
+    oj_put_tied(ref, OJ_GRAD(X), to, oj_sum_total(&sum), tied);
+}
+
 static void resize_rows(oj_ref *ref, int64_t begin, int64_t end) {
     const matrix *m = ref->shared;
     oj_resize r = oj_resize_of(ref->p);
-    bool forward = oj_wants(ref, 0), picks = forward && is_nearest(&r.axes[2]);
+    bool forward = oj_wants(ref, 0), picks = is_nearest(&r.axes[2]);
     const oj_array *source = forward ? &ref->in[X] : ref->upstream;
     source_rows rows = {OJ_NEW(ref->scratch, entry, m[0].longest * m[1].longest)};
     oj_ball *candidates =
-        picks ? OJ_NEW(ref->scratch, oj_ball, m[0].longest * m[1].longest * m[2].longest) : NULL;
+        picks && forward ? OJ_NEW(ref->scratch, oj_ball, m[0].longest * m[1].longest * m[2].longest) : NULL;
     for (int64_t row = begin; row < end; row++) {
         find_source_rows(m, row, &rows);
         for (int64_t column = 0; column < m[2].rows; column++) {
             int64_t to = row * m[2].rows + column;
-            if (picks)
+            if (picks && !forward)
+                put_picked(ref, to, &rows, &m[2], column);
+            else if (picks)
                 oj_put_any(ref, 0, to, candidates, find_candidates(source, &rows, &m[2], column, candidates));
             else
                 oj_put(ref, forward ? 0 : OJ_GRAD(X), to, weighted_sum(source, &rows, &m[2], column));

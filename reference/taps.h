@@ -5,7 +5,7 @@
 #ifndef OJ_REFERENCE_TAPS_H
 #define OJ_REFERENCE_TAPS_H
 
-#include "reference/ball.h"
+#include "reference/reference.h"
 
 typedef struct oj_tap {
     int64_t index;
@@ -86,6 +86,25 @@ __attribute__((always_inline)) static inline oj_ball oj_mix(const oj_tap *taps, 
     }
     if (!(magnitude + radius <= oj_now.huge)) return oj_mix_beyond_range(taps, values, count);
     return (oj_ball){sum, radius};
+}
+
+/* The terms of a sum that ties may send to another element instead, added up by sign. */
+typedef struct oj_tied {
+    double positive, negative;
+} oj_tied;
+
+static inline void oj_tied_add(oj_tied *tied, double term) {
+    *(term < 0 ? &tied->negative : &tied->positive) += term;
+}
+
+/* Puts `total`, which has all the tied terms, and whatever leaving some of them out can give. */
+static inline void oj_put_tied(oj_ref *ref, int result, int64_t i, oj_ball total, oj_tied tied) {
+    double spread = tied.positive - tied.negative, radius = total.r + oj_now.u * spread;
+    if (spread == 0 || !isfinite(spread) || !oj_is_finite(total))
+        oj_put(ref, result, i, isfinite(spread) ? total : oj_unspecified());
+    else
+        oj_put_between(ref, result, i, (oj_ball){total.v - tied.negative, radius},
+                       (oj_ball){total.v - tied.positive, radius});
 }
 
 #endif
