@@ -101,6 +101,7 @@ static void mean_backward(oj_ref *ref, int64_t begin, int64_t end) {
         for (int64_t o = 0; o < w->count; o++) {
             move_to(&at, w, o);
             oj_ball share = oj_div(oj_get(ref->upstream, plane * w->count + o), oj_const(at.terms));
+            share = oj_stage(share); /* a tensor of y's shape, which is then summed as a broadcast is */
             for (int64_t k = 0; k < at.count; k++) oj_sum_add(&sums[at.elements[k]], share);
         }
         for (int64_t i = 0; i < w->area; i++) {
