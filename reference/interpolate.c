@@ -93,13 +93,17 @@ static void normalize(entry *row, int64_t count) {
     }
 }
 
-/* A framework stores each axis's weights, and with antialias also the image between its passes. */
+/* A framework stores each axis's weights: of two linear ones, one as 1 minus the stored other. With
+ * antialias it also stores the image between its passes. */
 static void mark_stages(const oj_resized_axis *a, entry *row, int64_t count) {
     double relative = oj_stage((oj_ball){1, oj_now.tiny}).r - oj_now.tiny;
     for (int64_t k = 0; k < count; k++) {
         oj_tap *tap = &row[k].tap;
         tap->noise += oj_stage(oj_tap_weight(tap)).r - oj_tap_weight(tap).r;
-        if (a->antialias) tap->noise += relative * fabs(tap->weight);
+        if (a->antialias)
+            tap->noise += relative * fabs(tap->weight);
+        else if (a->filter == OJ_FILTER_LINEAR)
+            tap->drift += relative / 2;
     }
 }
 
