@@ -4,8 +4,9 @@
 
 enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS, NOWHERE = -1 };
 
-/* How much Winograd's and Fourier's transforms magnify one rounding: docs/calibration.md. */
-static const double TRANSFORM_GAIN = 128;
+/* How much Winograd's F(4x4, 3x3) magnifies its own roundings, and a rounding of the transformed
+ * factors for tensor cores. Fourier's transform loses less. docs/calibration.md has the measurements. */
+static const double TRANSFORM_GAIN = 256, FACTOR_GAIN = 64;
 
 /* A product of the tensor `factors`, read an element at a time, and the tensor in `rows`. */
 typedef struct operands {
@@ -32,15 +33,15 @@ static magnitudes magnitudes_of(const oj_array *array) {
 }
 
 /* A transform mixes the elements of a tile or of a plane, so each result has a share in the errors of
- * all. Those of the tensors' means add up over the terms, and the rest add like noise. The transformed
- * factors are stored and multiplied like the tensors themselves. */
+ * all. Those of the tensors' means add up over the terms, and the rest add like noise. */
 static double transform_slack(const oj_array *a, const oj_array *b, int64_t terms) {
     if (!(oj_now.declared & OJ_TRANSFORM)) return 0;
     magnitudes of_a = magnitudes_of(a), of_b = magnitudes_of(b);
     double n = (double)terms, scale = sqrt(n) * of_a.largest * of_b.largest + n * of_a.mean * of_b.mean;
-    double stored = oj_is_half(oj_now.storage) ? oj_ulp(oj_now.storage, 1) / 2 : 0;
+    double factor_u = oj_now.product_u > 0 ? 0x1p-11 : 0;
+    if (oj_is_half(oj_now.storage) && (oj_now.declared & OJ_TRUNCATES)) factor_u = oj_ulp(oj_now.storage, 1) / 2;
     if (!(TRANSFORM_GAIN * scale <= oj_now.huge)) return INFINITY;
-    return TRANSFORM_GAIN * (oj_now.u + oj_now.product_u / 4 + stored) * scale;
+    return (TRANSFORM_GAIN * oj_now.u + FACTOR_GAIN * factor_u) * scale;
 }
 
 static operands *new_operands(oj_ref *ref, int result, const oj_array *factors, const oj_array *rows,

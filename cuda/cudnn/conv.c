@@ -3,7 +3,7 @@
  * The variant `heuristic` leaves the algorithms and their math to cuDNN, and `heuristic_fma` only
  * forbids tensor cores. Every other variant fixes the algorithm of one direction, on tensor cores if
  * its name ends in _tensor, and declines a call that does not go in that direction. Its other
- * directions take the best algorithm without a transform. */
+ * directions take the best algorithm without a transform or tensor cores. */
 #include "ops/conv.h"
 #include "cuda/cudnn/common.h"
 
@@ -222,7 +222,8 @@ static oj_status choose(const oj_args *args, convolution *c) {
     const variant *v = variant_of(args->call);
     direction d = (direction)c->request.direction;
     /* Never CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION, with which f32 may be computed in f16. */
-    cudnnMathType_t math = v->traits & TENSOR_CORES ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH;
+    bool tensor_cores = (v->traits & TENSOR_CORES) && (v->direction == d || v->direction == ANY);
+    cudnnMathType_t math = tensor_cores ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH;
     if (v->direction == d) {
         c->choice = (choice){true, v->algorithm, math};
         return measure(args, c, &c->choice);
@@ -292,6 +293,11 @@ static void declare(const convolution *c, oj_support *support) {
         support->workspace_bytes = c->choice.workspace_bytes;
 }
 
+static oj_status check_bias_gradient(const oj_args *args) {
+    if (args->p->dtype != OJ_BF16 || !(args->wanted & OJ_BIT(BIAS))) return OJ_OK;
+    return oj_refuse(args->call, OJ_DECLINED, "cudnnConvolutionBackwardBias takes no bf16");
+}
+
 /* Forward already declines a call whose backward could not take the variant's algorithm. Otherwise the
  * check would pass under the name of an algorithm that never ran. */
 static oj_status check_variant(const oj_args *args) {
@@ -301,6 +307,7 @@ static oj_status check_variant(const oj_args *args) {
     if (input < 0 ? args->call->phase != OJ_FORWARD : !(args->wanted & OJ_BIT(input)))
         return oj_refuse(args->call, OJ_DECLINED,
                          "this variant is about a direction that the call does not take");
+    if (input >= 0) OJ_TRY(check_bias_gradient(args));
     convolution c;
     return set_up(args, d, &c);
 }
@@ -314,7 +321,10 @@ static oj_status plan(const oj_args *args, oj_support *support) {
         declare(&c, support);
     }
     if (!phase_takes_bias(args)) return OJ_OK;
-    if (args->call->phase == OJ_FORWARD) support->arithmetic |= OJ_ROUNDS_STAGES;
+    if (args->call->phase == OJ_FORWARD)
+        support->arithmetic |= OJ_ROUNDS_STAGES;
+    else
+        OJ_TRY(check_bias_gradient(args));
     cudnnTensorDescriptor_t y, bias;
     return describe_bias(args, &y, &bias);
 }
