@@ -39,7 +39,8 @@ static double transform_slack(const oj_array *a, const oj_array *b, int64_t term
     magnitudes of_a = magnitudes_of(a), of_b = magnitudes_of(b);
     double n = (double)terms, scale = sqrt(n) * of_a.largest * of_b.largest + n * of_a.mean * of_b.mean;
     double factor_u = oj_now.product_u > 0 ? 0x1p-11 : 0;
-    if (oj_is_half(oj_now.storage) && (oj_now.declared & OJ_TRUNCATES)) factor_u = oj_ulp(oj_now.storage, 1) / 2;
+    if (oj_is_half(oj_now.storage) && (oj_now.declared & OJ_TRUNCATES))
+        factor_u = oj_ulp(oj_now.storage, 1) / 2;
     if (!(TRANSFORM_GAIN * scale <= oj_now.huge)) return INFINITY;
     return (TRANSFORM_GAIN * oj_now.u + FACTOR_GAIN * factor_u) * scale;
 }
