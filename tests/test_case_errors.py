@@ -199,6 +199,11 @@ def test_run_refuses_a_mistake_in_a_case_that_it_would_leave_out(opjudge, write_
     assert "dim is 5" in refusal(opjudge, "run", path, "--filter", "good*")
 
 
+def test_a_name_cannot_take_the_id_of_a_combination(opjudge, write_case):
+    path = write_case([softmax(name="s", matrix={"dim": [0, 1]}), relu(name="s[dim=1]")])
+    assert 'gives the id "s[dim=1]" too' in refusal(opjudge, "validate", path)
+
+
 def test_missing_and_empty_paths(opjudge, tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "none.json").write_text("[]")

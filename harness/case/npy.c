@@ -20,10 +20,11 @@ enum {
 };
 
 static uint64_t load_word(const unsigned char *element, const oj_npy_header *header) {
-    uint64_t word = 0, sign = UINT64_C(1) << (8 * header->width - 1);
+    bool is_negative = header->kind == 'i' && element[header->is_big_endian ? 0 : header->width - 1] >= 0x80;
+    uint64_t word = is_negative ? UINT64_MAX : 0;
     for (size_t i = 0; i < header->width; i++)
         word = word << 8 | element[header->is_big_endian ? i : header->width - 1 - i];
-    return header->kind == 'i' ? (word ^ sign) - sign : header->kind == 'b' ? word != 0 : word;
+    return header->kind == 'b' ? word != 0 : word;
 }
 
 static void store_word(const oj_array *array, int64_t i, uint64_t word) {

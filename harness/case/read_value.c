@@ -25,12 +25,10 @@ const char *const *oj_property_choices(oj_property property, int *count) {
     case OJ_TENSOR_DTYPE: *count = OJ_BF16 + 1; return oj_dtype_names;
     case OJ_LAYOUT: names = oj_layout_names; break;
     case OJ_PRESENT: names = booleans; break;
-    case OJ_ATTRIBUTE:
-        if (property.attr->kind == OJ_ATTR_BOOL) names = booleans;
-        if (property.attr->kind == OJ_ATTR_ENUM) names = property.attr->choices;
-        break;
     default: break;
     }
+    if (property.attr && property.attr->kind == OJ_ATTR_BOOL) names = booleans;
+    if (property.attr && property.attr->kind == OJ_ATTR_ENUM) names = property.attr->choices;
     for (*count = 0; names && names[*count];) ++*count;
     return names;
 }

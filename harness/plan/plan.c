@@ -117,18 +117,45 @@ static void collect_labels(oj_plan *plan) {
             plan->labels[plan->label_count++] = plan->labels[i];
 }
 
+static int by_id(const void *a, const void *b) {
+    return strcmp(((const oj_item *)a)->id, ((const oj_item *)b)->id);
+}
+
+/* Names differ, so two ids can be equal only where a name has a part like a combination: "a[N=1]". */
+static bool check_ids_differ(const oj_plan *plan, oj_error *error) {
+    bool may_collide = false;
+    for (size_t i = 0; i < plan->count; i++)
+        may_collide |= strchr(plan->items[i].source->header.name, '[') != NULL;
+    if (!may_collide) return true;
+    oj_arena scratch = {0};
+    oj_item *sorted =
+        memcpy(OJ_NEW(&scratch, oj_item, plan->count), plan->items, plan->count * sizeof *sorted);
+    qsort(sorted, plan->count, sizeof *sorted, by_id);
+    bool ok = true;
+    for (size_t i = 1; i < plan->count && ok; i++) {
+        oj_place one = sorted[i].source->place, other = sorted[i - 1].source->place;
+        ok =
+            by_id(&sorted[i - 1], &sorted[i]) != 0 ||
+            oj_fail(error, "%s:%d:%d: the case at %s:%d:%d gives the id %s too; rename one", one.path,
+                    one.line, one.column, other.path, other.line, other.column, oj_quoted(sorted[i].id).text);
+    }
+    oj_arena_free(&scratch);
+    return ok;
+}
+
 bool oj_plan_make(oj_plan *plan, const oj_suite *suite, const oj_selection *selection, oj_error *error) {
     *plan = (oj_plan){0};
     oj_error cause; /* forbidden combinations leave messages too */
     planner p = {plan, selection, .error = &cause};
     if (!check_total(suite, error)) return false;
     if (selection->filter) split_filter(&p, selection->filter);
-    for (size_t i = 0; i < suite->count; i++)
-        if (!add_source(&p, suite->sources[i])) {
-            oj_plan_free(plan);
-            *error = cause;
-            return false;
-        }
+    bool ok = true;
+    for (size_t i = 0; i < suite->count && ok; i++) ok = add_source(&p, suite->sources[i]);
+    if (!ok || !check_ids_differ(plan, &cause)) {
+        oj_plan_free(plan);
+        *error = cause;
+        return false;
+    }
     plan->count_in_all_shards = plan->count;
     collect_labels(plan);
     if (selection->shard_count > 1)
