@@ -4,6 +4,7 @@ unit_tests = [
   'gradients',
   'json',
   'plan',
+  'row_sums',
   'values',
   'write',
   'reports',

@@ -1,0 +1,103 @@
+"""The bounds of matmul, linear, convolution and attention pass PyTorch's right results and fail wrong ones."""
+
+import pytest
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+pytestmark = [pytest.mark.framework("torch"), pytest.mark.once]
+
+
+def uniform(*shape, dtype=torch.float32):
+    generator = torch.Generator().manual_seed(sum(shape) + len(shape))
+    return (2 * torch.rand(shape, dtype=torch.float64, generator=generator) - 1).to(dtype)
+
+
+def to_tf32(x):
+    return ((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
+
+
+@pytest.fixture
+def judge(opjudge, write_case):
+    """Takes a case and its observed results by label, and returns the verdicts by label."""
+
+    def verdicts(case, **observed):
+        outcome = opjudge.run(write_case({**case, "observed": observed}), "--backend", "observed", "--strict")
+        found = {check["backend"].removeprefix("observed:"): check["verdict"] for check in outcome.checks}
+        assert outcome.status == (0 if set(found.values()) == {"pass"} else 1), outcome
+        assert not any(check.get("weak") for check in outcome.checks), outcome
+        return found
+
+    return verdicts
+
+
+def test_a_long_matmul_passes_and_tf32_only_if_declared(judge):
+    a, b = uniform(64, 4096), uniform(4096, 64)
+    case = {"op": "matmul", "inputs": {"a": a, "b": b}}
+    rounded = to_tf32(a) @ to_tf32(b)
+    assert judge(case, right={"y": a @ b}, declared={"y": rounded, "arithmetic": ["tf32"]}) == {
+        "right": "pass",
+        "declared": "pass",
+    }
+    assert judge(case, undeclared={"y": rounded})["undeclared"] in ("imprecise", "mismatch")
+
+
+def test_a_long_matmul_that_drops_its_last_term_fails(judge):
+    a, b = uniform(16, 4097), uniform(4097, 16)
+    case = {"op": "matmul", "inputs": {"a": a, "b": b}}
+    assert judge(case, short={"y": a[:, :-1] @ b[:-1]}) == {"short": "mismatch"}
+
+
+def test_a_half_accumulator_passes_only_if_declared(judge):
+    a, b = uniform(8, 256, dtype=torch.float16), uniform(256, 8, dtype=torch.float16)
+    y = sum(a[:, k : k + 8] @ b[k : k + 8] for k in range(0, 256, 8))
+    case = {"op": "matmul", "dtype": "f16", "inputs": {"a": a, "b": b}}
+    verdicts = judge(case, undeclared={"y": y}, declared={"y": y, "arithmetic": ["half_accumulator"]})
+    assert verdicts == {"undeclared": "mismatch", "declared": "pass"}
+
+
+def test_rounding_before_the_bias_passes_only_if_declared(judge):
+    x, weight, bias = (uniform(*shape, dtype=torch.bfloat16) for shape in ((9, 64), (17, 64), (17,)))
+    y = F.linear(x.float(), weight.float()).bfloat16() + bias
+    case = {"op": "linear", "dtype": "bf16", "inputs": {"x": x, "weight": weight, "bias": bias}}
+    verdicts = judge(
+        case, undeclared={"y": y, "arithmetic": []}, declared={"y": y, "arithmetic": ["rounds_stages"]}
+    )
+    assert verdicts == {"undeclared": "mismatch", "declared": "pass"}
+
+
+def test_the_weight_gradient_of_a_convolution(judge):
+    x, weight, upstream = uniform(32, 16, 16, 16), uniform(8, 16, 3, 3), uniform(32, 8, 16, 16)
+    case = {"op": "conv2d", "attrs": {"padding": 1}, "inputs": {"x": x, "weight": weight, "grad.y": upstream}}
+
+    def gradient(x, upstream):
+        return {"grad.weight": torch.nn.grad.conv2d_weight(x, weight.shape, upstream, padding=1)}
+
+    one_pixel_lost = upstream.clone()
+    one_pixel_lost[-1, :, -1, -1] = 0
+    assert judge(case, right=gradient(x, upstream)) == {"right": "pass"}
+    wrong = judge(case, tf32=gradient(to_tf32(x), to_tf32(upstream)), lost=gradient(x, one_pixel_lost))
+    assert "pass" not in wrong.values()
+
+
+def test_the_bound_of_a_transform_still_sees_a_wrong_edge(judge):
+    x, weight = uniform(2, 16, 8, 8), uniform(16, 16, 3, 3)
+    case = {"op": "conv2d", "attrs": {"padding": 1}, "inputs": {"x": x, "weight": weight}}
+    arithmetic = ["transform", "tf32", "truncates"]
+    right = {"y": F.conv2d(x, weight, padding=1), "arithmetic": arithmetic}
+    wrapped = {"y": F.conv2d(F.pad(x, [1] * 4, "circular"), weight), "arithmetic": arithmetic}
+    assert judge(case, right=right, wrapped=wrapped) == {"right": "pass", "wrapped": "mismatch"}
+
+
+def test_attention(judge):
+    q, k, v = 2 * uniform(2, 5, 16), 2 * uniform(2, 9, 16), uniform(2, 9, 12)
+    case = {"op": "attention", "attrs": {"is_causal": True}, "inputs": {"q": q, "k": k, "v": v}}
+    attend, everything = F.scaled_dot_product_attention, torch.ones(5, 9, dtype=torch.bool)
+    verdicts = judge(
+        case,
+        right={"y": attend(q, k, v, is_causal=True)},
+        from_the_right={"y": attend(q, k, v, everything.tril(4))},
+        scale_of_v={"y": attend(q, k, v, is_causal=True, scale=12**-0.5)},
+        tf32={"y": attend(to_tf32(q), to_tf32(k), v, is_causal=True)},
+    )
+    assert [label for label, verdict in verdicts.items() if verdict == "pass"] == ["right"]

@@ -1,0 +1,83 @@
+/* The vectorized sums must give the balls of the scalar ones, in every arithmetic. */
+#include "base/random.h"
+#include "reference/row_sums.h"
+#include "tests/unit/unit.h"
+
+enum { TERMS = 300, WIDTH = 19 };
+
+static const struct {
+    oj_dtype dtype;
+    unsigned declared;
+} arithmetics[] = {
+    {OJ_F32, 0},  {OJ_F32, OJ_TF32 | OJ_TRUNCATES},
+    {OJ_F64, 0},  {OJ_F16, OJ_HALF_ACCUMULATOR},
+    {OJ_BF16, 0}, {OJ_BF16, OJ_HALF_ACCUMULATOR | OJ_TRUNCATES},
+};
+
+typedef enum data { SIGNED, CONSTANT, INTEGERS, SPECIAL, DATA_KINDS } data;
+
+static double value_of(data kind, uint64_t key, int64_t i) {
+    static const double specials[] = {NAN, INFINITY, -INFINITY, 1e-40, 3e37};
+    double unit = oj_random_unit(oj_random(key, (uint64_t)i));
+    if (kind == CONSTANT) return 0.3;
+    if (kind == INTEGERS) return unit < 0.5 ? -1 : 2;
+    /* Each lands in a sum of its own. */
+    if (kind == SPECIAL && key == 0 && i % (WIDTH + 1) == 0 && i / WIDTH < OJ_LENGTH(specials))
+        return specials[i / WIDTH];
+    return 2 * unit - 1;
+}
+
+static oj_array filled(oj_arena *arena, data kind, uint64_t key, int64_t count) {
+    oj_desc desc = oj_desc_make(oj_now.storage, 1, &count);
+    oj_array array = oj_array_new(arena, &desc);
+    for (int64_t i = 0; i < count; i++) oj_store(array.data, desc.dtype, i, value_of(kind, key, i));
+    return array;
+}
+
+static void assert_same(oj_ball got, oj_ball expected) {
+    ck_assert_msg(got.v == expected.v || (isnan(got.v) && isnan(expected.v)), "value %a, expected %a", got.v,
+                  expected.v);
+    ck_assert_msg(got.r == expected.r || fabs(got.r - expected.r) <= 1e-9 * expected.r,
+                  "radius %a, expected %a", got.r, expected.r);
+}
+
+START_TEST(a_row_of_sums_equals_as_many_scalar_sums) {
+    data kind = (data)(_i % DATA_KINDS);
+    oj_now = oj_rounding_for(arithmetics[_i / DATA_KINDS].dtype, arithmetics[_i / DATA_KINDS].declared, false,
+                             kind == INTEGERS);
+    oj_arena arena = {0};
+    oj_array matrix = filled(&arena, kind, 0, (int64_t)TERMS * WIDTH),
+             factors = filled(&arena, kind, 1, TERMS);
+    oj_rows rows = oj_rows_of(&arena, &matrix, (oj_lines){TERMS, WIDTH, 1});
+    oj_row_sums sums = oj_row_sums_new(&arena, WIDTH);
+    oj_sum scalar[WIDTH] = {0};
+    for (int64_t k = 0; k < TERMS; k++) {
+        oj_ball factor = oj_widen(oj_get(&factors, k), kind == SIGNED && k % 3 == 0 ? 1e-7 : 0);
+        oj_row_sums_add(&sums, factor, &rows, k);
+        for (int64_t j = 0; j < WIDTH; j++)
+            oj_sum_add(&scalar[j], oj_product(factor, oj_get(&matrix, k * WIDTH + j)));
+    }
+    for (int64_t j = 0; j < WIDTH; j++) assert_same(oj_row_sums_total(&sums, j), oj_sum_total(&scalar[j]));
+    oj_arena_free(&arena);
+}
+END_TEST
+
+START_TEST(a_skipped_row_matters_only_where_it_is_not_finite) {
+    oj_now = oj_rounding_for(OJ_F32, 0, false, false);
+    oj_arena arena = {0};
+    oj_array row = {oj_desc_make(OJ_F32, 1, (int64_t[]){3}), (float[]){INFINITY, 3e38F, NAN}};
+    oj_rows rows = oj_rows_of(&arena, &row, (oj_lines){1, 3, 1});
+    oj_row_sums sums = oj_row_sums_new(&arena, 3);
+    oj_row_sums_skip(&sums, &rows, 0);
+    ck_assert(oj_is_unspecified(oj_row_sums_total(&sums, 0)));
+    assert_same(oj_row_sums_total(&sums, 1), oj_exact(0));
+    ck_assert(oj_is_unspecified(oj_row_sums_total(&sums, 2)));
+    oj_arena_free(&arena);
+}
+END_TEST
+
+void oj_add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_row_of_sums_equals_as_many_scalar_sums, 0,
+                        OJ_LENGTH(arithmetics) * DATA_KINDS);
+    tcase_add_test(tests, a_skipped_row_matters_only_where_it_is_not_finite);
+}
