@@ -1,9 +1,10 @@
 /* pad, one row at a time: the part that lies inside x moves as vectors, the ends element by element.
- * Backward gathers, so it needs no pass that zeroes the gradient. */
+ * Backward gathers, so it needs no pass that zeroes the gradient. Short rows are mostly ends, so
+ * small slices of the leading axis go through one table of offsets instead. */
 #include "cpu/family.h"
 #include "ops/pad_indices.h"
 
-enum { X = OJ_PAD_X };
+enum { X = OJ_PAD_X, SHORT_ROW = 24, MOST_TILE = 1024, LEAST_TILE = 256, MOST_COPIES = 9 };
 
 OJ_INLINE void fill(real *to, real value, int64_t count) {
     for (int64_t i = 0; i < count; i += V_LANES) v_store_part(to + i, v_set(value), count - i);
@@ -82,11 +83,71 @@ static void run_rows(const oj_args *args, oj_padding g, int64_t begin, int64_t e
     }
 }
 
+/* A few slices: element i of their result is the sum of the source's at offsets[..count[i]][i]. */
+typedef struct tile {
+    int64_t source_size, result_size;
+    int32_t most, count[MOST_TILE], offsets[MOST_COPIES][MOST_TILE];
+} tile;
+
+/* False where tiles do not suit the call. */
+static bool make_tile(const oj_problem *p, oj_padding g, bool forward, tile *t) {
+    oj_padded_axis *leading = &g.axes[g.rank - 1];
+    if (g.axes[0].out > SHORT_ROW || leading->before != 0 || leading->after != 0 || leading->in == 0)
+        return false;
+    int64_t in = oj_count(&p->in[X]) / leading->in, out = oj_count(&p->out[0]) / leading->in;
+    if (oj_min(in, out) == 0 || oj_max(in, out) > MOST_TILE || (!forward && p->op->fan_in(p) > MOST_COPIES))
+        return false;
+    int64_t slices = oj_min(leading->in, oj_ceil_div(LEAST_TILE, oj_max(in, out)));
+    t->source_size = slices * (forward ? in : out);
+    t->result_size = slices * (forward ? out : in);
+    t->most = 0;
+    memset(t->count, 0, sizeof t->count);
+    for (int64_t o = 0; o < slices * out; o++) {
+        int64_t i = 0, stride = 1;
+        for (int64_t axis = 0, rest = o; axis < g.rank && i >= 0; rest /= g.axes[axis++].out) {
+            int64_t source = oj_pad_source(&g.axes[axis], g.mode, rest % g.axes[axis].out);
+            i = source < 0 ? -1 : i + source * stride;
+            stride *= g.axes[axis].in;
+        }
+        if (i < 0) continue;
+        int64_t to = forward ? o : i;
+        t->offsets[t->count[to]++][to] = (int32_t)(forward ? i : o);
+        if (t->count[to] > t->most) t->most = t->count[to];
+    }
+    return true;
+}
+
+static void run_tile(const tile *t, const real *source, real *result, int64_t size, real otherwise) {
+    for (int64_t i = 0; i < size; i += V_LANES) {
+        vint count = vi_select(v_first(size - i), vi_load(t->count + i), vi_set(0));
+        vreal sum = v_select(v_mask_from_int(count > 0), v_set(-(real)0), v_set(otherwise));
+        for (int32_t k = 0; k < t->most; k++)
+            sum += v_gather(source, vi_load(t->offsets[k] + i), v_mask_from_int(count > k));
+        v_store_part(result + i, sum, size - i);
+    }
+}
+
+static void run_tiles(const oj_args *args, const tile *t, bool forward, real value) {
+    const real *source = forward ? args->in[X] : args->grad_y;
+    real *result = forward ? args->out[0] : args->grad[X];
+    int64_t total = oj_count(forward ? &args->p->out[0] : &args->p->in[X]),
+            tiles = oj_ceil_div(total, t->result_size);
+    OJ_PARALLEL_FOR(oj_flops(args->p))
+    for (int64_t k = 0; k < tiles; k++)
+        run_tile(t, source + k * t->source_size, result + k * t->result_size,
+                 oj_min(t->result_size, total - k * t->result_size), forward ? value : 0);
+}
+
 static oj_status OJ_TYPED(pad)(const oj_args *args) {
     const oj_problem *p = args->p;
     oj_padding g = oj_padding_of(p);
-    int64_t rows = args->call->phase == OJ_FORWARD ? oj_count(&p->out[0]) / g.axes[0].out
-                                                   : oj_count(&p->in[X]) / g.axes[0].in;
+    bool forward = args->call->phase == OJ_FORWARD;
+    tile t;
+    if (make_tile(p, g, forward, &t)) {
+        run_tiles(args, &t, forward, (real)g.value);
+        return OJ_OK;
+    }
+    int64_t rows = forward ? oj_count(&p->out[0]) / g.axes[0].out : oj_count(&p->in[X]) / g.axes[0].in;
     int parts = oj_cpu_threads_for(oj_flops(p));
     OJ_PARALLEL_FOR(oj_flops(p))
     for (int part = 0; part < parts; part++)
