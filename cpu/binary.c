@@ -58,6 +58,7 @@ static oj_status OJ_TYPED(binary)(const oj_args *args) {
                             .operands = {r->operands[0], r->operands[1], r->operands[2]},
                             .terms = r->kind == OJ_COPIED ? NULL : OJ_TYPED(binary_terms),
                             .kind = r->kind,
+                            .copy = r->copy,
                             .cost = args->p->op->tag == OJ_POW ? 12 : 3};
         oj_run_sweep(&job, r->data, args->workspace);
     }

@@ -42,7 +42,9 @@ OJ_INLINE int64_t run_length(const cursor *c, const oj_nest *nest, int64_t most)
 OJ_INLINE const real *terms_at(const oj_sweep_job *job, const cursor *kept, const cursor *reduced,
                                real *buffer, int64_t count) {
     const oj_loop *inner = job->sweep.along_rows ? job->sweep.reduced.loops : job->sweep.kept.loops;
-    if (!job->terms && inner->strides[0] != 0) return job->operands[0] + kept->at[0] + reduced->at[0];
+    const int64_t first = kept->at[0] + reduced->at[0];
+    if (job->copy) memcpy(job->copy + first, job->operands[0] + first, (size_t)count * sizeof(real));
+    if (!job->terms && inner->strides[0] != 0) return job->operands[0] + first;
     oj_run runs[OJ_SWEEP_OPERANDS];
     for (int k = 0; k < OJ_SWEEP_OPERANDS; k++)
         runs[k] = (oj_run){job->operands[k] ? job->operands[k] + kept->at[k] + reduced->at[k] : NULL,
@@ -50,7 +52,7 @@ OJ_INLINE const real *terms_at(const oj_sweep_job *job, const cursor *kept, cons
     if (job->terms) {
         job->terms(job->kind, buffer, runs, count);
     } else {
-        vreal repeated = v_set(job->operands[0][kept->at[0] + reduced->at[0]]);
+        vreal repeated = v_set(job->operands[0][first]);
         V_EACH_VECTOR(i, n, count, v_store_part(buffer + i, repeated, n));
     }
     return buffer;

@@ -27,6 +27,7 @@ typedef struct oj_sweep_job {
     int cost;     /* of a term, in elements read or written */
     bool largest; /* combines by the maximum, which a NaN wins, not by the sum */
     real divisor; /* of each result; 0 for none */
+    real *copy;   /* optional: gets the first operand, which must have the space's shape */
 } oj_sweep_job;
 
 size_t oj_sweep_workspace(const oj_sweep *sweep);

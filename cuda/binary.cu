@@ -43,7 +43,7 @@ template <class T> struct binary_terms {
 template <class T> oj_status compute(const oj_args *args, const oj_binary_result &r) {
     auto operand = [&](int k) { return oj_operand<T>(r.sweep, k, r.operands[k]); };
     if (r.kind == OJ_COPIED || r.kind == OJ_NEGATED)
-        return oj_sweep_sum<T>(args, r.sweep, oj_elements<T>{operand(0)}, r.data,
+        return oj_sweep_sum<T>(args, r.sweep, oj_elements<T>{operand(0), (T *)r.copy}, r.data,
                                r.kind == OJ_COPIED ? 1 : -1);
     return oj_sweep_sum<T>(args, r.sweep, binary_terms<T>{{operand(0), operand(1), operand(2)}, r.kind},
                            r.data);

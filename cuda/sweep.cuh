@@ -45,8 +45,13 @@ template <class T> struct oj_elements {
     static constexpr int operands = 1;
     using pack = oj_terms<T>;
     oj_operand<T> x;
+    T *copy = nullptr; /* gets x on the way, which must then have the space's shape */
 
-    OJ_DEVICE pack load(const int64_t *at, int lanes) const { return x.load(at[0], lanes); }
+    OJ_DEVICE pack load(const int64_t *at, int lanes) const {
+        pack values = x.load(at[0], lanes);
+        if (copy) oj_store_some<OJ_SWEEP_PACK>(copy + at[0], lanes, values);
+        return values;
+    }
 };
 
 template <class T> struct oj_summation {
@@ -170,13 +175,17 @@ OJ_DEVICE void oj_gather_chunk(typename Reducer::state *states, const Terms &ter
     if constexpr (Terms::operands == 1) {
         const int64_t stride = plan.reduced.strides[0][0];
         const auto *x = terms.x.data + result.at[0];
-        const bool regular = plan.regular && terms.x.moves && oj_aligned<OJ_SWEEP_PACK>(x);
+        auto *copy = terms.copy ? terms.copy + result.at[0] : nullptr;
+        const bool regular = plan.regular && terms.x.moves && oj_aligned<OJ_SWEEP_PACK>(x, copy);
 #pragma unroll 1
         for (; regular && step + 3 * team < end; step += 4 * team) {
             typename Terms::pack packs[4];
 #pragma unroll
             for (int u = 0; u < 4; u++)
                 packs[u] = oj_load_pack<OJ_SWEEP_PACK>(x + (step + u * team) * stride);
+#pragma unroll
+            for (int u = 0; u < 4; u++)
+                if (copy) oj_store_pack<OJ_SWEEP_PACK>(copy + (step + u * team) * stride, packs[u]);
 #pragma unroll
             for (int u = 0; u < 4; u++)
                 oj_add_pack<along_rows, Reducer>(states, packs[u], OJ_SWEEP_PACK, (step + u * team) * stride);

@@ -37,5 +37,11 @@ int oj_binary_results(const oj_args *args, oj_binary_result *results) {
     for (int i = OJ_BINARY_A; i <= OJ_BINARY_B && !forward; i++)
         if ((args->wanted & OJ_BIT(i)) && oj_count(&p->in[i]) > 0)
             results[count++] = result_of(args, gradients[p->op->tag][i], &p->in[i], args->grad[i]);
+    for (int i = 0; i < 2 && count == 2; i++) {
+        if (results[i].kind != OJ_COPIED || results[i].sweep.reduced.count != 1) continue;
+        results[1 - i].copy = results[i].data;
+        results[0] = results[1 - i];
+        count = 1;
+    }
     return count;
 }

@@ -20,6 +20,7 @@ typedef struct oj_binary_result {
     int kind;
     const void *operands[OJ_SWEEP_OPERANDS];
     void *data;
+    void *copy; /* where not null, the other gradient: it is g itself, so the same pass can write it */
 } oj_binary_result;
 
 /* The results that the call's phase has to write, less empty ones. Returns their number, at most 2. */

@@ -36,7 +36,7 @@ const oj_op oj_ops_unary[] = {
     {.name = "leaky_relu",
      .summary = "Rectified linear unit with a slope below zero",
      .doc = "y = x where x > 0, and negative_slope * x elsewhere. At 0 any slope between the two is "
-            "right. " EDGES,
+            "right. With a negative_slope of 0, -inf gives 0 or NaN. " EDGES,
      .attrs = {{"negative_slope", "any finite number", OJ_ATTR_FLOAT, "0.01"}},
      UNARY(OJ_LEAKY_RELU, OJ_KEPT | OJ_HOMOGENEOUS, 0, 1)},
     {.name = "sigmoid",

@@ -73,6 +73,10 @@ static oj_ball gradient(oj_unary f, oj_ball x, oj_ball g) {
 }
 
 /* Where the slope is 0, a kernel may select 0 or multiply by it: these differ if g is not finite. */
+static void put_flat(oj_ref *ref, int64_t i, oj_ball g) {
+    oj_put_any(ref, OJ_GRAD(OJ_UNARY_X), i, (oj_ball[]){ZERO, oj_mul(g, ZERO)}, 2);
+}
+
 static void put_rectified(oj_ref *ref, int64_t i, oj_ball x, oj_ball g, double negative_slope) {
     const int result = OJ_GRAD(OJ_UNARY_X);
     oj_ball below = oj_mul(g, oj_const(negative_slope));
@@ -80,8 +84,8 @@ static void put_rectified(oj_ref *ref, int64_t i, oj_ball x, oj_ball g, double n
         oj_put(ref, result, i, g);
     else if (x.v + x.r >= 0)
         oj_put_between(ref, result, i, below, isfinite(g.v) ? g : oj_unspecified());
-    else if (negative_slope == 0 && !isfinite(g.v))
-        oj_put_any(ref, result, i, (oj_ball[]){ZERO, below}, 2);
+    else if (negative_slope == 0)
+        put_flat(ref, i, g);
     else
         oj_put(ref, result, i, below);
 }
@@ -93,8 +97,14 @@ static int64_t elements(const oj_problem *p) {
 static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_unary f = oj_unary_of(ref->p);
     double negative_slope = oj_negative_slope(ref->p);
-    for (int64_t i = begin; i < end; i++)
-        oj_put(ref, 0, i, value(f, oj_get(&ref->in[OJ_UNARY_X], i), negative_slope));
+    for (int64_t i = begin; i < end; i++) {
+        oj_ball x = oj_get(&ref->in[OJ_UNARY_X], i);
+        /* The limit is 0, but the definition's own product is 0 times infinity. */
+        if (f == OJ_LEAKY_RELU && negative_slope == 0 && x.v == -INFINITY)
+            oj_put_any(ref, 0, i, (oj_ball[]){ZERO, oj_exact(NAN)}, 2);
+        else
+            oj_put(ref, 0, i, value(f, x, negative_slope));
+    }
 }
 
 static void backward(oj_ref *ref, int64_t begin, int64_t end) {
@@ -106,8 +116,10 @@ static void backward(oj_ref *ref, int64_t begin, int64_t end) {
             oj_put(ref, OJ_GRAD(OJ_UNARY_X), i, oj_unspecified());
         else if (f == OJ_RELU || f == OJ_LEAKY_RELU)
             put_rectified(ref, i, x, g, negative_slope);
+        else if (f == OJ_FLOOR)
+            put_flat(ref, i, g);
         else
-            oj_put(ref, OJ_GRAD(OJ_UNARY_X), i, f == OJ_FLOOR ? ZERO : gradient(f, x, g));
+            oj_put(ref, OJ_GRAD(OJ_UNARY_X), i, gradient(f, x, g));
     }
 }
 

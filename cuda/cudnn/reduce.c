@@ -28,6 +28,10 @@ static oj_status describe(const oj_args *args, reduction *r) {
                                                        [OJ_ARGMAX] = CUDNN_REDUCE_TENSOR_MAX};
     const oj_problem *p = args->p;
     bool indexed = p->op->tag == OJ_ARGMAX;
+    if (p->dtype == OJ_BF16) return oj_refuse(args->call, OJ_DECLINED, "cudnnReduceTensor has no bf16");
+    if (oj_reduced_count(p) == 1)
+        return oj_refuse(args->call, OJ_DECLINED,
+                         "cudnnReduceTensor needs a reduced axis that is longer than 1");
     static cudnnReduceTensorDescriptor_t function;
     if (!function) OJ_CUDNN(args, cudnnCreateReduceTensorDescriptor, &function);
     OJ_CUDNN(args, cudnnSetReduceTensorDescriptor, function, operations[p->op->tag],
