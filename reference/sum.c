@@ -1,5 +1,16 @@
 #include "reference/sum.h"
 
+/* Equal terms round the same way each time, in any order, and the serial order's own error may
+ * cancel by chance. One addition loses at most the term's distance from a multiple of the last
+ * partial sum's ulp, and two or more lanes together at most a quarter of the worst case. */
+static double bias_of_equal_terms(const oj_sum *sum, double worst) {
+    double n = (double)sum->count;
+    if (sum->peak < 0.999 * sum->magnitude || sum->magnitude * sum->magnitude < 0.999 * n * sum->squares)
+        return 0;
+    double ulp = 2 * oj_now.sum_u * ldexp(1, ilogb(sum->peak));
+    return fmin(n * fabs(remainder(sum->magnitude / n, ulp)), worst / 4);
+}
+
 static double rounding_radius(const oj_sum *sum, double serial_error) {
     double n = (double)sum->count, u = oj_now.sum_u;
     if (oj_now.integers && sum->radius == 0 && sum->magnitude <= fmin(1 / u, 0x1p53)) return 0;
@@ -11,6 +22,7 @@ static double rounding_radius(const oj_sum *sum, double serial_error) {
     /* The second operand is never the larger, except where the squares have underflowed. */
     double root_n = sqrt(n), norm = fmax(sqrt(sum->squares), sum->magnitude / root_n);
     double typical = 4 * root_n * u * (sum->peak + 3 * norm) + 2 * fabs(serial_error);
+    if (typical < worst / 4) typical = fmax(typical, bias_of_equal_terms(sum, worst));
     return (oj_now.worst || worst < typical ? worst : typical) + entering + n * oj_now.tiny;
 }
 

@@ -5,6 +5,8 @@
 /* In a longer sum only 1 and -1 keep the result within what bf16 can count. */
 enum { LONGEST_SUM_OF_THREES = 64 };
 
+enum { MOST_COPIES = 1024 };
+
 static oj_oracle *derive(oj_subject *subject) {
     oj_oracle *oracle = OJ_NEW(subject->arena, oj_oracle, 1);
     *oracle = subject->given;
@@ -43,12 +45,13 @@ oj_oracle *oj_small_integers(oj_subject *subject, uint64_t seed) {
     return oracle;
 }
 
-/* Stride 0 on the first axis that has more than one element, or on all of them. */
+/* Stride 0 on all axes, or on the first that has a few elements. Many copies of one term would
+ * round alike, which the typical bound of a sum does not expect of them. */
 static bool broadcast_layout(const oj_desc *desc, bool all_axes, oj_layout *layout) {
-    if (oj_count(desc) < 2) return false;
     oj_desc stored = *desc;
     for (int axis = 0; axis < desc->rank && (all_axes || oj_same_shape(&stored, desc)); axis++)
-        stored.shape[axis] = 1;
+        if (all_axes || desc->shape[axis] <= MOST_COPIES) stored.shape[axis] = 1;
+    if (oj_count(desc) == 0 || oj_same_shape(&stored, desc)) return false;
     *layout = (oj_layout){.kind = OJ_EXPLICIT};
     for (int axis = 0; axis < desc->rank; axis++)
         layout->strides[axis] =
@@ -66,7 +69,9 @@ oj_oracle *oj_broadcast_data(oj_subject *subject, oj_layout *layouts) {
         if (!array->data || !broadcast_layout(&array->desc, upstream, layout)) continue;
         any = true;
         if (!is_new) continue;
-        const void *values = array->data;
+        double constant; /* dyadic, so that its sums are exact */
+        oj_store(&constant, array->desc.dtype, 0, -0.75);
+        const void *values = upstream ? &constant : array->data;
         *array = oj_array_new(subject->arena, &array->desc);
         oj_gather(array, values, layout->strides);
     }
