@@ -76,6 +76,7 @@ foreach name, folder : {'OJ_BIN_TO_LIB': get_option('libdir'), 'OJ_BIN_TO_DATA':
   path = run_command(relative, bin_dir, '--no-symlinks', get_option('prefix') / folder, check: true)
   config.set_quoted(name, path.stdout().strip())
 endforeach
+config.set10('OJ_ALL_FAMILIES', families == all_families)
 config.set_quoted('OJ_VERSION', meson.project_version())
 config.set_quoted('OJ_NOT_BUILT', ', '.join(not_built))
 config.set_quoted('OJ_LIBRARY_NAME', 'libopjudge.so.' + soversion)

@@ -1,15 +1,17 @@
 #include "base/arena.h"
 
+#include "base/blocks.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-enum { ALIGNMENT = 16, FIRST_BLOCK = 512, LAST_BLOCK = 64 << 10, HUGE_PAGE = 2 << 20 };
+enum { ALIGNMENT = 16, FIRST_BLOCK = 512, LAST_BLOCK = 64 << 10 };
 
 struct oj_arena_block {
     _Alignas(ALIGNMENT) struct oj_arena_block *next;
+    size_t bytes;
 };
 
 void oj_out_of_memory(size_t bytes) {
@@ -18,18 +20,11 @@ void oj_out_of_memory(size_t bytes) {
 }
 
 static char *add_block(oj_arena *arena, size_t bytes) {
-    struct oj_arena_block *block;
-    size_t total = sizeof *block + bytes;
+    size_t total = sizeof(struct oj_arena_block) + bytes;
     if (total < bytes) oj_out_of_memory(bytes);
-    if (bytes >= (size_t)2 * HUGE_PAGE) {
-        /* Page faults would otherwise cost as much as the arithmetic on a large tensor. */
-        total = (total + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
-        block = aligned_alloc(HUGE_PAGE, total);
-        if (block) madvise(block, total, MADV_HUGEPAGE);
-    } else {
-        block = malloc(total);
-    }
+    struct oj_arena_block *block = total < OJ_SMALLEST_LARGE_BLOCK ? malloc(total) : oj_block_take(&total);
     if (!block) oj_out_of_memory(bytes);
+    block->bytes = total;
     block->next = arena->blocks;
     arena->blocks = block;
     return (char *)(block + 1);
@@ -85,7 +80,10 @@ char *oj_format(oj_arena *arena, const char *format, ...) {
 void oj_arena_free(oj_arena *arena) {
     while (arena->blocks) {
         struct oj_arena_block *next = arena->blocks->next;
-        free(arena->blocks);
+        if (arena->blocks->bytes < OJ_SMALLEST_LARGE_BLOCK)
+            free(arena->blocks);
+        else
+            oj_block_give(arena->blocks, arena->blocks->bytes);
         arena->blocks = next;
     }
     *arena = (oj_arena){0};

@@ -2,6 +2,7 @@ base = declare_dependency(
   link_with: static_library('oj_base',
     'arena.c',
     'array.c',
+    'blocks.c',
     'dtype.c',
     'error.c',
     'memory.c',

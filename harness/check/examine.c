@@ -58,7 +58,6 @@ static void classify_bad_address(const oj_trial *t, oj_finding *fault) {
             oj_format(t->check->records, "%s (%s)",
                       breached ? other->message : "a read beyond a tensor's ends", fault->message);
     }
-    oj_process_stop(&t->worker->process);
     oj_arena_free(&scratch);
 }
 

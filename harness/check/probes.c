@@ -52,7 +52,6 @@ static bool run_phase(const prober *pr, oj_trial *t, oj_phase phase) {
         t->declined[OJ_BACKWARD] = reason;
         return true;
     }
-    t->check->result->probes |= OJ_BIT(pr->probe);
     return (pr->probe == OJ_PROBE_REPEAT ? repeats_bits : oj_examine)(t, phase, pr->first);
 }
 
@@ -69,6 +68,8 @@ static void try_on(prober *pr, oj_oracle *oracle, const oj_setup *setup, const c
     if (!pr->failed && t.setup.grads && oj_trial_has_backward(pr->first) && !t.declined[OJ_FORWARD] &&
         t.got[0].data)
         pr->failed = !run_phase(pr, &t, OJ_BACKWARD);
+    bool whole = !t.declined[OJ_FORWARD] && !(t.declined[OJ_BACKWARD] && oj_trial_has_backward(pr->first));
+    if (whole || pr->failed) t.check->result->probes |= OJ_BIT(pr->probe);
     oj_arena_free(&scratch);
 }
 

@@ -2,10 +2,6 @@
 
 #include "base/parallel.h"
 
-/* A worker takes up to seconds to replace. Once it has outlived this many faults of one kind in one
- * operator, and each came back in a fresh one, the next are taken at their word. */
-enum { CONFIRMATIONS = 3 };
-
 /* Results of more bytes are not kept for the differential view. */
 static const size_t MOST_COMPARED_BYTES = (size_t)256 << 20;
 
@@ -94,15 +90,17 @@ static void confirm(const visit *v, const oj_target *target, oj_check *check, si
     oj_result *result = check->result;
     mark_known(v, target, result);
     int op = oj_op_position(v->material.c->steps[0].problem.op);
-    atomic_uchar *confirmed = &target->backend->confirmed[op][result->fault];
+    /* A worker takes up to seconds to replace. Once a fault that it outlives has come back in a fresh
+     * one, the next of that kind in that operator are taken at their word. */
+    atomic_bool *confirmed = &target->backend->confirmed[op][result->fault];
     bool survived = !check->worker_replaced, was_alone = result->fault == OJ_FAULT_TIMEOUT && history == 0;
-    if (result->known || was_alone || (survived && *confirmed >= CONFIRMATIONS)) return;
+    if (result->known || was_alone || (survived && *confirmed)) return;
 
     const oj_finding *before = result->findings;
     oj_past_check culprit;
     oj_finding *fault = oj_confirm(check, history, &culprit);
     if (fault && !check->aborted) check->aborted = !blame_earlier(v, target, &culprit, fault);
-    if (survived && result->fault && result->findings != before) ++*confirmed;
+    if (survived && result->fault && result->findings != before) *confirmed = true;
 }
 
 /* A device has few workers, so the reference is computed before one is taken, where it is sure to be needed.

@@ -38,6 +38,7 @@ const oj_desc *oj_trial_desc(const oj_trial *t, int slot) {
 static void describe(const oj_trial *t, oj_request *request) {
     const oj_problem *p = t->oracle->p;
     *request = (oj_request){.op = oj_op_position(p->op),
+                            .eager = t->worker->pool->eager,
                             .late = t->setup.late,
                             .timed_seconds = t->setup.timed_seconds,
                             .poison = t->setup.patterns.poison,

@@ -1,5 +1,6 @@
 #include "harness/cli/scope.h"
 
+#include "base/blocks.h"
 #include "base/parallel.h"
 #include "harness/check/explain.h"
 #include "harness/worker/interrupt.h"
@@ -9,7 +10,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { DEFAULT_GPU_WORKERS = 2, MOST_JOBS = 1024 };
+enum { DEFAULT_GPU_WORKERS = 1, MOST_JOBS = 1024 };
+static const size_t MOST_RECYCLED = (size_t)4 << 30;
 
 static bool parse_shard(const char *text, oj_selection *selection, oj_error *error) {
     if (!text) return true;
@@ -80,6 +82,10 @@ bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *
                                  .mode = mode},
                       .dump = options->dump,
                       .timed_seconds = options->timed_seconds};
+    /* Memory that is kept for the next check counts against no check, so it is a small part of the budget. */
+    size_t spare = (options->memory ? options->memory : oj_default_memory()) / 8;
+    oj_blocks_keep(spare < MOST_RECYCLED ? spare : MOST_RECYCLED);
+    session->settings.limits.kept_bytes = spare / (size_t)session->settings.limits.jobs;
     session->known = &scope->known;
     session->filters = options->filters.items;
     session->filter_count = options->filters.count;

@@ -3,7 +3,6 @@
 #include <backtrace.h>
 #include <dlfcn.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <sys/resource.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -92,8 +91,9 @@ static void send_stack(struct backtrace_state *state, const ucontext_t *context)
 }
 
 static void on_fatal_signal(int number, siginfo_t *info, void *context) {
-    static atomic_flag taken = ATOMIC_FLAG_INIT;
-    while (atomic_flag_test_and_set(&taken)) pause(); /* one thread tells; the others wait for the end */
+    static bool taken; /* with a builtin: beside GCC's folder of headers, Clang cannot use <stdatomic.h> */
+    while (__atomic_test_and_set(&taken, __ATOMIC_SEQ_CST))
+        pause(); /* one thread tells; the others wait for the end */
     signal(SIGALRM, SIG_DFL);
     alarm(SECONDS_FOR_STACK);
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* Sizes are multiples of any page size. Only the pages that are touched cost memory. */
-static const size_t SMALLEST = (size_t)2 << 20, LARGEST_KEPT = (size_t)64 << 20;
+static const size_t SMALLEST = (size_t)2 << 20, LARGEST_DOUBLED = (size_t)64 << 20;
 
 bool oj_shared_open(oj_shared_memory *memory, oj_error *error) {
     *memory = (oj_shared_memory){.fd = memfd_create("opjudge", MFD_CLOEXEC)};
@@ -33,7 +33,7 @@ bool oj_shared_reserve(oj_shared_memory *memory, int slot, size_t bytes, oj_erro
     if (memory->mapped[slot] && bytes <= memory->slots[slot].capacity) return true;
     release(memory, slot);
     size_t capacity = SMALLEST;
-    while (capacity < bytes && capacity < LARGEST_KEPT) capacity *= 2;
+    while (capacity < bytes && capacity < LARGEST_DOUBLED) capacity *= 2;
     if (capacity < bytes) capacity = (bytes / SMALLEST + 1) * SMALLEST;
     char *mapped = MAP_FAILED;
     if (ftruncate(memory->fd, (off_t)(memory->file_bytes + capacity)) == 0)
@@ -47,7 +47,15 @@ bool oj_shared_reserve(oj_shared_memory *memory, int slot, size_t bytes, oj_erro
     return true;
 }
 
-void oj_shared_trim(oj_shared_memory *memory) {
-    for (int i = 0; i < OJ_SLOT_COUNT; i++)
-        if (memory->slots[i].capacity > LARGEST_KEPT) release(memory, i);
+void oj_shared_trim(oj_shared_memory *memory, size_t bytes) {
+    for (;;) {
+        size_t total = 0;
+        int largest = 0;
+        for (int i = 0; i < OJ_SLOT_COUNT; i++) {
+            if (memory->slots[i].capacity > SMALLEST) total += memory->slots[i].capacity;
+            if (memory->slots[i].capacity > memory->slots[largest].capacity) largest = i;
+        }
+        if (total <= bytes) return;
+        release(memory, largest);
+    }
 }

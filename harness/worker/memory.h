@@ -18,7 +18,7 @@ void oj_shared_close(oj_shared_memory *memory);
 /* Makes a slot hold at least `bytes`. Its contents may be lost. */
 bool oj_shared_reserve(oj_shared_memory *memory, int slot, size_t bytes, oj_error *error);
 
-/* Gives back the slots that only a large check needed. */
-void oj_shared_trim(oj_shared_memory *memory);
+/* Gives back slots, the largest first, until at most `bytes` are left. */
+void oj_shared_trim(oj_shared_memory *memory, size_t bytes);
 
 #endif

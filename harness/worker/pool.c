@@ -1,9 +1,12 @@
 #include "harness/worker/pool.h"
 
+#include "base/parallel.h"
+
 #include <stdlib.h>
 
 /* An interpreter with a framework takes seconds to start, and hundreds of megabytes. */
 enum { MOST_INTERPRETERS = 4 };
+enum { CORES_FOR_SPINNING = 8 }; /* for each worker: several backends may spin at once, on both sides */
 static const double SECONDS_TO_START = 180;
 
 static oj_worker *add_worker(oj_pool *pool) {
@@ -60,6 +63,7 @@ bool oj_pool_await(oj_pool *pool, oj_error *error) {
     if (devices) most = oj_min(most, devices * pool->limits.per_device);
     if (!pool->spec.module) most = oj_min(most, oj_max(MOST_INTERPRETERS, devices));
     pool->capacity = (int)most;
+    pool->eager = devices && oj_core_count() >= CORES_FOR_SPINNING * most;
     return true;
 }
 
@@ -88,7 +92,7 @@ oj_worker *oj_pool_acquire(oj_pool *pool) {
 
 void oj_pool_release(oj_worker *worker) {
     oj_pool *pool = worker->pool;
-    if (oj_process_runs(&worker->process)) oj_shared_trim(&worker->process.memory);
+    if (oj_process_runs(&worker->process)) oj_shared_trim(&worker->process.memory, pool->limits.kept_bytes);
     pthread_mutex_lock(&pool->lock);
     worker->next_idle = pool->idle;
     pool->idle = worker;

@@ -13,6 +13,7 @@ typedef struct oj_pool_limits {
     int per_device; /* workers on each device */
     double timeout; /* of a call, in seconds */
     oj_spawn_mode mode;
+    size_t kept_bytes; /* of shared memory, by each worker between two checks */
 } oj_pool_limits;
 
 typedef struct oj_worker {
@@ -43,6 +44,7 @@ typedef struct oj_pool {
     pthread_cond_t released;
     oj_worker *idle;
     int size, capacity;
+    bool eager; /* see oj_request */
     struct oj_pool *fallback;
     const char *fallback_failure;
 } oj_pool;

@@ -235,5 +235,6 @@ oj_answer oj_process_exchange(oj_process *process, oj_request *request, double s
     }
     while (send(process->socket, request, sizeof *request, MSG_NOSIGNAL) < 0 && errno == EINTR) {
     }
+    if (request->eager) oj_spin_on(process->socket);
     return await_reply(process, seconds); /* which also finds out why a send failed */
 }

@@ -1,8 +1,10 @@
 #include "harness/worker/protocol.h"
 
+#include "base/parallel.h"
 #include "base/random.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 uint64_t oj_protocol_stamp(void) {
@@ -17,6 +19,12 @@ bool oj_send_reply(oj_reply *reply) {
     do sent = send(OJ_SOCKET_FD, reply, offsetof(oj_reply, text) + reply->text_bytes, MSG_NOSIGNAL);
     while (sent < 0 && errno == EINTR);
     return sent > 0;
+}
+
+void oj_spin_on(int socket) {
+    struct pollfd readable = {.fd = socket, .events = POLLIN};
+    for (double until = oj_seconds() + 200e-6; poll(&readable, 1, 0) == 0 && oj_seconds() < until;) {
+    }
 }
 
 void oj_reply_reset(oj_reply *reply, oj_reply_kind kind) {

@@ -52,6 +52,7 @@ enum { OJ_NAME_CAPACITY = 128, OJ_MESSAGE_CAPACITY = 8 << 10, OJ_TEXT_CAPACITY =
 
 typedef struct oj_request {
     bool query; /* ask `supports`, for backward too if a gradient is wanted; else run `phase` */
+    bool eager; /* both sides spin before they sleep */
     bool late;  /* use a stream whose inputs arrive late */
     oj_phase phase;
     int op;
@@ -109,6 +110,10 @@ uint64_t oj_protocol_stamp(void);
 /* Sends the reply with its text up to `text_bytes`, or up to its null where that is 0. Safe in a
  * signal handler. */
 bool oj_send_reply(oj_reply *reply);
+
+/* Looks at the socket for a short while before the caller goes to sleep on it. Waking a thread
+ * costs as much as a small call on a GPU does, so this pays where there are cores to spare. */
+void oj_spin_on(int socket);
 
 /* Empties all but the text's tail. */
 void oj_reply_reset(oj_reply *reply, oj_reply_kind kind);

@@ -68,6 +68,7 @@ int oj_serve(const oj_backend *table, const char *path) {
     while (receive(&request, sizeof request)) {
         oj_server_handle(&server, &request, &reply);
         if (!oj_send_reply(&reply)) break;
+        if (request.eager) oj_spin_on(OJ_SOCKET_FD);
     }
     return 0;
 }

@@ -1,12 +1,22 @@
 /* Checks a backend's table, opens its device, starts it, and describes it to the supervisor. */
 #include "harness/worker/server.h"
 
+#include "config.h"
+
 /* Names go into check ids, globs and space-separated lists. */
 static bool check_name(const char *what, const char *name, oj_error *error) {
     bool plain = name && *name && strlen(name) < OJ_NAME_CAPACITY;
     for (const char *c = name; plain && *c; c++) plain = (unsigned char)*c > ' ' && !strchr("/@*,\x7f", *c);
     return plain || oj_fail(error, "%s is \"%s\", expected 1 to %d bytes without spaces or any of / @ * ,",
                             what, name ? name : "", OJ_NAME_CAPACITY - 1);
+}
+
+static bool check_ops(const char *const *ops, oj_error *error) {
+    for (; ops && *ops && OJ_ALL_FAMILIES; ops++)
+        if (!oj_op_find(*ops))
+            return oj_fail(error, "the backend lists \"%s\", which is no operator; see `opjudge list ops`",
+                           *ops);
+    return true;
 }
 
 static bool adopt_table(oj_backend *backend, const oj_backend *table, oj_error *error) {
@@ -18,7 +28,7 @@ static bool adopt_table(oj_backend *backend, const oj_backend *table, oj_error *
     memcpy(backend, table, table->size < sizeof *backend ? table->size : sizeof *backend);
     if (!backend->device) backend->device = kDLCPU;
     if (!backend->forward) return oj_fail(error, "the table has no `forward`");
-    return check_name("the backend's name", backend->name, error);
+    return check_name("the backend's name", backend->name, error) && check_ops(backend->ops, error);
 }
 
 static bool open_device(oj_server *server, const oj_greeting *greeting, oj_reply *reply, oj_error *error) {
