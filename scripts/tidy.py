@@ -6,6 +6,7 @@ The build compiles some files several times, and others, such as the examples, n
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -30,11 +31,18 @@ def flags_by_file(build: Path) -> dict[Path, list[str]]:
     return flags
 
 
+def borrow_gcc_headers(folder: Path) -> list[str]:
+    """Clang lacks these two, and an attribute in the second. GCC's other headers would clash with its own."""
+    folder.mkdir(exist_ok=True)
+    for name in ["backtrace.h", "omp.h"]:
+        shutil.copy(output_of("gcc", f"-print-file-name=include/{name}"), folder)
+    return ["-idirafter", str(folder), "-D__malloc__(...)=__malloc__"]
+
+
 def main(build: Path, wanted: list[str]) -> int:
     flags = flags_by_file(build)
     plain = flags[ROOT / "harness/cli/main.c"]
-    # Clang lacks the headers of GCC's libbacktrace and libgomp, and an attribute that the latter uses.
-    from_gcc = ["-idirafter", output_of("gcc", "-print-file-name=include"), "-D__malloc__(...)=__malloc__"]
+    from_gcc = borrow_gcc_headers(build / "gcc-headers")
     listed = output_of("git", "ls-files", "--cached", "--others", "--exclude-standard", *wanted).splitlines()
     files = [ROOT / name for name in listed if name.endswith(".c")]
     without_toolkit = [path for path in files if path not in flags and path.is_relative_to(ROOT / "cuda")]
