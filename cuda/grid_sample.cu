@@ -147,7 +147,7 @@ OJ_DEVICE void spread_column(const sampler &s, const T *coordinates, int k, cons
                 atomicAdd(&grad_x[start + row.offset], g * (column.weight * row.weight));
 #pragma unroll
         for (int axis = 0; axis < AXES && x; axis++)
-            slopes[axis] += g * (axis == 0 ? column.slope : column.weight) * along[axis];
+            slopes[axis] += g * ((axis == 0 ? column.slope : column.weight) * along[axis]);
     }
 }
 

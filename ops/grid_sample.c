@@ -75,8 +75,8 @@ const oj_op oj_ops_grid_sample[] = {
             "A finite coordinate has a defined result however large it is. Where rounding leaves it on "
             "either side of a tie or of a cell's edge, both sides are right. Unspecified: the samples of a "
             "NaN or infinite coordinate, its gradient, and the gradient of x in its batch item; a result in "
-            "which a NaN or an infinity meets a weight of zero; the gradient of a coordinate whose upstream "
-            "gradient is not finite.",
+            "which a NaN or an infinity meets a weight of zero; the gradient of a coordinate that meets an "
+            "infinite pixel, or an upstream gradient that is not finite.",
      .inputs = {{"x", "[N, C, H, W] or [N, C, D, H, W]", OJ_KEPT | OJ_HOMOGENEOUS},
                 {"grid",
                  "[N, h, w, 2] or [N, d, h, w, 3]: coordinates along W, H and D, where x spans -1 to 1",

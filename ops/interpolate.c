@@ -139,7 +139,8 @@ const oj_op oj_ops_interpolate[] = {
          "stretches the kernel by s where s > 1, uses A = -0.5, and normalizes the weights that lie inside "
          "x. "
          "area is the mean of the pixels from floor(i in / out) up to ceil((i + 1) in / out).\n\n"
-         "Unspecified: a result in which a NaN or an infinity meets a weight of zero or the repeated border.",
+         "Unspecified: a result in which a NaN or an infinity meets a weight of zero; one in which an "
+         "infinity meets a weight of 1 or the repeated border.",
      .inputs = {{"x", "[N, C, W], [N, C, H, W] or [N, C, D, H, W]", OJ_HOMOGENEOUS}},
      .outputs = {{"y", "x with its spatial axes resized"}},
      .attrs = {{"size", "the spatial sizes of y; give this or scale_factor", OJ_ATTR_INTS},

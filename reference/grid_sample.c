@@ -256,9 +256,12 @@ static inline void start_derivative(const oj_sampler *s, const sample *at, int a
 }
 
 static inline void add_channel(derivative *d, oj_ball upstream, oj_ball slope) {
-    /* The radius is several u of the terms, which a kernel may scale before they cancel. */
-    bool in_range = slope.r * (1 + fabs(upstream.v)) * (1 + fabs(d->scale)) <= 4 * oj_now.u * oj_now.huge;
-    oj_sum_add(&d->sum, in_range ? oj_weigh(upstream, slope) : oj_unspecified());
+    /* The radius is several u of the terms. Before they cancel, a kernel may multiply their factors in
+     * any order: a partial product can overflow, or underflow and then meet a large pixel. */
+    double terms = isinf(slope.v) ? INFINITY : 1 + slope.r * (0.25 / oj_now.u);
+    bool in_range = terms * (1 + fabs(upstream.v)) * (1 + fabs(d->scale)) <= oj_now.huge;
+    oj_sum_add(&d->sum,
+               in_range ? oj_widen(oj_weigh(upstream, slope), terms * oj_now.tiny) : oj_unspecified());
 }
 
 static oj_ball total_of(const derivative *d) {

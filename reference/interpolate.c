@@ -8,7 +8,9 @@ enum { X = OJ_RESIZE_X };
 
 typedef struct entry {
     oj_tap tap;
-    bool repeated; /* it stands for a pixel beyond the border, and a kernel may merge it with another */
+    /* A kernel may read the pixel once or in several taps, of which one turns an infinity into NaN:
+     * at the repeated border, and where it stands in for a neighbour that has no weight. */
+    bool repeated;
 } entry;
 
 /* Row i has the entries from starts[i] up to starts[i + 1]. */
@@ -26,6 +28,10 @@ typedef struct window {
 
 static bool is_nearest(const oj_resized_axis *a) {
     return a->filter == OJ_FILTER_NEAREST || a->filter == OJ_FILTER_NEAREST_EXACT;
+}
+
+static bool interpolates(const oj_resized_axis *a) {
+    return a->filter == OJ_FILTER_LINEAR || a->filter == OJ_FILTER_CUBIC;
 }
 
 static double step_of(const oj_resized_axis *a) {
@@ -130,11 +136,13 @@ static matrix matrix_of(oj_arena *arena, const oj_resized_axis *a) {
     for (int64_t i = 0; i < a->out; i++) {
         window w = window_of(a, i);
         entry *row = &m.entries[m.starts[i]];
-        for (int64_t pixel = w.first; pixel <= w.last; pixel++)
-            row[pixel - w.first] = (entry){tap_of(a, &w, pixel), pixel < 0 || pixel >= a->in};
+        for (int64_t pixel = w.first; pixel <= w.last; pixel++) {
+            oj_tap tap = tap_of(a, &w, pixel);
+            bool alone = interpolates(a) && tap.weight + tap.drift >= 1;
+            row[pixel - w.first] = (entry){tap, alone || tap.index != pixel};
+        }
         if (a->antialias) normalize(row, w.last - w.first + 1);
-        if (a->filter == OJ_FILTER_LINEAR || a->filter == OJ_FILTER_CUBIC)
-            mark_stages(a, row, w.last - w.first + 1);
+        if (interpolates(a)) mark_stages(a, row, w.last - w.first + 1);
     }
     return m;
 }
@@ -200,16 +208,19 @@ static oj_ball weighted_sum(const oj_array *source, const source_rows *rows, con
                                      first[count / 2].tap.index);
     if (!isfinite(pivot)) pivot = 0;
     oj_sum sum = {0};
+    double unweighted = 0; /* one axis may be summed before the others' weights, or a mean's divisor, apply */
     for (int64_t j = 0; j < rows->count; j++)
         for (int64_t k = 0; k < count; k++) {
             entry e = combined(&rows->entries[j], &first[k], across->columns);
             double v = oj_at(source, e.tap.index);
             oj_ball term = {e.tap.weight * v, e.tap.drift * fabs(v - pivot) + e.tap.noise * fabs(v)};
             if (!isfinite(v))
-                term = e.repeated ? oj_unspecified() : oj_weigh(oj_tap_weight(&e.tap), oj_exact(v));
+                term =
+                    e.repeated && isinf(v) ? oj_unspecified() : oj_weigh(oj_tap_weight(&e.tap), oj_exact(v));
             oj_sum_add(&sum, oj_widen(term, 2 * oj_now.tiny));
+            unweighted += isfinite(v) ? fabs(v) : 0;
         }
-    return oj_sum_total(&sum);
+    return 2 * unweighted <= oj_now.huge ? oj_sum_total(&sum) : oj_unspecified();
 }
 
 /* A pixel of nearest is one of its candidates, not a mixture of them. Returns their number. */

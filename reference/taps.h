@@ -84,7 +84,8 @@ __attribute__((always_inline)) static inline oj_ball oj_mix(const oj_tap *taps, 
         radius += tap->drift * fabs(v - pivot) + tap->noise * fabs(v) +
                   (fabs(tap->weight) + tap->drift + tap->noise) * values[k].r;
     }
-    if (!(magnitude + radius <= oj_now.huge)) return oj_mix_beyond_range(taps, values, count);
+    /* Half the range, since another order of the axes may have larger partial sums. */
+    if (!(2 * magnitude + radius <= oj_now.huge)) return oj_mix_beyond_range(taps, values, count);
     return (oj_ball){sum, radius};
 }
 
