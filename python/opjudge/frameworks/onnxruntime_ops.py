@@ -11,6 +11,8 @@ from onnx import helper
 from opjudge.call import Declined
 from opjudge.frameworks.onnx_graph import ELEMENT_TYPES, Graph
 
+_RESIZE_RANKS = {"linear": [3], "bilinear": [4], "bicubic": [4], "trilinear": [5]}
+_NO_AXIS = "a tensor of rank 0 has no axis in ONNX"
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
@@ -24,7 +26,12 @@ def _require_batch(g: Graph) -> None:
 
 
 def _require_axis(g: Graph) -> None:
-    _require(g.shape("x"), "a tensor of rank 0 has no axis in ONNX")
+    _require(g.shape("x"), _NO_AXIS)
+
+
+def _allowed_in_onnx(g: Graph, condition: object, what: str) -> None:
+    """For what makes a call invalid here and not there, so that accepting it is no fault."""
+    _require(not (condition and g.call.may_be_invalid), f"ONNX allows {what}")
 
 
 def _parameter(g: Graph, name: str, shape: Any, default: float) -> str:
@@ -46,9 +53,13 @@ def interpolate(
     g: Graph, x: str, *, size: Any, scale_factor: Any, mode: str, align_corners: bool, antialias: bool
 ) -> str:
     _require(mode != "area", "Resize has no mode area")
+    rank, nearest = len(g.shape(x)), "nearest" in mode
+    _allowed_in_onnx(g, rank not in _RESIZE_RANKS.get(mode, (3, 4, 5)), "every mode at every rank")
+    _allowed_in_onnx(g, (align_corners and nearest) or (antialias and mode[:2] != "bi"), "it in every mode")
+    _allowed_in_onnx(g, 0 in (size or ()) or 0 < min(scale_factor or [1]) < 1, "a result without pixels")
     attrs: dict[str, Any] = {
         "coordinate_transformation_mode": "align_corners" if align_corners else "half_pixel",
-        "mode": "cubic" if mode == "bicubic" else "nearest" if "nearest" in mode else "linear",
+        "mode": "cubic" if mode == "bicubic" else "nearest" if nearest else "linear",
     }
     if mode == "nearest":
         attrs |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
@@ -64,6 +75,7 @@ def interpolate(
 
 
 def pad(g: Graph, x: str, *, pad: list[int], mode: str, value: float | None) -> str:
+    _allowed_in_onnx(g, mode != "constant" and g.call[x].count, "any amount on any axis, and a value unused")
     untouched = [0] * (len(g.shape(x)) - len(pad) // 2)
     pads = g.ints([*untouched, *reversed(pad[::2]), *untouched, *reversed(pad[1::2])])
     filler = g.constant([value], [], g.call.dtype) if value else ""
@@ -235,6 +247,7 @@ def cast(g: Graph, x: str, *, to: str) -> str:
 
 
 def fill(g: Graph, *, shape: list[int], value: float) -> str:
+    _allowed_in_onnx(g, min(shape, default=0) >= 0, "any value, which the model holds already rounded")
     filler = helper.make_tensor("value", ELEMENT_TYPES[g.call.dtype], [1], [value])
     return g.node("ConstantOfShape", g.ints(shape), value=filler)
 
@@ -249,6 +262,7 @@ def mean(g: Graph, x: str, *, dim: list[int] | None, keepdim: bool) -> str:
 
 
 def amax(g: Graph, x: str, *, dim: list[int] | None, keepdim: bool) -> str:
+    _allowed_in_onnx(g, not g.call[x].count, "the maximum of no elements")
     return _reduce(g, "ReduceMax", dim, keepdim)
 
 
@@ -271,14 +285,16 @@ def cumsum(g: Graph, x: str, *, dim: int) -> str:
     return g.node("CumSum", x, g.constant([dim], [], "i64"))
 
 
-def _window(kernel_size: list[int], stride: list[int], padding: list[int], **others: Any) -> dict[str, Any]:
+def _window(g: Graph, kernel_size: Any, stride: Any, padding: Any, **others: Any) -> dict[str, Any]:
+    wide = any(2 * side > size > 0 for side, size in zip(padding, kernel_size, strict=False))
+    _allowed_in_onnx(g, wide, "a padding of more than half the window")
     return {"kernel_shape": kernel_size, "strides": stride, "pads": padding * 2, **others}
 
 
 def max_pool2d(g: Graph, x: str, *, dilation: list[int], **attrs: Any) -> list[str]:
     _require_batch(g)
     g.opset = 22 if attrs["ceil_mode"] else g.opset  # from which no window starts in the padding
-    y, indices = g.node_with_results(2, "MaxPool", x, dilations=dilation, **_window(**attrs))
+    y, indices = g.node_with_results(2, "MaxPool", x, dilations=dilation, **_window(g, **attrs))
     # ONNX counts positions through the whole tensor, not within a plane.
     return [y, g.node("Mod", indices, g.constant([math.prod(g.shape(x)[2:])], [], "i64"))]
 
@@ -286,7 +302,7 @@ def max_pool2d(g: Graph, x: str, *, dilation: list[int], **attrs: Any) -> list[s
 def avg_pool2d(g: Graph, x: str, **attrs: Any) -> str:
     _require_batch(g)
     g.opset = 22 if attrs["ceil_mode"] else g.opset
-    return g.node("AveragePool", x, **_window(**attrs))
+    return g.node("AveragePool", x, **_window(g, **attrs))
 
 
 def adaptive_avg_pool2d(g: Graph, x: str, *, output_size: list[int]) -> str:
@@ -315,16 +331,18 @@ def topk(g: Graph, x: str, *, k: int, dim: int, largest: bool) -> list[str]:
 
 
 def gather(g: Graph, x: str, index: str, *, dim: int) -> str:
-    _require_axis(g)
+    _require(g.shape(x) and g.shape(index), _NO_AXIS)
     return g.node("GatherElements", x, index, axis=dim)
 
 
 def scatter_add(g: Graph, x: str, index: str, src: str, *, dim: int) -> str:
-    _require_axis(g)
+    _require(g.shape(x) and g.shape(index), _NO_AXIS)
+    _require(g.call.dtype in ("f32", "f64"), "ONNX Runtime has no ScatterElements that adds half types")
     _require(g.shape(src) == g.shape(index), "src must have the shape of index")
     return g.node("ScatterElements", x, index, src, axis=dim, reduction="add")
 
 
 def embedding(g: Graph, index: str, weight: str, *, padding_idx: int | None) -> str:
     """padding_idx bears only on the gradient."""
+    _allowed_in_onnx(g, len(g.shape(weight)) != 2 or padding_idx, "any rank, and has no padding_idx")
     return g.node("Gather", weight, index)
