@@ -123,6 +123,7 @@ static void resize_rows(const resizer *z, int64_t begin, int64_t end) {
 static oj_status OJ_TYPED(interpolate)(const oj_args *args) {
     bool forward = args->call->phase == OJ_FORWARD;
     oj_resize r = oj_resize_of(args->p);
+    if (!args->workspace) return oj_refuse(args->call, OJ_ERROR, "the workspace is missing");
     size_t cursor = 0;
     resizer z = carve(args, &r, &cursor);
     z.source = forward ? args->in[X] : args->grad_y;

@@ -95,7 +95,7 @@ static bool make_tile(const oj_problem *p, oj_padding g, bool forward, tile *t) 
     if (g.axes[0].out > SHORT_ROW || leading->before != 0 || leading->after != 0 || leading->in == 0)
         return false;
     int64_t in = oj_count(&p->in[X]) / leading->in, out = oj_count(&p->out[0]) / leading->in;
-    if (oj_min(in, out) == 0 || oj_max(in, out) > MOST_TILE || (!forward && p->op->fan_in(p) > MOST_COPIES))
+    if (in <= 0 || out <= 0 || oj_max(in, out) > MOST_TILE || (!forward && p->op->fan_in(p) > MOST_COPIES))
         return false;
     int64_t slices = oj_min(leading->in, oj_ceil_div(LEAST_TILE, oj_max(in, out)));
     t->source_size = slices * (forward ? in : out);

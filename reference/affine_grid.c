@@ -44,7 +44,7 @@ static int64_t each_point(const oj_problem *p) {
 
 static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_affine a = oj_affine_of(ref->p);
-    oj_ball coordinates[4];
+    oj_ball coordinates[4] = {0};
     for (int64_t i = begin; i < end; i++) {
         homogeneous(ref, &a, i % a.points, coordinates);
         for (int row = 0; row < a.axes; row++) {
@@ -63,7 +63,7 @@ static int64_t each_row(const oj_problem *p) {
 
 static void backward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_affine a = oj_affine_of(ref->p);
-    oj_ball coordinates[4];
+    oj_ball coordinates[4] = {0};
     for (int64_t row = begin; row < end; row++) {
         oj_sum sums[4] = {0};
         for (int64_t point = 0; point < a.points; point++) {

@@ -323,8 +323,8 @@ static void backward_grid(oj_ref *ref, int64_t begin, int64_t end) {
     }
 }
 
-/* The weight of each of a sample's pixels. The taps' noise has the rounding of these products. */
-static void find_weights(const oj_sampler *s, const sample *at, oj_ball *weights) {
+/* The weight of each of a sample's pixels, and their number. The taps' noise covers these products. */
+static int find_weights(const oj_sampler *s, const sample *at, oj_ball *weights) {
     int count = 1;
     weights[0] = oj_exact(1);
     for (int axis = 0; axis < s->axes; axis++) {
@@ -337,6 +337,7 @@ static void find_weights(const oj_sampler *s, const sample *at, oj_ball *weights
             }
         count *= a->count;
     }
+    return count;
 }
 
 /* The gradient of x is scattered for this many channels at once, which share the work of locating. */
@@ -362,12 +363,12 @@ static void scatter(const oj_sampler *s, const sample *at, const oj_ball *upstre
         return;
     }
     oj_ball weights[MOST_PIXELS];
-    find_weights(s, at, weights);
-    for (int i = 0; i < at->count; i++)
+    int count = find_weights(s, at, weights);
+    for (int i = 0; i < count; i++)
         for (int64_t c = 0; c < g->width && at->offsets[i] != OUTSIDE; c++) {
             int64_t to = at->offsets[i] * g->width + c;
             oj_sum_add(&g->sums[to], oj_weigh(weights[i], upstream[c]));
-            if (g->tied && at->count > 1) oj_tied_add(&g->tied[to], upstream[c].v);
+            if (g->tied && count > 1) oj_tied_add(&g->tied[to], upstream[c].v);
         }
 }
 
@@ -386,7 +387,7 @@ static void scatter_all(const oj_ref *ref, const oj_sampler *s, int64_t plane, g
         if (place < s->samples) locate_ahead(ref, s, first + place, g, &turns[place % 2]);
         const sample *previous = &turns[(place + 1) % 2];
         if (place == 0 || previous->kind == EMPTY) continue;
-        oj_ball upstream[GROUP];
+        oj_ball upstream[GROUP] = {0};
         for (int64_t c = 0; c < g->width; c++)
             upstream[c] = oj_get(ref->upstream, (plane + c) * s->samples + place - 1);
         scatter(s, previous, upstream, g);
