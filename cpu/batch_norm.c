@@ -7,7 +7,7 @@
 #include "ops/batch_norm.h"
 #include "cpu/normalize.h"
 
-enum { SHORTEST_PLANE = 32, PIECE_ELEMENTS = 8192, PIECE_ROWS = 128, BAND = 512 };
+enum { SHORTEST_PLANE = 32, PIECE_ELEMENTS = 8192, PIECE_ROWS = 128, BAND = 512, AHEAD = 1024 };
 
 typedef struct batch {
     oj_batch_norm norm;
@@ -79,17 +79,6 @@ static void OJ_TYPED(sum_band)(const batch *b, const oj_args *args, int64_t piec
         });
 }
 
-static void sum_pieces(const batch *b, const oj_args *args) {
-    int64_t abreast = b->planar ? b->columns : oj_ceil_div(b->columns, BAND);
-    OJ_PARALLEL_FOR(2 * b->norm.outer * b->width)
-    for (int64_t task = 0; task < b->pieces * abreast; task++) {
-        if (b->planar)
-            OJ_TYPED(sum_plane)(b, args, task / abreast, task % abreast);
-        else
-            OJ_TYPED(sum_band)(b, args, task / abreast, task % abreast * BAND);
-    }
-}
-
 static void set_map(const batch *b, int64_t channel, oj_affine map) {
     for (int64_t i = channel * b->per_channel; i < (channel + 1) * b->per_channel; i++) {
         b->mean[i] = map.mean;
@@ -99,31 +88,76 @@ static void set_map(const batch *b, int64_t channel, oj_affine map) {
     }
 }
 
-static void OJ_TYPED(map_item)(batch b, real *to, const real *x, const real *g, int64_t start) {
+/* Forward and backward are each: the pieces' sums, each channel's map from those, and the maps applied. */
+typedef struct phase {
+    bool needs_sums;
+    void (*settle)(const batch *b, const oj_args *args, int64_t channel);
+    real *to;          /* null: there is nothing to apply the maps to */
+    const real *x, *g; /* null leaves the term out */
+} phase;
+
+static void OJ_TYPED(map_item)(batch b, phase ph, int64_t item) {
+    int64_t start = item * b.width;
     V_EACH_VECTOR(i, n, b.width, {
         vreal value = v_load_part(b.offset + i, n);
-        if (x) {
-            vreal deviation = v_load_part(x + start + i, n) - v_load_part(b.mean + i, n);
+        if (ph.x) {
+            vreal deviation = v_load_part(ph.x + start + i, n) - v_load_part(b.mean + i, n);
             value = v_fma(deviation, v_load_part(b.slope + i, n), value);
         }
-        if (g) value = v_fma(v_load_part(g + start + i, n), v_load_part(b.gain + i, n), value);
-        v_store_part(to + start + i, value, n);
+        if (ph.g) value = v_fma(v_load_part(ph.g + start + i, n), v_load_part(b.gain + i, n), value);
+        v_store_part(ph.to + start + i, value, n);
     });
 }
 
-/* A null x or g leaves its term out. */
-static void OJ_TYPED(apply_maps)(const batch *b, real *to, const real *x, const real *g) {
-    int64_t tasks = b->width == 0 ? 0 : b->norm.outer * (b->planar ? b->columns : 1);
-    OJ_PARALLEL_FOR(2 * b->norm.outer * b->width)
-    for (int64_t task = 0; task < tasks; task++) {
-        if (!b->planar) {
-            OJ_TYPED(map_item)(*b, to, x, g, task * b->width);
-            continue;
-        }
-        int64_t c = task % b->columns, at = task * b->norm.inner;
-        oj_affine map = {b->mean[c], b->slope[c], b->offset[c], b->gain[c]};
-        oj_map_run(to + at, x ? x + at : NULL, g ? g + at : NULL, b->norm.inner, map);
+/* `ahead` leads to what the same thread reads soon after. */
+static void OJ_TYPED(map_plane)(const batch *b, const phase *ph, int64_t item, int64_t c, int64_t ahead) {
+    int64_t at = item * b->width + c * b->norm.inner;
+    oj_affine map = {b->mean[c], b->slope[c], b->offset[c], b->gain[c]};
+    oj_map_run(ph->to + at, ph->x ? ph->x + at : NULL, ph->g ? ph->g + at : NULL, b->norm.inner, map, ahead);
+}
+
+/* Each thread takes whole channels, which it finds in the cache the second time. The results are those
+ * of run_in_steps, bit for bit. */
+static void OJ_TYPED(run_by_channel)(const batch *b, const oj_args *args, const phase *ph) {
+    OJ_PARALLEL_FOR(3 * b->norm.outer * b->width)
+    for (int64_t c = 0; c < b->norm.channels; c++) {
+        for (int64_t piece = 0; piece < b->pieces; piece++) OJ_TYPED(sum_plane)(b, args, piece, c);
+        ph->settle(b, args, c);
+        for (int64_t item = 0; ph->to && item < b->norm.outer; item++)
+            OJ_TYPED(map_plane)(b, ph, item, c, b->norm.inner);
     }
+}
+
+static void OJ_TYPED(run_in_steps)(const batch *b, const oj_args *args, const phase *ph) {
+    int64_t abreast = b->planar ? b->columns : oj_ceil_div(b->columns, BAND);
+    int64_t tasks = ph->needs_sums ? b->pieces * abreast : 0, elements = b->norm.outer * b->width;
+    OJ_PARALLEL_FOR(tasks > 0 ? 2 * elements : 0)
+    for (int64_t task = 0; task < tasks; task++) {
+        if (b->planar)
+            OJ_TYPED(sum_plane)(b, args, task / abreast, task % abreast);
+        else
+            OJ_TYPED(sum_band)(b, args, task / abreast, task % abreast * BAND);
+    }
+    OJ_PARALLEL_FOR(8 * b->pieces * b->columns)
+    for (int64_t c = 0; c < b->norm.channels; c++) ph->settle(b, args, c);
+    if (!ph->to || elements == 0) return;
+    OJ_PARALLEL_FOR(2 * elements)
+    for (int64_t task = 0; task < b->norm.outer * (b->planar ? b->columns : 1); task++) {
+        if (b->planar)
+            OJ_TYPED(map_plane)(b, ph, task / b->columns, task % b->columns, AHEAD);
+        else
+            OJ_TYPED(map_item)(*b, *ph, task);
+    }
+}
+
+static oj_status run(const batch *b, const oj_args *args, phase ph) {
+    int64_t threads = oj_cpu_threads_for(3 * (double)(b->norm.outer * b->width));
+    bool shares_evenly = b->norm.channels % threads == 0 || b->norm.channels >= 2 * threads;
+    if (b->planar && ph.needs_sums && shares_evenly)
+        OJ_TYPED(run_by_channel)(b, args, &ph);
+    else
+        OJ_TYPED(run_in_steps)(b, args, &ph);
+    return OJ_OK;
 }
 
 typedef struct statistics {
@@ -169,21 +203,19 @@ static oj_moments moments_at(const oj_args *args, const oj_batch_norm *norm, int
     return moments_of((statistics){mean[c], variance[c]}, norm->eps);
 }
 
+static void settle_forward(const batch *b, const oj_args *args, int64_t c) {
+    statistics s = b->norm.training && b->pieces > 0 ? merge_pieces(b, c) : (statistics){0};
+    if (args->p->out[OJ_NEW_RUNNING_MEAN].present) update_running(args, &b->norm, c, s);
+    if (b->pieces == 0) return;
+    if (b->norm.training) ((oj_moments *)args->saved)[c] = moments_of(s, b->norm.eps);
+    oj_moments moments = moments_at(args, &b->norm, c);
+    real slope = moments.rstd * oj_parameter(args->in[OJ_NORM_WEIGHT], c, 1);
+    set_map(b, c, (oj_affine){moments.mean, slope, oj_parameter(args->in[OJ_NORM_BIAS], c, 0)});
+}
+
 static oj_status OJ_TYPED(forward)(const oj_args *args) {
     batch b = batch_of(args);
-    if (b.norm.training) sum_pieces(&b, args);
-    OJ_PARALLEL_FOR(8 * b.pieces * b.columns)
-    for (int64_t c = 0; c < b.norm.channels; c++) {
-        statistics s = b.norm.training && b.pieces > 0 ? merge_pieces(&b, c) : (statistics){0};
-        if (args->p->out[OJ_NEW_RUNNING_MEAN].present) update_running(args, &b.norm, c, s);
-        if (b.pieces == 0) continue;
-        if (b.norm.training) ((oj_moments *)args->saved)[c] = moments_of(s, b.norm.eps);
-        oj_moments moments = moments_at(args, &b.norm, c);
-        real slope = moments.rstd * oj_parameter(args->in[OJ_NORM_WEIGHT], c, 1);
-        set_map(&b, c, (oj_affine){moments.mean, slope, oj_parameter(args->in[OJ_NORM_BIAS], c, 0)});
-    }
-    OJ_TYPED(apply_maps)(&b, args->out[0], args->in[OJ_NORM_X], NULL);
-    return OJ_OK;
+    return run(&b, args, (phase){b.norm.training, settle_forward, args->out[0], args->in[OJ_NORM_X]});
 }
 
 static oj_sums add_pieces(const batch *b, int64_t channel) {
@@ -198,26 +230,29 @@ static oj_sums add_pieces(const batch *b, int64_t channel) {
     return (oj_sums){(real)plain, (real)along};
 }
 
+static bool backward_needs_sums(const batch *b, const oj_args *args) {
+    return b->norm.training || args->grad[OJ_NORM_WEIGHT] || args->grad[OJ_NORM_BIAS];
+}
+
+static void settle_backward(const batch *b, const oj_args *args, int64_t c) {
+    real *grad_weight = args->grad[OJ_NORM_WEIGHT], *grad_bias = args->grad[OJ_NORM_BIAS];
+    oj_moments moments = b->pieces > 0 ? moments_at(args, &b->norm, c) : (oj_moments){0};
+    oj_sums sums = backward_needs_sums(b, args) ? add_pieces(b, c) : (oj_sums){0};
+    if (grad_weight) grad_weight[c] = sums.along * moments.rstd;
+    if (grad_bias) grad_bias[c] = sums.plain;
+    oj_affine map = b->norm.training ? oj_gradient_map(moments, sums, b->norm.count) : (oj_affine){0};
+    real weight = oj_parameter(args->in[OJ_NORM_WEIGHT], c, 1);
+    set_map(b, c, (oj_affine){map.mean, map.slope * weight, map.offset * weight, moments.rstd * weight});
+}
+
 static oj_status OJ_TYPED(backward)(const oj_args *args) {
     batch b = batch_of(args);
-    real *grad_weight = args->grad[OJ_NORM_WEIGHT], *grad_bias = args->grad[OJ_NORM_BIAS];
-    bool needs_sums = b.norm.training || grad_weight || grad_bias;
     for (int64_t c = 0; c < b.norm.channels && b.pieces > 0; c++)
         set_map(&b, c, (oj_affine){moments_at(args, &b.norm, c).mean});
-    if (needs_sums) sum_pieces(&b, args);
-    OJ_PARALLEL_FOR(4 * b.pieces * b.columns)
-    for (int64_t c = 0; c < b.norm.channels; c++) {
-        oj_moments moments = b.pieces > 0 ? moments_at(args, &b.norm, c) : (oj_moments){0};
-        oj_sums sums = needs_sums ? add_pieces(&b, c) : (oj_sums){0};
-        if (grad_weight) grad_weight[c] = sums.along * moments.rstd;
-        if (grad_bias) grad_bias[c] = sums.plain;
-        oj_affine map = b.norm.training ? oj_gradient_map(moments, sums, b.norm.count) : (oj_affine){0};
-        real weight = oj_parameter(args->in[OJ_NORM_WEIGHT], c, 1);
-        set_map(&b, c, (oj_affine){map.mean, map.slope * weight, map.offset * weight, moments.rstd * weight});
-    }
     const real *x = b.norm.training ? args->in[OJ_NORM_X] : NULL;
-    if (args->grad[OJ_NORM_X]) OJ_TYPED(apply_maps)(&b, args->grad[OJ_NORM_X], x, args->grad_y);
-    return OJ_OK;
+    return run(
+        &b, args,
+        (phase){backward_needs_sums(&b, args), settle_backward, args->grad[OJ_NORM_X], x, args->grad_y});
 }
 
 static oj_status plan(const oj_args *args, oj_support *support) {

@@ -50,7 +50,7 @@ static double divisor_of(const loss *l) {
 
 static void OJ_TYPED(strip_losses)(const loss *l, oj_strip strip, real *losses) {
     vreal maximum = oj_strip_maximum(strip, l->x), spread = {0};
-    vreal logarithm = v_log(oj_strip_exponentials(strip, l->x, maximum, NULL));
+    vreal logarithm = v_log(oj_strip_exponentials(strip, l->x, maximum, NULL, NULL));
     if (l->spread_share > 0) {
         OJ_EACH_STEP(strip, k, at, n, {
             vreal surprise = logarithm - (v_load_part(l->x + at, n) - maximum);
@@ -108,6 +108,8 @@ static void OJ_TYPED(strip_gradients)(const loss *l, oj_strip strip, const upstr
     }
     vreal total = picked + spread * u->all_weights;
     OJ_EACH_STEP(strip, k, at, n, {
+        oj_fetch_next(strip, l->x + at);
+        oj_fetch_next(strip, grad + at);
         vreal gradient = v_exp(v_load_part(l->x + at, n) - maximum - logarithm) * total;
         if (l->spread_share > 0) gradient -= spread * weights_at(l, strip, k, n);
         v_store_part(grad + at, gradient, n);

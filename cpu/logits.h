@@ -38,6 +38,13 @@ OJ_INLINE oj_strip oj_strip_at(const oj_lines *lines, int64_t strip) {
         }                                                                                             \
     } while (0)
 
+/* Asks for the next strip's counterpart of an element: a pass that runs in the cache calls this, or
+ * memory would stand idle meanwhile. A long column does not stay in the cache, and looks down instead. */
+OJ_INLINE void oj_fetch_next(oj_strip strip, const real *element) {
+    int64_t across = strip.length <= 64 ? 2 * V_LANES : 8 * strip.stride;
+    __builtin_prefetch(element + (strip.stride == 1 ? strip.length : across), 0, 2);
+}
+
 /* From a sum in each lane to the sum of each lane's line. */
 OJ_INLINE vreal oj_strip_total(oj_strip strip, vreal sums) {
     return strip.stride == 1 ? v_set(v_sum(sums)) : sums;
@@ -60,11 +67,14 @@ OJ_INLINE vreal oj_strip_maximum(oj_strip strip, const real *x) {
     return strip.stride == 1 ? v_set(v_largest(largest)) : largest;
 }
 
-/* The sum of exp(x - maximum). The terms go to `terms` unless that is null. */
-OJ_INLINE vreal oj_strip_exponentials(oj_strip strip, const real *x, vreal maximum, real *terms) {
+/* The sum of exp(x - maximum). The terms go to `terms` unless that is null. `y` is only fetched. */
+OJ_INLINE vreal oj_strip_exponentials(oj_strip strip, const real *x, vreal maximum, real *terms,
+                                      const real *y) {
     vreal sum = {0};
     OJ_EACH_STEP(strip, k, at, n, {
         vreal term = v_exp(oj_load_logits(strip, x + at, n) - maximum);
+        oj_fetch_next(strip, x + at);
+        if (y) oj_fetch_next(strip, y + at);
         if (terms) v_store_part(terms + at, term, n);
         sum += term;
     });

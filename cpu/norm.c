@@ -36,13 +36,15 @@ static oj_moments OJ_TYPED(normalize_row)(oj_norm norm, row r) {
     real rstd = 1 / OJ_LIBM(sqrt)(variance + (real)norm.eps);
     if (norm.inner == 1)
         V_EACH_VECTOR(i, n, norm.length, {
+            oj_fetch(r.x, i + norm.length);
+            oj_fetch(r.result, i + norm.length);
             vreal y = weighted((v_load_part(r.x + i, n) - mean) * rstd, r.weight, i, n);
             v_store_part(r.result + i, r.bias ? y + v_load_part(r.bias + i, n) : y, n);
         });
     else
         for (int64_t c = 0, at = 0; c < norm.channels; c++, at += norm.inner) {
             oj_affine map = {mean, rstd * oj_parameter(r.weight, c, 1), oj_parameter(r.bias, c, 0)};
-            oj_map_run(r.result + at, r.x + at, NULL, norm.inner, map);
+            oj_map_run(r.result + at, r.x + at, NULL, norm.inner, map, norm.length);
         }
     return (oj_moments){mean, rstd};
 }
@@ -93,6 +95,9 @@ static void OJ_TYPED(row_gradients)(oj_norm norm, row r, oj_moments moments) {
     oj_affine map = oj_gradient_map(moments, sums, norm.length);
     if (norm.inner == 1)
         V_EACH_VECTOR(i, n, norm.length, {
+            oj_fetch(r.x, i + norm.length);
+            oj_fetch(r.g, i + norm.length);
+            oj_fetch(r.result, i + norm.length);
             vreal h = weighted(v_load_part(r.g + i, n), r.weight, i, n);
             vreal rest = v_fma(v_load_part(r.x + i, n) - map.mean, v_set(map.slope), v_set(map.offset));
             v_store_part(r.result + i, v_fma(h, v_set(map.gain), rest), n);
@@ -100,7 +105,7 @@ static void OJ_TYPED(row_gradients)(oj_norm norm, row r, oj_moments moments) {
     else
         for (int64_t c = 0, at = 0; c < norm.channels; c++, at += norm.inner) {
             map.gain = moments.rstd * oj_parameter(r.weight, c, 1);
-            oj_map_run(r.result + at, r.x + at, r.g + at, norm.inner, map);
+            oj_map_run(r.result + at, r.x + at, r.g + at, norm.inner, map, norm.length);
         }
 }
 

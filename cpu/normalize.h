@@ -46,8 +46,18 @@ typedef struct oj_affine {
     real mean, slope, offset, gain;
 } oj_affine;
 
-OJ_INLINE void oj_map_run(real *to, const real *x, const real *g, int64_t length, oj_affine map) {
+/* Asks for an element that is needed soon. A pass that runs in the cache calls this, or memory would
+ * stand idle meanwhile. */
+OJ_INLINE void oj_fetch(const real *values, int64_t i) {
+    if (values) __builtin_prefetch(values + i, 0, 2);
+}
+
+/* The inputs that lie `ahead` elements further on are fetched. */
+OJ_INLINE void oj_map_run(real *to, const real *x, const real *g, int64_t length, oj_affine map,
+                          int64_t ahead) {
     V_EACH_VECTOR(i, n, length, {
+        oj_fetch(x, i + ahead);
+        oj_fetch(g, i + ahead);
         vreal value = v_set(map.offset);
         if (x) value = v_fma(v_load_part(x + i, n) - map.mean, v_set(map.slope), value);
         if (g) value = v_fma(v_load_part(g + i, n), v_set(map.gain), value);

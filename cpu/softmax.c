@@ -7,7 +7,7 @@ typedef void (*strip_fn)(oj_strip strip, const oj_args *args);
 static void OJ_TYPED(softmax)(oj_strip strip, const oj_args *args) {
     const real *x = args->in[OJ_SOFTMAX_X];
     real *y = args->out[0];
-    vreal scale = 1 / oj_strip_exponentials(strip, x, oj_strip_maximum(strip, x), y);
+    vreal scale = 1 / oj_strip_exponentials(strip, x, oj_strip_maximum(strip, x), y, y);
     OJ_EACH_STEP(strip, k, at, n, v_store_part(y + at, v_load_part(y + at, n) * scale, n));
 }
 
@@ -15,7 +15,7 @@ static void OJ_TYPED(log_softmax)(oj_strip strip, const oj_args *args) {
     const real *x = args->in[OJ_SOFTMAX_X];
     real *y = args->out[0];
     vreal maximum = oj_strip_maximum(strip, x);
-    vreal logarithm = v_log(oj_strip_exponentials(strip, x, maximum, NULL));
+    vreal logarithm = v_log(oj_strip_exponentials(strip, x, maximum, NULL, y));
     OJ_EACH_STEP(strip, k, at, n, v_store_part(y + at, v_load_part(x + at, n) - maximum - logarithm, n));
 }
 
@@ -23,10 +23,16 @@ static void OJ_TYPED(softmax_backward)(oj_strip strip, const oj_args *args) {
     const real *y = args->out[0], *g = args->grad_y;
     real *grad = args->grad[OJ_SOFTMAX_X];
     vreal sum = {0};
-    OJ_EACH_STEP(strip, k, at, n, sum = v_fma(v_load_part(g + at, n), v_load_part(y + at, n), sum));
+    OJ_EACH_STEP(strip, k, at, n, {
+        oj_fetch_next(strip, grad + at);
+        sum = v_fma(v_load_part(g + at, n), v_load_part(y + at, n), sum);
+    });
     sum = oj_strip_total(strip, sum);
-    OJ_EACH_STEP(strip, k, at, n,
-                 v_store_part(grad + at, v_load_part(y + at, n) * (v_load_part(g + at, n) - sum), n));
+    OJ_EACH_STEP(strip, k, at, n, {
+        oj_fetch_next(strip, y + at);
+        oj_fetch_next(strip, g + at);
+        v_store_part(grad + at, v_load_part(y + at, n) * (v_load_part(g + at, n) - sum), n);
+    });
 }
 
 static void OJ_TYPED(log_softmax_backward)(oj_strip strip, const oj_args *args) {
@@ -36,6 +42,9 @@ static void OJ_TYPED(log_softmax_backward)(oj_strip strip, const oj_args *args) 
     OJ_EACH_STEP(strip, k, at, n, sum += v_load_part(g + at, n));
     sum = oj_strip_total(strip, sum);
     OJ_EACH_STEP(strip, k, at, n, {
+        oj_fetch_next(strip, y + at);
+        oj_fetch_next(strip, g + at);
+        oj_fetch_next(strip, grad + at);
         vreal probability = v_exp(v_load_part(y + at, n));
         v_store_part(grad + at, v_fma(probability, -sum, v_load_part(g + at, n)), n);
     });
