@@ -41,14 +41,28 @@ static inline void oj_add_matrix_vector(int64_t m, int64_t k, real alpha, oj_mat
                                      y, (int)oj_max(y_step, 1));
 }
 
+/* For products that take less time than a call of OpenBLAS. */
+static inline void oj_multiply_few(int64_t m, int64_t n, int64_t k, real alpha, oj_matrix a, oj_matrix b,
+                                   bool adds, oj_matrix c) {
+    for (int64_t i = 0; i < m; i++)
+        for (int64_t j = 0; j < n; j++) {
+            real sum = 0, *to = c.at + i * c.row + j;
+            for (int64_t t = 0; t < k; t++)
+                sum += a.at[i * a.row + t * a.column] * b.at[t * b.row + j * b.column];
+            *to = adds ? *to + alpha * sum : alpha * sum;
+        }
+}
+
 /* c = alpha a b, or c += alpha a b, on the calling thread. c is [m, n], with contiguous rows. */
 static inline void oj_multiply(int64_t m, int64_t n, int64_t k, real alpha, oj_matrix a, oj_matrix b,
                                bool adds, oj_matrix c) {
-    if (m == 0 || n == 0) return;
+    if (k == 0 || m * n <= 32 / k) {
+        oj_multiply_few(m, n, k, alpha, a, b, adds, c);
+        return;
+    }
     /* gemm would pack a whole matrix for one vector. */
-    bool thin = k == 0 || m == 1 || n == 1;
+    bool thin = m == 1 || n == 1;
     for (int64_t i = 0; thin && !adds && i < m; i++) memset(c.at + i * c.row, 0, (size_t)n * sizeof(real));
-    if (k == 0) return;
     if (n == 1) {
         oj_add_matrix_vector(m, k, alpha, a, b.at, b.row, c.at, c.row);
     } else if (m == 1) {

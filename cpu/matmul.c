@@ -5,8 +5,9 @@
 
 enum { A = OJ_MATMUL_A, B = OJ_MATMUL_B, BIAS = OJ_MATMUL_BIAS };
 
-/* Enough tasks for the cores of a large machine, unless they would get too small to pay for packing. */
-enum { ENOUGH_TASKS = 32, LEAST_TILE_PRODUCTS = 1 << 21, LEAST_THIN_TILE = 1 << 16 };
+/* Each tile packs its own factors. That is cheap beside the products of a roomy tile, so smaller ones
+ * are made only until a common number of cores has work, and only while a call pays. */
+enum { ENOUGH_TASKS = 16, ROOMY_TILE = 1 << 20, LEAST_TILE_PRODUCTS = 1 << 21, LEAST_THIN_TILE = 1 << 16 };
 
 typedef struct tiling {
     oj_gemm gemm;
@@ -24,10 +25,11 @@ static void choose_tiles(tiling *t) {
         t->width = oj_ceil_div(oj_ceil_div(g->size.columns, t->across), 16) * 16;
         int64_t height = oj_min(t->height, g->size.rows), width = oj_min(t->width, g->size.columns);
         int64_t depth = copies * g->depth / t->splits;
-        if (batches * t->down * t->across * t->splits >= ENOUGH_TASKS ||
+        bool enough = batches * t->down * t->across * t->splits >= ENOUGH_TASKS;
+        if ((enough && height * width < ROOMY_TILE) ||
             (double)(height * width) * (double)depth < 2.0 * (thin ? LEAST_THIN_TILE : LEAST_TILE_PRODUCTS))
             break;
-        bool can_split = copies == 1 || 2 * t->splits <= copies;
+        bool can_split = !enough && (copies == 1 || 2 * t->splits <= copies);
         if (can_split && depth > 4 * oj_max(height, width))
             t->splits *= 2;
         else
@@ -53,7 +55,8 @@ static int64_t result_count(const tiling *t) {
 
 static oj_matrix corner(const tiling *t, const oj_matrices *m, int64_t batch, int64_t copy, int64_t i,
                         int64_t j) {
-    int64_t start = oj_matrices_offset(m, &t->kept, batch) + oj_matrices_offset(m, &t->summed, copy);
+    int64_t start =
+        oj_matrices_offset(m, &t->kept, batch) + (copy ? oj_matrices_offset(m, &t->summed, copy) : 0);
     return (oj_matrix){(real *)m->data + start + i * m->row + j * m->column, m->row, m->column};
 }
 

@@ -11,12 +11,21 @@ namespace {
 enum { Q = OJ_ATTENTION_Q, K = OJ_ATTENTION_K, V = OJ_ATTENTION_V, MASK = OJ_ATTENTION_MASK };
 constexpr int THREADS = 128;
 
-/* A warp takes a row. It reads it more than once, but from the cache. */
+/* A warp, or a part of one, takes a row. It reads it more than once, but from the cache. */
 struct score_rows {
     int64_t count, keys;
     oj_divider queries;
     bool causal;
     oj_dtype weight_dtype;
+    int shift = 0;   /* a row has 2^shift lanes */
+    int64_t threads; /* in whole warps, so that all lanes meet in the reductions */
+
+    score_rows(const oj_attention &at, oj_dtype dtype)
+        : count(oj_count(&at.batches) * at.queries), keys(at.keys), queries(at.queries), causal(at.causal),
+          weight_dtype(dtype) {
+        while ((1 << shift) < OJ_WARP && (4 << shift) < keys) shift++;
+        threads = oj_ceil_div(count << shift, OJ_WARP) * OJ_WARP;
+    }
 };
 
 struct mask_view {
@@ -37,21 +46,23 @@ struct mask_view {
 template <class C>
 __global__ void __launch_bounds__(THREADS)
     softmax_rows(const C *scores, void *weights, score_rows rows, mask_view mask) {
-    OJ_GRID_LOOP(thread, rows.count * OJ_WARP) {
-        int64_t lane = thread % OJ_WARP, batch = thread / OJ_WARP, first = batch * rows.keys;
-        int64_t i = rows.queries.peel(batch), seen = rows.causal ? min(i + 1, rows.keys) : rows.keys;
+    int lanes = 1 << rows.shift;
+    OJ_GRID_LOOP(thread, rows.threads) {
+        int64_t lane = thread & (lanes - 1), batch = thread >> rows.shift, first = batch * rows.keys;
+        int64_t keys = batch < rows.count ? rows.keys : 0;
+        int64_t i = rows.queries.peel(batch), seen = rows.causal ? min(i + 1, keys) : keys;
         int64_t start = mask.batches.offset(batch) + i * mask.row;
         auto score = [&](int64_t j) { return mask.applied(scores[first + j], start, j); };
         C top = -INFINITY, sum = 0;
 #pragma unroll 8
-        for (int64_t j = lane; j < seen; j += OJ_WARP) top = oj_larger()(top, score(j));
-        top = oj_warp_reduce(top, oj_larger());
+        for (int64_t j = lane; j < seen; j += lanes) top = oj_larger()(top, score(j));
+        top = oj_warp_reduce(top, oj_larger(), lanes);
         if (top == -INFINITY) seen = 0;
 #pragma unroll 4
-        for (int64_t j = lane; j < seen; j += OJ_WARP) sum += exp(score(j) - top);
-        C reciprocal = 1 / oj_warp_reduce(sum, oj_plus());
+        for (int64_t j = lane; j < seen; j += lanes) sum += exp(score(j) - top);
+        C reciprocal = 1 / oj_warp_reduce(sum, oj_plus(), lanes);
 #pragma unroll 4
-        for (int64_t j = lane; j < rows.keys; j += OJ_WARP)
+        for (int64_t j = lane; j < keys; j += lanes)
             oj_store_any<C>(weights, rows.weight_dtype, first + j,
                             j < seen ? exp(score(j) - top) * reciprocal : 0);
     }
@@ -61,16 +72,17 @@ __global__ void __launch_bounds__(THREADS)
 template <class C>
 __global__ void __launch_bounds__(THREADS)
     softmax_rows_backward(const void *weights, const C *weight_grads, void *score_grads, score_rows rows) {
-    OJ_GRID_LOOP(thread, rows.count * OJ_WARP) {
-        int64_t row = thread / OJ_WARP, first = row * rows.keys + thread % OJ_WARP,
-                end = (row + 1) * rows.keys;
+    int lanes = 1 << rows.shift;
+    OJ_GRID_LOOP(thread, rows.threads) {
+        int64_t row = thread >> rows.shift, first = row * rows.keys + (thread & (lanes - 1));
+        int64_t end = row < rows.count ? (row + 1) * rows.keys : 0;
         C mean = 0;
 #pragma unroll 8
-        for (int64_t j = first; j < end; j += OJ_WARP)
+        for (int64_t j = first; j < end; j += lanes)
             mean += oj_load_any<C>(weights, rows.weight_dtype, j) * weight_grads[j];
-        mean = oj_warp_reduce(mean, oj_plus());
+        mean = oj_warp_reduce(mean, oj_plus(), lanes);
 #pragma unroll 4
-        for (int64_t j = first; j < end; j += OJ_WARP)
+        for (int64_t j = first; j < end; j += lanes)
             oj_store_any(score_grads, rows.weight_dtype, j,
                          oj_load_any<C>(weights, rows.weight_dtype, j) * (weight_grads[j] - mean));
     }
@@ -90,9 +102,7 @@ template <class C> struct attention {
           extent(oj_extent_of(&at.scores)), scoring{extent, at.depth, input(Q), oj_transposed(input(K))},
           mixing{oj_extent_of(&args->p->out[0]), at.keys,
                  oj_matrices_packed(args->saved, input(V).dtype, &extent), input(V)},
-          rows{oj_count(&at.batches) * at.queries, at.keys, oj_divider(at.queries), at.causal,
-               mixing.a.dtype},
-          has_scores(oj_count(&at.scores) > 0) {
+          rows(at, mixing.a.dtype), has_scores(oj_count(&at.scores) > 0) {
         scoring.alpha = at.scale;
         mixing.alpha = 1;
     }
@@ -105,7 +115,7 @@ template <class C> struct attention {
         return oj_matrices_of(args->call->grad_inputs[i], args->grad[i], steps->staging);
     }
 
-    oj_grid grid() const { return oj_grid_for(rows.count * OJ_WARP, THREADS); }
+    oj_grid grid() const { return oj_grid_for(rows.threads, THREADS); }
 
     /* A buffer with the shape of the scores in the compute type: `narrow` itself if it is one. */
     oj_matrices widened(const oj_matrices &narrow) {

@@ -236,7 +236,7 @@ template <class T, class A, class B> method method_for(oj_gemm_size size) {
     constexpr int LEAST_SPLIT_DEPTH = 64, MOST_SPLITS = 256;
     int64_t narrow = oj_min(size.rows, size.columns), filling = 2 * oj_gpu.multiprocessors;
     method m = {64, 1, 1};
-    if (narrow <= 2 || size.rows * size.columns <= 64) {
+    if (narrow <= 4 || size.rows * size.columns <= 128) {
         bool along_depth = size.rows > size.columns ? A::ALONG_DEPTH : B::ALONG_DEPTH;
         m = {1, along_depth && size.depth >= OJ_WARP ? OJ_WARP : 1, 1};
         filling *= 4 * THREADS / m.lanes;

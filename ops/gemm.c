@@ -50,6 +50,7 @@ oj_matrices oj_transposed(oj_matrices matrices) {
 }
 
 int64_t oj_matrices_offset(const oj_matrices *matrices, const oj_extent *extent, int64_t i) {
+    if (extent->batch_rank == 1) return i * matrices->batch[0];
     int64_t offset = 0;
     for (int axis = 0; axis < extent->batch_rank; axis++) {
         offset += i % extent->batches[axis] * matrices->batch[axis];
