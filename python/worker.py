@@ -1,4 +1,4 @@
-"""The process that opjudge starts for a Python backend: worker.py LIBOPJUDGE BACKEND."""
+"""The process that opjudge starts for a Python backend: worker.py LIBOPJUDGE BACKEND [nursery]."""
 
 import sys
 

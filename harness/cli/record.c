@@ -1,10 +1,10 @@
 /* `capture` and `import` need PyTorch or ONNX, so the user's interpreter takes the process over. */
 #include "harness/cli/cli.h"
 
+#include "harness/worker/catalog.h"
 #include "harness/worker/locate.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -17,8 +17,7 @@ typedef struct record_options {
 static int hand_over(oj_arena *arena, const char *command, const record_options *options,
                      const char *default_out, oj_words arguments, oj_error *error) {
     enum { FIXED_WORDS = 8 };
-    const char *python = getenv("OPJUDGE_PYTHON");
-    if (!python || !python[0]) python = "python3";
+    const char *python = oj_python();
     const char **words = OJ_NEW(arena, const char *, FIXED_WORDS + options->sizes.count + arguments.count);
     size_t count = 0;
     words[count++] = python;

@@ -8,7 +8,7 @@ typedef struct oj_backend_spec {
     const char *name;    /* as the user gave it, without the variant: a name or a path */
     const char *variant; /* null for all; it may be "default" */
     const char *module;  /* the shared module, or null for a backend that lives in Python */
-    const char *argv[5];
+    const char *argv[6]; /* a Python backend's leaves room for one more word */
 } oj_backend_spec;
 
 /* Reads "NAME", "FRAMEWORK:DEVICE" or a path, each with an optional "/VARIANT". `spec->name` is set

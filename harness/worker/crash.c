@@ -2,6 +2,7 @@
 
 #include <backtrace.h>
 #include <dlfcn.h>
+#include <opjudge/worker.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <ucontext.h>
@@ -11,6 +12,7 @@ enum { MOST_FRAMES = 40, SECONDS_FOR_STACK = 10 };
 
 static const oj_fences *watched;
 static oj_reply last_words;
+static struct backtrace_state *read_ahead;
 
 typedef struct walk {
     struct backtrace_state *state;
@@ -57,10 +59,12 @@ static int add_frame(void *data, uintptr_t pc, const char *file, int line, const
     if (!function) backtrace_syminfo(w->state, pc, take_symbol, ignore_error, &function);
     if (function && demangling && strncmp(function, "_Z", 2) == 0) function = demangled(function);
     if (file && strstr(file, "harness/worker/serve")) return 1; /* the rest is the worker's loop */
+    if (function && strcmp(function, "_PyEval_EvalFrameDefault") == 0) return 1; /* or the interpreter */
 
     char *end = last_words.text + w->length;
     Dl_info module = {0};
-    dladdr((void *)pc, &module); /* NOLINT(performance-no-int-to-ptr) */
+    dladdr((void *)pc, &module);                /* NOLINT(performance-no-int-to-ptr) */
+    if (!function) function = module.dli_sname; /* in a module that was loaded after the symbols were read */
     if (file)
         w->length += (size_t)snprintf(end, 512, "%.300s at %.100s:%d\n", function ? function : "?",
                                       base_name(file), line);
@@ -110,11 +114,18 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context) {
     oj_send_reply(&last_words);
 
     /* Made only now, because it lists the loaded modules once. */
-    struct backtrace_state *state = backtrace_create_state(NULL, 0, ignore_error, NULL);
+    struct backtrace_state *state =
+        read_ahead ? read_ahead : backtrace_create_state(NULL, 0, ignore_error, NULL);
     if (state) send_stack(state, context);
     demangling = strstr(last_words.text, "_Z") != NULL;
     if (state && demangling) send_stack(state, context);
     _exit(128 + number);
+}
+
+void oj_worker_read_symbols(void) {
+    const char *name = NULL;
+    read_ahead = backtrace_create_state(NULL, 0, ignore_error, NULL);
+    if (read_ahead) backtrace_syminfo(read_ahead, 0, take_symbol, ignore_error, &name);
 }
 
 void oj_report_crashes(const oj_fences *fences) {

@@ -4,6 +4,7 @@ harness_sources += files(
   'interrupt.c',
   'locate.c',
   'memory.c',
+  'nursery.c',
   'pool.c',
   'process.c',
 )

@@ -19,8 +19,10 @@ static oj_worker *add_worker(oj_pool *pool) {
 
 static bool spawn(oj_worker *worker, oj_error *error) {
     worker->history_count = 0;
-    const oj_pool *pool = worker->pool;
-    return oj_process_spawn(&worker->process, &pool->spec, worker->ordinal, pool->limits.mode, error);
+    oj_pool *pool = worker->pool;
+    oj_nursery *nursery = !pool->spec.module && pool->versions ? &pool->nursery : NULL;
+    return oj_process_spawn(&worker->process, &pool->spec, worker->ordinal, pool->limits.mode, nursery,
+                            error);
 }
 
 static bool await(oj_worker *worker, oj_error *error) {
@@ -33,8 +35,10 @@ bool oj_worker_ensure(oj_worker *worker, oj_error *error) {
 }
 
 bool oj_pool_begin(oj_pool *pool, const char *backend, const oj_pool_limits *limits, oj_error *error) {
-    *pool =
-        (oj_pool){.limits = *limits, .lock = PTHREAD_MUTEX_INITIALIZER, .released = PTHREAD_COND_INITIALIZER};
+    *pool = (oj_pool){.limits = *limits,
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .released = PTHREAD_COND_INITIALIZER,
+                      .nursery.lock = PTHREAD_MUTEX_INITIALIZER};
     if (!oj_backend_spec_parse(&pool->arena, backend, &pool->spec, error)) return false;
     pool->idle = add_worker(pool);
     return spawn(pool->idle, error);
@@ -69,6 +73,7 @@ bool oj_pool_await(oj_pool *pool, oj_error *error) {
 
 void oj_pool_close(oj_pool *pool) {
     if (pool->fallback) oj_pool_close(pool->fallback);
+    oj_nursery_close(&pool->nursery);
     while (pool->idle) {
         oj_worker *worker = pool->idle;
         pool->idle = worker->next_idle;

@@ -2,7 +2,7 @@
 #ifndef OJ_HARNESS_WORKER_POOL_H
 #define OJ_HARNESS_WORKER_POOL_H
 
-#include "harness/worker/process.h"
+#include "harness/worker/nursery.h"
 
 #include <pthread.h>
 
@@ -42,6 +42,7 @@ typedef struct oj_pool {
 
     pthread_mutex_t lock;
     pthread_cond_t released;
+    oj_nursery nursery;
     oj_worker *idle;
     int size, capacity;
     bool eager; /* see oj_request */

@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "harness/worker/interrupt.h"
 #include "harness/worker/locate.h"
+#include "harness/worker/nursery.h"
 #include "harness/worker/server.h"
 
 #include <errno.h>
@@ -29,9 +30,9 @@ static char **worker_environment(oj_arena *arena, oj_spawn_mode mode) {
 }
 
 /* In a process group of its own: Ctrl-C is for the supervisor, and one signal ends its children too. */
-static int spawn(pid_t *pid, const oj_backend_spec *spec, oj_spawn_mode mode, int socket, int memory,
-                 int output) {
-    const int from[] = {output, output, socket, memory}, to[] = {1, 2, OJ_SOCKET_FD, OJ_MEMORY_FD};
+int oj_spawn(pid_t *pid, const oj_backend_spec *spec, oj_spawn_mode mode, oj_descriptors descriptors) {
+    const int from[] = {descriptors.output, descriptors.output, descriptors.socket, descriptors.memory};
+    const int to[] = {1, 2, OJ_SOCKET_FD, OJ_MEMORY_FD};
     int raised[OJ_LENGTH(from)];
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -61,12 +62,14 @@ static int spawn(pid_t *pid, const oj_backend_spec *spec, oj_spawn_mode mode, in
 }
 
 static bool start_process(oj_process *process, const oj_backend_spec *spec, oj_spawn_mode mode,
-                          const oj_greeting *greeting, oj_error *error) {
+                          oj_nursery *nursery, const oj_greeting *greeting, oj_error *error) {
     int sockets[2] = {-1, -1}, pipes[2] = {-1, -1}, failure = 0;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0 || pipe2(pipes, O_CLOEXEC) != 0 ||
         fcntl(pipes[0], F_SETFL, O_NONBLOCK) != 0 || send(sockets[0], greeting, sizeof *greeting, 0) < 0)
         failure = errno;
-    if (!failure) failure = spawn(&process->pid, spec, mode, sockets[1], process->memory.fd, pipes[1]);
+    oj_descriptors descriptors = {sockets[1], process->memory.fd, pipes[1]};
+    process->pid = !failure && nursery ? oj_nursery_fork(nursery, spec, mode, descriptors) : 0;
+    if (!failure && !process->pid) failure = oj_spawn(&process->pid, spec, mode, descriptors);
     for (int end = failure ? 0 : 1; end < 2; end++) {
         if (sockets[end] >= 0) close(sockets[end]);
         if (pipes[end] >= 0) close(pipes[end]);
@@ -90,14 +93,14 @@ static bool start_here(oj_process *process, const oj_backend_spec *spec, const o
 }
 
 bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, oj_spawn_mode mode,
-                      oj_error *error) {
+                      oj_nursery *nursery, oj_error *error) {
     process->output_bytes = 0;
     process->output[0] = '\0';
     if (!oj_shared_open(&process->memory, error)) return false;
     oj_greeting greeting = {.stamp = oj_protocol_stamp(), .ordinal = ordinal};
     snprintf(greeting.modules, sizeof greeting.modules, "%s", oj_locate()->modules);
     if (mode == OJ_IN_PROCESS ? start_here(process, spec, &greeting, error)
-                              : start_process(process, spec, mode, &greeting, error))
+                              : start_process(process, spec, mode, nursery, &greeting, error))
         return true;
     oj_shared_close(&process->memory);
     return false;

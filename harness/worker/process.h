@@ -33,9 +33,19 @@ typedef enum oj_spawn_mode {
     OJ_IN_PROCESS,
 } oj_spawn_mode;
 
-/* Two steps, so that several backends load at once. After the second the reply is OJ_REPLY_READY. */
+typedef struct oj_descriptors {
+    int socket, memory, output;
+} oj_descriptors;
+
+typedef struct oj_nursery oj_nursery;
+
+/* Starts the spec's command on a worker's descriptors. Returns 0 or an errno. */
+int oj_spawn(pid_t *pid, const oj_backend_spec *spec, oj_spawn_mode mode, oj_descriptors descriptors);
+
+/* Two steps, so that several backends load at once. After the second the reply is OJ_REPLY_READY.
+ * `nursery` may be null. */
 bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, oj_spawn_mode mode,
-                      oj_error *error);
+                      oj_nursery *nursery, oj_error *error);
 bool oj_process_await(oj_process *process, double seconds, oj_error *error);
 
 static inline bool oj_process_runs(const oj_process *process) {

@@ -15,6 +15,9 @@ OJ_EXPORT int oj_worker_serve(const oj_backend *backend);
 /* Tells that process why the backend cannot start, in place of serving. Returns an exit status. */
 OJ_EXPORT int oj_worker_refuse(const char *reason);
 
+/* Reads the symbols of the loaded modules now, not at a crash. For a process that forks its workers. */
+OJ_EXPORT void oj_worker_read_symbols(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +72,10 @@ class Call:
     def may_be_invalid(self) -> bool:
         """An invalid call has no shape for its result, and comes with a `y` of shape [0]."""
         return self.outputs["y"].shape == (0,)
+
+    def omit(self, names: Collection[str]) -> None:
+        """Forgets results that the backend has said that it does not compute."""
+        self.outputs = {name: t for name, t in self.outputs.items() if name not in names}
 
     @property
     def results(self) -> dict[str, Tensor]:

@@ -143,6 +143,7 @@ class _KernelAdapter(Adapter):
         return Support(kernels.arithmetic, kernels.atomics, kernels.omitted)
 
     def prepare(self, call: Call) -> Job:
+        call.omit(self._kernels.omitted)
         forward = self._kernels.forward[call.op]
         if self._uses_autograd(call.op):
             return autograd_job(self._library, call, lambda *x: forward(*_trimmed(forward, x), **call.attrs))

@@ -7,16 +7,20 @@ import importlib
 import os
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from opjudge.adapter import Adapter
 from opjudge.call import Failure
 from opjudge.kernels import load_kernels
+from opjudge.nursery import fork_workers
 from opjudge.server import backend_table, explain
 
 _PROTOCOL_DESCRIPTORS = (3, 4)
 
 # The devices of each framework, under the names that it gives them.
 _FRAMEWORKS = {"torch": ("cpu", "cuda"), "paddle": ("cpu", "gpu"), "onnxruntime": ("cpu", "cuda")}
+# A child cannot use CUDA once its parent has, and any other import may have.
+_SURVIVE_A_FORK = ("torch:cpu", "torch:cuda", "paddle:cpu", "onnxruntime:cpu")
 
 
 def missing_module(error: ModuleNotFoundError) -> str:
@@ -26,6 +30,10 @@ def missing_module(error: ModuleNotFoundError) -> str:
     )
 
 
+def _adapter_module(framework: str) -> ModuleType:
+    return importlib.import_module(f"opjudge.frameworks.{framework}_adapter")
+
+
 def _load(spec: str) -> Adapter:
     if spec.endswith(".py"):
         return load_kernels(Path(spec))
@@ -33,17 +41,22 @@ def _load(spec: str) -> Adapter:
     if device not in _FRAMEWORKS.get(framework, ()):
         names = ", ".join(f"{name}:{d}" for name, devices in _FRAMEWORKS.items() for d in devices)
         raise Failure(f"there is no backend {spec}; the frameworks are {names}")
-    module = importlib.import_module(f"opjudge.frameworks.{framework}_adapter")
-    adapter: Adapter = module.FrameworkAdapter("cpu" if device == "cpu" else "cuda")
+    adapter: Adapter = _adapter_module(framework).FrameworkAdapter("cpu" if device == "cpu" else "cuda")
     adapter.name = spec
     return adapter
 
 
-def main(library_path: str, spec: str) -> int:
+def main(library_path: str, spec: str, role: str = "worker") -> int:
+    library = ctypes.CDLL(library_path)
+    if role == "nursery":
+        if spec not in _SURVIVE_A_FORK:
+            return 0
+        _adapter_module(spec.partition(":")[0])
+        library.oj_worker_read_symbols()
+        fork_workers()
     # A compiler that a kernel starts must not keep the protocol open after this process has died.
     for descriptor in _PROTOCOL_DESCRIPTORS:
         os.set_inheritable(descriptor, False)
-    library = ctypes.CDLL(library_path)
     try:
         table = backend_table(_load(spec))
     except BaseException as error:

@@ -139,6 +139,8 @@ def batch_norm(
     inputs = [_parameter(g, name, g.shape(x)[1:2], default) for name, default in defaults]
     attrs: dict[str, Any] = {"epsilon": g.single("eps", eps)}
     if training:
+        # The statistics are updated in place. Two negations make a copy that no optimizer removes.
+        inputs[2:] = [g.node("Neg", g.node("Neg", name)) for name in inputs[2:]]
         attrs |= {"training_mode": 1, "momentum": g.single("momentum", 1 - momentum)}
     return g.node_with_results(3 if training else 1, "BatchNormalization", x, *inputs, **attrs)[:2]
 

@@ -37,6 +37,7 @@ _KERNELS = {
     "sub": ["subtract"],
 }
 
+_OMITTED = ["new_running_var"]  # Paddle updates it with the biased variance
 _CONVOLUTIONS = {"conv2d", "conv_transpose2d"}
 _MATRIX_PRODUCTS = {"matmul", "linear", "attention", "affine_grid"}
 
@@ -94,10 +95,11 @@ class FrameworkAdapter(Adapter):
         return Support(
             ["rounds_stages", *(_gpu_arithmetic(call.op, call.dtype) if on_gpu else [])],
             atomics=on_gpu,  # Paddle promises equal bits only under FLAGS_cudnn_deterministic
-            omitted=["new_running_var"],  # its running variance is the biased one
+            omitted=_OMITTED,
         )
 
     def prepare(self, call: Call) -> Job:
+        call.omit(_OMITTED)
         function = partial(_OPS[call.op], **call.attrs)
         if not call.inputs:
             function = partial(function, dtype=self._library.dtype(call.dtype))

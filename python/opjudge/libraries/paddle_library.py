@@ -53,7 +53,8 @@ class PaddleLibrary(Library):
         return paddle.from_dlpack(dlpack_capsule(tensor, self.device))
 
     def accept(self, value: Any) -> Any:
-        return value if isinstance(value, paddle.Tensor) and value._is_initialized() else None
+        holds_values = isinstance(value, paddle.Tensor) and (value._is_initialized() or 0 in value.shape)
+        return value if holds_values else None
 
     def copy(self, array: Any, to: Tensor) -> None:
         if to.count:
