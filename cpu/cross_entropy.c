@@ -9,25 +9,23 @@ typedef struct loss {
     real picked_share, spread_share;
     const real *x, *weight;
     const int64_t *target;
-    real *maximum, *logarithm; /* saved: log_softmax is x - maximum - logarithm */
+    real *saved; /* the maxima, then the logarithms: log_softmax is x - maximum - logarithm */
 } loss;
 
 static loss loss_of(const oj_args *args) {
     const oj_problem *p = args->p;
+    oj_lines lines = oj_loss_lines(p);
     double smoothing = oj_float(p, OJ_LOSS_SMOOTHING);
-    loss l = {.lines = oj_loss_lines(p),
-              .positions = oj_count(&p->in[OJ_LOSS_TARGET]),
-              .ignored = oj_int(p, OJ_LOSS_IGNORE_INDEX),
-              .reduction = oj_int(p, OJ_LOSS_REDUCTION),
-              .picked_share = (real)(1 - smoothing),
-              .x = args->in[OJ_LOSS_X],
-              .weight = args->in[OJ_LOSS_WEIGHT],
-              .target = args->in[OJ_LOSS_TARGET]};
-    if (l.positions == 0) return l;
-    l.spread_share = (real)(smoothing / (double)l.lines.length);
-    l.maximum = args->saved;
-    l.logarithm = l.maximum + l.positions;
-    return l;
+    return (loss){.lines = lines,
+                  .positions = oj_count(&p->in[OJ_LOSS_TARGET]),
+                  .ignored = oj_int(p, OJ_LOSS_IGNORE_INDEX),
+                  .reduction = oj_int(p, OJ_LOSS_REDUCTION),
+                  .picked_share = (real)(1 - smoothing),
+                  .spread_share = (real)(smoothing / (double)oj_max(lines.length, 1)),
+                  .x = args->in[OJ_LOSS_X],
+                  .weight = args->in[OJ_LOSS_WEIGHT],
+                  .target = args->in[OJ_LOSS_TARGET],
+                  .saved = args->saved};
 }
 
 static real weight_of(const loss *l, int64_t label) {
@@ -58,8 +56,8 @@ static void OJ_TYPED(strip_losses)(const loss *l, oj_strip strip, real *losses) 
         });
         spread = oj_strip_total(strip, spread) * l->spread_share;
     }
-    v_store_part(l->maximum + strip.first_line, maximum, strip.line_count);
-    v_store_part(l->logarithm + strip.first_line, logarithm, strip.line_count);
+    v_store_part(l->saved + strip.first_line, maximum, strip.line_count);
+    v_store_part(l->saved + l->positions + strip.first_line, logarithm, strip.line_count);
     for (int64_t lane = 0; lane < strip.line_count; lane++) {
         int64_t position = strip.first_line + lane, label = l->target[position];
         losses[position] = 0;
@@ -98,8 +96,8 @@ static void OJ_TYPED(strip_gradients)(const loss *l, oj_strip strip, const upstr
         picked[lane] = g * l->picked_share * weight_of(l, label);
         spread[lane] = l->spread_share > 0 ? g * l->spread_share : 0;
     }
-    vreal maximum = v_load_part(l->maximum + strip.first_line, strip.line_count);
-    vreal logarithm = v_load_part(l->logarithm + strip.first_line, strip.line_count);
+    vreal maximum = v_load_part(l->saved + strip.first_line, strip.line_count);
+    vreal logarithm = v_load_part(l->saved + l->positions + strip.first_line, strip.line_count);
     if (strip.stride == 1) {
         picked = v_set(picked[0]);
         spread = v_set(spread[0]);

@@ -5,7 +5,7 @@
 
 enum { MOST_PIECES = 64, LEAST_TERMS = 8 };
 
-/* A row's part of each tensor. Null stays null. */
+/* A row's part of each tensor, or null where there is none. */
 typedef struct row {
     const real *x, *g, *weight, *bias;
     real *result;                  /* y, or grad.x */
@@ -16,14 +16,11 @@ static real *advanced(const void *values, int64_t by) {
     return values ? (real *)values + by : NULL;
 }
 
-static row row_at(const oj_args *args, const oj_norm *norm, int64_t item, int64_t group) {
-    int64_t start = (item * norm->groups + group) * norm->length, parameter = group * norm->channels;
-    return (row){.x = advanced(args->in[OJ_NORM_X], start),
-                 .g = advanced(args->grad_y, start),
-                 .weight = advanced(args->in[OJ_NORM_WEIGHT], parameter),
-                 .bias = advanced(args->in[OJ_NORM_BIAS], parameter),
-                 .result =
-                     advanced(args->call->phase == OJ_FORWARD ? args->out[0] : args->grad[OJ_NORM_X], start)};
+/* The inputs of the row that begins at `start`. */
+static row row_at(const oj_args *args, const oj_norm *norm, int64_t start, int64_t group) {
+    return (row){.x = (const real *)args->in[OJ_NORM_X] + start,
+                 .weight = advanced(args->in[OJ_NORM_WEIGHT], group * norm->channels),
+                 .bias = advanced(args->in[OJ_NORM_BIAS], group * norm->channels)};
 }
 
 OJ_INLINE vreal weighted(vreal v, const real *weight, int64_t i, int64_t n) {
@@ -53,8 +50,11 @@ static oj_status OJ_TYPED(forward)(const oj_args *args) {
     oj_norm norm = oj_norm_of(args->p);
     oj_moments *saved = args->saved;
     OJ_PARALLEL_FOR(3 * norm.rows * norm.length)
-    for (int64_t i = 0; i < norm.rows; i++)
-        saved[i] = OJ_TYPED(normalize_row)(norm, row_at(args, &norm, i / norm.groups, i % norm.groups));
+    for (int64_t i = 0; i < norm.rows; i++) {
+        row r = row_at(args, &norm, i * norm.length, i % norm.groups);
+        r.result = (real *)args->out[0] + i * norm.length;
+        saved[i] = OJ_TYPED(normalize_row)(norm, r);
+    }
     return OJ_OK;
 }
 
@@ -135,7 +135,10 @@ static void OJ_TYPED(piece_gradients)(const oj_args *args, const oj_norm *norm, 
     }
     int64_t begin = piece * piece_size(norm), end = oj_min(begin + piece_size(norm), norm->outer);
     for (int64_t item = begin; item < end; item++) {
-        row r = row_at(args, norm, item, group);
+        int64_t start = (item * norm->groups + group) * norm->length;
+        row r = row_at(args, norm, start, group);
+        r.g = (const real *)args->grad_y + start;
+        r.result = advanced(args->grad[OJ_NORM_X], start);
         r.weight_sums = weight_sums;
         r.bias_sums = bias_sums;
         OJ_TYPED(row_gradients)(*norm, r, saved[item * norm->groups + group]);
