@@ -1,4 +1,4 @@
-"""The bounds of matmul, linear, convolution and attention pass PyTorch's right results and fail wrong ones."""
+"""The bounds of matmul, linear, convolution and attention pass right results and fail wrong ones."""
 
 import pytest
 
