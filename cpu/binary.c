@@ -17,29 +17,24 @@ OJ_INLINE vreal term(int kind, vreal p, vreal q, vreal r) {
     }
 }
 
-/* Lanes past the end hold 1: a 0 would send libmvec down its scalar path. */
-OJ_INLINE vreal load(oj_run run, int64_t i, int64_t lanes) {
-    return run.moves ? v_load_or(run.data + i, lanes, 1) : v_set(*run.data);
-}
-
-OJ_INLINE void map(int kind, real *to, const oj_run *operands, int64_t count) {
+OJ_INLINE void map(int kind, oj_terms to, const oj_run *operands) {
     const oj_run p = operands[0], q = operands[kind == OJ_NEGATED ? 0 : 1],
                  r = operands[kind > OJ_NEGATED ? 2 : 0];
-    V_EACH_VECTOR(i, n, count,
-                  v_store_part(to + i, term(kind, load(p, i, n), load(q, i, n), load(r, i, n)), n));
+    V_WRITE(to.data, to.count, to.streams, i, n,
+            term(kind, oj_run_load(p, i, n), oj_run_load(q, i, n), oj_run_load(r, i, n)));
 }
 
-static void OJ_TYPED(binary_terms)(int kind, real *to, const oj_run *operands, int64_t count) {
+static void OJ_TYPED(binary_terms)(int kind, oj_terms to, const oj_run *operands) {
     switch (kind) {
-    case OJ_ADD: map(OJ_ADD, to, operands, count); break;
-    case OJ_SUB: map(OJ_SUB, to, operands, count); break;
-    case OJ_MUL: map(OJ_MUL, to, operands, count); break;
-    case OJ_DIV: map(OJ_DIV, to, operands, count); break;
-    case OJ_POW: map(OJ_POW, to, operands, count); break;
-    case OJ_NEGATED: map(OJ_NEGATED, to, operands, count); break;
-    case OJ_BY_DIVISOR: map(OJ_BY_DIVISOR, to, operands, count); break;
-    case OJ_BY_BASE: map(OJ_BY_BASE, to, operands, count); break;
-    default: map(OJ_BY_EXPONENT, to, operands, count); break;
+    case OJ_ADD: map(OJ_ADD, to, operands); break;
+    case OJ_SUB: map(OJ_SUB, to, operands); break;
+    case OJ_MUL: map(OJ_MUL, to, operands); break;
+    case OJ_DIV: map(OJ_DIV, to, operands); break;
+    case OJ_POW: map(OJ_POW, to, operands); break;
+    case OJ_NEGATED: map(OJ_NEGATED, to, operands); break;
+    case OJ_BY_DIVISOR: map(OJ_BY_DIVISOR, to, operands); break;
+    case OJ_BY_BASE: map(OJ_BY_BASE, to, operands); break;
+    default: map(OJ_BY_EXPONENT, to, operands); break;
     }
 }
 

@@ -3,50 +3,59 @@
 #include "ops/cast.h"
 #include "cpu/family.h"
 #include "cpu/half.h"
+#include "cpu/stream.h"
 
-enum { PIECE = 2048 };
+/* Short enough that the reads of one piece overlap the writes of the last. */
+enum { PIECE = 256, PIECES_A_TASK = 64 };
 
-/* to[i] = the expression, in which x is from[i]. NOLINTBEGIN(bugprone-macro-parentheses) */
-#define CONVERT(To, From, expression)                         \
-    _Pragma("omp simd") for (int64_t i = 0; i < count; i++) { \
-        From x = ((const From *)from)[i];                     \
-        ((To *)to)[i] = (To)(expression);                     \
+/* Defines a loop that sets to[i] to the expression, in which x is from[i]. */
+#define CONVERTER(name, To, From, expression)                     \
+    static void name(void *to, const void *from, int64_t count) { \
+        _Pragma("omp simd") for (int64_t i = 0; i < count; i++) { \
+            const From x = ((const From *)from)[i];               \
+            ((To *)to)[i] = (To)(expression);                     \
+        }                                                         \
     }
-/* NOLINTEND(bugprone-macro-parentheses) */
+
+CONVERTER(f64_to_f32, float, double, x)
+CONVERTER(i32_to_f32, float, int32_t, x)
+CONVERTER(i64_to_f32, float, int64_t, x)
+CONVERTER(u8_to_f32, float, uint8_t, x)
+CONVERTER(f32_to_f64, double, float, x)
+CONVERTER(i32_to_f64, double, int32_t, x)
+CONVERTER(i64_to_f64, double, int64_t, x)
+/* A value out of range is unspecified, but converting it would be undefined. */
+CONVERTER(f64_to_i32, int32_t, double, fabs(x) < 0x1p31 ? x : -0x1p31)
+CONVERTER(f64_to_i64, int64_t, double, fabs(x) < 0x1p63 ? x : -0x1p63)
+CONVERTER(f64_to_u8, uint8_t, double, (int32_t)(fabs(x) < 256 ? x : 0))
+CONVERTER(f64_to_bool, uint8_t, double, x != 0)
+
+typedef void (*converter)(void *to, const void *from, int64_t count);
+
+static const converter to_f32[] = {[OJ_F64] = f64_to_f32,
+                                   [OJ_I32] = i32_to_f32,
+                                   [OJ_I64] = i64_to_f32,
+                                   [OJ_U8] = u8_to_f32,
+                                   [OJ_BOOL] = u8_to_f32};
+static const converter to_f64[OJ_DTYPE_COUNT] = {
+    [OJ_F32] = f32_to_f64, [OJ_I32] = i32_to_f64, [OJ_I64] = i64_to_f64};
+static const converter from_f64[] = {
+    [OJ_I32] = f64_to_i32, [OJ_I64] = f64_to_i64, [OJ_U8] = f64_to_u8, [OJ_BOOL] = f64_to_bool};
 
 static void to_floats(float *to, const void *from, oj_dtype dtype, int64_t count) {
-    switch (dtype) {
-    case OJ_F64: CONVERT(float, double, x); break;
-    case OJ_F16:
-    case OJ_BF16: oj_widen_halves(to, from, dtype, count); break;
-    case OJ_I32: CONVERT(float, int32_t, x); break;
-    case OJ_I64: CONVERT(float, int64_t, x); break;
-    default: CONVERT(float, uint8_t, x); break;
-    }
+    if (oj_is_half(dtype))
+        oj_widen_halves(to, from, dtype, count);
+    else
+        to_f32[dtype](to, from, count);
 }
 
 static void to_doubles(double *to, const void *from, oj_dtype dtype, int64_t count) {
     _Alignas(64) float floats[PIECE];
-    if (dtype == OJ_I32) {
-        CONVERT(double, int32_t, x);
-    } else if (dtype == OJ_I64) {
-        CONVERT(double, int64_t, x);
+    if (to_f64[dtype]) {
+        to_f64[dtype](to, from, count);
     } else {
-        if (dtype != OJ_F32) {
-            to_floats(floats, from, dtype, count);
-            from = floats;
-        }
-        CONVERT(double, float, x);
-    }
-}
-
-/* A value out of range is unspecified, but converting it would be undefined. */
-static void to_integers(void *to, oj_dtype dtype, const double *from, int64_t count) {
-    switch (dtype) {
-    case OJ_I32: CONVERT(int32_t, double, fabs(x) < 0x1p31 ? x : -0x1p31); break;
-    case OJ_I64: CONVERT(int64_t, double, fabs(x) < 0x1p63 ? x : -0x1p63); break;
-    case OJ_U8: CONVERT(uint8_t, double, (int32_t)(fabs(x) < 256 ? x : 0)); break;
-    default: CONVERT(uint8_t, double, x != 0); break;
+        to_floats(floats, from, dtype, count);
+        f32_to_f64(to, floats, count);
     }
 }
 
@@ -67,17 +76,43 @@ static void OJ_TYPED(cast_piece)(void *to, oj_dtype target, const void *from, oj
         oj_narrow_to_halves(to, source == OJ_F32 ? from : between.floats, target, count);
     } else {
         if (source != OJ_F64) to_doubles(between.doubles, from, source, count);
-        to_integers(to, target, source == OJ_F64 ? from : between.doubles, count);
+        from_f64[target](to, source == OJ_F64 ? from : between.doubles, count);
     }
 }
 
-static oj_status cast(char *to, const oj_desc *target, const char *from, const oj_desc *source) {
-    const int64_t count = oj_count(target);
-    const size_t to_bytes = oj_dtypes[target->dtype].bytes, from_bytes = oj_dtypes[source->dtype].bytes;
+/* `from` may be one piece, which then repeats. */
+typedef struct conversion {
+    char *to;
+    const char *from;
+    oj_dtype target, source;
+    bool repeats;
+} conversion;
+
+static void convert_range(conversion c, int64_t begin, int64_t end, bool streams) {
+    const size_t to_bytes = oj_dtypes[c.target].bytes, from_bytes = oj_dtypes[c.source].bytes;
+    _Alignas(64) char converted[PIECE * sizeof(double)];
+    for (int64_t i = begin; i < end; i += PIECE) {
+        const size_t count = (size_t)oj_min(PIECE, end - i);
+        const char *from = c.repeats ? c.from : c.from + i * from_bytes;
+        char *to = c.to + i * to_bytes;
+        for (size_t byte = 0; byte < count * from_bytes && !c.repeats; byte += 64) v_look_ahead(from + byte);
+        bool direct = streams && c.target == c.source;
+        if (!direct) OJ_TYPED(cast_piece)(streams ? converted : to, c.target, from, c.source, count);
+        if (streams) oj_stream_bytes(to, direct ? from : converted, count * to_bytes);
+    }
+    if (streams) v_finish_streams();
+}
+
+static oj_status convert(conversion c, int64_t count) {
+    const int64_t task = (int64_t)PIECE * PIECES_A_TASK;
+    const bool streams = oj_should_stream((size_t)count * oj_dtypes[c.target].bytes);
     OJ_PARALLEL_FOR(2 * count)
-    for (int64_t i = 0; i < count; i += PIECE) OJ_TYPED(cast_piece)
-    (to + i * to_bytes, target->dtype, from + i * from_bytes, source->dtype, oj_min(PIECE, count - i));
+    for (int64_t i = 0; i < count; i += task) convert_range(c, i, oj_min(i + task, count), streams);
     return OJ_OK;
+}
+
+static oj_status cast(char *to, const oj_desc *target, const char *from, const oj_desc *source) {
+    return convert((conversion){to, from, target->dtype, source->dtype}, oj_count(target));
 }
 
 static oj_status OJ_TYPED(cast_forward)(const oj_args *args) {
@@ -88,23 +123,13 @@ static oj_status OJ_TYPED(cast_backward)(const oj_args *args) {
     return cast(args->grad[OJ_CAST_X], &args->p->in[OJ_CAST_X], args->grad_y, &args->p->out[0]);
 }
 
-/* A vector of the rounded value, stored again and again. */
 static oj_status OJ_TYPED(fill)(const oj_args *args) {
     const oj_desc *y = &args->p->out[0];
-    const int64_t bytes = (int64_t)oj_bytes(y), piece = 16 * (int64_t)PIECE;
-    const int lanes = V_BYTES / (int)oj_dtypes[y->dtype].bytes;
-    double values[V_BYTES / 2];
-    vreal pattern;
-    for (int i = 0; i < lanes; i++) values[i] = oj_float(args->p, OJ_FILL_VALUE);
-    OJ_TYPED(cast_piece)(&pattern, y->dtype, values, OJ_F64, lanes);
-    OJ_PARALLEL_FOR(oj_count(y))
-    for (int64_t begin = 0; begin < bytes; begin += piece) {
-        const vreal held = pattern;
-        char *to = (char *)args->out[0] + begin, *end = to + oj_min(piece, bytes - begin);
-        for (; end - to >= V_BYTES; to += V_BYTES) memcpy(to, &held, V_BYTES);
-        memcpy(to, &pattern, (size_t)(end - to));
-    }
-    return OJ_OK;
+    double values[PIECE];
+    _Alignas(64) char rounded[PIECE * sizeof(double)];
+    for (int i = 0; i < PIECE; i++) values[i] = oj_float(args->p, OJ_FILL_VALUE);
+    OJ_TYPED(cast_piece)(rounded, y->dtype, values, OJ_F64, PIECE);
+    return convert((conversion){args->out[0], rounded, y->dtype, y->dtype, .repeats = true}, oj_count(y));
 }
 
 OJ_CPU_KERNELS(cast) = {

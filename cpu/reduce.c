@@ -6,14 +6,12 @@
 enum { IS_TOP, SHARE };
 
 /* The operands are x, y and, for SHARE, what each tied element takes. */
-static void OJ_TYPED(tie_terms)(int kind, real *to, const oj_run *operands, int64_t count) {
+static void OJ_TYPED(tie_terms)(int kind, oj_terms to, const oj_run *operands) {
     const real one = 1;
     const oj_run x = operands[0], y = operands[1],
                  share = kind == SHARE ? operands[2] : (oj_run){&one, false};
-    V_EACH_VECTOR(i, n, count,
-                  v_store_part(to + i,
-                               v_keep(oj_run_load(x, i, n) == oj_run_load(y, i, n), oj_run_load(share, i, n)),
-                               n));
+    V_WRITE(to.data, to.count, to.streams, i, n,
+            v_keep(oj_run_load(x, i, n) == oj_run_load(y, i, n), oj_run_load(share, i, n)));
 }
 
 /* Over the positions of x, with operands x, y and one more like y. The result is like y, or like x. */
@@ -100,6 +98,7 @@ static int64_t OJ_TYPED(first_largest)(const real *x, int64_t count) {
         vreal top = v_set(-INFINITY);
         vmask has_nan = {0};
         V_EACH_VECTOR(i, n, length, {
+            v_look_ahead(x + block + i);
             vreal v = v_load_or(x + block + i, n, -INFINITY);
             top = v_max(v, top);
             has_nan |= v_is_nan(v);

@@ -3,7 +3,7 @@
  * chunks, by the shape alone, and a second sweep combines the chunks' results. */
 #include "cpu/sweep.h"
 
-enum { RUN = 1024, TASK_TERMS = 16384, ENOUGH_TASKS = 128, LEAST_CHUNK_ROWS = 64 };
+enum { RUN = 1024, TASK_TERMS = 16384, ENOUGH_TASKS = 128, LEAST_CHUNK_ROWS = 64, LEAST_STREAMED_RUN = 256 };
 
 typedef struct cursor {
     int64_t index[OJ_MAX_RANK], at[OJ_SWEEP_OPERANDS];
@@ -38,24 +38,39 @@ OJ_INLINE int64_t run_length(const cursor *c, const oj_nest *nest, int64_t most)
     return oj_min(most, nest->loops[0].size - c->index[0]);
 }
 
-/* Where the terms of a run lie: in `buffer`, or in the operand itself. */
-OJ_INLINE const real *terms_at(const oj_sweep_job *job, const cursor *kept, const cursor *reduced,
-                               real *buffer, int64_t count) {
+/* Some results, over some of the reduced positions. `to` is the first one's place. */
+typedef struct task {
+    real *to;
+    int64_t first, count;
+    int64_t begin, end;
+    real divisor;
+    bool streams; /* whatever has the space's shape */
+} task;
+
+static void copy_run(real *to, const real *from, int64_t count, bool streams) {
+    if (streams)
+        oj_stream_bytes((char *)to, (const char *)from, (size_t)count * sizeof *to);
+    else
+        memcpy(to, from, (size_t)count * sizeof *to);
+}
+
+/* Where the terms of a run lie: in `to`, or in the operand itself. */
+OJ_INLINE const real *terms_at(const oj_sweep_job *job, const task *t, const cursor *kept,
+                               const cursor *reduced, oj_terms to) {
     const oj_loop *inner = job->sweep.along_rows ? job->sweep.reduced.loops : job->sweep.kept.loops;
     const int64_t first = kept->at[0] + reduced->at[0];
-    if (job->copy) memcpy(job->copy + first, job->operands[0] + first, (size_t)count * sizeof(real));
+    if (job->copy) copy_run(job->copy + first, job->operands[0] + first, to.count, t->streams);
     if (!job->terms && inner->strides[0] != 0) return job->operands[0] + first;
-    oj_run runs[OJ_SWEEP_OPERANDS];
-    for (int k = 0; k < OJ_SWEEP_OPERANDS; k++)
-        runs[k] = (oj_run){job->operands[k] ? job->operands[k] + kept->at[k] + reduced->at[k] : NULL,
-                           inner->strides[k] != 0};
     if (job->terms) {
-        job->terms(job->kind, buffer, runs, count);
+        oj_run runs[OJ_SWEEP_OPERANDS] = {0};
+        for (int k = 0; k < OJ_SWEEP_OPERANDS && job->operands[k]; k++)
+            runs[k] = (oj_run){job->operands[k] + kept->at[k] + reduced->at[k], inner->strides[k] != 0};
+        job->terms(job->kind, to, runs);
     } else {
         vreal repeated = v_set(job->operands[0][first]);
-        V_EACH_VECTOR(i, n, count, v_store_part(buffer + i, repeated, n));
+        V_WRITE(to.data, to.count, to.streams, i, n, repeated);
     }
-    return buffer;
+    return to.data;
 }
 
 OJ_INLINE real identity(bool largest) {
@@ -73,18 +88,14 @@ OJ_INLINE vreal fold_run(bool largest, const real *terms, int64_t count) {
     int64_t i = 0;
     for (; i + 4 * V_LANES <= count; i += 4 * V_LANES)
 #pragma GCC unroll 4
-        for (int k = 0; k < 4; k++) chains[k] = combine(largest, chains[k], v_load(terms + i + k * V_LANES));
+        for (int k = 0; k < 4; k++) {
+            v_look_ahead(terms + i + k * V_LANES);
+            chains[k] = combine(largest, chains[k], v_load(terms + i + k * V_LANES));
+        }
     for (; i < count; i += V_LANES)
         chains[0] = combine(largest, chains[0], v_load_or(terms + i, count - i, identity(largest)));
     return combine(largest, combine(largest, chains[0], chains[1]), combine(largest, chains[2], chains[3]));
 }
-
-/* Some results, over some of the reduced positions. `to` is the first one's place. */
-typedef struct task {
-    real *to;
-    int64_t first, count;
-    int64_t begin, end;
-} task;
 
 OJ_INLINE void reduce_rows(const oj_sweep_job *job, bool largest, task t) {
     const oj_sweep *sweep = &job->sweep;
@@ -96,8 +107,8 @@ OJ_INLINE void reduce_rows(const oj_sweep_job *job, bool largest, task t) {
         seek(&reduced, &sweep->reduced, t.begin);
         for (int64_t left = t.end - t.begin, run; left > 0; left -= run) {
             run = run_length(&reduced, &sweep->reduced, oj_min(left, RUN));
-            total =
-                combine(largest, total, fold_run(largest, terms_at(job, &kept, &reduced, buffer, run), run));
+            const real *terms = terms_at(job, &t, &kept, &reduced, (oj_terms){buffer, run});
+            total = combine(largest, total, fold_run(largest, terms, run));
             advance(&reduced, &sweep->reduced, run);
         }
         t.to[i] = largest ? v_largest(total) : v_sum(total);
@@ -108,18 +119,19 @@ OJ_INLINE void reduce_rows(const oj_sweep_job *job, bool largest, task t) {
 OJ_INLINE void reduce_columns(const oj_sweep_job *job, bool largest, task t) {
     const oj_sweep *sweep = &job->sweep;
     _Alignas(64) real buffer[RUN];
-    const int64_t longest = t.end - t.begin > 1 ? RUN : t.count;
+    const bool maps = sweep->reduced.count == 1, streams = maps && t.streams;
+    const int64_t longest = maps && !job->copy ? t.count : RUN;
     cursor kept, reduced;
     seek(&kept, &sweep->kept, t.first);
     for (int64_t done = 0, run; done < t.count; done += run) {
         real *to = t.to + done;
         run = run_length(&kept, &sweep->kept, oj_min(t.count - done, longest));
         seek(&reduced, &sweep->reduced, t.begin);
-        const real *terms = terms_at(job, &kept, &reduced, to, run);
-        if (terms != to) memcpy(to, terms, (size_t)run * sizeof *to);
+        const real *terms = terms_at(job, &t, &kept, &reduced, (oj_terms){to, run, streams});
+        if (terms != to) copy_run(to, terms, run, streams);
         for (int64_t row = t.begin + 1; row < t.end; row++) {
             advance(&reduced, &sweep->reduced, 1);
-            terms = terms_at(job, &kept, &reduced, buffer, run);
+            terms = terms_at(job, &t, &kept, &reduced, (oj_terms){buffer, run});
             V_EACH_VECTOR(
                 i, n, run,
                 v_store_part(to + i, combine(largest, v_load_part(to + i, n), v_load_part(terms + i, n)), n));
@@ -128,15 +140,16 @@ OJ_INLINE void reduce_columns(const oj_sweep_job *job, bool largest, task t) {
     }
 }
 
-static void OJ_TYPED(sweep_task)(const oj_sweep_job *job, task t, real divisor) {
+static void OJ_TYPED(sweep_task)(const oj_sweep_job *job, task t) {
     if (t.begin == t.end)
         memset(t.to, 0, (size_t)t.count * sizeof *t.to);
     else if (job->sweep.along_rows)
         job->largest ? reduce_rows(job, true, t) : reduce_rows(job, false, t);
     else
         job->largest ? reduce_columns(job, true, t) : reduce_columns(job, false, t);
-    if (divisor != 0)
-        V_EACH_VECTOR(i, n, t.count, v_store_part(t.to + i, v_load_part(t.to + i, n) / divisor, n));
+    if (t.streams) v_finish_streams();
+    if (t.divisor != 0)
+        V_EACH_VECTOR(i, n, t.count, v_store_part(t.to + i, v_load_part(t.to + i, n) / t.divisor, n));
 }
 
 /* A task has `results` results and one chunk. */
@@ -164,12 +177,20 @@ size_t oj_sweep_workspace(const oj_sweep *sweep) {
 /* `to` has a row of results for each chunk. */
 static void run_tasks(const oj_sweep_job *job, cut c, real *to) {
     const int64_t results = job->sweep.kept.count, terms = job->sweep.reduced.count;
-    OJ_PARALLEL_FOR((double)results * (double)oj_max(terms, 1) * job->cost)
+    const oj_nest *inner = job->sweep.along_rows ? &job->sweep.reduced : &job->sweep.kept;
+    const bool streams = inner->loops[0].size >= LEAST_STREAMED_RUN &&
+                         oj_should_stream((size_t)(results * terms) * sizeof(real));
+    OJ_PARALLEL_FOR(results * oj_max(terms, 1) * job->cost)
     for (int64_t i = 0; i < c.chunks * c.groups; i++) {
         int64_t chunk = i / c.groups, first = i % c.groups * c.results, begin = chunk * c.chunk;
-        task t = {to + chunk * results + first, first, oj_min(c.results, results - first), begin,
-                  oj_min(begin + c.chunk, terms)};
-        OJ_TYPED(sweep_task)(job, t, c.chunks == 1 ? job->divisor : 0);
+        task t = {.to = to + chunk * results + first,
+                  .first = first,
+                  .count = oj_min(c.results, results - first),
+                  .begin = begin,
+                  .end = oj_min(begin + c.chunk, terms),
+                  .divisor = c.chunks == 1 ? job->divisor : 0,
+                  .streams = streams};
+        OJ_TYPED(sweep_task)(job, t);
     }
 }
 

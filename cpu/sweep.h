@@ -3,6 +3,7 @@
 #define OJ_CPU_SWEEP_H
 
 #include "cpu/family.h"
+#include "cpu/stream.h"
 #include "ops/sweep.h"
 
 #define oj_run_sweep OJ_TYPED(oj_run_sweep)
@@ -14,15 +15,25 @@ typedef struct oj_run {
     bool moves;
 } oj_run;
 
+/* Lanes past the end hold 1: a 0 would send libmvec down its scalar path. */
 OJ_INLINE vreal oj_run_load(oj_run run, int64_t i, int64_t lanes) {
-    return run.moves ? v_load_part(run.data + i, lanes) : v_set(*run.data);
+    if (!run.moves) return v_set(*run.data);
+    v_look_ahead(run.data + i);
+    return v_load_or(run.data + i, lanes, 1);
 }
+
+/* Where the terms of a run go. */
+typedef struct oj_terms {
+    real *data;
+    int64_t count;
+    bool streams;
+} oj_terms;
 
 typedef struct oj_sweep_job {
     oj_sweep sweep;
     const real *operands[OJ_SWEEP_OPERANDS];
-    /* Writes `count` terms. Null: the terms are the first operand. */
-    void (*terms)(int kind, real *to, const oj_run *operands, int64_t count);
+    /* Null: the terms are the first operand. */
+    void (*terms)(int kind, oj_terms to, const oj_run *operands);
     int kind;
     int cost;     /* of a term, in elements read or written */
     bool largest; /* combines by the maximum, which a NaN wins, not by the sum */

@@ -1,6 +1,7 @@
 /* One loop for each function and direction, over pieces that the threads share out. */
 #include "ops/unary.h"
 #include "cpu/family.h"
+#include "cpu/stream.h"
 
 enum { PIECE = 8192 };
 
@@ -70,18 +71,20 @@ typedef struct piece {
     const real *from, *g;
     int64_t count;
     real negative_slope;
+    bool streams;
 } piece;
+
+OJ_INLINE vreal load(const real *from, int64_t lanes) {
+    v_look_ahead(from);
+    return v_load_part(from, lanes);
+}
 
 OJ_INLINE void map(oj_unary f, piece s) {
     if (s.g) {
-        V_EACH_VECTOR(
-            i, n, s.count,
-            v_store_part(s.to + i,
-                         gradient(f, v_load_part(s.from + i, n), v_load_part(s.g + i, n), s.negative_slope),
-                         n));
+        V_WRITE(s.to, s.count, s.streams, i, n,
+                gradient(f, load(s.from + i, n), load(s.g + i, n), s.negative_slope));
     } else {
-        V_EACH_VECTOR(i, n, s.count,
-                      v_store_part(s.to + i, value(f, v_load_part(s.from + i, n), s.negative_slope), n));
+        V_WRITE(s.to, s.count, s.streams, i, n, value(f, load(s.from + i, n), s.negative_slope));
     }
 }
 
@@ -96,6 +99,12 @@ static void OJ_TYPED(map_piece)(oj_unary f, piece s) {
     case OJ_SILU: map(OJ_SILU, s); break;
     case OJ_FLOOR: map(OJ_FLOOR, s); break;
     }
+    if (s.streams) v_finish_streams();
+}
+
+/* Of one element, in elements read or written. */
+static int cost_of(oj_unary f) {
+    return f == OJ_RELU || f == OJ_LEAKY_RELU || f == OJ_FLOOR ? 2 : 6;
 }
 
 static oj_status map_all(const oj_problem *p, real *to, const real *from, const real *g) {
@@ -103,10 +112,13 @@ static oj_status map_all(const oj_problem *p, real *to, const real *from, const 
     const real negative_slope = (real)oj_negative_slope(p);
     /* Without a slope, leaky_relu is relu: -inf must not be multiplied by 0. */
     const oj_unary f = p->op->tag == OJ_LEAKY_RELU && negative_slope == 0 ? OJ_RELU : oj_unary_of(p);
-    const bool has_exponential = f >= OJ_SIGMOID && f <= OJ_SILU;
-    OJ_PARALLEL_FOR(count * (has_exponential ? 6 : 2))
-    for (int64_t i = 0; i < count; i += PIECE) OJ_TYPED(map_piece)
-    (f, (piece){to + i, from + i, g ? g + i : NULL, oj_min(PIECE, count - i), negative_slope});
+
+    const bool streams = oj_should_stream((size_t)count * sizeof(real));
+    OJ_PARALLEL_FOR(count * cost_of(f))
+    for (int64_t i = 0; i < count; i += PIECE) {
+        piece s = {to + i, from + i, g ? g + i : NULL, oj_min(PIECE, count - i), negative_slope, streams};
+        OJ_TYPED(map_piece)(f, s);
+    }
     return OJ_OK;
 }
 

@@ -24,6 +24,7 @@
 
 /* Runs the statement for each vector of `count` elements, with `i` its first element and `n` its
  * number of lanes. The statement is compiled twice, so that whole vectors pay nothing for the tail. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare */
 #define V_EACH_VECTOR(i, n, count, ...)                                             \
     do {                                                                            \
         int64_t i = 0;                                                              \
@@ -35,6 +36,7 @@
             __VA_ARGS__;                                                            \
         }                                                                           \
     } while (0)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef real vreal __attribute__((vector_size(V_BYTES)));
 typedef real_bits vmask __attribute__((vector_size(V_BYTES)));

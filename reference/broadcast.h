@@ -7,7 +7,7 @@
 /* Moves `index` to the next position in row-major order, along the axes in the mask alone. After the
  * last position those axes are back at 0. */
 static inline void oj_step(const oj_desc *whole, unsigned axes, int64_t *index) {
-    for (int axis = whole->rank - 1; axis >= 0; axis--) {
+    for (int axis = oj_min(whole->rank, OJ_MAX_RANK) - 1; axis >= 0; axis--) {
         if (!(axes & OJ_BIT(axis))) continue;
         if (++index[axis] < whole->shape[axis]) return;
         index[axis] = 0;
