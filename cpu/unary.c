@@ -112,7 +112,6 @@ static oj_status map_all(const oj_problem *p, real *to, const real *from, const 
     const real negative_slope = (real)oj_negative_slope(p);
     /* Without a slope, leaky_relu is relu: -inf must not be multiplied by 0. */
     const oj_unary f = p->op->tag == OJ_LEAKY_RELU && negative_slope == 0 ? OJ_RELU : oj_unary_of(p);
-
     const bool streams = oj_should_stream((size_t)count * sizeof(real));
     OJ_PARALLEL_FOR(count * cost_of(f))
     for (int64_t i = 0; i < count; i += PIECE) {

@@ -20,11 +20,12 @@
 #endif
 
 #define V_LANES ((int64_t)(V_BYTES * 8 / OJ_REAL_BITS))
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare */
 #define V_EACH_LANE(lane) for (int lane = 0; (lane) < V_LANES; (lane)++)
 
 /* Runs the statement for each vector of `count` elements, with `i` its first element and `n` its
  * number of lanes. The statement is compiled twice, so that whole vectors pay nothing for the tail. */
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare */
 #define V_EACH_VECTOR(i, n, count, ...)                                             \
     do {                                                                            \
         int64_t i = 0;                                                              \
