@@ -170,7 +170,7 @@ static oj_ball recomputed(const query_state *state, oj_ball weight) {
 }
 
 /* sum(P dP) equals sum(g y), and fused kernels take the second, from the saved y. */
-static oj_ball mean_weight_grad(const operands *o, const query_state *state, int64_t query) {
+static oj_ball mean_weight_grad(const operands *o, query_state *state, int64_t query) {
     const oj_attention *at = &o->at;
     const oj_ball *weights = o->weights + query * at->keys, *weight_grads = o->score_grads + query * at->keys;
     oj_sum by_weights = {0}, by_results = {0};

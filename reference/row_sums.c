@@ -61,7 +61,7 @@ oj_row_sums oj_row_sums_new(oj_arena *arena, int64_t width) {
 
 void oj_row_sums_clear(oj_row_sums *sums) {
     memset(sums->blocks, 0, (size_t)block_count(sums->width) * sizeof(block));
-    sums->count = 0;
+    sums->count = sums->waiting_count = 0;
     sums->underflow = 0;
 }
 
@@ -104,7 +104,6 @@ static inline bit_rounding accumulator_rounding(void) {
     return (bit_rounding){(uint64_t)dropped, nearest ? unit / 2 - 1 : 0, nearest, ~(unit - 1)};
 }
 
-/* `spread` is the radius of a product, for each unit of the row's element. */
 __attribute__((always_inline)) static inline void add_block(block *restrict b, const double *restrict row,
                                                             double factor, double spread, bool f64,
                                                             bit_rounding r) {
@@ -125,16 +124,22 @@ __attribute__((always_inline)) static inline void add_block(block *restrict b, c
     }
 }
 
-FOR_EACH_INSTRUCTION_SET static void add_ordinary_row(block *restrict blocks, int64_t count,
-                                                      const double *restrict row, double factor,
-                                                      double spread) {
+FOR_EACH_INSTRUCTION_SET static void add_rows(block *restrict blocks, int64_t width,
+                                              const oj_scaled_row *restrict rows, int count) {
     bit_rounding rounding = accumulator_rounding();
-    if (oj_now.storage == OJ_F64)
-        for (int64_t i = 0; i < count; i++)
-            add_block(blocks + i, row + i * LANES, factor, spread, true, rounding);
-    else
-        for (int64_t i = 0; i < count; i++)
-            add_block(blocks + i, row + i * LANES, factor, spread, false, rounding);
+    for (int64_t j = 0; j < width; j += LANES, blocks++) {
+        if (oj_now.storage == OJ_F64)
+            for (int k = 0; k < count; k++)
+                add_block(blocks, rows[k].values + j, rows[k].factor, rows[k].spread, true, rounding);
+        else
+            for (int k = 0; k < count; k++)
+                add_block(blocks, rows[k].values + j, rows[k].factor, rows[k].spread, false, rounding);
+    }
+}
+
+static void add_waiting_rows(oj_row_sums *sums) {
+    if (sums->waiting_count > 0) add_rows(sums->blocks, sums->width, sums->waiting, sums->waiting_count);
+    sums->waiting_count = 0;
 }
 
 void oj_row_sums_add(oj_row_sums *sums, oj_ball factor, const oj_rows *rows, int64_t row) {
@@ -146,8 +151,10 @@ void oj_row_sums_add(oj_row_sums *sums, oj_ball factor, const oj_rows *rows, int
             spread = factor.r + (oj_now.u + oj_now.product_u * (1 + oj_now.u)) * reach;
             sums->underflow += oj_now.tiny;
         }
-        add_ordinary_row(sums->blocks, block_count(sums->width), values, factor.v, spread);
+        sums->waiting[sums->waiting_count++] = (oj_scaled_row){values, factor.v, spread};
+        if (sums->waiting_count == OJ_LENGTH(sums->waiting)) add_waiting_rows(sums);
     } else {
+        add_waiting_rows(sums);
         for (int64_t j = 0; j < sums->width; j++)
             add_term(sums, j, oj_product(factor, oj_operand(values[j])));
     }
@@ -168,6 +175,7 @@ static oj_ball unstaged_total(const oj_row_sums *sums, int64_t j) {
 
 void oj_row_sums_stage(oj_row_sums *sums) {
     if (!(oj_now.declared & OJ_ROUNDS_STAGES)) return;
+    add_waiting_rows(sums);
     for (int64_t j = 0; j < sums->width; j++) {
         block *b = &sums->blocks[j / LANES];
         int64_t lane = j % LANES;
@@ -178,6 +186,7 @@ void oj_row_sums_stage(oj_row_sums *sums) {
 }
 
 void oj_row_sums_add_bias(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
+    add_waiting_rows(sums);
     oj_row_sums_stage(sums);
     for (int64_t j = 0; j < sums->width; j++)
         add_term(sums, j, oj_operand(rows->values[row * rows->width + j]));
@@ -189,7 +198,8 @@ static oj_ball with_slack(oj_ball ball, double slack) {
     return isfinite(slack) ? oj_widen(ball, slack) : oj_unspecified();
 }
 
-oj_ball oj_row_sums_total(const oj_row_sums *sums, int64_t j) {
+oj_ball oj_row_sums_total(oj_row_sums *sums, int64_t j) {
+    add_waiting_rows(sums);
     return with_slack(unstaged_total(sums, j), sums->blocks[j / LANES].staged[j % LANES]);
 }
 

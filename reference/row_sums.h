@@ -16,10 +16,18 @@ typedef struct oj_rows {
 /* Depends on oj_now, so it belongs in a pass's `prepare`. */
 oj_rows oj_rows_of(oj_arena *arena, const oj_array *array, oj_lines lines);
 
+/* `spread` is the radius of a product, for each unit of the row's element. */
+typedef struct oj_scaled_row {
+    const double *values;
+    double factor, spread;
+} oj_scaled_row;
+
 typedef struct oj_row_sums {
     int64_t width, count;
     double underflow; /* what the products may have lost to it */
     struct oj_sum_block *blocks;
+    oj_scaled_row waiting[8]; /* rows are added several at a time, while the sums are in registers */
+    int waiting_count;
 } oj_row_sums;
 
 /* The sums start at 0. */
@@ -39,7 +47,7 @@ void oj_row_sums_stage(oj_row_sums *sums);
 /* Marks a stage and adds the row itself. */
 void oj_row_sums_add_bias(oj_row_sums *sums, const oj_rows *rows, int64_t row);
 
-oj_ball oj_row_sums_total(const oj_row_sums *sums, int64_t j);
+oj_ball oj_row_sums_total(oj_row_sums *sums, int64_t j);
 
 /* Puts total j, widened by `slack`, at first + j * step, and clears the sums. */
 void oj_row_sums_put(oj_row_sums *sums, oj_ref *ref, int result, int64_t first, int64_t step, double slack);
