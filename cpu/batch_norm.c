@@ -240,9 +240,11 @@ static void settle_backward(const batch *b, const oj_args *args, int64_t c) {
     oj_sums sums = backward_needs_sums(b, args) ? add_pieces(b, c) : (oj_sums){0};
     if (grad_weight) grad_weight[c] = sums.along * moments.rstd;
     if (grad_bias) grad_bias[c] = sums.plain;
-    oj_affine map = b->norm.training ? oj_gradient_map(moments, sums, b->norm.count) : (oj_affine){0};
     real weight = oj_parameter(args->in[OJ_NORM_WEIGHT], c, 1);
-    set_map(b, c, (oj_affine){map.mean, map.slope * weight, map.offset * weight, moments.rstd * weight});
+    oj_sums weighted = {sums.plain * weight, sums.along * weight};
+    oj_affine map = b->norm.training ? oj_gradient_map(moments, weighted, b->norm.count) : (oj_affine){0};
+    map.gain = moments.rstd * weight;
+    set_map(b, c, map);
 }
 
 static oj_status OJ_TYPED(backward)(const oj_args *args) {

@@ -58,7 +58,7 @@ const oj_op oj_ops_batch_norm[] = {
             "statistics, which are constants to its backward. Training takes the batch's mean and biased "
             "variance, and needs more than one value for each channel; a NaN or an infinity then makes its "
             "channel NaN, and leaves grad.x there unspecified. An empty batch leaves the running statistics "
-            "as they were. The inputs are never updated in place.",
+            "as they were. The inputs are never updated in place. " OJ_NORM_INFINITIES,
      .inputs = {{"x", "[N, C] and up to three more axes", OJ_KEPT},
                 {"weight", "[C]; default: ones", PARAMETER | OJ_KEPT, -2, 2},
                 {"bias", "[C]; default: zeros", PARAMETER},

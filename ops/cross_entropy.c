@@ -60,7 +60,9 @@ const oj_op oj_ops_cross_entropy[] = {
             "is -(1 - s) weight[t] l[t] - (s / C) sum(weight l); without smoothing the second term is left "
             "out, so other classes may be -inf. An ignored position has loss 0, whatever its logits, and "
             "gradient 0. The mean divides by the sum of weight[t] over the positions that count, and is NaN "
-            "if there are none. The gradient is unspecified at a position whose log_softmax is NaN.",
+            "if there are none. Unspecified: the gradient at a position whose log_softmax is NaN; where the "
+            "targets that count all have weight 0, the gradient of the mean, and with smoothing the mean "
+            "itself; a target of -inf with s = 1.",
      .inputs = {{"x", "logits: [C], [N, C] or [N, C, ...]", OJ_KEPT, -4, 4},
                 {"target", "the shape of x without C; each from 0 to C - 1, or ignore_index",
                  OJ_INDEX | OJ_KEPT},

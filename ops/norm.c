@@ -77,7 +77,8 @@ static void draw_group(oj_problem *p, oj_draw *draw) {
 
 #define EDGES                                                                                            \
     "The variance is the biased one, and must survive a mean that is large beside the spread. A NaN or " \
-    "an infinity makes all that shares its statistics NaN, and leaves grad.x there unspecified."
+    "an infinity makes all that shares its statistics NaN, and leaves grad.x there "                     \
+    "unspecified. " OJ_NORM_INFINITIES
 
 const oj_op oj_ops_norm[] = {
     {.name = "layer_norm",
@@ -97,7 +98,7 @@ const oj_op oj_ops_norm[] = {
      .summary = "Division by the root mean square of the last axes",
      .doc = "y = x / sqrt(mean(x^2) + eps) * weight, with the mean over the axes of normalized_shape. A NaN "
             "makes its row NaN. An infinity becomes NaN, and the rest of its row 0. In both, grad.x is "
-            "unspecified.",
+            "unspecified. " OJ_NORM_INFINITIES,
      .tag = OJ_RMS_NORM,
      .inputs = {{"x", "[..., normalized_shape]", OJ_KEPT}, WEIGHT("normalized_shape")},
      .outputs = {{"y", "the shape of x"}},

@@ -44,6 +44,10 @@ static inline oj_norm oj_norm_of(const oj_problem *p) {
     return norm;
 }
 
+#define OJ_NORM_INFINITIES                                                                                   \
+    "What an infinite weight multiplies is unspecified, and so is a sum of grad.y times x that an infinite " \
+    "grad.y enters."
+
 static inline bool oj_expect_eps(const oj_problem *p, int attr, oj_error *error) {
     double eps = oj_float(p, attr);
     return (eps >= 0 && isfinite(eps)) ||

@@ -55,6 +55,7 @@ static terms terms_at(const oj_ref *ref, const oj_lines *lines, int64_t position
 
 static oj_ball loss_of(const oj_problem *p, terms t) {
     if (!smoothed(p)) return t.picked;
+    if (isinf(t.picked.v) && oj_float(p, OJ_LOSS_SMOOTHING) == 1) return oj_unspecified();
     return oj_add(oj_stage(oj_mul(picked_share(p), oj_stage(t.picked))),
                   oj_stage(oj_mul(spread_share(p), oj_stage(t.spread))));
 }
@@ -69,6 +70,8 @@ static terms reduce(const oj_ref *ref, const oj_lines *lines, oj_ball *l) {
     terms sums = {oj_sum_total(&picked), oj_sum_total(&spread)};
     if (oj_int(ref->p, OJ_LOSS_REDUCTION) == OJ_LOSS_SUM) return sums;
     oj_ball divisor = total_weight(ref);
+    /* Term by term this is 0 / 0 plus an infinity, and as a whole just the infinity. */
+    if (divisor.v == 0 && sums.spread.v != 0) divisor = oj_unspecified();
     return (terms){oj_div(oj_stage(sums.picked), divisor), oj_div(oj_stage(sums.spread), divisor)};
 }
 
@@ -95,6 +98,7 @@ static const void *prepare_divisor(oj_ref *ref) {
     if (oj_int(ref->p, OJ_LOSS_REDUCTION) != OJ_LOSS_MEAN) return NULL;
     oj_ball *divisor = OJ_NEW(ref->scratch, oj_ball, 1);
     *divisor = total_weight(ref);
+    if (divisor->v == 0) *divisor = oj_unspecified();
     return divisor;
 }
 

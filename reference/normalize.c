@@ -79,9 +79,15 @@ static bool has(const oj_ref *ref, int input) {
     return ref->p->in[input].present;
 }
 
+/* Whether an infinite factor ends as an infinity or as NaN depends on how the products are grouped. */
+static oj_ball factor(oj_ball a) {
+    return isinf(a.v) ? oj_unspecified() : a;
+}
+
 static oj_ball parameter_of(const oj_ref *ref, int input, const oj_population *population, int64_t run) {
     if (!has(ref, input)) return oj_exact(input == OJ_NORM_WEIGHT);
-    return oj_get(&ref->in[input], population->parameter + run * population->parameter_step);
+    oj_ball value = oj_get(&ref->in[input], population->parameter + run * population->parameter_step);
+    return input == OJ_NORM_WEIGHT ? factor(value) : value;
 }
 
 void oj_put_normalized(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
@@ -119,7 +125,8 @@ static void project(const oj_ref *ref, const oj_population *population, const oj
             oj_sum_add(&projection->plain, h);
             oj_ball z = standardized(x, mean, rstd);
             /* A weight that is applied by a broadcast of its own has its terms stored before their sum. */
-            oj_sum_add(&projection->along, weighted ? oj_mul(h, z) : oj_stage(oj_mul(h, oj_stage(z))));
+            oj_sum_add(&projection->along,
+                       weighted ? oj_mul(factor(h), z) : oj_stage(oj_mul(factor(h), oj_stage(z))));
             plain += h.v;
             deviations += h.v * (x.v - mean.v);
         }
