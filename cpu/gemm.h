@@ -41,7 +41,8 @@ static inline void oj_add_matrix_vector(int64_t m, int64_t k, real alpha, oj_mat
                                      y, (int)oj_max(y_step, 1));
 }
 
-/* For products that take less time than a call of OpenBLAS. */
+/* For products that take less time than a call of OpenBLAS.
+ * NOLINTBEGIN(clang-analyzer-core.NullDereference): a workspace is null only while it is planned. */
 static inline void oj_multiply_few(int64_t m, int64_t n, int64_t k, real alpha, oj_matrix a, oj_matrix b,
                                    bool adds, oj_matrix c) {
     for (int64_t i = 0; i < m; i++)
@@ -52,6 +53,7 @@ static inline void oj_multiply_few(int64_t m, int64_t n, int64_t k, real alpha, 
             *to = adds ? *to + alpha * sum : alpha * sum;
         }
 }
+/* NOLINTEND(clang-analyzer-core.NullDereference) */
 
 /* c = alpha a b, or c += alpha a b, on the calling thread. c is [m, n], with contiguous rows. */
 static inline void oj_multiply(int64_t m, int64_t n, int64_t k, real alpha, oj_matrix a, oj_matrix b,

@@ -93,13 +93,17 @@ static void OJ_TYPED(multiply_tile)(const tiling *t, real *results, int64_t task
                     corner(t, &g->b, batch, copy, 0, j), copy > begin, c);
 }
 
+static double work_of(const oj_gemm *g) {
+    double rows = (double)g->size.rows, columns = (double)g->size.columns, depth = (double)g->depth;
+    double each = rows * columns * (1 + depth / OJ_PRODUCTS_PER_WORK) + (rows + columns) * depth;
+    return each * (double)oj_extent_batches(&g->size);
+}
+
 static void multiply(const oj_gemm *gemm, real *workspace) {
     tiling t = tiling_of(gemm);
     const oj_gemm *g = &t.gemm;
     int64_t tasks = oj_extent_batches(&t.kept) * t.splits * t.down * t.across;
-    double rows = (double)g->size.rows, columns = (double)g->size.columns, depth = (double)g->depth;
-    double work = rows * columns * (1 + depth / OJ_PRODUCTS_PER_WORK) + (rows + columns) * depth;
-    OJ_PARALLEL_FOR(tasks > 1 ? work * (double)oj_extent_batches(&g->size) : 0)
+    OJ_PARALLEL_FOR(tasks > 1 ? work_of(g) : 0)
     for (int64_t task = 0; task < tasks; task++)
         OJ_TYPED(multiply_tile)(&t, t.splits > 1 ? workspace : g->c.data, task);
     if (t.splits > 1) oj_sum_rows_in_parallel(g->c.data, workspace, t.splits, result_count(&t));

@@ -308,7 +308,7 @@ static oj_status check_variant(const oj_args *args) {
         return oj_refuse(args->call, OJ_DECLINED,
                          "this variant is about a direction that the call does not take");
     if (input >= 0) OJ_TRY(check_bias_gradient(args));
-    convolution c;
+    convolution c = {0};
     return set_up(args, d, &c);
 }
 
@@ -316,7 +316,7 @@ static oj_status plan(const oj_args *args, oj_support *support) {
     OJ_TRY(check_variant(args));
     for (direction d = FWD; d < ANY; d++) {
         if (!phase_takes(args, d)) continue;
-        convolution c;
+        convolution c = {0};
         OJ_TRY(set_up(args, d, &c));
         declare(&c, support);
     }
@@ -325,12 +325,12 @@ static oj_status plan(const oj_args *args, oj_support *support) {
         support->arithmetic |= OJ_ROUNDS_STAGES;
     else
         OJ_TRY(check_bias_gradient(args));
-    cudnnTensorDescriptor_t y, bias;
+    cudnnTensorDescriptor_t y = NULL, bias = NULL;
     return describe_bias(args, &y, &bias);
 }
 
 static oj_status convolve(const oj_args *args, direction d) {
-    convolution c;
+    convolution c = {0};
     OJ_TRY(set_up(args, d, &c));
     OJ_CUDNN(args, cudnnSetConvolutionMathType, window, c.choice.math);
     const void *one = oj_one(args->p->dtype), *zero = oj_zero(args->p->dtype);
@@ -355,7 +355,7 @@ static oj_status run(const oj_args *args) {
     for (direction d = FWD; d < ANY; d++)
         if (phase_takes(args, d)) OJ_TRY(convolve(args, d));
     if (!phase_takes_bias(args)) return OJ_OK;
-    cudnnTensorDescriptor_t y, bias;
+    cudnnTensorDescriptor_t y = NULL, bias = NULL;
     OJ_TRY(describe_bias(args, &y, &bias));
     const void *one = oj_one(args->p->dtype), *zero = oj_zero(args->p->dtype);
     if (args->call->phase == OJ_FORWARD)
