@@ -2,16 +2,42 @@
 #include "cpu/sweep.h"
 #include "ops/binary_terms.h"
 
+#if OJ_REAL_BITS == 32
+typedef double vwide __attribute__((vector_size(2 * V_BYTES)));
+
+/* exp(b log |a|), with the logarithm and the product in f64, since their error is multiplied by the size of
+ * the product. libmvec's pow is several times slower, and takes only the vectors with a special case. */
+OJ_INLINE vreal power(vreal a, vreal b) {
+    /* |a| = 2^e m with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh(s). */
+    const int32_t root_half = 0x3f3504f3;
+    vint e = ((vint)v_abs(a) - root_half) >> 23;
+    vwide m = __builtin_convertvector((vreal)((vint)v_abs(a) - e * (1 << 23)), vwide);
+    vwide s = (m - 1) / (m + 1), z = s * s;
+    vwide log_m = s * (2 + z * (2. / 3 + z * (2. / 5 + z * (2. / 7 + z * (2. / 9 + z * (2. / 11))))));
+    vwide product = __builtin_convertvector(b, vwide) * (__builtin_convertvector(e, vwide) * M_LN2 + log_m);
+    vreal high = __builtin_convertvector(product, vreal);
+    vreal low = __builtin_convertvector(product - __builtin_convertvector(high, vwide), vreal);
+
+    vmask whole = v_floor(b) == b, odd = whole & (v_floor(b / 2) != b / 2);
+    if (!v_all((v_abs(a) >= FLT_MIN) & (v_abs(a) <= FLT_MAX) & (v_abs(high) < 87) & ((a > 0) | whole)))
+        return v_pow(a, b);
+    vreal y = v_exp(high);
+    return v_copysign(v_fma(y, low, y), v_keep(odd, a));
+}
+#else
+#define power v_pow
+#endif
+
 OJ_INLINE vreal term(int kind, vreal p, vreal q, vreal r) {
     switch (kind) {
     case OJ_ADD: return p + q;
     case OJ_SUB: return p - q;
     case OJ_MUL: return p * q;
     case OJ_DIV: return p / q;
-    case OJ_POW: return v_pow(p, q);
+    case OJ_POW: return power(p, q);
     case OJ_NEGATED: return -p;
     case OJ_BY_DIVISOR: return -p * (q / r / r);
-    case OJ_BY_BASE: return p * v_keep(r != 0, r * v_pow(q, r - 1));
+    case OJ_BY_BASE: return p * v_keep(r != 0, r * power(q, r - 1));
     /* At a base of 0, y exceeds 1 just where the exponent is negative. */
     default: return p * v_keep((q != 0) | (v_abs(r) > 1), r * v_log(q));
     }

@@ -21,9 +21,25 @@ OJ_INLINE vreal bounded(vreal x) {
     return v_min(v_set(1000), above_floor(x));
 }
 
-OJ_INLINE vreal normal_cdf(vreal x) {
-    return v_fma(v_erf(x * (real)M_SQRT1_2), v_set(0.5F), v_set(0.5F));
+OJ_INLINE vreal bell(vreal x) {
+    return v_exp(x * x * (real)-0.5);
 }
+
+#if OJ_REAL_BITS == 32
+/* Abramowitz and Stegun's 7.1.26, good to 1.5e-7 in erf. It shares its exponential with the gradient. */
+OJ_INLINE vreal normal_cdf(vreal x) {
+    static const real series[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F};
+    vreal t = 1 / v_fma(v_abs(x), v_set((real)(0.3275911 * M_SQRT1_2)), v_set(1)), sum = v_set(series[0] / 2);
+#pragma GCC unroll 4
+    for (int k = 1; k < OJ_LENGTH(series); k++) sum = v_fma(sum, t, v_set(series[k] / 2));
+    vreal tail = sum * t * bell(x);
+    return v_select(x < 0, tail, 1 - tail);
+}
+#else
+OJ_INLINE vreal normal_cdf(vreal x) {
+    return v_fma(v_erf(x * M_SQRT1_2), v_set(0.5), v_set(0.5));
+}
+#endif
 
 OJ_INLINE vreal gelu_logit(vreal x) {
     return x * v_fma(x * x, v_set(GELU_CUBIC), v_set(GELU_LINEAR));
@@ -56,8 +72,7 @@ OJ_INLINE vreal gradient(oj_unary f, vreal kept, vreal g, real negative_slope) {
     case OJ_LEAKY_RELU: return v_select(kept > 0, g, g * negative_slope);
     case OJ_SIGMOID: return g * (1 - kept) * kept;
     case OJ_TANH: return g * v_fma(-kept, kept, v_set(1));
-    case OJ_GELU:
-        return g * v_fma(x * (real)(M_2_SQRTPI * M_SQRT1_2 / 2), v_exp(x * x * (real)-0.5), normal_cdf(x));
+    case OJ_GELU: return g * v_fma(x * (real)(M_2_SQRTPI * M_SQRT1_2 / 2), bell(x), normal_cdf(x));
     case OJ_GELU_TANH:
         return g * gated_slope(gelu_logit(x), x * v_fma(x * x, v_set(3 * GELU_CUBIC), v_set(GELU_LINEAR)));
     case OJ_SILU: return g * gated_slope(x, x);
