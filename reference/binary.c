@@ -13,6 +13,19 @@ static oj_ball value(oj_binary f, double a, double b) {
     }
 }
 
+/* A quotient or a power that a gradient goes on to scale. It may overflow though the gradient would not;
+ * only a pole, where `x` is 0, gives a certain infinity. */
+static oj_ball factor(oj_ball f, oj_ball x) {
+    bool overflows = fabs(f.v) + f.r > oj_now.huge && x.v != 0;
+    return overflows ? oj_unspecified() : f;
+}
+
+/* -a / b^2, without the square, which would overflow first. */
+static oj_ball slope_by_divisor(oj_ball a, oj_ball b) {
+    oj_ball quotient = oj_stage(factor(oj_div(a, b), b));
+    return oj_neg(oj_stage(factor(oj_div(quotient, b), b)));
+}
+
 /* b a^(b - 1). Where b - 1 needs no rounding it stays whole, as a negative base requires. */
 static oj_ball slope_by_base(oj_ball a, oj_ball b) {
     if (b.v == 0) return oj_exact(0);
@@ -20,14 +33,14 @@ static oj_ball slope_by_base(oj_ball a, oj_ball b) {
     double less = b.v - 1;
     bool exact = b.r == 0 && oj_round_to(held, less) == less && less + 1 == b.v && b.v - less == 1;
     oj_ball exponent = exact ? oj_exact(less) : oj_stage(oj_sub(b, oj_exact(1)));
-    return oj_mul(b, oj_stage(oj_pow(a, exponent)));
+    return oj_mul(b, oj_stage(factor(oj_pow(a, exponent), a)));
 }
 
 /* a^b log a, from the y that forward stored. */
 static oj_ball slope_by_exponent(oj_ball a, oj_ball b) {
     if (a.v < 0) return oj_unspecified();
     if (a.v == 0 && b.v >= 0) return oj_exact(0);
-    return oj_mul(oj_stored(oj_pow(a, b)), oj_stage(oj_log(a)));
+    return oj_mul(oj_stored(factor(oj_pow(a, b), a)), oj_stage(oj_log(a)));
 }
 
 /* What one element of y, with upstream gradient g, adds to the gradient of `input`. */
@@ -39,7 +52,7 @@ static oj_ball contribution(oj_binary f, int input, oj_ball g, oj_ball a, oj_bal
     case OJ_MUL: return oj_mul(g, of_a ? b : a);
     case OJ_DIV:
         if (isnan(a.v) || isnan(b.v)) return oj_unspecified();
-        return of_a ? oj_div(g, b) : oj_neg(oj_mul(g, oj_stage(oj_div(oj_stage(oj_div(a, b)), b))));
+        return of_a ? oj_div(g, b) : oj_mul(g, slope_by_divisor(a, b));
     default:
         if (!isfinite(a.v) || !isfinite(b.v)) return oj_unspecified();
         return oj_mul(g, oj_stage(of_a ? slope_by_base(a, b) : slope_by_exponent(a, b)));

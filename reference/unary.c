@@ -14,8 +14,10 @@ static oj_ball one_plus_square(double c, oj_ball x) {
     return oj_add(ONE, oj_mul(oj_const(c), oj_mul(x, x)));
 }
 
+/* Kernels also take (1 + tanh u) / 2 as sigmoid(2u). Near 0 that has 9u of 1/2, where tanh has none. */
 static oj_ball gelu_tanh(oj_ball x) {
-    return oj_tanh(oj_mul(oj_mul(oj_const(ROOT_2_OVER_PI), x), one_plus_square(GELU_CUBIC, x)));
+    oj_ball t = oj_tanh(oj_mul(oj_mul(oj_const(ROOT_2_OVER_PI), x), one_plus_square(GELU_CUBIC, x)));
+    return oj_widen(t, 9 * oj_now.u * (1 - t.v * t.v));
 }
 
 static oj_ball gelu_gate(oj_unary f, oj_ball x) {
