@@ -99,6 +99,8 @@ foreach library : ['cudnn', 'cublas']
   if library == 'cublas' and step_sources != {}
     sources += files('cublas/gemm.c')
     kernels += step_sources
+  elif 'conv' in families
+    kernels += {'steps': step_sources['steps']}
   endif
   rows = []
   foreach family : families

@@ -3,13 +3,17 @@
  * The variant `heuristic` leaves the algorithms and their math to cuDNN, and `heuristic_fma` only
  * forbids tensor cores. Every other variant fixes the algorithm of one direction, on tensor cores if
  * its name ends in _tensor, and declines a call that does not go in that direction. Its other
- * directions take the best algorithm without a transform or tensor cores. */
+ * directions take the best algorithm without a transform or tensor cores.
+ *
+ * The gradient of the bias is a sum of our own, as it is in PyTorch. cudnnConvolutionBackwardBias does
+ * not depend on the algorithm, so it is judged once, by the variant `bias`. */
 #include "ops/conv.h"
 #include "cuda/cudnn/common.h"
+#include "cuda/steps.h"
 
 enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS };
 
-typedef enum direction { FWD, BWD_DATA, BWD_FILTER, ANY } direction;
+typedef enum direction { FWD, BWD_DATA, BWD_FILTER, BWD_BIAS, ANY } direction;
 
 enum traits { TENSOR_CORES = 1, TRANSFORM = 2, ATOMICS = 4 };
 
@@ -50,8 +54,8 @@ typedef struct variant {
 #define NAME(name, direction, algorithm, traits) name,
 #define ROW(name, direction, algorithm, traits) \
     {direction, CUDNN_CONVOLUTION_##direction##_ALGO_##algorithm, traits},
-static const char *const names[] = {"heuristic", "heuristic_fma", ALGORITHMS(NAME) NULL};
-static const variant variants[] = {{ANY, 0, TENSOR_CORES}, {ANY, 0, 0}, ALGORITHMS(ROW)};
+static const char *const names[] = {"heuristic", "heuristic_fma", "bias", ALGORITHMS(NAME) NULL};
+static const variant variants[] = {{ANY, 0, TENSOR_CORES}, {ANY, 0, 0}, {BWD_BIAS}, ALGORITHMS(ROW)};
 
 static const variant *variant_of(const oj_call *call) {
     for (int i = 0; names[i]; i++)
@@ -267,21 +271,6 @@ static bool phase_takes(const oj_args *args, direction d) {
     return args->call->phase == OJ_FORWARD ? input < 0 : input >= 0 && (args->wanted & OJ_BIT(input));
 }
 
-/* y or its gradient, and the bias or its gradient. */
-static oj_status describe_bias(const oj_args *args, cudnnTensorDescriptor_t *y,
-                               cudnnTensorDescriptor_t *bias) {
-    const oj_call *call = args->call;
-    bool forward = call->phase == OJ_FORWARD;
-    oj_view view = oj_view_of(forward ? call->inputs[BIAS] : call->grad_inputs[BIAS]);
-    oj_view_insert(&view, 0);
-    OJ_TRY(oj_cudnn_describe(args, "bias", view, bias));
-    return oj_cudnn_describe(args, "y", view_of(forward ? call->outputs[0] : call->grad_outputs[0]), y);
-}
-
-static bool phase_takes_bias(const oj_args *args) {
-    return args->call->phase == OJ_FORWARD ? args->p->in[BIAS].present : args->wanted & OJ_BIT(BIAS);
-}
-
 static void declare(const convolution *c, oj_support *support) {
     unsigned traits = traits_of((direction)c->request.direction, c->choice.algorithm);
     if (traits & TRANSFORM) support->arithmetic |= OJ_TRANSFORM;
@@ -293,9 +282,53 @@ static void declare(const convolution *c, oj_support *support) {
         support->workspace_bytes = c->choice.workspace_bytes;
 }
 
-static oj_status check_bias_gradient(const oj_args *args) {
-    if (args->p->dtype != OJ_BF16 || !(args->wanted & OJ_BIT(BIAS))) return OJ_OK;
-    return oj_refuse(args->call, OJ_DECLINED, "cudnnConvolutionBackwardBias takes no bf16");
+static oj_status describe_bias(const oj_args *args, const DLTensor *y, const DLTensor *bias,
+                               cudnnTensorDescriptor_t *y_descriptor,
+                               cudnnTensorDescriptor_t *bias_descriptor) {
+    oj_view view = oj_view_of(bias);
+    oj_view_insert(&view, 0);
+    OJ_TRY(oj_cudnn_describe(args, "bias", view, bias_descriptor));
+    return oj_cudnn_describe(args, "y", view_of(y), y_descriptor);
+}
+
+/* With a `plan`, this function and the next only plan. */
+static oj_status add_bias(const oj_args *args, oj_support *plan) {
+    if (!args->p->in[BIAS].present) return OJ_OK;
+    cudnnTensorDescriptor_t y = NULL, bias = NULL;
+    OJ_TRY(describe_bias(args, args->call->outputs[0], args->call->inputs[BIAS], &y, &bias));
+    const void *one = oj_one(args->p->dtype);
+    if (plan)
+        plan->arithmetic |= OJ_ROUNDS_STAGES;
+    else
+        OJ_CUDNN(args, cudnnAddTensor, oj_cudnn, one, bias, args->in[BIAS], one, y, args->out[0]);
+    return OJ_OK;
+}
+
+static oj_status sum_bias_gradient(const oj_args *args, oj_support *plan) {
+    if (!(args->wanted & OJ_BIT(BIAS))) return OJ_OK;
+    const DLTensor *upstream = args->call->grad_outputs[0], *gradient = args->call->grad_inputs[BIAS];
+    oj_dtype dtype = args->p->dtype;
+    cudnnTensorDescriptor_t y = NULL, bias = NULL;
+    OJ_TRY(describe_bias(args, upstream, gradient, &y, &bias));
+    if (variant_of(args->call)->direction == BWD_BIAS) {
+        if (!plan)
+            OJ_CUDNN(args, cudnnConvolutionBackwardBias, oj_cudnn, oj_one(dtype), y, args->grad_y,
+                     oj_zero(dtype), bias, args->grad[BIAS]);
+        return OJ_OK;
+    }
+    oj_extent extent = oj_extent_of(&args->p->out[0]);
+    oj_matrices from = oj_matrices_of(upstream, args->grad_y, OJ_AS_GIVEN);
+    oj_matrices to = {args->grad[BIAS], dtype, .batch = {gradient->strides[0]}};
+    return oj_steps_sum(&(oj_steps){.args = args, .plan = plan}, &extent, &to, &from);
+}
+
+static oj_status check_bias_variant(const oj_args *args) {
+    if (args->wanted != OJ_BIT(BIAS))
+        return oj_refuse(args->call, OJ_DECLINED,
+                         "this variant takes calls for the gradient of the bias alone");
+    if (args->p->dtype == OJ_BF16)
+        return oj_refuse(args->call, OJ_DECLINED, "cudnnConvolutionBackwardBias takes no bf16");
+    return OJ_OK;
 }
 
 /* Forward already declines a call whose backward could not take the variant's algorithm. Otherwise the
@@ -303,30 +336,24 @@ static oj_status check_bias_gradient(const oj_args *args) {
 static oj_status check_variant(const oj_args *args) {
     direction d = variant_of(args->call)->direction;
     if (d == ANY) return OJ_OK;
+    if (d == BWD_BIAS) return check_bias_variant(args);
     int input = input_of(args->p, d);
     if (input < 0 ? args->call->phase != OJ_FORWARD : !(args->wanted & OJ_BIT(input)))
         return oj_refuse(args->call, OJ_DECLINED,
                          "this variant is about a direction that the call does not take");
-    if (input >= 0) OJ_TRY(check_bias_gradient(args));
     convolution c = {0};
     return set_up(args, d, &c);
 }
 
 static oj_status plan(const oj_args *args, oj_support *support) {
     OJ_TRY(check_variant(args));
-    for (direction d = FWD; d < ANY; d++) {
+    for (direction d = FWD; d <= BWD_FILTER; d++) {
         if (!phase_takes(args, d)) continue;
         convolution c = {0};
         OJ_TRY(set_up(args, d, &c));
         declare(&c, support);
     }
-    if (!phase_takes_bias(args)) return OJ_OK;
-    if (args->call->phase == OJ_FORWARD)
-        support->arithmetic |= OJ_ROUNDS_STAGES;
-    else
-        OJ_TRY(check_bias_gradient(args));
-    cudnnTensorDescriptor_t y = NULL, bias = NULL;
-    return describe_bias(args, &y, &bias);
+    return (args->call->phase == OJ_FORWARD ? add_bias : sum_bias_gradient)(args, support);
 }
 
 static oj_status convolve(const oj_args *args, direction d) {
@@ -352,18 +379,9 @@ static oj_status convolve(const oj_args *args, direction d) {
 }
 
 static oj_status run(const oj_args *args) {
-    for (direction d = FWD; d < ANY; d++)
+    for (direction d = FWD; d <= BWD_FILTER; d++)
         if (phase_takes(args, d)) OJ_TRY(convolve(args, d));
-    if (!phase_takes_bias(args)) return OJ_OK;
-    cudnnTensorDescriptor_t y = NULL, bias = NULL;
-    OJ_TRY(describe_bias(args, &y, &bias));
-    const void *one = oj_one(args->p->dtype), *zero = oj_zero(args->p->dtype);
-    if (args->call->phase == OJ_FORWARD)
-        OJ_CUDNN(args, cudnnAddTensor, oj_cudnn, one, bias, args->in[BIAS], one, y, args->out[0]);
-    else
-        OJ_CUDNN(args, cudnnConvolutionBackwardBias, oj_cudnn, one, y, args->grad_y, zero, bias,
-                 args->grad[BIAS]);
-    return OJ_OK;
+    return (args->call->phase == OJ_FORWARD ? add_bias : sum_bias_gradient)(args, NULL);
 }
 
 const oj_kernel oj_cudnn_conv[] = {
