@@ -107,12 +107,15 @@ def test_a_given_backward_is_judged(judge, gradients, wrong):
 
 def test_backward_gets_out_with_none_for_a_gradient_that_nobody_wants(judge):
     source = """
+        def forward(a, b, out):
+            np.multiply(a, b, out)
+
         def backward(g, a, b, *, out, y):
             assert np.array_equal(y, a * b)
             np.multiply(g, b, out=out[0])
             np.copyto(out[1], g * a)
 
-        backend = Kernels(forward={"mul": lambda a, b, out: np.multiply(a, b, out)}, backward={"mul": backward})
+        backend = Kernels(forward={"mul": forward}, backward={"mul": backward})
     """
     outcome = judge(MUL | {"matrix": {"grads": [["a", "b"], ["a"]]}}, source, "--probes", "none")
     assert list(outcome.verdicts.values()) == ["pass", "fault"], outcome

@@ -190,11 +190,11 @@ def adaptive_max_pool2d(x: Tensor, *, output_size: Any) -> Any:
     return F.adaptive_max_pool2d(x, output_size, True)
 
 
-def sort(x: Tensor, *, dim: int, descending: bool, stable: bool) -> tuple[Tensor, ...]:
+def sort(x: Tensor, *, dim: int, descending: bool, stable: bool) -> Any:
     return torch.sort(x, dim=dim, descending=descending, stable=stable)
 
 
-def topk(x: Tensor, *, k: int, dim: int, largest: bool) -> tuple[Tensor, ...]:
+def topk(x: Tensor, *, k: int, dim: int, largest: bool) -> Any:
     return torch.topk(x, k, dim, largest)
 
 
