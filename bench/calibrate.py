@@ -130,7 +130,7 @@ def run(program: str, backends: str, cases_of: Callable[[Save], Iterator[Case]])
 def print_table(checks: list[Case]) -> None:
     shares: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for check in checks:
-        if "bound_share" in check:
+        if check["verdict"] in ("pass", "imprecise", "mismatch"):
             dtype, fill, _ = check["case"].split()
             shares[check["id"].split("@")[1], dtype][fill].append(float(check["bound_share"]))
     print("| Kernel | dtype | " + " | ".join(FILLS) + " |\n" + "|---" * (2 + len(FILLS)) + "|")
