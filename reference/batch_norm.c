@@ -16,7 +16,7 @@ static oj_population channel_of(const oj_batch_norm *norm, int64_t channel) {
 static oj_statistics statistics_of(const oj_ref *ref, const oj_batch_norm *norm,
                                    const oj_population *channel) {
     if (norm->training) return oj_measure(ref, channel, true, norm->eps);
-    return oj_fixed_statistics(oj_get(&ref->in[OJ_RUNNING_MEAN], channel->parameter),
+    return oj_fixed_statistics(ref, oj_get(&ref->in[OJ_RUNNING_MEAN], channel->parameter),
                                oj_get(&ref->in[OJ_RUNNING_VAR], channel->parameter), norm->eps);
 }
 
@@ -60,7 +60,7 @@ static void backward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_batch_norm norm = oj_batch_norm_of(ref->p);
     for (int64_t c = begin; c < end; c++) {
         oj_population channel = channel_of(&norm, c);
-        oj_statistics statistics = oj_saved_statistics(ref->p, statistics_of(ref, &norm, &channel));
+        oj_statistics statistics = statistics_of(ref, &norm, &channel);
         oj_projection projection = {0};
         if (norm.count > 0) oj_project(ref, &channel, &statistics, &projection);
         oj_put_parameter_gradients(ref, c, &projection);

@@ -20,12 +20,10 @@ static void put_rows(oj_ref *ref, int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; row++) {
         oj_population population = row_of(&norm, row);
         oj_statistics statistics = oj_measure(ref, &population, norm.centered, norm.eps);
-        if (oj_wants(ref, 0)) {
+        if (oj_wants(ref, 0))
             oj_put_normalized(ref, &population, &statistics);
-        } else {
-            statistics = oj_saved_statistics(ref->p, statistics);
+        else
             oj_put_input_gradient(ref, &population, &statistics);
-        }
     }
 }
 
@@ -42,8 +40,7 @@ static void measure_rows(void *context, int thread, int64_t begin, int64_t end) 
     oj_now = s->rounding;
     for (int64_t row = begin; row < end; row++) {
         oj_population population = row_of(&norm, row);
-        s->rows[row] =
-            oj_saved_statistics(s->ref->p, oj_measure(s->ref, &population, norm.centered, norm.eps));
+        s->rows[row] = oj_measure(s->ref, &population, norm.centered, norm.eps);
     }
 }
 

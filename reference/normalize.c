@@ -43,8 +43,22 @@ static oj_ball variance_of(const oj_array *x, const oj_population *population, d
     return oj_widen(variance, welford_error(mean, sqrt(variance.v), drift, count.v));
 }
 
-oj_statistics oj_fixed_statistics(oj_ball mean, oj_ball variance, double eps) {
-    return (oj_statistics){mean, variance, oj_rsqrt(oj_add(variance, oj_const(eps))), true, true};
+/* The statistics are a stage, unless the call has f32 parameters, whose type they then take. */
+static oj_statistics staged(const oj_problem *p, oj_statistics s) {
+    for (int input = OJ_NORM_WEIGHT; input < OJ_MAX_INPUTS; input++)
+        if (p->in[input].present && p->in[input].dtype != p->dtype) return s;
+    s.mean = oj_stage(s.mean);
+    s.rstd = oj_stage(s.rstd);
+    return s;
+}
+
+static oj_ball rstd_of(oj_ball variance, double eps) {
+    return oj_rsqrt(oj_add(variance, oj_const(eps)));
+}
+
+oj_statistics oj_fixed_statistics(const oj_ref *ref, oj_ball mean, oj_ball variance, double eps) {
+    return staged(ref->p,
+                  (oj_statistics){mean, variance, rstd_of(variance, eps), .centered = true, .fixed = true});
 }
 
 /* An error d in the mean adds d^2 to the variance, as the first-order term cancels. It never lowers
@@ -53,21 +67,10 @@ oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, boo
     const oj_array *x = &ref->in[OJ_NORM_X];
     oj_ball mean = centered ? mean_of(x, population) : oj_exact(0);
     oj_ball variance = oj_is_unspecified(mean) ? mean : variance_of(x, population, mean.v);
-    oj_statistics s = oj_fixed_statistics(mean, variance, eps);
+    oj_ball rstd = rstd_of(variance, eps);
     double excess = mean.r * mean.r;
-    if (s.rstd.v > 0) s.rstd = oj_widen(s.rstd, fabs(s.rstd.v - 1 / sqrt(variance.v + eps + excess)));
-    s.variance = oj_widen(variance, excess);
-    s.centered = centered;
-    s.fixed = false;
-    return s;
-}
-
-oj_statistics oj_saved_statistics(const oj_problem *p, oj_statistics s) {
-    for (int input = OJ_NORM_WEIGHT; input < OJ_MAX_INPUTS; input++)
-        if (p->in[input].present && p->in[input].dtype != p->dtype) return s;
-    s.mean = oj_stage(s.mean);
-    s.rstd = oj_stage(s.rstd);
-    return s;
+    if (rstd.v > 0) rstd = oj_widen(rstd, fabs(rstd.v - 1 / sqrt(variance.v + eps + excess)));
+    return staged(ref->p, (oj_statistics){mean, oj_widen(variance, excess), rstd, centered});
 }
 
 static oj_ball standardized(oj_ball x, oj_ball mean, oj_ball rstd) {

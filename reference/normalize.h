@@ -20,10 +20,7 @@ typedef struct oj_statistics {
 } oj_statistics;
 
 oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, bool centered, double eps);
-oj_statistics oj_fixed_statistics(oj_ball mean, oj_ball variance, double eps);
-
-/* The statistics as backward finds them. Saving them is a stage, unless the parameters are f32. */
-oj_statistics oj_saved_statistics(const oj_problem *p, oj_statistics statistics);
+oj_statistics oj_fixed_statistics(const oj_ref *ref, oj_ball mean, oj_ball variance, double eps);
 
 /* Put y, and grad.x. */
 void oj_put_normalized(oj_ref *ref, const oj_population *population, const oj_statistics *statistics);

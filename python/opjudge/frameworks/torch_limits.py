@@ -24,3 +24,12 @@ def scatter_add(call: Call, device: str) -> str | None:
     if call.backward and "src" in call.grads and call["src"].shape != call["index"].shape:
         return "backward is implemented only where src has the shape of index"
     return None
+
+
+def layer_norm(call: Call, device: str) -> str | None:
+    if device == "cuda" and any(t is not None and t.dtype != call.dtype for t in call.inputs.values()):
+        return "f32 parameters beside a half-precision x are implemented only on the CPU"
+    return None
+
+
+group_norm = layer_norm
