@@ -113,6 +113,7 @@ template <int K> struct oj_spot {
 
 /* How a reduction is spread over the GPU. 2^team_bits threads share the reduced steps of a chunk. */
 struct oj_reduction_plan {
+    static constexpr int STEPS_A_THREAD = 8; /* the fewest that are worth a thread */
     oj_device_nest kept, reduced;
     int team_bits;
     int64_t chunk, chunks, blocks;
@@ -125,21 +126,28 @@ struct oj_reduction_plan {
         return bits;
     }
 
+    /* A quarter of the threads that a GPU can hold keep its memory busy. */
+    static int64_t enough_threads() { return (int64_t)oj_gpu.multiprocessors * 512; }
+
+    int choose_team_bits(bool along_rows) const {
+        const int warp_bits = 5, block_bits = 8;
+        if (!along_rows)
+            return bits_for(reduced.count / STEPS_A_THREAD, block_bits - bits_for(kept.count, warp_bits));
+        if (reduced.count >= 2 * OJ_SWEEP_THREADS && kept.count * OJ_WARP < enough_threads())
+            return block_bits;
+        /* Short rows take four threads, if they can, to read whole sectors. */
+        return bits_for(oj_max(reduced.count / 4, oj_min(reduced.count, 4)), warp_bits);
+    }
+
     oj_reduction_plan() = default;
     explicit oj_reduction_plan(const oj_sweep &sweep)
-        : kept(sweep.kept, !sweep.along_rows), reduced(sweep.reduced, sweep.along_rows) {
-        const int warp_bits = 5, block_bits = 8, steps_a_thread = 8;
-        const int64_t resident = (int64_t)oj_gpu.multiprocessors * 2048;
-        if (!sweep.along_rows)
-            team_bits =
-                bits_for(reduced.count / steps_a_thread, block_bits - bits_for(kept.count, warp_bits));
-        else if (reduced.count >= 2 * OJ_SWEEP_THREADS && kept.count * OJ_WARP < resident)
-            team_bits = block_bits;
-        else /* short rows take four threads, if they can, to read whole sectors */
-            team_bits = bits_for(oj_max(reduced.count / 4, oj_min(reduced.count, 4)), warp_bits);
-        int64_t team = INT64_C(1) << team_bits, teams = OJ_SWEEP_THREADS / team;
-        int64_t most =
-            oj_min(2 * resident / oj_max(kept.count * team, 1), reduced.count / (team * steps_a_thread));
+        : kept(sweep.kept, !sweep.along_rows), reduced(sweep.reduced, sweep.along_rows),
+          team_bits(choose_team_bits(sweep.along_rows)) {
+        const int64_t team = INT64_C(1) << team_bits, teams = OJ_SWEEP_THREADS / team;
+        const int64_t threads = oj_max(kept.count * team, 1);
+        /* Chunks cost a kernel. Where they are needed, several waves of blocks even out the load. */
+        int64_t most = threads >= enough_threads() ? 1 : 8 * enough_threads() / threads;
+        most = oj_min(most, reduced.count / (team * STEPS_A_THREAD));
         chunk = oj_ceil_div(oj_ceil_div(oj_max(reduced.count, 1), oj_max(most, 1)), team) * team;
         chunks = oj_ceil_div(oj_max(reduced.count, 1), chunk);
         by_chunks = oj_divider(chunks);
