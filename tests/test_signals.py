@@ -46,7 +46,8 @@ def stalled(opjudge, write_case, build_plugin, tmp_path):
 def test_an_interrupt_leaves_a_partial_report_and_nothing_else(stalled, number):
     supervisor, worker, path = stalled
     assert "/dev/shm" not in Path(f"/proc/{worker}/maps").read_text()
-    supervisor.send_signal(number)
+    for _ in range(20):  # as when both the process and its group are signalled
+        supervisor.send_signal(number)
     assert supervisor.wait(30) == 128 + number
     report = json.loads(path.read_text())
     assert report["partial"]

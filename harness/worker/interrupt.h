@@ -1,4 +1,4 @@
-/* SIGINT and SIGTERM as a request to wind down. A second one ends the process at once. */
+/* SIGINT and SIGTERM as a request to wind down. Another, a second later, ends the process at once. */
 #ifndef OJ_HARNESS_WORKER_INTERRUPT_H
 #define OJ_HARNESS_WORKER_INTERRUPT_H
 
