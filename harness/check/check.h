@@ -12,7 +12,7 @@ typedef struct oj_settings {
     oj_pool_limits limits;
     const char *dump;     /* a folder, or null */
     bool terse;           /* findings get no heat map and no diagnosis */
-    double timed_seconds; /* above 0, each phase is then timed for about this long */
+    double timed_seconds; /* above 0, each phase is repeated and timed for about this long */
     bool unjudged;        /* for a measurement of the machine, whose results nobody reads */
 } oj_settings;
 

@@ -48,7 +48,7 @@ static oj_finding *run_through(oj_trial *t, oj_phase phase) {
 static void classify_bad_address(const oj_trial *t, oj_finding *fault) {
     oj_arena scratch = {0};
     oj_trial roomy = oj_trial_again(t, &scratch);
-    roomy.setup.placement = OJ_MARGINS;
+    roomy.setup.margins = true;
     oj_finding *other = run_through(&roomy, fault->phase);
     bool breached = other && other->fault == OJ_FAULT_OUT_OF_BOUNDS;
     if (breached || (!roomy.declined[fault->phase] && (!other || other->fault == OJ_FAULT_UNWRITTEN))) {

@@ -22,10 +22,13 @@ oj_window oj_window_for(const oj_desc *desc, const int64_t *strides, int64_t off
     if (placement == OJ_START_FLUSH) return (oj_window){true, true, bytes + CANARY_BYTES, 0};
     size_t lead = (size_t)(offset + (placement == OJ_SHIFTED)) * element_bytes(desc);
     size_t unit = placement == OJ_END_FLUSH ? 1 : placement == OJ_ALIGNED ? 256 : 16;
-    size_t margin = placement == OJ_MARGINS ? MARGIN_BYTES : 0;
     size_t padded = (lead + bytes + unit - 1) / unit * unit;
-    return (oj_window){true, false, CANARY_BYTES + padded + 2 * margin,
-                       (int64_t)(CANARY_BYTES + margin + lead)};
+    return (oj_window){true, false, CANARY_BYTES + padded, (int64_t)(CANARY_BYTES + lead)};
+}
+
+void oj_window_add_margins(oj_window *window) {
+    window->bytes += (size_t)2 * MARGIN_BYTES;
+    window->data_offset += MARGIN_BYTES;
 }
 
 size_t oj_window_alignment(const oj_window *window) {

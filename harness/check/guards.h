@@ -11,7 +11,6 @@ typedef enum oj_placement {
     OJ_START_FLUSH, /* its first byte touches the fence before it */
     OJ_SHIFTED,     /* one element past the usual place */
     OJ_ALIGNED,     /* to 256 bytes, as an allocator would */
-    OJ_MARGINS,     /* far from both fences */
 } oj_placement;
 
 /* The two canaries differ, or a kernel that copies one element too many would go unnoticed. */
@@ -33,6 +32,9 @@ typedef struct oj_guarded {
 
 /* `offset` counts unused elements before the first. */
 oj_window oj_window_for(const oj_desc *desc, const int64_t *strides, int64_t offset, oj_placement placement);
+
+/* Moves the tensor far from both fences, and keeps its alignment. */
+void oj_window_add_margins(oj_window *window);
 
 /* The largest power of two, up to 256, that divides the address of the data. */
 size_t oj_window_alignment(const oj_window *window);

@@ -13,6 +13,7 @@ typedef struct program {
     double **grads;   /* by tensor: the sum of what its users have sent back */
     bool *lost;       /* by tensor: a step that it needs a gradient from has not given one */
     oj_worker *fallback;
+    oj_timing timing;
     oj_arena arena;
 } program;
 
@@ -38,7 +39,10 @@ static void set_up_step(program *g, int s) {
                     .variant = variant_for(check->worker->pool, step->problem.op, check->variant),
                     .step = step,
                     .oracle = &subject->given,
-                    .setup = {.grads = step->grads, .patterns = oj_nan_patterns},
+                    .setup = {.grads = step->grads,
+                              .placement = check->settings->timed_seconds > 0 ? OJ_ALIGNED : OJ_USUAL,
+                              .patterns = oj_nan_patterns,
+                              .timed_seconds = check->settings->timed_seconds},
                     .arena = check->tensors};
     for (int i = 0; i < OJ_MAX_INPUTS; i++)
         if (step->problem.in[i].present && step->in[i] < g->c->input_count)
@@ -95,6 +99,12 @@ static bool assign_steps(program *g) {
     return true;
 }
 
+static bool run_phase(program *g, oj_trial *t, oj_phase phase) {
+    bool sound = oj_examine(t, phase, NULL);
+    if (t->setup.timed_seconds > 0) oj_add_timing(t, phase, &g->timing);
+    return sound;
+}
+
 static bool run_forward(program *g, int s) {
     oj_trial *t = &g->trials[s];
     const oj_step *step = t->step;
@@ -106,7 +116,7 @@ static bool run_forward(program *g, int s) {
             decline(g->check, step, "needs a result that the backend does not compute");
         return false;
     }
-    if (!oj_examine(t, OJ_FORWARD, NULL)) return false;
+    if (!run_phase(g, t, OJ_FORWARD)) return false;
     for (int i = 0; i < OJ_MAX_OUTPUTS; i++) {
         if (!step->problem.out[i].present) continue;
         if (step->out[i] >= 0) g->values[step->out[i]] = t->got[i];
@@ -156,17 +166,10 @@ static bool run_backward(program *g, int s) {
         oj_check_skip(g->check,
                       t->step->name ? oj_format(&g->arena, "%s backward", t->step->name) : "backward",
                       t->declined[OJ_BACKWARD]);
-    else if (!oj_examine(t, OJ_BACKWARD, NULL))
+    else if (!run_phase(g, t, OJ_BACKWARD))
         return false;
     send_back(g, t);
     return true;
-}
-
-static void time_steps(program *g) {
-    oj_timing *timing = OJ_NEW(g->check->records, oj_timing, 1);
-    for (int s = 0; s < g->c->step_count; s++)
-        if (!oj_time_step(&g->trials[s], timing)) return;
-    g->check->result->timing = timing;
 }
 
 static void run_valid(program *g) {
@@ -178,7 +181,11 @@ static void run_valid(program *g) {
     for (int s = 0; s < steps && sound; s++)
         if (g->trials[s].worker == check->worker) oj_run_probes(&g->trials[s], g->subjects[s]);
     if (!sound) return;
-    if (check->settings->timed_seconds > 0 && !check->worker_replaced) time_steps(g);
+    if (check->settings->timed_seconds > 0) {
+        oj_timing *timing = OJ_NEW(check->records, oj_timing, 1);
+        *timing = g->timing;
+        check->result->timing = timing;
+    }
     oj_check_weigh(check);
     if (steps > 1) return;
     check->outcome.arithmetic =

@@ -190,8 +190,7 @@ bool oj_session_check(oj_session *session, const oj_case *c, const oj_recipe *re
     *results = (oj_results){OJ_NEW(records, oj_result, count), 0};
     if (!count) return true;
     visit v = {session, recipe, {.c = c, .seed = session->settings.seed}, records, error};
-    v.material.reused = count > 1 || session->settings.timed_seconds > 0 ||
-                        (targets[0].backend && targets[0].backend->pool.profile.device_count);
+    v.material.reused = count > 1 || (targets[0].backend && targets[0].backend->pool.profile.device_count);
     v.outcomes = OJ_NEW(&v.material.arena, const oj_outcome *, count);
     v.their_results = OJ_NEW(&v.material.arena, const oj_result *, count);
     oj_material_fill(&v.material, session->settings.probes);

@@ -1,7 +1,5 @@
 #include "harness/check/timing.h"
 
-#include "harness/check/examine.h"
-
 /* The least that the phase must read and write, whatever the backend keeps. */
 static double bytes_moved(const oj_trial *t, oj_phase phase) {
     const oj_problem *p = t->oracle->p;
@@ -25,21 +23,8 @@ static double operations(const oj_trial *t, oj_phase phase) {
     return oj_flops(p) * (double)oj_max(products, 1);
 }
 
-bool oj_time_step(const oj_trial *judged, oj_timing *timing) {
-    oj_arena scratch = {0};
-    oj_trial t = oj_trial_again(judged, &scratch);
-    t.setup.placement = OJ_ALIGNED;
-    t.setup.timed_seconds = t.check->settings->timed_seconds;
-    t.change = "repeated for timing";
-    bool sound = oj_examine_support(&t);
-    for (int phase = OJ_FORWARD; phase <= OJ_BACKWARD && sound && !t.declined[phase]; phase++) {
-        if (phase == OJ_BACKWARD && !oj_trial_has_backward(judged)) break;
-        /* What was timed is judged too: a kernel may take another path on aligned memory. */
-        sound = oj_examine(&t, (oj_phase)phase, judged);
-        timing->microseconds[phase] += 1e6 * t.seconds;
-        timing->bytes[phase] += bytes_moved(&t, (oj_phase)phase);
-        timing->flops[phase] += operations(&t, (oj_phase)phase);
-    }
-    oj_arena_free(&scratch);
-    return sound;
+void oj_add_timing(const oj_trial *t, oj_phase phase, oj_timing *timing) {
+    timing->microseconds[phase] += 1e6 * t->seconds;
+    timing->bytes[phase] += bytes_moved(t, phase);
+    timing->flops[phase] += operations(t, phase);
 }

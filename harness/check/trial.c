@@ -53,12 +53,13 @@ static void describe(const oj_trial *t, oj_request *request) {
         oj_layout_strides(layout, desc, request->strides[slot]);
         request->windows[slot] =
             oj_window_for(desc, request->strides[slot], layout->offset, t->setup.placement);
+        if (t->setup.margins) oj_window_add_margins(&request->windows[slot]);
         size_t alignment = oj_window_alignment(&request->windows[slot]);
         if (alignment < request->alignment) request->alignment = alignment;
     }
 }
 
-oj_finding *oj_trial_exchange(oj_trial *t, oj_request *request) {
+static oj_finding *exchange(oj_trial *t, oj_request *request) {
     t->refused = t->bad_address = false;
     if (!oj_worker_ensure(t->worker, t->check->error)) return oj_abort(t->check);
     oj_answer answer = oj_process_exchange(&t->worker->process, request,
@@ -72,7 +73,7 @@ oj_finding *oj_trial_query(oj_trial *t) {
     describe(t, &request);
     request.query = true;
     t->declined[OJ_FORWARD] = t->declined[OJ_BACKWARD] = NULL;
-    oj_finding *fault = oj_trial_exchange(t, &request);
+    oj_finding *fault = exchange(t, &request);
     if (fault) return fault;
     const oj_reply *reply = &t->worker->process.reply;
     memcpy(t->support, reply->support, sizeof t->support);
@@ -117,7 +118,7 @@ static void describe_buffers(oj_trial *t, oj_request *request, oj_guarded *tenso
     request->windows[OJ_SLOT_WORKSPACE] = (oj_window){workspace > 0, false, gap, -(int64_t)workspace};
 }
 
-oj_finding *oj_trial_stage(oj_trial *t, oj_phase phase, oj_request *request, oj_guarded *tensors) {
+static oj_finding *stage(oj_trial *t, oj_phase phase, oj_request *request, oj_guarded *tensors) {
     describe(t, request);
     request->phase = phase;
     for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) {
@@ -161,9 +162,9 @@ static int gravity(oj_fault fault) {
 oj_finding *oj_trial_run(oj_trial *t, oj_phase phase) {
     oj_request request;
     oj_guarded tensors[OJ_SLOT_COUNT];
-    oj_finding *fault = oj_trial_stage(t, phase, &request, tensors);
+    oj_finding *fault = stage(t, phase, &request, tensors);
     if (fault) return fault;
-    fault = oj_trial_exchange(t, &request);
+    fault = exchange(t, &request);
     if (fault && !(t->refused && oj_process_runs(&t->worker->process))) return fault;
 
     oj_breach gravest = {0};

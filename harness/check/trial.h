@@ -10,6 +10,7 @@ typedef struct oj_setup {
     unsigned grads;
     oj_layout layouts[OJ_TENSOR_SLOTS];
     oj_placement placement;
+    bool margins;
     oj_patterns patterns;
     bool late;            /* the inputs arrive late, on a stream of their own */
     double timed_seconds; /* above 0, a phase is repeated for about this long */
@@ -39,11 +40,6 @@ typedef struct oj_trial {
  * where the check is aborted. A fault that may have left damage stops the worker. */
 oj_finding *oj_trial_query(oj_trial *trial);
 oj_finding *oj_trial_run(oj_trial *trial, oj_phase phase);
-
-/* The two halves of oj_trial_run before the guards are inspected, for a caller with its own use
- * for the request: the tensors go into the worker's slots, and the worker answers. */
-oj_finding *oj_trial_stage(oj_trial *trial, oj_phase phase, oj_request *request, oj_guarded *tensors);
-oj_finding *oj_trial_exchange(oj_trial *trial, oj_request *request);
 
 /* Null where the call has no such tensor. */
 const oj_desc *oj_trial_desc(const oj_trial *trial, int slot);

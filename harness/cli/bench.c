@@ -32,11 +32,11 @@ static int bench(oj_arena *arena, const void *parsed, oj_words paths, oj_error *
 const oj_command oj_command_bench = {
     .name = "bench",
     .arguments = "[PATH...]",
-    .summary = "Judge cases, then time them on each backend side by side",
-    .description =
-        "Judges each check without probes, then times forward and backward: the median after a warm-up, "
-        "by device events on a GPU. One call runs at a time. Speeds are against the last backend named. "
-        "Without a path it takes the shipped benchmark cases. The exit statuses are those of `run`.",
+    .summary = "Judge cases and time them on each backend side by side",
+    .description = "Repeats forward and backward, and gives the median time after a warm-up, by device "
+                   "events on a GPU. The results of the timed calls are judged, without probes. One call "
+                   "runs at a time. Speeds are against the last backend named. Without a path it takes the "
+                   "shipped benchmark cases. The exit statuses are those of `run`.",
     .options = options,
     .options_size = sizeof(oj_run_options),
     .run = bench,

@@ -1,22 +1,46 @@
 #include "harness/judge/difference.h"
 
+#include "base/parallel.h"
 #include "harness/judge/survey.h"
+
+#include <pthread.h>
 
 static bool differ(double a, double b) {
     return a != b && !(isnan(a) && isnan(b));
 }
 
-oj_disagreement oj_compare(const oj_array *a, const oj_array *b) {
+typedef struct comparison {
+    const oj_array *a, *b;
+    oj_disagreement total;
+    pthread_mutex_t lock;
+} comparison;
+
+static void compare_range(void *context, int thread, int64_t begin, int64_t end) {
+    (void)thread;
+    comparison *c = context;
+    size_t bytes = oj_dtypes[c->a->desc.dtype].bytes, at = (size_t)begin * bytes;
+    if (c->a->desc.dtype == c->b->desc.dtype &&
+        memcmp((char *)c->a->data + at, (char *)c->b->data + at, (size_t)(end - begin) * bytes) == 0)
+        return;
     oj_disagreement d = {0};
-    if (a->desc.dtype == b->desc.dtype && memcmp(a->data, b->data, oj_bytes(&a->desc)) == 0) return d;
-    for (int64_t i = oj_count(&a->desc) - 1; i >= 0; i--) {
-        double x = oj_at(a, i), y = oj_at(b, i), gap = fabs(x - y);
-        if (!differ(x, y)) continue;
-        d.count++;
-        d.first = i;
-        if (!(gap <= d.largest)) d.largest = isnan(gap) ? INFINITY : gap;
+    for (int64_t i = end - 1; i >= begin; i--) {
+        double x = oj_at(c->a, i), y = oj_at(c->b, i), gap = fabs(x - y);
+        bool differs = differ(x, y);
+        d.count += differs;
+        d.first = differs ? i : d.first;
+        if (!(gap <= d.largest) && differs) d.largest = isnan(gap) ? INFINITY : gap;
     }
-    return d;
+    if (!d.count) return;
+    pthread_mutex_lock(&c->lock);
+    c->total = (oj_disagreement){c->total.count + d.count, oj_min(c->total.first, d.first),
+                                 fmax(c->total.largest, d.largest)};
+    pthread_mutex_unlock(&c->lock);
+}
+
+oj_disagreement oj_compare(const oj_array *a, const oj_array *b) {
+    comparison c = {a, b, {.first = INT64_MAX}, PTHREAD_MUTEX_INITIALIZER};
+    oj_parallel_for(oj_count(&a->desc), (double)oj_count(&a->desc), compare_range, &c);
+    return c.total;
 }
 
 /* Counts the differing elements that may have any value. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* An interpreter with a framework takes seconds to start, and hundreds of megabytes. */
-enum { MOST_INTERPRETERS = 4 };
+enum { MOST_INTERPRETERS = 4, MOST_RECOVERING = 7 };
 enum { CORES_FOR_SPINNING = 8 }; /* for each worker: several backends may spin at once, on both sides */
 static const double SECONDS_TO_START = 180;
 
@@ -19,6 +19,7 @@ static oj_worker *add_worker(oj_pool *pool) {
 
 static bool spawn(oj_worker *worker, oj_error *error) {
     worker->history_count = 0;
+    worker->has_run = true;
     oj_pool *pool = worker->pool;
     oj_nursery *nursery = !pool->spec.module && pool->versions ? &pool->nursery : NULL;
     return oj_process_spawn(&worker->process, &pool->spec, worker->ordinal, pool->limits.mode, nursery,
@@ -29,8 +30,19 @@ static bool await(oj_worker *worker, oj_error *error) {
     return oj_process_await(&worker->process, fmax(SECONDS_TO_START, worker->pool->limits.timeout), error);
 }
 
+static void stand_aside(oj_worker *worker) {
+    oj_pool *pool = worker->pool;
+    worker->recovering = true;
+    pthread_mutex_lock(&pool->lock);
+    pool->active--;
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_signal(&pool->released);
+}
+
 bool oj_worker_ensure(oj_worker *worker, oj_error *error) {
-    if (oj_process_runs(&worker->process) || (spawn(worker, error) && await(worker, error))) return true;
+    if (oj_process_runs(&worker->process)) return true;
+    if (worker->has_run && !worker->recovering) stand_aside(worker);
+    if (spawn(worker, error) && await(worker, error)) return true;
     return oj_fail_in(error, "backend %s cannot start another worker", worker->pool->profile.name);
 }
 
@@ -66,7 +78,8 @@ bool oj_pool_await(oj_pool *pool, oj_error *error) {
     int64_t devices = pool->profile.device_count, most = pool->limits.jobs;
     if (devices) most = oj_min(most, devices * pool->limits.per_device);
     if (!pool->spec.module) most = oj_min(most, oj_max(MOST_INTERPRETERS, devices));
-    pool->capacity = (int)most;
+    pool->most_active = (int)most;
+    pool->most_workers = (int)oj_min(pool->limits.jobs, most + MOST_RECOVERING);
     pool->eager = devices && oj_core_count() >= CORES_FOR_SPINNING * most;
     return true;
 }
@@ -86,9 +99,12 @@ void oj_pool_close(oj_pool *pool) {
 
 oj_worker *oj_pool_acquire(oj_pool *pool) {
     pthread_mutex_lock(&pool->lock);
-    while (!pool->idle && pool->size >= pool->capacity) pthread_cond_wait(&pool->released, &pool->lock);
+    while (pool->active >= pool->most_active || (!pool->idle && pool->size >= pool->most_workers))
+        pthread_cond_wait(&pool->released, &pool->lock);
     oj_worker *worker = pool->idle ? pool->idle : add_worker(pool);
     pool->idle = worker->next_idle;
+    pool->active++;
+    worker->recovering = false;
     pthread_mutex_unlock(&pool->lock);
     worker->process.output_bytes = 0;
     worker->process.output[0] = '\0';
@@ -99,8 +115,11 @@ void oj_pool_release(oj_worker *worker) {
     oj_pool *pool = worker->pool;
     if (oj_process_runs(&worker->process)) oj_shared_trim(&worker->process.memory, pool->limits.kept_bytes);
     pthread_mutex_lock(&pool->lock);
-    worker->next_idle = pool->idle;
-    pool->idle = worker;
+    oj_worker **place = &pool->idle; /* one that is ready goes first, and one without a process last */
+    while (*place && !oj_process_runs(&worker->process)) place = &(*place)->next_idle;
+    worker->next_idle = *place;
+    *place = worker;
+    pool->active -= !worker->recovering;
     pthread_mutex_unlock(&pool->lock);
     pthread_cond_signal(&pool->released);
 }

@@ -21,6 +21,8 @@ typedef struct oj_worker {
     struct oj_pool *pool;
     struct oj_worker *next_idle;
     int ordinal;
+    bool has_run;    /* so its next process is a replacement */
+    bool recovering; /* it has been replaced since it was acquired */
     /* The checks that this process has run, oldest first. It is emptied with each new process. */
     struct oj_past_check *history;
     size_t history_count, history_capacity;
@@ -44,7 +46,9 @@ typedef struct oj_pool {
     pthread_cond_t released;
     oj_nursery nursery;
     oj_worker *idle;
-    int size, capacity;
+    /* A replacement takes seconds on a device, so a worker that is recovering is not `active`, and
+     * others may start beside it. */
+    int size, most_workers, active, most_active;
     bool eager; /* see oj_request */
     struct oj_pool *fallback;
     const char *fallback_failure;
