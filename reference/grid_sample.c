@@ -3,12 +3,19 @@
  * A coordinate is a ball. Its taps are all the pixels that any position in the ball would touch, so
  * a ball that holds a cell's edge or a tie has one tap more than a kernel uses. */
 #include "ops/grid_sample.h"
+#include "base/parallel.h"
 #include "reference/reference.h"
 #include "reference/taps.h"
 
 enum { X = OJ_SAMPLER_X, GRID = OJ_SAMPLER_GRID, MOST_TAPS = 5, MOST_PIXELS = 27, OUTSIDE = -1 };
 
+/* The gradient of x is scattered for this many channels at once, which share the work of locating. */
+enum { GROUP = 4 };
+
 static const double KEYS_A = -0.75;
+
+/* A term of a slope is a product of up to five factors, and half of a flat sum of eight rounds it too. */
+enum { SLOPE_NOISE_U = 9 };
 
 typedef struct axis_taps {
     oj_ball position; /* in pixels */
@@ -137,6 +144,33 @@ static void locate(const oj_ref *ref, const oj_sampler *s, int64_t i, sample *at
     }
 }
 
+/* Goes through the samples [begin, end). It locates each one turn early and starts fetching its
+ * pixels, in up to GROUP planes of some array, since they lie anywhere and mostly outside the cache. */
+typedef struct walk {
+    int64_t begin, end;
+    const char *planes;
+    int64_t count, pixel_bytes, plane_bytes;
+    sample turns[2];
+} walk;
+
+static const sample *step(const oj_ref *ref, const oj_sampler *s, walk *w, int64_t i) {
+    sample *now = &w->turns[i % 2], *next = &w->turns[(i + 1) % 2];
+    if (i == w->begin) locate(ref, s, i, now);
+    if (i + 1 == w->end) return now;
+    locate(ref, s, i + 1, next);
+    for (int k = 0; k < next->count; k++)
+        for (int64_t c = 0; c < w->count && next->offsets[k] != OUTSIDE; c++)
+            __builtin_prefetch(w->planes + c * w->plane_bytes + next->offsets[k] * w->pixel_bytes);
+    return now;
+}
+
+static void look_at_x(const oj_ref *ref, const oj_sampler *s, int64_t item, walk *w) {
+    w->count = oj_min(s->channels, GROUP);
+    w->pixel_bytes = (int64_t)oj_dtypes[ref->p->dtype].bytes;
+    w->plane_bytes = s->pixels * w->pixel_bytes;
+    if (w->count > 0) w->planes = (const char *)ref->in[X].data + item * s->channels * w->plane_bytes;
+}
+
 static inline void read_pixels(const oj_ref *ref, const oj_sampler *s, const sample *at, int64_t plane,
                                oj_ball *pixels) {
     const oj_array *x = &ref->in[X];
@@ -201,29 +235,23 @@ static int64_t each_sample(const oj_problem *p) {
     return s.batch * s.samples;
 }
 
-static void forward(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_sampler s = oj_sampler_of(ref->p);
-    plane_ranges ranges = {0};
-    sample at;
-    const oj_tap *taps[] = {at.along[0].taps, at.along[1].taps, at.along[2].taps};
+static void put_samples(oj_ref *ref, const oj_sampler *s, const sample *at, plane_ranges *ranges,
+                        int64_t item, int64_t place) {
+    const oj_tap *taps[] = {at->along[0].taps, at->along[1].taps, at->along[2].taps};
     oj_ball pixels[MOST_PIXELS];
-    for (int64_t i = begin; i < end; i++) {
-        int64_t item = i / s.samples, place = i % s.samples;
-        locate(ref, &s, i, &at);
-        for (int64_t c = 0; c < s.channels; c++) {
-            int64_t plane = item * s.channels + c, to = plane * s.samples + place;
-            if (at.kind == SHARP) {
-                read_pixels(ref, &s, &at, plane, pixels);
-                if (s.mode == OJ_SAMPLE_NEAREST)
-                    oj_put_any(ref, 0, to, pixels, at.count);
-                else
-                    oj_put(ref, 0, to, mix_pixels(&s, &at, taps, pixels));
-            } else if (at.kind == VAGUE) {
-                oj_ball range = plane_range(ref, &s, &ranges, item, c);
-                oj_put(ref, 0, to, (oj_ball){range.v, weight_gain(&s) * range.r});
-            } else {
-                oj_put(ref, 0, to, at.kind == EMPTY ? oj_exact(0) : oj_unspecified());
-            }
+    for (int64_t c = 0; c < s->channels; c++) {
+        int64_t plane = item * s->channels + c, to = plane * s->samples + place;
+        if (at->kind == SHARP) {
+            read_pixels(ref, s, at, plane, pixels);
+            if (s->mode == OJ_SAMPLE_NEAREST)
+                oj_put_any(ref, 0, to, pixels, at->count);
+            else
+                oj_put(ref, 0, to, mix_pixels(s, at, taps, pixels));
+        } else if (at->kind == VAGUE) {
+            oj_ball range = plane_range(ref, s, ranges, item, c);
+            oj_put(ref, 0, to, (oj_ball){range.v, weight_gain(s) * range.r});
+        } else {
+            oj_put(ref, 0, to, at->kind == EMPTY ? oj_exact(0) : oj_unspecified());
         }
     }
 }
@@ -233,6 +261,7 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
 typedef struct derivative {
     oj_tap slopes[MOST_TAPS];
     const oj_tap *taps[3];
+    int axis;
     double scale;
     oj_sum sum;
 } derivative;
@@ -243,16 +272,30 @@ static inline void start_derivative(const oj_sampler *s, const sample *at, int a
     const axis_taps *a = &at->along[axis];
     for (int other = 0; other < 3; other++)
         d->taps[other] = other == axis ? d->slopes : at->along[other].taps;
+    d->axis = axis;
     d->scale = a->scale;
     d->sum = (oj_sum){0};
     for (int k = 0; at->kind == SHARP && k < a->count; k++) {
         double distance = a->position.v - (double)(a->first + k);
         bool cubic = s->mode == OJ_SAMPLE_CUBIC;
         double slope = cubic ? oj_keys_slope(distance, KEYS_A) : (k == side + 1) - (k == side);
-        d->slopes[k] = (oj_tap){.weight = slope,
-                                .drift = cubic ? OJ_KEYS_CURVATURE * a->position.r : 0,
-                                .noise = (cubic ? oj_keys_noise(distance) : 0) + 9 * oj_now.u * fabs(slope)};
+        d->slopes[k] =
+            (oj_tap){.weight = slope,
+                     .drift = cubic ? OJ_KEYS_CURVATURE * a->position.r : 0,
+                     .noise = (cubic ? oj_keys_noise(distance) : 0) + SLOPE_NOISE_U * oj_now.u * fabs(slope)};
     }
+}
+
+static inline oj_ball difference(oj_ball low, oj_ball high) {
+    return oj_widen(oj_exact(high.v - low.v), SLOPE_NOISE_U * oj_now.u * (fabs(low.v) + fabs(high.v)));
+}
+
+/* With two by two pixels, the slope along one axis is a mix of two differences along the other. */
+static inline oj_ball slope_of(const oj_sampler *s, const sample *at, const derivative *d,
+                               const oj_ball *pixels) {
+    if (at->count != 4) return mix_axes(s, at, d->taps, pixels);
+    oj_ball ends[] = {difference(pixels[0], pixels[1 + d->axis]), difference(pixels[2 - d->axis], pixels[3])};
+    return oj_mix(d->taps[1 - d->axis], ends, 2);
 }
 
 static inline void add_channel(derivative *d, oj_ball upstream, oj_ball slope) {
@@ -274,23 +317,23 @@ static bool holds_kink(const oj_sampler *s, const sample *at, int axis) {
 }
 
 static void put_derivatives(oj_ref *ref, const oj_sampler *s, const sample *at, plane_ranges *ranges,
-                            int64_t i) {
+                            int64_t item, int64_t place) {
     derivative all[6];
     oj_ball pixels[MOST_PIXELS];
     int count = 0;
     for (int axis = 0; axis < s->axes; axis++)
         for (int side = 0; side <= holds_kink(s, at, axis); side++)
             start_derivative(s, at, axis, side, &all[count++]);
-    int64_t item = i / s->samples, place = i % s->samples;
     for (int64_t c = 0; c < s->channels; c++) {
         int64_t plane = item * s->channels + c;
         oj_ball upstream = oj_get(ref->upstream, plane * s->samples + place), any = oj_exact(0);
         if (at->kind == SHARP) read_pixels(ref, s, at, plane, pixels);
         if (at->kind == VAGUE) any.r = slope_gain(s) * plane_range(ref, s, ranges, item, c).r;
         for (derivative *d = all; d < all + count; d++)
-            add_channel(d, upstream, at->kind == SHARP ? mix_pixels(s, at, d->taps, pixels) : any);
+            add_channel(d, upstream, at->kind == SHARP ? slope_of(s, at, d, pixels) : any);
     }
     const derivative *d = all;
+    int64_t i = item * s->samples + place;
     for (int axis = 0; axis < s->axes; axis++) {
         oj_ball total = total_of(d++);
         if (holds_kink(s, at, axis))
@@ -300,26 +343,32 @@ static void put_derivatives(oj_ref *ref, const oj_sampler *s, const sample *at, 
     }
 }
 
-static bool upstream_is_finite(const oj_ref *ref, const oj_sampler *s, int64_t i) {
-    int64_t start = i / s->samples * s->channels * s->samples + i % s->samples;
+/* For a sample that does not change with its coordinates, or has none. */
+static void put_no_derivatives(oj_ref *ref, const oj_sampler *s, const sample *at, int64_t item,
+                               int64_t place) {
+    bool defined = at->kind != UNDEFINED;
     for (int64_t c = 0; c < s->channels; c++)
-        if (!isfinite(oj_at(ref->upstream, start + c * s->samples))) return false;
-    return true;
+        defined &= isfinite(oj_at(ref->upstream, (item * s->channels + c) * s->samples + place)) != 0;
+    for (int axis = 0; axis < s->axes; axis++)
+        oj_put(ref, OJ_GRAD(GRID), (item * s->samples + place) * s->axes + axis,
+               defined ? oj_exact(0) : oj_unspecified());
 }
 
-static void backward_grid(oj_ref *ref, int64_t begin, int64_t end) {
+/* y, or the gradient of the grid. */
+static void read_samples(oj_ref *ref, int64_t begin, int64_t end) {
     oj_sampler s = oj_sampler_of(ref->p);
     plane_ranges ranges = {0};
-    sample at;
+    walk w = {begin, end};
     for (int64_t i = begin; i < end; i++) {
-        locate(ref, &s, i, &at);
-        if (at.kind != UNDEFINED && at.kind != EMPTY && s.mode != OJ_SAMPLE_NEAREST) {
-            put_derivatives(ref, &s, &at, &ranges, i);
-            continue;
-        }
-        bool defined = at.kind != UNDEFINED && upstream_is_finite(ref, &s, i);
-        for (int axis = 0; axis < s.axes; axis++)
-            oj_put(ref, OJ_GRAD(GRID), i * s.axes + axis, defined ? oj_exact(0) : oj_unspecified());
+        int64_t item = i / s.samples, place = i % s.samples;
+        if (i == begin || place == 0) look_at_x(ref, &s, item, &w);
+        const sample *at = step(ref, &s, &w, i);
+        if (oj_wants(ref, 0))
+            put_samples(ref, &s, at, &ranges, item, place);
+        else if (at->kind == UNDEFINED || at->kind == EMPTY || s.mode == OJ_SAMPLE_NEAREST)
+            put_no_derivatives(ref, &s, at, item, place);
+        else
+            put_derivatives(ref, &s, at, &ranges, item, place);
     }
 }
 
@@ -340,17 +389,19 @@ static int find_weights(const oj_sampler *s, const sample *at, oj_ball *weights)
     return count;
 }
 
-/* The gradient of x is scattered for this many channels at once, which share the work of locating. */
-enum { GROUP = 4 };
-
-static int64_t each_group(const oj_problem *p) {
-    oj_sampler s = oj_sampler_of(p);
-    return s.batch * oj_ceil_div(s.channels, GROUP);
+/* A sum takes 64 bytes, so a large plane is gathered in bands, each of which goes over all samples. */
+static int64_t bands_of(const oj_sampler *s) {
+    return oj_min(oj_ceil_div(s->pixels, 1 << 19), 16);
 }
 
-/* The gradients of a group of planes, as they are gathered. The arrays are [pixels, width]. */
+static int64_t each_band(const oj_problem *p) {
+    oj_sampler s = oj_sampler_of(p);
+    return s.batch * oj_ceil_div(s.channels, GROUP) * bands_of(&s);
+}
+
+/* The gradient of the pixels [begin, end) of `width` planes. The arrays are [pixels, width]. */
 typedef struct gathered {
-    int64_t width;
+    int64_t begin, end, width;
     oj_sum *sums;
     oj_tied *tied;          /* null, except for nearest */
     double anywhere[GROUP]; /* what samples without a known place may add to any pixel */
@@ -365,59 +416,68 @@ static void scatter(const oj_sampler *s, const sample *at, const oj_ball *upstre
     oj_ball weights[MOST_PIXELS];
     int count = find_weights(s, at, weights);
     for (int i = 0; i < count; i++)
-        for (int64_t c = 0; c < g->width && at->offsets[i] != OUTSIDE; c++) {
-            int64_t to = at->offsets[i] * g->width + c;
+        for (int64_t c = 0; c < g->width && at->offsets[i] >= g->begin && at->offsets[i] < g->end; c++) {
+            int64_t to = (at->offsets[i] - g->begin) * g->width + c;
             oj_sum_add(&g->sums[to], oj_weigh(weights[i], upstream[c]));
             if (g->tied && count > 1) oj_tied_add(&g->tied[to], upstream[c].v);
         }
 }
 
-/* The sums outgrow the cache, so a sample's are fetched a turn before it is scattered. */
-static void locate_ahead(const oj_ref *ref, const oj_sampler *s, int64_t i, const gathered *g, sample *at) {
-    locate(ref, s, i, at);
-    for (int k = 0; k < at->count; k++)
-        for (int64_t c = 0; c < g->width && at->offsets[k] != OUTSIDE; c++)
-            __builtin_prefetch(&g->sums[at->offsets[k] * g->width + c], 1);
-}
-
 static void scatter_all(const oj_ref *ref, const oj_sampler *s, int64_t plane, gathered *g) {
-    int64_t first = plane / s->channels * s->samples;
-    sample turns[2];
-    for (int64_t place = 0; place <= s->samples; place++) {
-        if (place < s->samples) locate_ahead(ref, s, first + place, g, &turns[place % 2]);
-        const sample *previous = &turns[(place + 1) % 2];
-        if (place == 0 || previous->kind == EMPTY) continue;
-        oj_ball upstream[GROUP] = {0};
+    int64_t first = plane / s->channels * s->samples, bytes = sizeof(oj_sum);
+    walk w = {
+        first, first + s->samples, (const char *)g->sums, bands_of(s) == 1 ? g->width : 0, g->width * bytes,
+        bytes};
+    oj_ball upstream[GROUP] = {0};
+    for (int64_t place = 0; place < s->samples; place++) {
+        const sample *at = step(ref, s, &w, first + place);
+        if (at->kind == EMPTY) continue;
         for (int64_t c = 0; c < g->width; c++)
-            upstream[c] = oj_get(ref->upstream, (plane + c) * s->samples + place - 1);
-        scatter(s, previous, upstream, g);
+            upstream[c] = oj_get(ref->upstream, (plane + c) * s->samples + place);
+        scatter(s, at, upstream, g);
     }
 }
 
-/* Puts the planes from `plane` on, and leaves the arrays zero for the next group. */
-static void put_gathered(oj_ref *ref, const oj_sampler *s, int64_t plane, gathered *g) {
-    for (int64_t i = 0; i < s->pixels; i++)
+static void put_gathered(oj_ref *ref, const oj_sampler *s, int64_t plane, const gathered *g) {
+    for (int64_t i = g->begin; i < g->end; i++)
         for (int64_t c = 0; c < g->width; c++) {
-            int64_t from = i * g->width + c;
+            int64_t from = (i - g->begin) * g->width + c;
             oj_ball total = oj_sum_total(&g->sums[from]);
             if (g->anywhere[c] != 0)
                 total = isfinite(g->anywhere[c]) ? oj_add(total, (oj_ball){0, 1.01 * g->anywhere[c]})
                                                  : oj_unspecified();
             oj_put_tied(ref, OJ_GRAD(X), (plane + c) * s->pixels + i, total,
                         g->tied ? g->tied[from] : (oj_tied){0});
-            g->sums[from] = (oj_sum){0};
-            if (g->tied) g->tied[from] = (oj_tied){0};
         }
+}
+
+/* The arrays of each thread, which serve all its bands. */
+static const void *make_room(oj_ref *ref) {
+    oj_sampler s = oj_sampler_of(ref->p);
+    int64_t threads = oj_min(oj_min(each_band(ref->p), oj_core_count()), OJ_MAX_THREADS);
+    size_t most = (size_t)(oj_ceil_div(s.pixels, bands_of(&s)) * oj_min(s.channels, GROUP));
+    gathered *room = OJ_NEW(ref->scratch, gathered, threads);
+    for (gathered *g = room; g < room + threads; g++) {
+        g->sums = oj_alloc_uninitialized(ref->scratch, most * sizeof(oj_sum));
+        if (s.mode == OJ_SAMPLE_NEAREST)
+            g->tied = oj_alloc_uninitialized(ref->scratch, most * sizeof(oj_tied));
+    }
+    return room;
 }
 
 static void backward_x(oj_ref *ref, int64_t begin, int64_t end) {
     oj_sampler s = oj_sampler_of(ref->p);
-    int64_t groups = oj_ceil_div(s.channels, GROUP), most = s.pixels * oj_min(s.channels, GROUP);
-    oj_sum *sums = OJ_NEW(ref->scratch, oj_sum, most);
-    oj_tied *tied = s.mode == OJ_SAMPLE_NEAREST ? OJ_NEW(ref->scratch, oj_tied, most) : NULL;
-    for (int64_t group = begin; group < end; group++) {
+    int64_t groups = oj_ceil_div(s.channels, GROUP), bands = bands_of(&s);
+    for (int64_t slice = begin; slice < end; slice++) {
+        int64_t band = slice % bands, group = slice / bands;
         int64_t channel = group % groups * GROUP, plane = group / groups * s.channels + channel;
-        gathered g = {oj_min(s.channels - channel, GROUP), sums, tied};
+        gathered g = ((const gathered *)ref->shared)[ref->thread];
+        g.begin = s.pixels * band / bands;
+        g.end = s.pixels * (band + 1) / bands;
+        g.width = oj_min(s.channels - channel, GROUP);
+        size_t count = (size_t)((g.end - g.begin) * g.width);
+        memset(g.sums, 0, count * sizeof(oj_sum));
+        if (g.tied) memset(g.tied, 0, count * sizeof(oj_tied));
         scatter_all(ref, &s, plane, &g);
         put_gathered(ref, &s, plane, &g);
     }
@@ -425,8 +485,8 @@ static void backward_x(oj_ref *ref, int64_t begin, int64_t end) {
 
 const oj_reference oj_references_grid_sample[] = {
     {"grid_sample",
-     {{OJ_BIT(0), each_sample, forward},
-      {OJ_BIT(OJ_GRAD(X)), each_group, backward_x},
-      {OJ_BIT(OJ_GRAD(GRID)), each_sample, backward_grid}}},
+     {{OJ_BIT(0), each_sample, read_samples},
+      {OJ_BIT(OJ_GRAD(X)), each_band, backward_x, make_room},
+      {OJ_BIT(OJ_GRAD(GRID)), each_sample, read_samples}}},
     {0},
 };
