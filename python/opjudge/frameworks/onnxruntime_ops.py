@@ -87,6 +87,7 @@ def conv2d(
 ) -> str:
     _require_batch(g)
     if padding_mode != "zeros":
+        _allowed_in_onnx(g, max(padding) >= min(g.shape(x)[2:], default=0), "a padding wider than x")
         x, padding = g.node("Pad", x, g.ints([0, 0, *padding] * 2), mode=_PAD_MODES[padding_mode]), [0, 0]
     return g.node("Conv", x, weight, bias, pads=padding * 2, **_convolution(**attrs))
 
@@ -134,7 +135,8 @@ def batch_norm(
     eps: float,
 ) -> list[str]:
     """The running variance is left out: ONNX updates it with the biased estimate."""
-    _require(training or (mean and var), "inference needs the running statistics")
+    _require((mean and var) or (training and not mean and not var), "the running statistics are required")
+    _allowed_in_onnx(g, training and g.call[x].count in g.shape(x)[1:2], "training on one value a channel")
     defaults = zip((weight, bias, mean, var), (1, 0, 0, 1), strict=True)
     inputs = [_parameter(g, name, g.shape(x)[1:2], default) for name, default in defaults]
     attrs: dict[str, Any] = {"epsilon": g.single("eps", eps)}
@@ -168,6 +170,9 @@ def rms_norm(g: Graph, x: str, weight: str, *, normalized_shape: list[int], eps:
 
 def _first_axis(g: Graph, normalized_shape: list[int]) -> int:
     axis = -len(normalized_shape)
+    _allowed_in_onnx(
+        g, g.call.inputs["weight"] and len(g.shape("weight")) != -axis, "a weight that broadcasts"
+    )
     _require(list(g.shape("x")[axis:]) == normalized_shape, "ONNX takes an axis, and no shape to check")
     return axis
 

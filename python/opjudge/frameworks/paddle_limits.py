@@ -10,6 +10,16 @@ def _batched(call: Call) -> str | None:
     return "x must have a batch axis" if call["x"].rank == 3 else None
 
 
+def _pooled(call: Call) -> str | None:
+    if call.attrs["ceil_mode"] and not call.may_be_invalid:
+        sizes = call["x"].shape[-2:], call.outputs["y"].shape[-2:]
+        window = (call.attrs[name] for name in ("kernel_size", "stride", "padding"))
+        for size, count, kernel, stride, padding in zip(*sizes, *window, strict=True):
+            if (count - 1) * stride + kernel < size + 2 * padding:
+                return "ceil_mode keeps a last window that starts beyond x"
+    return _batched(call)
+
+
 def grid_sample(call: Call) -> str | None:
     return "there is no bicubic mode" if call.attrs["mode"] == "bicubic" else None
 
@@ -25,11 +35,23 @@ def interpolate(call: Call) -> str | None:
     return None
 
 
+def pad(call: Call) -> str | None:
+    mode, amounts = call.attrs["mode"], call.attrs["pad"]
+    if min(amounts, default=0) < 0 and mode in ("constant", "circular"):
+        return "a negative amount is refused, or wraps what it has cropped"
+    if mode != "constant" and call.attrs["value"]:
+        return "value is allowed, and unused, in every mode"
+    return None
+
+
 def conv2d(call: Call) -> str | None:
     return _batched(call)
 
 
 def conv_transpose2d(call: Call) -> str | None:
+    sizes = zip(call.attrs["output_padding"], call.attrs["stride"], strict=False)
+    if any(extra >= stride for extra, stride in sizes) and not call.may_be_invalid:
+        return "output_padding must be less than the stride"
     return _batched(call)
 
 
@@ -40,18 +62,51 @@ def attention(call: Call) -> str | None:
     return None
 
 
+def batch_norm(call: Call) -> str | None:
+    if call.may_be_invalid and not (call.inputs["running_mean"] and call.inputs["running_var"]):
+        return "the running statistics are required arguments"
+    if call.attrs["training"] and call["x"].count in call["x"].shape[1:2]:
+        return "training on one value a channel is allowed"
+    return None
+
+
+def layer_norm(call: Call) -> str | None:
+    if call.attrs["eps"] > 1e-3:
+        return "eps must be at most 0.001"
+    if len(call.attrs["normalized_shape"]) == call["x"].rank:
+        return "x must have an axis that is not normalized"
+    return None
+
+
+def rms_norm(call: Call) -> str | None:
+    return "the default of eps is 1e-5, whatever the dtype" if call.attrs["eps"] is None else None
+
+
+def topk(call: Call) -> str | None:
+    return "k must be at least 1" if call.attrs["k"] == 0 else None
+
+
+def gather(call: Call) -> str | None:
+    return None if call["x"].rank and call["index"].rank else "a tensor of rank 0 has no axis in Paddle"
+
+
+scatter_add = gather
+
+
 def cross_entropy(call: Call) -> str | None:
+    if call["target"].rank == call["x"].rank:
+        return "target may keep the axis of the classes, with size 1"
     if call.attrs["label_smoothing"]:
         return "label_smoothing makes soft labels, for which ignore_index and weight mean something else"
     return None
 
 
 def max_pool2d(call: Call) -> str | None:
-    return "there is no dilation" if call.attrs["dilation"] != [1, 1] else _batched(call)
+    return "there is no dilation" if call.attrs["dilation"] != [1, 1] else _pooled(call)
 
 
 def avg_pool2d(call: Call) -> str | None:
-    return _batched(call)
+    return _pooled(call)
 
 
 def adaptive_avg_pool2d(call: Call) -> str | None:

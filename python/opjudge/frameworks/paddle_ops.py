@@ -79,7 +79,9 @@ def batch_norm(
 def layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, *, normalized_shape: list[int], eps: float
 ) -> Tensor:
-    weight, bias = (t if t is None else t.flatten() for t in (weight, bias))
+    weight, bias = (
+        t.flatten() if t is not None and t.shape == normalized_shape else t for t in (weight, bias)
+    )
     return F.layer_norm(x, normalized_shape, weight, bias, eps)
 
 
