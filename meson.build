@@ -65,6 +65,7 @@ subdir('ops')
 subdir('reference')
 subdir('cpu')
 subdir('cuda')
+subdir('planted')
 subdir('reports')
 subdir('harness')
 

@@ -1,0 +1,29 @@
+/* What the kernels of the backend `planted` share. They are plain loops over staged f32 tensors, and
+ * most are forward only. Each file ends with its table. */
+#ifndef OJ_PLANTED_HOST_HOST_H
+#define OJ_PLANTED_HOST_HOST_H
+
+#include "ops/batches.h"
+#include "ops/kernel.h"
+#include "planted/planted.h"
+
+#define OJ_BUGS(...) .variants = ((const char *const[]){OJ_CONTROL, __VA_ARGS__, NULL})
+
+extern const oj_kernel oj_planted_elementwise[], oj_planted_reductions[], oj_planted_norms[],
+    oj_planted_products[], oj_planted_sampling[], oj_planted_selection[];
+
+static inline bool oj_has_bug(const oj_args *args, const char *bug) {
+    return oj_planted(args->call, bug);
+}
+
+/* For a `plan`. */
+static inline oj_status oj_takes_if(const oj_args *args, bool condition) {
+    return condition ? OJ_OK
+                     : oj_refuse(args->call, OJ_DECLINED, "has no kernel for this %s", args->call->op);
+}
+
+static inline int64_t oj_result_count(const oj_args *args) {
+    return oj_count(&args->p->out[0]);
+}
+
+#endif
