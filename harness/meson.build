@@ -5,6 +5,7 @@ subdir('manual')
 subdir('worker')
 subdir('judge')
 subdir('check')
+subdir('selftest')
 subdir('cli')
 
 harness = declare_dependency(

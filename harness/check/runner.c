@@ -17,6 +17,10 @@ static bool make_case(const void *source, int64_t combination, oj_arena *arena, 
     return oj_resolve(source, combination, arena, c, error) == OJ_RESOLVED;
 }
 
+oj_recipe oj_item_recipe(const oj_item *item) {
+    return (oj_recipe){make_case, item->source, item->combination};
+}
+
 /* Items start in their order, so that a large one does not wait for ever. The lock is held. */
 static const oj_item *take_item(shared *s) {
     const oj_plan *plan = s->runner->plan;
@@ -40,7 +44,7 @@ static void *work(void *argument) {
     for (const oj_item *item; (item = take_item(s));) {
         pthread_mutex_unlock(&s->lock);
         oj_results *results = &s->results[item - runner->plan->items];
-        oj_recipe recipe = {make_case, item->source, item->combination};
+        oj_recipe recipe = oj_item_recipe(item);
         oj_arena arena = {0};
         oj_case c;
         oj_error error;

@@ -24,6 +24,8 @@ typedef struct oj_runner {
 bool oj_runner_run(oj_runner *runner, oj_report *report, oj_error *error);
 void oj_runner_free(oj_runner *runner);
 
+oj_recipe oj_item_recipe(const oj_item *item);
+
 /* Fails beyond OJ_MAX_CHECKS. */
 bool oj_check_run_size(const oj_session *session, const oj_plan *plan, oj_error *error);
 

@@ -14,6 +14,7 @@
     X(run) \
     X(list) \
     X(bench) \
+    X(selftest) \
     X(capture) \
     X(import) \
     X(describe) \

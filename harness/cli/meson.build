@@ -13,6 +13,7 @@ cli_sources = files(
   'suite_run.c',
   'run.c',
   'scope.c',
+  'selftest.c',
   'validate.c',
   'worker.c',
 )

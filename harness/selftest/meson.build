@@ -1,0 +1,5 @@
+harness_sources += files(
+  'bugs.c',
+  'hunt.c',
+  'show.c',
+)
