@@ -122,7 +122,7 @@ static void print_left_out(const oj_console *console, const oj_report *report) {
     if (report->large_cases)
         oj_say(console, OJ_DIM, "Left out: %" PRId64 " large case%s (see --large)\n", report->large_cases,
                oj_plural((size_t)report->large_cases));
-    if (report->partial) oj_say(console, OJ_YELLOW, "The run was interrupted: checks are missing.\n");
+    if (report->partial) oj_say(console, OJ_YELLOW, "The run ended early: checks are missing.\n");
 }
 
 void oj_console_end(oj_console *console, const oj_report *report) {

@@ -182,3 +182,11 @@ def test_the_table_lists_every_variant(opjudge):
 def test_bad_usage(opjudge, tmp_path, changes, words, message):
     outcome = opjudge(*write_table(tmp_path, **changes), *words)
     assert (outcome.status, message in outcome.stderr) == (2, True), outcome
+
+
+def test_fail_fast_stops_at_the_first_finding(opjudge, write_case):
+    case = {"op": "relu", "inputs": {"x": {"shape": ["L"]}}, "matrix": {"L": [4, 5, 6, 8]}}
+    words = ["--backend", "planted/relu-skips-tail", "--probes", "none", "--jobs", 1, "--fail-fast"]
+    outcome = opjudge.run(write_case(case), *words)
+    assert (outcome.status, list(outcome.verdicts.values())) == (1, ["pass", "fault"])
+    assert outcome.report["partial"]

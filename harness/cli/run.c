@@ -4,6 +4,7 @@ static const oj_option options[] = {
     OJ_BACKEND_ROW,
     OJ_FILTER_ROW,
     OJ_STRICT_ROW,
+    OJ_RUN_ROW("fail-fast", NULL, OJ_OPTION_FLAG, fail_fast, "Start no more checks after one has failed."),
     OJ_PROBES_ROW,
     OJ_SEED_ROW,
     OJ_LARGE_ROW,

@@ -8,12 +8,13 @@
 typedef struct display {
     oj_console console;
     size_t total;
+    bool fail_fast;
 } display;
 
 static bool show_progress(void *context, const oj_result *result, size_t done) {
     display *d = context;
     oj_console_progress(&d->console, result, done, d->total);
-    return true;
+    return !(d->fail_fast && oj_result_fails(result, d->console.strict));
 }
 
 static bool explain_nothing_ran(const oj_scope *scope, const oj_run_options *o, size_t checks,
@@ -49,7 +50,7 @@ static int judge(oj_scope *scope, const oj_run_options *o, oj_report *report, do
     report->shard = scope->selection.shard;
     report->shard_count = scope->selection.shard_count;
 
-    display d = {.total = scope->plan.count};
+    display d = {.total = scope->plan.count, .fail_fast = o->fail_fast};
     oj_console_begin(&d.console, report, d.total);
     oj_runner runner = {&scope->session, &scope->plan, scope->selection.memory, show_progress, &d};
     bool whole = oj_runner_run(&runner, report, error);

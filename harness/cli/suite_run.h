@@ -7,7 +7,7 @@
 typedef struct oj_run_options {
     oj_scope_options scope;
     oj_report_paths reports;
-    bool strict;
+    bool strict, fail_fast;
     bool no_ceiling; /* of a timed run */
 } oj_run_options;
 
