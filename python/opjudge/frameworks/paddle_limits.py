@@ -11,6 +11,9 @@ def _batched(call: Call) -> str | None:
 
 
 def _pooled(call: Call) -> str | None:
+    padded = zip(call.attrs["padding"], call.attrs["kernel_size"], strict=False)
+    if any(2 * padding > kernel > 0 for padding, kernel in padded):
+        return "a padding of more than half the window is allowed"
     if call.attrs["ceil_mode"] and not call.may_be_invalid:
         sizes = call["x"].shape[-2:], call.outputs["y"].shape[-2:]
         window = (call.attrs[name] for name in ("kernel_size", "stride", "padding"))
