@@ -11,7 +11,7 @@ enum { SHORTEST_PLANE = 32, PIECE_ELEMENTS = 8192, PIECE_ROWS = 128, BAND = 512,
 
 typedef struct batch {
     oj_batch_norm norm;
-    bool planar;
+    bool planar, streams;
     int64_t width; /* elements in a batch item */
     int64_t columns, per_channel;
     int64_t pieces, piece_size;
@@ -24,6 +24,7 @@ static batch batch_of(const oj_args *args) {
     batch b = {.norm = oj_batch_norm_of(args->p)};
     b.planar = b.norm.inner >= SHORTEST_PLANE;
     b.width = b.norm.channels * b.norm.inner;
+    b.streams = oj_streams_runs(b.norm.outer * b.width, b.norm.inner);
     b.per_channel = b.planar ? 1 : b.norm.inner;
     b.columns = b.norm.channels * b.per_channel;
     b.piece_size = b.planar ? oj_ceil_div(PIECE_ELEMENTS, b.norm.inner) : PIECE_ROWS;
@@ -113,7 +114,9 @@ static void OJ_TYPED(map_item)(batch b, phase ph, int64_t item) {
 static void OJ_TYPED(map_plane)(const batch *b, const phase *ph, int64_t item, int64_t c, int64_t ahead) {
     int64_t at = item * b->width + c * b->norm.inner;
     oj_affine map = {b->mean[c], b->slope[c], b->offset[c], b->gain[c]};
-    oj_map_run(ph->to + at, ph->x ? ph->x + at : NULL, ph->g ? ph->g + at : NULL, b->norm.inner, map, ahead);
+    oj_map_run(ph->to + at, ph->x ? ph->x + at : NULL, ph->g ? ph->g + at : NULL, b->norm.inner, map, ahead,
+               b->streams);
+    if (b->streams) v_finish_streams();
 }
 
 /* Each thread takes whole channels, which it finds in the cache the second time. The results are those

@@ -10,6 +10,7 @@ typedef struct row {
     const real *x, *g, *weight, *bias;
     real *result;                  /* y, or grad.x */
     real *weight_sums, *bias_sums; /* of the row's piece: both or neither */
+    bool streams;
 } row;
 
 static real *advanced(const void *values, int64_t by) {
@@ -18,32 +19,38 @@ static real *advanced(const void *values, int64_t by) {
 
 /* The inputs of the row that begins at `start`. */
 static row row_at(const oj_args *args, const oj_norm *norm, int64_t start, int64_t group) {
-    return (row){.x = (const real *)args->in[OJ_NORM_X] + start,
-                 .weight = advanced(args->in[OJ_NORM_WEIGHT], group * norm->channels),
-                 .bias = advanced(args->in[OJ_NORM_BIAS], group * norm->channels)};
+    return (row){
+        .x = (const real *)args->in[OJ_NORM_X] + start,
+        .weight = advanced(args->in[OJ_NORM_WEIGHT], group * norm->channels),
+        .bias = advanced(args->in[OJ_NORM_BIAS], group * norm->channels),
+        .streams = oj_streams_runs(norm->rows * norm->length, norm->inner == 1 ? norm->length : norm->inner)};
 }
 
 OJ_INLINE vreal weighted(vreal v, const real *weight, int64_t i, int64_t n) {
     return weight ? v * v_load_part(weight + i, n) : v;
 }
 
+OJ_INLINE vreal normalized(row r, int64_t length, oj_moments moments, int64_t i, int64_t n) {
+    oj_fetch(r.x, i + length);
+    vreal y = weighted((v_load_part(r.x + i, n) - moments.mean) * moments.rstd, r.weight, i, n);
+    return r.bias ? y + v_load_part(r.bias + i, n) : y;
+}
+
 static oj_moments OJ_TYPED(normalize_row)(oj_norm norm, row r) {
     real mean = norm.centered ? oj_sum_run(r.x, NULL, 0, norm.length).plain / (real)norm.length : 0;
     real variance = oj_sum_run(r.x, NULL, mean, norm.length).along / (real)norm.length;
     real rstd = 1 / OJ_LIBM(sqrt)(variance + (real)norm.eps);
-    if (norm.inner == 1)
-        V_EACH_VECTOR(i, n, norm.length, {
-            oj_fetch(r.x, i + norm.length);
-            oj_fetch(r.result, i + norm.length);
-            vreal y = weighted((v_load_part(r.x + i, n) - mean) * rstd, r.weight, i, n);
-            v_store_part(r.result + i, r.bias ? y + v_load_part(r.bias + i, n) : y, n);
-        });
-    else
+    oj_moments moments = {mean, rstd};
+    if (norm.inner == 1) {
+        V_WRITE(r.result, norm.length, r.streams, i, n, normalized(r, norm.length, moments, i, n));
+    } else {
         for (int64_t c = 0, at = 0; c < norm.channels; c++, at += norm.inner) {
             oj_affine map = {mean, rstd * oj_parameter(r.weight, c, 1), oj_parameter(r.bias, c, 0)};
-            oj_map_run(r.result + at, r.x + at, NULL, norm.inner, map, norm.length);
+            oj_map_run(r.result + at, r.x + at, NULL, norm.inner, map, norm.length, r.streams);
         }
-    return (oj_moments){mean, rstd};
+    }
+    if (r.streams) v_finish_streams();
+    return moments;
 }
 
 static oj_status OJ_TYPED(forward)(const oj_args *args) {
@@ -87,26 +94,27 @@ static oj_sums OJ_TYPED(sum_planes)(oj_norm norm, row r, oj_moments moments) {
     return total;
 }
 
+OJ_INLINE vreal gradient(row r, int64_t length, oj_affine map, int64_t i, int64_t n) {
+    oj_fetch(r.g, i + length);
+    vreal h = weighted(v_load_part(r.g + i, n), r.weight, i, n);
+    return v_fma(h, v_set(map.gain), oj_mapped(r.x, NULL, i, n, map, length));
+}
+
 static void OJ_TYPED(row_gradients)(oj_norm norm, row r, oj_moments moments) {
     oj_sums sums = norm.inner == 1 ? OJ_TYPED(sum_elements)(norm.length, r, moments)
                                    : OJ_TYPED(sum_planes)(norm, r, moments);
     if (!r.result) return;
     if (!norm.centered) sums.plain = 0;
     oj_affine map = oj_gradient_map(moments, sums, norm.length);
-    if (norm.inner == 1)
-        V_EACH_VECTOR(i, n, norm.length, {
-            oj_fetch(r.x, i + norm.length);
-            oj_fetch(r.g, i + norm.length);
-            oj_fetch(r.result, i + norm.length);
-            vreal h = weighted(v_load_part(r.g + i, n), r.weight, i, n);
-            vreal rest = v_fma(v_load_part(r.x + i, n) - map.mean, v_set(map.slope), v_set(map.offset));
-            v_store_part(r.result + i, v_fma(h, v_set(map.gain), rest), n);
-        });
-    else
+    if (norm.inner == 1) {
+        V_WRITE(r.result, norm.length, r.streams, i, n, gradient(r, norm.length, map, i, n));
+    } else {
         for (int64_t c = 0, at = 0; c < norm.channels; c++, at += norm.inner) {
             map.gain = moments.rstd * oj_parameter(r.weight, c, 1);
-            oj_map_run(r.result + at, r.x + at, r.g + at, norm.inner, map, norm.length);
+            oj_map_run(r.result + at, r.x + at, r.g + at, norm.inner, map, norm.length, r.streams);
         }
+    }
+    if (r.streams) v_finish_streams();
 }
 
 static bool wants_parameters(const oj_args *args) {

@@ -4,6 +4,7 @@
 #define OJ_CPU_NORMALIZE_H
 
 #include "cpu/family.h"
+#include "cpu/stream.h"
 
 /* Saved by forward. rstd is 1 / sqrt(variance + eps). */
 typedef struct oj_moments {
@@ -52,17 +53,18 @@ OJ_INLINE void oj_fetch(const real *values, int64_t i) {
     if (values) __builtin_prefetch(values + i, 0, 2);
 }
 
+OJ_INLINE vreal oj_mapped(const real *x, const real *g, int64_t i, int64_t n, oj_affine map, int64_t ahead) {
+    vreal value = v_set(map.offset);
+    oj_fetch(x, i + ahead);
+    oj_fetch(g, i + ahead);
+    if (x) value = v_fma(v_load_part(x + i, n) - map.mean, v_set(map.slope), value);
+    return g ? v_fma(v_load_part(g + i, n), v_set(map.gain), value) : value;
+}
+
 /* The inputs that lie `ahead` elements further on are fetched. */
 OJ_INLINE void oj_map_run(real *to, const real *x, const real *g, int64_t length, oj_affine map,
-                          int64_t ahead) {
-    V_EACH_VECTOR(i, n, length, {
-        oj_fetch(x, i + ahead);
-        oj_fetch(g, i + ahead);
-        vreal value = v_set(map.offset);
-        if (x) value = v_fma(v_load_part(x + i, n) - map.mean, v_set(map.slope), value);
-        if (g) value = v_fma(v_load_part(g + i, n), v_set(map.gain), value);
-        v_store_part(to + i, value, n);
-    });
+                          int64_t ahead, bool streams) {
+    V_WRITE(to, length, streams, i, n, oj_mapped(x, g, i, n, map, ahead));
 }
 
 /* The map of grad.x = rstd (h - mean(h) - z mean(h z)), where z = (x - mean) rstd and h = g weight, from

@@ -11,6 +11,12 @@ static inline bool oj_should_stream(size_t bytes) {
     return bytes >> 21 >= (size_t)oj_cpu_max_threads();
 }
 
+/* Whether a result of `count` elements, written in runs of `length`, should bypass the cache. The cache
+ * lines at a run's ends cannot, so short runs would gain nothing. */
+static inline bool oj_streams_runs(int64_t count, int64_t length) {
+    return length >= 512 && oj_should_stream((size_t)count * sizeof(real));
+}
+
 /* v_stream needs a vector's alignment. A thread calls v_finish_streams before others read the data. */
 #if defined(OJ_AVX512) || defined(OJ_AVX2)
 #define v_stream V_X86(stream)
