@@ -3,6 +3,7 @@
 #include "ops/index.h"
 #include "cpu/family.h"
 #include "cpu/half.h"
+#include "cpu/stream.h"
 
 #include <stdatomic.h>
 
@@ -148,7 +149,15 @@ static void start_with(real *to, const real *from, int64_t offset, int64_t count
 static void initialize(const oj_args *args, int input, real *to, const real *from) {
     const int64_t count = oj_count(&args->p->in[input]);
     OJ_PARALLEL_FOR(2 * count)
-    for (int64_t i = 0; i < count; i += PIECE) start_with(to, from, i, oj_min(PIECE, count - i));
+    for (int64_t i = 0; i < count; i += PIECE) {
+        if (from && oj_should_stream((size_t)count * sizeof(real))) {
+            oj_stream_bytes((char *)(to + i), (const char *)(from + i),
+                            (size_t)oj_min(PIECE, count - i) * sizeof(real));
+            v_finish_streams();
+        } else {
+            start_with(to, from, i, oj_min(PIECE, count - i));
+        }
+    }
 }
 
 /* sums = start, or 0, plus src. Where the tasks are just the rows of x, each starts its own, in the cache. */
