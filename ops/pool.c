@@ -195,6 +195,7 @@ static void draw_call(oj_problem *p, oj_draw *draw) {
 
 #define ADAPTIVE_DOC \
     "Of n windows along an axis of size s, window i covers [floor(i s / n), ceil((i + 1) s / n)). "
+#define MEAN_DOC "With `rounds_stages`, backward may round a window's gradient after dividing it."
 #define MAX_DOC                                                                                        \
     "A NaN is the maximum of its windows. Among tied elements any index is right, and the gradient "   \
     "must go to the one that the backend named. A backend that gives no indices may share a window's " \
@@ -214,13 +215,13 @@ const oj_op oj_ops_pool[] = {
      .summary = "Mean of each sliding window",
      .doc = "y[i, j] is the sum of x[i stride - padding + a, j stride - padding + b] for a and b below "
             "kernel_size, divided by the number of terms. What ceil_mode adds beyond the padding is "
-            "never counted.",
+            "never counted. " MEAN_DOC,
      .attrs = {WINDOW_ATTRS, {"count_include_pad", "the padding counts as zeros", OJ_ATTR_BOOL, "true"}},
      MEAN_TENSORS,
      HOOKS},
     {.name = "adaptive_avg_pool2d",
      .summary = "Mean of each window, for a given output size",
-     .doc = ADAPTIVE_DOC "y is the mean of each window.",
+     .doc = ADAPTIVE_DOC "y is the mean of each window. " MEAN_DOC,
      .attrs = {OUTPUT_SIZE},
      .tag = OJ_POOL_ADAPTIVE,
      MEAN_TENSORS,
