@@ -30,7 +30,7 @@ def is_alive(pid):
 
 @pytest.fixture
 def stalled(opjudge, write_case, build_plugin, tmp_path):
-    """A run that waits inside the kernel of r[N=7]: the supervisor, the worker's id, and the report's path."""
+    """A run that waits in the kernel of r[N=7]: the supervisor, the worker's id and the report's path."""
     plugin = build_plugin(ROOT / "tests/plugins/faulty.c", "-DDEFECT=WAITS_ON_SEVEN")
     mark, report = tmp_path / "mark", tmp_path / "report.json"
     command = [opjudge.path, "run", write_case(CASE), "--backend", plugin, "--jobs", "1", "--json", report]

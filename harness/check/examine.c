@@ -121,7 +121,7 @@ static bool report(oj_trial *t, const oj_answers *answers, int result) {
         t, oj_finding_of(check->records, t->oracle->p->op, result, &t->got[result], &t->judgements[result]));
     if (!is_news(check->result, finding)) return true;
     if (finding->verdict == OJ_MISMATCH) classify_mismatch(t, result, finding);
-    if (oj_record(t, finding)) oj_explain(check, t->oracle, answers, result, finding);
+    if (oj_record(t, finding)) oj_explain(check, t->oracle, answers, result, &t->judgements[result], finding);
     return !finding->fault;
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "harness/case/npy.h"
-#include "harness/judge/survey.h"
+#include "harness/judge/diagnosis.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -61,8 +61,19 @@ void oj_dump_call(oj_check *check, const oj_oracle *oracle, const oj_array *got,
     oj_arena_free(&arena);
 }
 
+static const char *diagnose(const oj_check *check, const oj_oracle *oracle, const oj_answers *answers,
+                            int result, const oj_judgement *judgement, const oj_survey *survey) {
+    oj_text text = {0};
+    oj_try_neighbours(&text, oracle, answers, result, judgement);
+    if (!text.length) oj_describe_wrong_values(&text, &answers->got[result], survey);
+    oj_describe_wrong_places(&text, survey);
+    if (!text.length) return NULL;
+    text.data[--text.length] = '\0'; /* the last line's end */
+    return oj_text_finish(&text, check->records);
+}
+
 void oj_explain(oj_check *check, oj_oracle *oracle, const oj_answers *answers, int result,
-                oj_finding *finding) {
+                const oj_judgement *judgement, oj_finding *finding) {
     if (check->aborted || finding->total > OJ_MOST_SURVEYED ||
         (check->settings->terse && !check->settings->dump))
         return;
@@ -70,6 +81,8 @@ void oj_explain(oj_check *check, oj_oracle *oracle, const oj_answers *answers, i
     oj_survey survey;
     if (oj_survey_make(&survey, &scratch, oracle, answers, result, check->error)) {
         finding->heat_map = oj_heat_map_of(check->records, &survey);
+        if (!finding->fault)
+            finding->diagnosis = diagnose(check, oracle, answers, result, judgement, &survey);
         dump(check, finding, finding->tensor, ".expected", &survey.expected);
         dump(check, finding, finding->tensor, ".radius", &survey.radius);
     } else {

@@ -6,7 +6,7 @@
 
 /* For a finding on one judged result. A failure aborts the check. */
 void oj_explain(oj_check *check, oj_oracle *oracle, const oj_answers *answers, int result,
-                oj_finding *finding);
+                const oj_judgement *judgement, oj_finding *finding);
 
 /* Writes the call's inputs, and the results in `got` that have data. A failure aborts the check. */
 void oj_dump_call(oj_check *check, const oj_oracle *oracle, const oj_array *got, const oj_finding *finding);

@@ -27,7 +27,7 @@ void oj_check_observation(oj_check *check, const oj_observation *observation) {
         oj_finding *finding = oj_finding_of(check->records, oracle->p->op, i, &outcome->got[i], judgement);
         oj_result_add(check->result, finding);
         oj_dump_call(check, oracle, outcome->got, finding);
-        oj_explain(check, oracle, &answers, i, finding);
+        oj_explain(check, oracle, &answers, i, judgement, finding);
     }
     oj_check_weigh(check);
 }
