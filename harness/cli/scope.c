@@ -2,6 +2,7 @@
 
 #include "base/blocks.h"
 #include "base/parallel.h"
+#include "base/random.h"
 #include "harness/check/explain.h"
 #include "harness/worker/interrupt.h"
 #include "harness/worker/locate.h"
@@ -50,6 +51,26 @@ static bool load_known_beside(oj_scope *scope, const char *path, const char *shi
     return !exists || load_known(scope, file, error);
 }
 
+/* What a filter matches depends on the backends' names and variants. Shards cannot wait for those,
+ * which may differ from machine to machine. */
+static bool is_narrowed_later(const oj_scope *scope, const oj_scope_options *options) {
+    return options->filters.count && scope->suite.count && !scope->selection.shard_count;
+}
+
+static bool has_checks(const void *session, const oj_case *c, oj_arena *scratch) {
+    size_t count;
+    oj_session_targets(session, c, scratch, &count);
+    return count > 0;
+}
+
+static bool narrow_plan(oj_scope *scope, oj_error *error) {
+    oj_selection exact = scope->selection;
+    exact.has_checks = has_checks;
+    exact.context = &scope->session;
+    oj_plan_free(&scope->plan);
+    return oj_plan_make(&scope->plan, &scope->suite, &exact, error);
+}
+
 bool oj_scope_plan(oj_scope *scope, const oj_scope_options *options, oj_words paths, oj_error *error) {
     const char *shipped = oj_format(&scope->arena, "%s/cases", oj_locate()->data);
     if (paths.count == 0) paths = (oj_words){&shipped, 1};
@@ -62,7 +83,12 @@ bool oj_scope_plan(oj_scope *scope, const oj_scope_options *options, oj_words pa
         if (!oj_suite_load(&scope->suite, paths.items[i], error) ||
             !load_known_beside(scope, paths.items[i], shipped, error))
             return false;
-    return oj_plan_make(&scope->plan, &scope->suite, &scope->selection, error);
+    oj_selection first = scope->selection;
+    if (is_narrowed_later(scope, options)) first.memory = 0;
+    if (!oj_plan_make(&scope->plan, &scope->suite, &first, error)) return false;
+    for (size_t i = 1; i < options->filters.count; i++) /* a report names only the first */
+        scope->plan.fingerprint = oj_random_key(scope->plan.fingerprint, options->filters.items[i]);
+    return true;
 }
 
 bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *error) {
@@ -92,7 +118,8 @@ bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *
     if (!options->in_process) oj_catch_interrupts();
     return oj_parse_probes(options->probes.items, options->probes.count, &session->settings.probes, error) &&
            (!options->dump || oj_make_folder(options->dump, error)) &&
-           oj_session_open(session, options->backends.items, options->backends.count, error);
+           oj_session_open(session, options->backends.items, options->backends.count, error) &&
+           (!is_narrowed_later(scope, options) || narrow_plan(scope, error));
 }
 
 void oj_scope_close(oj_scope *scope) {

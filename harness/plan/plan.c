@@ -44,6 +44,7 @@ static bool add_item(planner *p, const oj_source *source, int64_t combination, c
     oj_plan *plan = p->plan;
     const char *id = oj_format(scratch, "%s%s", c->name, c->combination);
     if (!may_match(p, c, id, scratch)) return true;
+    if (p->selection->has_checks && !p->selection->has_checks(p->selection->context, c, scratch)) return true;
     size_t memory = oj_case_memory(c), budget = p->selection->memory;
     if (budget > 0 && memory > budget)
         return oj_fail(p->error, "%s:%d:%d: case %s needs about %s of memory, and the budget is %s; %s",

@@ -12,6 +12,9 @@ typedef struct oj_selection {
     bool large;             /* include the cases tagged so */
     int shard, shard_count; /* from 1; 0 of 0 for everything */
     size_t memory;          /* the most that one check may need, in bytes; 0: no limit */
+    /* Optional: says exactly which combinations have a check, once the backends are known. */
+    bool (*has_checks)(const void *context, const oj_case *c, oj_arena *scratch);
+    const void *context;
 } oj_selection;
 
 /* One combination, to be run on every backend. */

@@ -36,7 +36,7 @@ enum defect {
 #ifndef DEFECT
 #define DEFECT NONE
 #endif
-static const enum defect defect = DEFECT;
+static enum defect defect = DEFECT;
 
 static float *volatile nowhere;
 
