@@ -57,6 +57,11 @@ def test_list_checks_prints_the_ids_of_a_run(opjudge, write_case):
     assert opjudge.run(path, "--backend", "cpu/default", "--filter", "t[dtype=f32]@cpu").check["id"] == ids[0]
 
 
+def test_a_command_that_succeeds_prints_no_error(opjudge):
+    outcome = opjudge("list", "checks", ROOT / "cases/reported/linear-wrong-weight.json", "--backend", "cpu")
+    assert (outcome.status, outcome.stderr) == (0, "")
+
+
 def test_the_memory_budget_binds_only_the_checks_that_a_filter_selects(opjudge, write_case):
     path = write_case([TANH, {"name": "vast", "op": "tanh", "inputs": {"x": {"shape": [2**36]}}}])
     assert opjudge("run", path, "--filter", "*f16*").status == 0

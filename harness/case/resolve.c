@@ -194,7 +194,8 @@ static bool resolve(oj_resolver *r) {
 
 oj_resolution oj_resolve(const oj_source *source, int64_t combination, oj_arena *arena, oj_case *out,
                          oj_error *error) {
-    oj_resolver r = {source, combination, arena, out, error, .place = source->place};
+    oj_error cause; /* a case that expects a rejection leaves one too */
+    oj_resolver r = {source, combination, arena, out, &cause, .place = source->place};
     const oj_value *dtype = oj_pick(&r, source->dtype);
     r.dtype = dtype ? (oj_dtype)dtype->choice : OJ_F32;
     r.tensor_of_slot = OJ_NEW(arena, int, source->slot_count);
@@ -205,6 +206,7 @@ oj_resolution oj_resolve(const oj_source *source, int64_t combination, oj_arena 
     out->step_count = source->step_count;
     out->backward = -1;
     if (resolve(&r)) return OJ_RESOLVED;
+    *error = cause;
     oj_error_prefix(error, "%s:%d:%d: case %s%s%.300s", r.place.path, r.place.line, r.place.column,
                     oj_quoted(out->name).text, *out->combination ? " " : "", out->combination);
     return r.is_malformed ? OJ_MALFORMED : OJ_FORBIDDEN;
