@@ -80,7 +80,7 @@ static bool try_item(lane *l, oj_bug *bug, const oj_item *item) {
 
 /* A lane keeps its worker from bug to bug, since one on a GPU takes a second to start. */
 static void open_backend(lane *l, const char *backend) {
-    if (l->backend == backend) return;
+    if (l->backend && strcmp(l->backend, backend) == 0) return;
     oj_session_close(&l->session);
     l->session = (oj_session){.settings = l->s->hunt->settings};
     l->backend = backend;
