@@ -93,14 +93,17 @@ def test_a_fault_that_does_not_come_back_stays_a_fault(opjudge, write_case, faul
     assert outcome.findings[0]["not_reproduced"]
 
 
-def test_damage_is_blamed_on_the_check_that_did_it(opjudge, write_case, faulty):
+@pytest.mark.parametrize(
+    ("defect", "verdict"), [("DAMAGES_ON_SEVEN", "fault"), ("SKEWS_ON_SEVEN", "mismatch")]
+)
+def test_damage_is_blamed_on_the_check_that_did_it(opjudge, write_case, faulty, defect, verdict):
     case = {"name": "r", "op": "relu", "inputs": {"x": {"shape": ["N"]}}, "matrix": {"N": list(range(2, 60))}}
-    outcome = opjudge.run(write_case(case), "--backend", faulty("DAMAGES_ON_SEVEN"), "--jobs", "1")
+    outcome = opjudge.run(write_case(case), "--backend", faulty(defect), "--jobs", "1")
     (culprit,) = (check for check in outcome.checks if check["verdict"] != "pass")
-    assert (culprit["id"], culprit["fault"]) == ("r[N=7]@faulty", "crash")
+    assert (culprit["id"], culprit["verdict"]) == ("r[N=7]@faulty", verdict)
     assert culprit["findings"][0]["surfaced_in"] == "r[N=50]@faulty"
     again = opjudge.run(*shlex.split(culprit["command"])[2:])
-    assert again.verdicts == {"r[N=7]@faulty": "fault", "r[N=50]@faulty": "pass"}
+    assert again.verdicts == {"r[N=7]@faulty": verdict, "r[N=50]@faulty": "pass"}
 
 
 def test_the_printed_command_repeats_the_finding(opjudge, write_case, faulty):

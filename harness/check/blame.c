@@ -21,6 +21,11 @@ static oj_check blank(const oj_check *check, oj_result *result) {
                       .error = check->error};
 }
 
+/* Whether a run shows again what the check's first one did: a fault, or else at least a mismatch. */
+static bool recurs(const oj_check *check, const oj_result *again) {
+    return again->fault || (!check->result->fault && again->verdict == OJ_MISMATCH);
+}
+
 size_t oj_run_first(oj_check *check) {
     size_t history = oj_process_runs(&check->worker->process) ? check->worker->history_count : 0;
     oj_check_run(check);
@@ -59,7 +64,7 @@ static bool fails_in_replay(oj_check *victim, const oj_past_check *past) {
     victim->aborted |= check.aborted;
     oj_arena_free(&material.arena);
     oj_arena_free(&arena);
-    return result.fault && (!past || check.worker_replaced);
+    return past ? result.fault && check.worker_replaced : recurs(victim, &result);
 }
 
 static bool leave_damage(oj_check *victim, const oj_past_check *history, size_t begin, size_t end) {
@@ -87,9 +92,9 @@ static const oj_past_check *find_culprit(oj_check *victim, const oj_past_check *
     return shown || leave_damage(victim, history, begin, end) ? &history[begin] : NULL;
 }
 
-static oj_finding *first_fault(const oj_result *result) {
+static oj_finding *gravest_finding(const oj_result *result) {
     oj_finding *finding = result->findings;
-    while (!finding->fault) finding = finding->next;
+    while (finding->verdict != result->verdict) finding = finding->next;
     return finding;
 }
 
@@ -102,7 +107,7 @@ static bool may_be_damage(const oj_finding *fault) {
 
 oj_finding *oj_confirm(oj_check *check, size_t history_count, oj_past_check *culprit) {
     oj_worker *worker = check->worker;
-    oj_finding *fault = first_fault(check->result);
+    oj_finding *fault = gravest_finding(check->result);
     if (worker->history_count) oj_process_stop(&worker->process); /* else it has run only this check */
     oj_result result;
     oj_check alone = blank(check, &result);
@@ -110,17 +115,18 @@ oj_finding *oj_confirm(oj_check *check, size_t history_count, oj_past_check *cul
     check->aborted = alone.aborted;
 
     const oj_past_check *found = NULL;
-    if (!result.fault && !check->aborted && may_be_damage(fault) && history_count) {
+    bool came_back = recurs(check, &result);
+    if (!came_back && !check->aborted && may_be_damage(fault) && history_count) {
         /* A new process resets only the count, and replays add nothing to the history. */
         found = find_culprit(check, worker->history, history_count);
         oj_process_stop(&worker->process);
     }
-    if (result.fault || found) {
+    if (came_back || found) {
         *check->result = result;
         check->outcome = alone.outcome;
     } else {
         for (oj_finding *finding = fault; finding; finding = finding->next)
-            finding->not_reproduced = finding->fault;
+            finding->not_reproduced = finding->verdict == fault->verdict;
     }
     if (!found) return NULL;
     *culprit = *found;

@@ -20,9 +20,9 @@ typedef struct oj_past_check {
 /* Runs the check, and returns how many checks its worker had run before. */
 size_t oj_run_first(oj_check *check);
 
-/* For a check that had a fault after `history` others in its worker. The result becomes that of a
- * run alone, or its faults are marked as not reproduced. Where an earlier check left the damage,
- * returns the fault and sets `culprit`. */
+/* For a check that had a fault or a mismatch after `history` others in its worker. The result becomes that of
+ * a run alone, or its faults are marked as not reproduced. Where an earlier check left the damage, returns
+ * the fault and sets `culprit`. */
 oj_finding *oj_confirm(oj_check *check, size_t history, oj_past_check *culprit);
 
 /* Adds the check to its worker's history. */

@@ -90,17 +90,18 @@ static void confirm(const visit *v, const oj_target *target, oj_check *check, si
     oj_result *result = check->result;
     mark_known(v, target, result);
     int op = oj_op_position(v->material.c->steps[0].problem.op);
-    /* A worker takes up to seconds to replace. Once a fault that it outlives has come back in a fresh
+    /* A worker takes up to seconds to replace. Once a finding that it outlives has come back in a fresh
      * one, the next of that kind in that operator are taken at their word. */
     atomic_bool *confirmed = &target->backend->confirmed[op][result->fault];
-    bool survived = !check->worker_replaced, was_alone = result->fault == OJ_FAULT_TIMEOUT && history == 0;
+    bool survived = !check->worker_replaced;
+    bool was_alone = history == 0 && (result->fault == OJ_FAULT_TIMEOUT || !result->fault);
     if (result->known || was_alone || (survived && *confirmed)) return;
 
     const oj_finding *before = result->findings;
     oj_past_check culprit;
     oj_finding *fault = oj_confirm(check, history, &culprit);
     if (fault && !check->aborted) check->aborted = !blame_earlier(v, target, &culprit, fault);
-    if (survived && result->fault && result->findings != before) *confirmed = true;
+    if (survived && !fault && result->findings != before) *confirmed = true;
 }
 
 /* A device has few workers, so the reference is computed before one is taken, where it is sure to be needed.
@@ -119,7 +120,8 @@ static void run_on_backend(const visit *v, const oj_target *target, oj_check *ch
     if (check->aborted) return;
     check->worker = oj_pool_acquire(&target->backend->pool);
     size_t history = oj_run_first(check);
-    if (check->result->fault && !check->aborted) confirm(v, target, check, history);
+    bool failed = check->result->fault || check->result->verdict == OJ_MISMATCH;
+    if (failed && !check->aborted) confirm(v, target, check, history);
     oj_remember(check, v->recipe);
     oj_pool_release(check->worker);
 }

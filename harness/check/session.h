@@ -13,7 +13,7 @@ typedef struct oj_session_backend {
     oj_pool pool;
     const char *not_run;   /* why it did not start, or null */
     const char **variants; /* those that were asked for, ending with null; null for all */
-    /* By operator and kind: whether a fault that the worker survived has come back in a fresh one. */
+    /* By operator and kind: whether a finding that the worker survived has come back in a fresh one. */
     atomic_bool (*confirmed)[OJ_FAULT_COUNT];
 } oj_session_backend;
 

@@ -30,6 +30,7 @@ enum defect {
     DRIFTS,
     CRASHES_ONCE,     /* if the file $MARK is not there, which it then creates */
     DAMAGES_ON_SEVEN, /* elements, so that a later call with 50 crashes */
+    SKEWS_ON_SEVEN,   /* elements, so that a later call with 50 is wrong */
     WAITS_ON_SEVEN,   /* elements, after it has put its process id into the file $MARK */
 };
 
@@ -72,6 +73,7 @@ static void disturb_process(int64_t count) {
 
 static oj_status forward(const oj_call *call) {
     static int calls;
+    static bool skewed;
     float *x = call->inputs[0]->data, *y = call->outputs[0]->data, *workspace = call->workspace;
     int64_t count = oj_tensor_count(call->inputs[0]);
     disturb_process(count);
@@ -87,6 +89,8 @@ static oj_status forward(const oj_call *call) {
     if (defect == WRITES_BEFORE_START) y[-2] = 0;
     if (defect == OVERRUNS_WORKSPACE) workspace[call->workspace_bytes / sizeof *workspace] = 0;
     if (defect == MODIFIES_INPUT) x[1] += 1;
+    skewed |= defect == SKEWS_ON_SEVEN && count == 7;
+    if (skewed && count == 50) y[0] += 1;
     if (defect == DRIFTS && calls++ % 2) y[0] = nextafterf(y[0], 1);
     return OJ_OK;
 }
