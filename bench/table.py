@@ -1,0 +1,60 @@
+#!/usr/bin/env python3
+"""Sums up a report of `opjudge bench` as a Markdown table: one backend's speed over another's, by operator.
+
+Each cell is the geometric mean over the operator's cases, with the least where they differ.
+"""
+
+import argparse
+import json
+from collections import defaultdict
+from pathlib import Path
+from statistics import geometric_mean
+
+PHASES = ("forward_us", "backward_us")
+
+
+def read_ratios(path: Path, own: str, other: str) -> dict[tuple[str, str], list[float]]:
+    """By operator and phase."""
+    checks = [check for check in json.loads(path.read_text())["checks"] if PHASES[0] in check]
+    theirs = {check["id"].rpartition("@")[0]: check for check in checks if check["backend"] == other}
+    ratios = defaultdict(list)
+    for check in checks:
+        base = theirs.get(check["id"].rpartition("@")[0])
+        for phase in PHASES:
+            if check["backend"] == own and base and check[phase] > 0 and base[phase] > 0:
+                ratios[check["op"], phase].append(base[phase] / check[phase])
+    return ratios
+
+
+def cell(ratios: list[float]) -> str:
+    if not ratios:
+        return ""
+    mean, least = f"{geometric_mean(ratios):.2f}", f"{min(ratios):.2f}"
+    return mean if mean == least else f"{mean} ({least})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", type=Path)
+    parser.add_argument("own")
+    parser.add_argument("other")
+    parser.add_argument(
+        "--apart", default="", help="OP or OP:backward, with commas: left out of the last row"
+    )
+    options = parser.parse_args()
+    ratios = read_ratios(options.report, options.own, options.other)
+    apart = options.apart.split(",")
+    print("| Operator | Forward | Backward |\n|---|---|---|")
+    for op in sorted({op for op, _ in ratios}):
+        print(f"| {op} | {' | '.join(cell(ratios[op, phase]) for phase in PHASES)} |")
+    counted = [
+        ratio
+        for (op, phase), values in ratios.items()
+        if op not in apart and f"{op}:{phase.removesuffix('_us')}" not in apart
+        for ratio in values
+    ]
+    print(f"\nOver {len(counted)} times: {cell(counted)}")
+
+
+if __name__ == "__main__":
+    main()
