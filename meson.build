@@ -105,6 +105,7 @@ install_subdir('bench/cases', install_dir: data_dir / 'bench')
 install_data('bench/ceiling.json', install_dir: data_dir / 'bench')
 install_subdir('known', install_dir: data_dir)
 install_subdir('python', install_dir: data_dir, exclude_directories: ['__pycache__', 'opjudge/__pycache__',
+  'opjudge/recording/__pycache__', 'opjudge/repro/__pycache__',
   'opjudge/frameworks/__pycache__', 'opjudge/libraries/__pycache__'])
 
 # The program writes these itself, from its tables: by command, the file and its folder.

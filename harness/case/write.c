@@ -18,7 +18,7 @@ static void separate(oj_text *text, int *count) {
     if ((*count)++ > 0) oj_text_add(text, ", ");
 }
 
-static void add_attr_value(oj_text *text, const oj_attr *attr) {
+void oj_add_attr_value(oj_text *text, const oj_attr *attr) {
     bool is_list = attr->kind == OJ_ATTR_INTS || attr->kind == OJ_ATTR_FLOATS;
     if (is_list) oj_text_add(text, "[");
     for (int i = 0, count = 0; i < attr->count; i++) {
@@ -53,7 +53,7 @@ static void add_attrs(oj_text *text, const char *separator, const oj_problem *p)
         if (count == 0) oj_text_add(text, "%s\"attrs\": {", separator);
         separate(text, &count);
         oj_text_add(text, "\"%s\": ", p->op->attrs[i].name);
-        add_attr_value(text, &p->attrs[i]);
+        oj_add_attr_value(text, &p->attrs[i]);
     }
     if (count > 0) oj_text_add(text, "}");
 }

@@ -2,6 +2,7 @@
 #ifndef OJ_HARNESS_CASE_WRITE_H
 #define OJ_HARNESS_CASE_WRITE_H
 
+#include "base/text.h"
 #include "harness/case/case.h"
 
 typedef struct oj_write_options {
@@ -18,5 +19,8 @@ bool oj_case_write(const char *path, const oj_case *c, const oj_write_options *o
 
 /* The same with every value inline, so that an i64 beyond 2^53 is rounded. */
 const char *oj_case_text(oj_arena *arena, const oj_case *c, const oj_write_options *options);
+
+/* As a case file spells it. */
+void oj_add_attr_value(oj_text *text, const oj_attr *attr);
 
 #endif

@@ -19,7 +19,7 @@ static bool is_news(const oj_result *result, const oj_finding *finding) {
 bool oj_record(oj_trial *t, oj_finding *finding) {
     if (t->check->aborted || !is_news(t->check->result, finding)) return false;
     oj_result_add(t->check->result, finding);
-    oj_dump_call(t->check, t->oracle, t->got, finding);
+    oj_dump_trial(t, finding);
     return true;
 }
 

@@ -2,7 +2,9 @@
 
 #include "base/random.h"
 #include "harness/case/npy.h"
+#include "harness/check/call_text.h"
 #include "harness/judge/diagnosis.h"
+#include "reports/output.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -58,6 +60,21 @@ void oj_dump_call(oj_check *check, const oj_oracle *oracle, const oj_array *got,
     dump(check, finding, oj_format(&arena, "grad.%s", op->outputs[0].name), "", &oracle->upstream);
     for (int i = 0; i < OJ_MAX_RESULTS; i++)
         if (got[i].data) dump(check, finding, oj_result_name(&arena, op, i), "", &got[i]);
+    oj_arena_free(&arena);
+}
+
+static void put_text(FILE *out, const void *text) {
+    fputs(text, out);
+}
+
+void oj_dump_trial(const oj_trial *trial, const oj_finding *finding) {
+    oj_check *check = trial->check;
+    oj_dump_call(check, trial->oracle, trial->got, finding);
+    if (!check->settings->dump || check->aborted) return;
+    oj_arena arena = {0};
+    const char *folder = folder_of(check, &arena, finding), *text = oj_call_text(&arena, trial, finding);
+    check->aborted = !oj_make_folder(folder, check->error) ||
+                     !oj_write_file(oj_format(&arena, "%s/call.json", folder), put_text, text, check->error);
     oj_arena_free(&arena);
 }
 

@@ -2,6 +2,7 @@ harness_sources += files(
   'adjoint.c',
   'backends.c',
   'blame.c',
+  'call_text.c',
   'check.c',
   'environment.c',
   'examine.c',

@@ -15,6 +15,7 @@
     X(list) \
     X(bench) \
     X(selftest) \
+    X(repro) \
     X(capture) \
     X(import) \
     X(describe) \

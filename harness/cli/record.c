@@ -1,12 +1,7 @@
 /* `capture` and `import` need PyTorch or ONNX, so the user's interpreter takes the process over. */
-#include "harness/cli/cli.h"
+#include "harness/cli/python.h"
 
-#include "harness/worker/catalog.h"
 #include "harness/worker/locate.h"
-
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
 
 typedef struct record_options {
     const char *out;
@@ -16,12 +11,9 @@ typedef struct record_options {
 
 static int hand_over(oj_arena *arena, const char *command, const record_options *options,
                      const char *default_out, oj_words arguments, oj_error *error) {
-    enum { FIXED_WORDS = 8 };
-    const char *python = oj_python();
+    enum { FIXED_WORDS = 5 };
     const char **words = OJ_NEW(arena, const char *, FIXED_WORDS + options->sizes.count + arguments.count);
     size_t count = 0;
-    words[count++] = python;
-    words[count++] = oj_format(arena, "%s/python/record.py", oj_locate()->data);
     words[count++] = oj_locate()->program;
     words[count++] = command;
     words[count++] = oj_format(arena, "--out=%s", options->out ? options->out : default_out);
@@ -30,9 +22,7 @@ static int hand_over(oj_arena *arena, const char *command, const record_options 
         words[count++] = oj_format(arena, "--size=%s", options->sizes.items[i]);
     words[count++] = "--";
     for (size_t i = 0; i < arguments.count; i++) words[count++] = arguments.items[i];
-    execvp(python, (char *const *)words);
-    oj_error_set(error, "cannot start the interpreter %s: %s; name one in OPJUDGE_PYTHON", python,
-                 strerror(errno));
+    oj_become_python(arena, "record.py", (oj_words){words, count}, error);
     return OJ_EXIT_USAGE;
 }
 
@@ -59,9 +49,9 @@ const oj_command oj_command_capture = {
     .options =
         (const oj_option[]){
             {"out", "DIR", OJ_OPTION_PATH, offsetof(record_options, out),
-             "where the cases go (default: captured)"},
+             "Where the cases go; default: captured."},
             {"tensors", NULL, OJ_OPTION_FLAG, offsetof(record_options, tensors),
-             "keep each call's real inputs, and its results and gradients as observed"},
+             "Keep each call's real inputs, and its results and gradients as observed."},
             {0},
         },
     .options_size = sizeof(record_options),
@@ -79,11 +69,11 @@ const oj_command oj_command_import = {
     .options =
         (const oj_option[]){
             {"out", "DIR", OJ_OPTION_PATH, offsetof(record_options, out),
-             "where the cases go (default: imported)"},
+             "Where the cases go; default: imported."},
             {"tensors", NULL, OJ_OPTION_FLAG, offsetof(record_options, tensors),
-             "run the model in ONNX Runtime; keep each node's inputs, and its results as observed"},
+             "Run the model in ONNX Runtime; keep each node's inputs, and its results as observed."},
             {"size", "NAME=N", OJ_OPTION_LIST, offsetof(record_options, sizes),
-             "a size that the model leaves open (default: 1)"},
+             "A size that the model leaves open; default: 1."},
             {0},
         },
     .options_size = sizeof(record_options),

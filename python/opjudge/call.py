@@ -113,7 +113,7 @@ def _read_attr(attr: abi.Attr) -> Any:
             return attr.floats[: attr.count]
 
 
-def _spell_out_axes(call: Call) -> None:
+def spell_out_axes(call: Call) -> None:
     """Gives every per-axis attribute a value for each axis, since libraries differ in what they take."""
     if call.op == "interpolate":
         axes, names = call["x"].rank - 2, ["size", "scale_factor"]
@@ -142,5 +142,5 @@ def read_call(raw: abi.Call) -> Call:
         grad_y=_read_tensor(raw.grad_outputs[0]),
         stream=raw.stream or 0,
     )
-    _spell_out_axes(call)
+    spell_out_axes(call)
     return call

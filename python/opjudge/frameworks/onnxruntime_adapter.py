@@ -20,7 +20,7 @@ from opjudge.frameworks import onnxruntime_ops
 from opjudge.frameworks.onnx_graph import ELEMENT_TYPES, Graph
 
 _OPS = public_functions(onnxruntime_ops)
-_PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _FATAL_ONLY = 4
 
 CPU_ARITHMETIC = ("rounds_stages", "absolute_activations")
@@ -64,7 +64,7 @@ def _lacks_kernel(error: Exception) -> bool:
 
 @lru_cache(maxsize=8)
 def _session(model: bytes, device: str) -> Any:
-    return onnxruntime.InferenceSession(model, _options(device), [_PROVIDERS[device]], enable_fallback=False)
+    return onnxruntime.InferenceSession(model, _options(device), [PROVIDERS[device]], enable_fallback=False)
 
 
 @dataclass
@@ -91,8 +91,8 @@ class FrameworkAdapter(Adapter):
 
     def start(self) -> dict[str, str]:
         onnxruntime.set_default_logger_severity(_FATAL_ONLY)
-        if _PROVIDERS[self.device] not in onnxruntime.get_available_providers():
-            raise Failure(f"ONNX Runtime {onnxruntime.__version__} here has no {_PROVIDERS[self.device]}")
+        if PROVIDERS[self.device] not in onnxruntime.get_available_providers():
+            raise Failure(f"ONNX Runtime {onnxruntime.__version__} here has no {PROVIDERS[self.device]}")
         return {"onnxruntime": onnxruntime.__version__}
 
     def _model(self, call: Call) -> ModelProto:
@@ -108,7 +108,7 @@ class FrameworkAdapter(Adapter):
         try:
             _session(model.SerializeToString(), self.device)
         except Exception as error:  # any other error is the verdict, once `prepare` meets it
-            if _lacks_kernel(error):
+            if _lacks_kernel(error) and not call.may_be_invalid:
                 raise Declined(f"ONNX Runtime has no kernel for {call.op} in {call.dtype}") from None
         return Support(
             _arithmetic(call.op, call.dtype, self.device),

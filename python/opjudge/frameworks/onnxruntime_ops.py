@@ -161,9 +161,9 @@ def layer_norm(g: Graph, x: str, weight: str, bias: str, *, normalized_shape: li
 
 
 def rms_norm(g: Graph, x: str, weight: str, *, normalized_shape: list[int], eps: float | None) -> str:
-    _require(eps is not None, "the default of eps is 1e-5, whatever the dtype")
+    default = 2.0**-52 if g.call.dtype == "f64" else 2.0**-23
     g.opset = 23
-    attrs = _normalization(g, eps or 0.0, weight)
+    attrs = _normalization(g, default if eps is None else eps, weight)
     scale = _parameter(g, weight, normalized_shape, 1)
     return g.node("RMSNormalization", x, scale, axis=_first_axis(g, normalized_shape), **attrs)
 

@@ -81,10 +81,6 @@ def layer_norm(call: Call) -> str | None:
     return None
 
 
-def rms_norm(call: Call) -> str | None:
-    return "the default of eps is 1e-5, whatever the dtype" if call.attrs["eps"] is None else None
-
-
 def topk(call: Call) -> str | None:
     return "k must be at least 1" if call.attrs["k"] == 0 else None
 

@@ -54,10 +54,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def attention(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *, is_causal: bool, scale: float | None
 ) -> Tensor:
-    heads_second = [0, 2, 1, 3] if q.ndim == 4 else [1, 0, 2]
-    q, k, v = (t.transpose(heads_second) for t in (q, k, v))
-    y = F.scaled_dot_product_attention(q, k, v, mask, is_causal=is_causal, scale=scale)
-    return y.transpose(heads_second)
+    heads_third = [0, 2, 1, 3] if q.ndim == 4 else [1, 0, 2]
+    query, key, value = q.transpose(heads_third), k.transpose(heads_third), v.transpose(heads_third)
+    y = F.scaled_dot_product_attention(query, key, value, mask, is_causal=is_causal, scale=scale)
+    return y.transpose(heads_third)
 
 
 def batch_norm(
@@ -79,14 +79,15 @@ def batch_norm(
 def layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, *, normalized_shape: list[int], eps: float
 ) -> Tensor:
-    weight, bias = (
-        t.flatten() if t is not None and t.shape == normalized_shape else t for t in (weight, bias)
-    )
-    return F.layer_norm(x, normalized_shape, weight, bias, eps)
+    if len(normalized_shape) == 1:
+        return F.layer_norm(x, normalized_shape, weight, bias, eps)
+    flat = [t.flatten() if t is not None and t.shape == normalized_shape else t for t in (weight, bias)]
+    return F.layer_norm(x, normalized_shape, flat[0], flat[1], eps)
 
 
-def rms_norm(x: Tensor, weight: Tensor | None, *, normalized_shape: list[int], eps: float) -> Tensor:
-    return F.rms_norm(x, normalized_shape, weight, eps)[0]
+def rms_norm(x: Tensor, weight: Tensor | None, *, normalized_shape: list[int], eps: float | None) -> Tensor:
+    default = 2.0**-52 if x.dtype == paddle.float64 else 2.0**-23
+    return F.rms_norm(x, normalized_shape, weight, default if eps is None else eps)[0]
 
 
 def group_norm(

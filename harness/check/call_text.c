@@ -1,0 +1,64 @@
+#include "harness/check/call_text.h"
+
+#include "base/json.h"
+#include "harness/case/write.h"
+
+static void add_member(oj_text *text, const char *key, const char *value) {
+    if (!value) return;
+    oj_text_add(text, "  \"%s\": ", key);
+    oj_json_add_string(text, value);
+    oj_text_add(text, ",\n");
+}
+
+static void add_attrs(oj_text *text, const oj_problem *p) {
+    oj_text_add(text, "  \"attrs\": {");
+    for (int i = 0; p->op->attrs[i].name; i++) {
+        oj_text_add(text, "%s\"%s\": ", i ? ", " : "", p->op->attrs[i].name);
+        if (p->attrs[i].is_set)
+            oj_add_attr_value(text, &p->attrs[i]);
+        else
+            oj_text_add(text, "null");
+    }
+    oj_text_add(text, "},\n");
+}
+
+static void add_tensor(oj_text *text, const oj_trial *t, int slot) {
+    const oj_desc *desc = oj_trial_desc(t, slot);
+    if (!desc) {
+        oj_text_add(text, "null");
+        return;
+    }
+    int64_t strides[OJ_MAX_RANK];
+    oj_layout_strides(&t->setup.layouts[slot], desc, strides);
+    oj_text_add(text, "{\"dtype\": \"%s\", \"shape\": %s, \"strides\": %s}", oj_dtype_names[desc->dtype],
+                oj_shape_text(desc).text, oj_list_text(strides, desc->rank).text);
+}
+
+static void add_tensors(oj_text *text, const oj_trial *t, const char *key, const oj_arg_def *names,
+                        int slot) {
+    oj_text_add(text, "  \"%s\": {", key);
+    for (int i = 0; names[i].name; i++) {
+        oj_text_add(text, "%s\n    \"%s\": ", i ? "," : "", names[i].name);
+        add_tensor(text, t, slot + i);
+    }
+    oj_text_add(text, "\n  },\n");
+}
+
+const char *oj_call_text(oj_arena *arena, const oj_trial *t, const oj_finding *finding) {
+    const oj_op *op = t->oracle->p->op;
+    oj_text text = {0};
+    oj_text_add(&text, "{\n");
+    add_member(&text, "id", t->check->result->id);
+    add_member(&text, "step", finding->step);
+    add_member(&text, "probe", oj_probe_names[finding->probe]);
+    add_member(&text, "setup", finding->setup);
+    add_member(&text, "op", op->name);
+    add_attrs(&text, t->oracle->p);
+    add_tensors(&text, t, "inputs", op->inputs, OJ_SLOT_INPUT);
+    add_tensors(&text, t, "outputs", op->outputs, OJ_SLOT_RESULT);
+    add_tensors(&text, t, "grads", op->inputs, OJ_SLOT_GRAD);
+    oj_text_add(&text, "  \"grad.y\": ");
+    add_tensor(&text, t, OJ_SLOT_UPSTREAM);
+    oj_text_add(&text, "\n}\n");
+    return oj_text_finish(&text, arena);
+}

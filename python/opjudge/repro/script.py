@@ -1,0 +1,248 @@
+"""The text of a reproducer. It ends with an exception or a signal for as long as the fault is there."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opjudge.call import Tensor
+from opjudge.repro.finding import Finding
+from opjudge.repro.inline import inline, literal
+
+_MOST_INLINE_ELEMENTS = 64
+_SECONDS_FOR_A_HANG = 10
+_DTYPES = {"f32": "float32", "f64": "float64", "f16": "float16", "bf16": "bfloat16"}
+_DTYPES |= {"i32": "int32", "i64": "int64", "u8": "uint8", "bool": "bool"}
+
+_STANDARD_MODULES = ("ctypes", "faulthandler", "mmap")
+
+_FENCED = '''def fenced(array):
+    """A copy that {end}s at an unmapped page, with NaNs on its other side."""
+    size = (array.nbytes // mmap.PAGESIZE + 3) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size), np.uint8)
+    memory[:] = 0xFF
+    for page in (0, size - mmap.PAGESIZE):
+        ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + page), mmap.PAGESIZE, 0)
+    copy = np.ndarray(array.shape, array.dtype, memory, {offset})
+    copy[...] = array
+    return copy
+'''
+
+
+def _shortest(array: NDArray[Any]) -> Any:
+    """Nested lists of the shortest decimals that give the same values."""
+    if array.ndim:
+        return [_shortest(np.asarray(row)) for row in array]
+    return float(str(array)) if array.dtype.kind == "f" and np.isfinite(array) else array.item()
+
+
+def _is_contiguous(tensor: Tensor) -> bool:
+    expected = 1
+    for size, stride in zip(reversed(tensor.shape), reversed(tensor.strides), strict=True):
+        if size > 1 and stride != expected:
+            return not tensor.count
+        expected *= size
+    return True
+
+
+def _in_memory(array: NDArray[Any], tensor: Tensor) -> NDArray[Any]:
+    """The elements where the strides put them, with zeros in the gaps."""
+    extent = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.strides, strict=True))
+    memory = np.zeros(extent, array.dtype)
+    np.lib.stride_tricks.as_strided(memory, tensor.shape, [s * array.itemsize for s in tensor.strides])[
+        ...
+    ] = array
+    return memory
+
+
+class Script(ABC):
+    imports: tuple[str, ...]
+
+    def __init__(self, finding: Finding, device: str) -> None:
+        self.finding = finding
+        self.call = finding.call
+        self.device = device
+        self.files: dict[str, NDArray[Any]] = {}  # the arrays that are too big for the text
+        self._is_fenced = finding.facts.get("fault") == "out_of_bounds" and device == "cpu"
+
+    @abstractmethod
+    def tensor(self, values: str, dtype: str) -> str:
+        """From a list or a NumPy array."""
+
+    @abstractmethod
+    def full(self, shape: list[int], value: str, dtype: str) -> str: ...
+
+    @abstractmethod
+    def computation(self) -> list[str]:
+        """Sets a variable for each result, or for each gradient: `y`, `grad_x`."""
+
+    def sharing(self, array: str) -> str:
+        """A tensor on a NumPy array's own memory."""
+        return array
+
+    def _contiguous(self, name: str, array: NDArray[Any], dtype: str) -> str:
+        is_constant = array.size > 1 and len(np.unique(array.view(f"u{array.itemsize}"))) == 1
+        fenced = self._is_fenced and dtype != "bf16"
+        if (is_constant or not array.size) and not fenced:
+            value = _shortest(np.asarray(array.flat[0])) if array.size else 0
+            return self.full(list(array.shape), literal(value), _DTYPES[dtype])
+        if 0 < array.size <= _MOST_INLINE_ELEMENTS:
+            values = literal(_shortest(array))
+        else:
+            self.files[f"{name}.npy"] = array
+            values = f'np.load("{name}.npy")'
+        if fenced:
+            return self.sharing(f'fenced(np.array({values}, "{_DTYPES[dtype]}"))')
+        return self.tensor(values, _DTYPES[dtype])
+
+    def _define(self, name: str, tensor: Tensor) -> str:
+        variable, array = name.replace(".", "_"), self.finding.values[name]
+        if _is_contiguous(tensor):
+            return f"{variable} = {self._contiguous(variable, array, tensor.dtype)}"
+        memory = self._contiguous(variable, _in_memory(array, tensor), tensor.dtype)
+        return f"{variable} = {memory}.as_strided({list(tensor.shape)}, {list(tensor.strides)})"
+
+    def _verdict(self) -> list[str]:
+        facts, worst = self.finding.facts, self.finding.facts.get("worst")
+        if self.finding.is_accepted_call:
+            return ['raise AssertionError(f"an invalid call gave a result of shape {list(y.shape)}")']
+        variable = facts.get("tensor", "").replace(".", "_")
+        if worst:
+            low, high, expected = (float(worst[key]) for key in ("low", "high", "expected"))
+            test = f"got == {literal(low)}" if low == high else f"{literal(low)} <= got <= {literal(high)}"
+            test = "got != got" if np.isnan(expected) else test
+            read = f"got = {variable}{worst['index'] or ''}.item()"
+            return [read, f'assert {test}, f"got {{got}}, expected {expected:.9g}"']
+        if malformed := re.match(r"(\S+) (has shape|is NoneType)", facts.get("message", "")):
+            variable, shape = malformed[1].replace(".", "_"), list(self.call.results[malformed[1]].shape)
+            return [f"assert {variable} is not None and list({variable}.shape) == {shape}, {variable}"]
+        return []
+
+    def _preamble(self) -> list[str]:
+        if self.finding.facts.get("fault") == "timeout":
+            return [f"faulthandler.dump_traceback_later({_SECONDS_FOR_A_HANG}, exit=True)"]
+        if not self._is_fenced:
+            return []
+        if "before" in self.finding.summary:
+            return ["", _FENCED.format(end="start", offset="mmap.PAGESIZE"), ""]
+        return ["", _FENCED.format(end="end", offset="size - mmap.PAGESIZE - array.nbytes"), ""]
+
+    def text(self) -> str:
+        tensors = self.call.inputs | ({"grad.y": self.call.grad_y} if self.call.backward else {})
+        definitions = [self._define(name, tensor) for name, tensor in tensors.items() if tensor]
+        body = "\n".join([*self._preamble(), *definitions, *self.computation(), *self._verdict()])
+        code = re.sub(r'""".*?"""|"[^"\n]*"', "", body, flags=re.DOTALL)  # without its strings
+        needed = [f"import {module}" for module in _STANDARD_MODULES if f"{module}." in code]
+        if constants := sorted(set(re.findall(r"\b(inf|nan)\b", code))):
+            needed.append(f"from math import {', '.join(constants)}")
+        needed += [""] * bool(needed) + ["import numpy as np"] * ("np." in code)
+        imports = [line for line in self.imports if " as F" not in line or "F." in code]
+        return "\n".join([*needed, *imports, "", body, ""])
+
+
+class _EagerScript(Script):
+    """Its call is the adapter's own."""
+
+    module: str
+    tracking: str
+    differentiation: str
+    synchronization: str
+
+    def settings(self) -> list[str]:
+        """The variables that `fill` takes in place of an input."""
+        return [f"dtype = {self.module}.{_DTYPES[self.call.dtype]}"]
+
+    def computation(self) -> list[str]:
+        call, functions = self.call, importlib.import_module(f"opjudge.frameworks.{self.module}_ops")
+        lines = [] if call.inputs else self.settings()
+        lines += [name + self.tracking for name in call.grads]
+        lines += inline(getattr(functions, call.op), call, self.finding.result_names)
+        if call.backward:
+            gradients = ", ".join(f"grad_{name}" for name in call.grads)
+            lines.append(f"[{gradients}] = {self.differentiation}(y, [{', '.join(call.grads)}], grad_y)")
+        return lines if self.device == "cpu" else [*lines, self.synchronization]
+
+
+class TorchScript(_EagerScript):
+    imports = ("import torch", "import torch.nn.functional as F")
+    module = "torch"
+    tracking = ".requires_grad_()"
+    differentiation = "torch.autograd.grad"
+    synchronization = 'torch.zeros(1, device="cuda").item()  # raises an error that a launch has left'
+
+    def _options(self, dtype: str) -> str:
+        return f", dtype=torch.{dtype}" + ("" if self.device == "cpu" else f', device="{self.device}"')
+
+    def tensor(self, values: str, dtype: str) -> str:
+        return f"torch.tensor({values}{self._options(dtype)})"
+
+    def full(self, shape: list[int], value: str, dtype: str) -> str:
+        return f"torch.full({shape}, {value}{self._options(dtype)})"
+
+    def sharing(self, array: str) -> str:
+        return f"torch.from_numpy({array})"
+
+    def settings(self) -> list[str]:
+        return [*super().settings(), f'device = "{self.device}"']
+
+
+class PaddleScript(_EagerScript):
+    module = "paddle"
+    tracking = ".stop_gradient = False"
+    differentiation = "paddle.grad"
+    synchronization = "paddle.zeros([1]).item()  # raises an error that a launch has left"
+
+    def __init__(self, finding: Finding, device: str) -> None:
+        super().__init__(finding, device)
+        self.imports = (
+            "import paddle",
+            "import paddle.nn.functional as F",
+            "",
+            f'paddle.set_device("{device}")',
+        )
+
+    def tensor(self, values: str, dtype: str) -> str:
+        return f'paddle.to_tensor({values}, "{dtype}")'
+
+    def full(self, shape: list[int], value: str, dtype: str) -> str:
+        return f'paddle.full({shape}, {value}, "{dtype}")'
+
+    def sharing(self, array: str) -> str:
+        return f"paddle.from_dlpack({array})"
+
+
+class OnnxRuntimeScript(Script):
+    imports = ("import onnx", "import onnxruntime")
+
+    def tensor(self, values: str, dtype: str) -> str:
+        return f'np.array({values}, "{dtype}")'
+
+    def full(self, shape: list[int], value: str, dtype: str) -> str:
+        return f'np.full({shape}, {value}, "{dtype}")'
+
+    def computation(self) -> list[str]:
+        import onnx
+
+        from opjudge.frameworks.onnxruntime_adapter import PROVIDERS, model_of
+
+        model = model_of(self.call)
+        feed = ", ".join(f'"{value.name}": {value.name}' for value in model.graph.input)
+        results = ", ".join(value.name for value in model.graph.output)
+        return [
+            f'model = onnx.parser.parse_model("""\n{onnx.printer.to_text(model)}""")',
+            f'providers = ["{PROVIDERS[self.device]}"]',
+            "session = onnxruntime.InferenceSession(model.SerializeToString(), providers=providers)",
+            f"[{results}] = session.run(None, {{{feed}}})",
+        ]
+
+
+SCRIPTS: dict[str, type[Script]] = {
+    "torch": TorchScript,
+    "paddle": PaddleScript,
+    "onnxruntime": OnnxRuntimeScript,
+}
