@@ -5,6 +5,7 @@ subdir('manual')
 subdir('worker')
 subdir('judge')
 subdir('check')
+subdir('search')
 subdir('selftest')
 subdir('cli')
 

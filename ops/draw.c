@@ -35,9 +35,15 @@ static int64_t draw_size(oj_draw *draw, int axes_left) {
     return oj_draw_int(draw, fair_share / 2 + 1, oj_min(limit, fair_share * 3 / 2 + 1));
 }
 
+static int64_t beside_long_axis(oj_draw *draw) {
+    return oj_draw_chance(draw, 0.7) ? 1 : oj_draw_int(draw, 1, draw->budget);
+}
+
 void oj_draw_sizes(oj_draw *draw, int count, int64_t *sizes) {
+    bool lopsided = draw->long_axis && draw->long_axis <= draw->budget;
     for (int i = 0; i < count; i++) {
-        int64_t size = draw_size(draw, count - i), place = oj_draw_int(draw, 0, i);
+        int64_t size = !lopsided ? draw_size(draw, count - i) : i ? beside_long_axis(draw) : draw->long_axis;
+        int64_t place = oj_draw_int(draw, 0, i);
         draw->budget /= oj_max(size, 1);
         if (place != i) sizes[i] = sizes[place];
         sizes[place] = size;

@@ -10,7 +10,8 @@
 
 struct oj_draw {
     uint64_t key, counter;
-    int64_t budget; /* what is left of the product that the sizes may reach */
+    int64_t budget;    /* what is left of the product that the sizes may reach */
+    int64_t long_axis; /* unless 0, one axis gets this size where the budget allows, and the others little */
 };
 
 /* In [low, high]. */

@@ -76,7 +76,7 @@ static void add_counts(oj_text *text, const oj_totals *totals, bool zeros) {
     if (totals->known) oj_text_add(text, "; %zu known", totals->known);
 }
 
-static void erase_progress(const oj_console *console) {
+void oj_erase_progress(const oj_console *console) {
     if (console->terminal) fputs("\r\033[K", stdout);
 }
 
@@ -90,7 +90,7 @@ static void print_progress(const oj_console *console, size_t done, size_t total)
     oj_text line = {0};
     oj_text_add(&line, "[%zu/%zu, %.0f s] ", done, total, console->last_shown - console->started);
     add_counts(&line, &console->totals, false);
-    erase_progress(console);
+    oj_erase_progress(console);
     if (console->terminal)
         printf("%.*s", terminal_width(), line.data);
     else
@@ -114,6 +114,21 @@ void oj_console_progress(oj_console *console, const oj_result *result, size_t do
     fflush(stdout);
 }
 
+void oj_console_searching(oj_console *console, int64_t checks, int64_t failed, const oj_result *news) {
+    double time = now();
+    if (!news && time - console->last_shown < (console->terminal ? 1.0 / REDRAWS_A_SECOND : LOG_SECONDS))
+        return;
+    oj_erase_progress(console);
+    if (news && !news->known)
+        oj_say(console, OJ_PLAIN, "%s: %s\n", oj_finding_kind(oj_main_finding(news)), news->id);
+    if (!news) {
+        console->last_shown = time;
+        printf("[%.0f s] %" PRId64 " checks, %" PRId64 " with a finding%s", time - console->started, checks,
+               failed, console->terminal ? "" : "\n");
+    }
+    fflush(stdout);
+}
+
 static void print_left_out(const oj_console *console, const oj_report *report) {
     if (report->forbidden)
         oj_say(console, OJ_DIM,
@@ -126,7 +141,7 @@ static void print_left_out(const oj_console *console, const oj_report *report) {
 }
 
 void oj_console_end(oj_console *console, const oj_report *report) {
-    erase_progress(console);
+    oj_erase_progress(console);
     oj_print_findings(console, report);
     oj_print_table(console, report);
     putchar('\n');

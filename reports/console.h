@@ -25,4 +25,13 @@ void oj_console_end(oj_console *console, const oj_report *report);
 /* After that, for a benchmark: the times. Speeds are against the last backend. */
 void oj_console_times(const oj_console *console, const oj_report *report);
 
+/* For `fuzz`: a line on the search so far, when one is due, and before it the id of `news`, if any. */
+void oj_console_searching(oj_console *console, int64_t checks, int64_t failed, const oj_result *news);
+
+/* A finding whose case has been written, in full. */
+void oj_console_cause(const oj_console *console, const oj_result *result);
+
+/* The causes, and what was tried on each backend. */
+void oj_console_searched(const oj_console *console, const oj_report *report);
+
 #endif

@@ -98,6 +98,10 @@ const oj_record_type oj_result_type = TYPE(
     SAME(DOUBLE, seconds, OPTIONAL),
     FIELD("forward_us", INLINE, timing, .type = &timing),
     SAME(TEXT, command, OPTIONAL),
+    SAME(TEXT, file, OPTIONAL),
+    SAME(TEXT, needs, OPTIONAL),
+    SAME(INT64, hits, OPTIONAL),
+    SAME(BOOL, shrunk, OPTIONAL),
     SAME(CHAIN, findings, .type = &finding),
     SAME(CHAIN, differences, .type = &difference),
     SAME(CHAIN, skipped, .type = &omission),
@@ -122,6 +126,16 @@ static const oj_record_type entry = TYPE(
     SAME(BOOL, may_hold, OPTIONAL));
 #undef RECORD
 
+#define RECORD oj_search_record
+static const oj_record_type search = TYPE(
+    SAME(TEXT, op, REQUIRED),
+    SAME(TEXT, backend, REQUIRED),
+    SAME(INT64, checks, REQUIRED),
+    SAME(INT64, declined, REQUIRED),
+    SAME(INT64, failed, REQUIRED),
+    SAME(INT64, passed_over, REQUIRED));
+#undef RECORD
+
 #define RECORD oj_report
 const oj_record_type oj_report_type = TYPE(
     SAME(PAIRS, environment, REQUIRED),
@@ -140,6 +154,7 @@ const oj_record_type oj_report_type = TYPE(
     SAME(ARRAY, backends, REQUIRED, .type = &backend),
     SAME(ARRAY, stale, REQUIRED, .type = &entry),
     FIELD("known_entries", ARRAY, entries, .type = &entry),
+    SAME(ARRAY, searched, .type = &search),
     FIELD("checks", ARRAY, results, REQUIRED, .type = &oj_result_type));
 #undef RECORD
 /* clang-format on */

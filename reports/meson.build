@@ -10,6 +10,7 @@ reports = declare_dependency(
     'console.c',
     'console_bench.c',
     'console_findings.c',
+  'console_fuzz.c',
     'console_table.c',
     'escape.c',
     'fields.c',

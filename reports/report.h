@@ -21,6 +21,13 @@ typedef struct oj_known_record {
     bool may_hold;     /* a check shows it, or could not tell */
 } oj_known_record;
 
+/* What the fuzzer tried of one operator on one backend. */
+typedef struct oj_search_record {
+    const char *op, *backend;
+    int64_t checks, declined, failed; /* the last two are among the first */
+    int64_t passed_over;              /* calls like those that kept killing the worker */
+} oj_search_record;
+
 /* Starts as {0}. The arrays, and all that they point to, belong to the arena or to the caller. */
 typedef struct oj_report {
     oj_arena arena;
@@ -45,6 +52,8 @@ typedef struct oj_report {
     size_t stale_count;
     oj_known_record *entries; /* what a shard saw, from which a merge finds the stale ones */
     size_t entry_count;
+    oj_search_record *searched; /* from `fuzz`, whose results are only the findings, one for each cause */
+    size_t searched_count;
 } oj_report;
 
 /* Whether the run exits with 1: a finding that is not known, or under `strict` a stale entry. */

@@ -134,6 +134,10 @@ typedef struct oj_result {
     oj_fault fault;      /* of the first fault among the findings */
     const char *reason;  /* why it is unsupported */
     const char *command; /* repeats it; only with findings */
+    const char *file;    /* from `fuzz` and `shrink`: the case file that was written */
+    const char *needs;   /* from `fuzz`: what the shrunk call has that a plain one lacks */
+    int64_t hits;        /* from `fuzz`: the checks that are put down to this cause */
+    bool shrunk;         /* the shrinker has run to its end */
     oj_finding *findings;
     oj_difference *differences;
     oj_omission *skipped;   /* what the backend declined, or the harness thinned */

@@ -15,6 +15,8 @@
 /* Prints within one line, whatever bytes the arguments hold. A newline that ends `format` is kept. */
 OJ_PRINTF(3, 4) void oj_say(const oj_console *console, const char *style, const char *format, ...);
 
+void oj_erase_progress(const oj_console *console);
+
 /* Operators by backends. */
 void oj_print_table(const oj_console *console, const oj_report *report);
 

@@ -118,7 +118,9 @@ oj_finding *oj_confirm(oj_check *check, size_t history_count, oj_past_check *cul
     bool came_back = recurs(check, &result);
     if (!came_back && !check->aborted && may_be_damage(fault) && history_count) {
         /* A new process resets only the count, and replays add nothing to the history. */
-        found = find_culprit(check, worker->history, history_count);
+        size_t most = check->settings->most_replayed;
+        size_t passed_over = most && history_count > most ? history_count - most : 0;
+        found = find_culprit(check, worker->history + passed_over, history_count - passed_over);
         oj_process_stop(&worker->process);
     }
     if (came_back || found) {

@@ -12,6 +12,11 @@ typedef struct oj_settings {
     oj_pool_limits limits;
     const char *dump;     /* a folder, or null */
     bool terse;           /* findings get no heat map and no diagnosis */
+    bool unconfirmed;     /* a fault is not run again */
+    size_t most_replayed; /* of the checks before a fault that does not come back alone; 0: all */
+    /* Optional. Sees the data of each finding's call. */
+    void (*witness)(void *context, const oj_oracle *oracle, const oj_finding *finding);
+    void *witness_context;
     double timed_seconds; /* above 0, each phase is repeated and timed for about this long */
     bool unjudged;        /* for a measurement of the machine, whose results nobody reads */
 } oj_settings;

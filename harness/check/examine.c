@@ -20,6 +20,8 @@ bool oj_record(oj_trial *t, oj_finding *finding) {
     if (t->check->aborted || !is_news(t->check->result, finding)) return false;
     oj_result_add(t->check->result, finding);
     oj_dump_trial(t, finding);
+    const oj_settings *settings = t->check->settings;
+    if (settings->witness) settings->witness(settings->witness_context, t->oracle, finding);
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "harness/check/session.h"
 
 #include "base/parallel.h"
+#include "harness/check/trial.h"
 
 /* Results of more bytes are not kept for the differential view. */
 static const size_t MOST_COMPARED_BYTES = (size_t)256 << 20;
@@ -21,11 +22,9 @@ static void add_option(oj_text *text, const char *name, const char *value) {
     oj_text_add_shell_word(text, value);
 }
 
-/* With `earlier`, the command runs that check first, in the same worker. */
-static const char *command_for(const visit *v, const oj_target *target, const oj_case *earlier,
-                               const char *earlier_id) {
-    const oj_case *c = v->material.c;
-    const oj_settings *settings = &v->session->settings;
+const char *oj_session_command(const oj_session *session, const oj_case *c, const oj_target *target,
+                               const oj_case *earlier, const char *earlier_id, oj_arena *arena) {
+    const oj_settings *settings = &session->settings;
     if (!c->path || (earlier && !earlier->path)) return NULL;
     oj_text text = {0};
     oj_arena words = {0};
@@ -52,7 +51,7 @@ static const char *command_for(const visit *v, const oj_target *target, const oj
                         oj_probe_names[probe]);
     if (c->large || (earlier && earlier->large)) oj_text_add(&text, " --large");
     oj_arena_free(&words);
-    return oj_text_finish(&text, v->records);
+    return oj_text_finish(&text, arena);
 }
 
 static bool blame_earlier(const visit *v, const oj_target *victim, const oj_past_check *culprit,
@@ -64,7 +63,8 @@ static bool blame_earlier(const visit *v, const oj_target *victim, const oj_past
         oj_late_fault *late = OJ_NEW(v->records, oj_late_fault, 1);
         late->id = oj_format(v->records, "%s%s@%s%s%s", c.name, c.combination, victim->name,
                              *culprit->variant ? "/" : "", culprit->variant);
-        late->command = command_for(v, victim, &c, late->id);
+        late->command = oj_session_command(v->session, v->material.c, victim, &c, late->id, v->records);
+        late->variant = culprit->variant;
         late->recipe = culprit->recipe;
         late->finding = fault;
         fault->message =
@@ -95,7 +95,7 @@ static void confirm(const visit *v, const oj_target *target, oj_check *check, si
     atomic_bool *confirmed = &target->backend->confirmed[op][result->fault];
     bool survived = !check->worker_replaced;
     bool was_alone = history == 0 && (result->fault == OJ_FAULT_TIMEOUT || !result->fault);
-    if (result->known || was_alone || (survived && *confirmed)) return;
+    if (check->settings->unconfirmed || result->known || was_alone || (survived && *confirmed)) return;
 
     const oj_finding *before = result->findings;
     oj_past_check culprit;
@@ -179,7 +179,7 @@ static bool run_target(visit *v, const oj_target *target, const char *case_name,
         oj_check_observation(&check, target->observation);
     bool ok = !check.aborted && compare(v, &check, keep);
     oj_arena_free(&tensors);
-    if (result->findings) result->command = command_for(v, target, NULL, NULL);
+    if (result->findings) result->command = oj_session_command(v->session, c, target, NULL, NULL, v->records);
     mark_known(v, target, result);
     result->seconds = oj_seconds() - started;
     return ok;
@@ -202,4 +202,43 @@ bool oj_session_check(oj_session *session, const oj_case *c, const oj_recipe *re
         results->count++;
     oj_arena_free(&v.material.arena);
     return results->count == count;
+}
+
+oj_session oj_session_view(const oj_session *session, const char *const *filters, size_t count) {
+    return (oj_session){.settings = session->settings,
+                        .known = session->known,
+                        .filters = filters,
+                        .filter_count = count,
+                        .backends = session->backends,
+                        .backend_count = session->backend_count,
+                        .labels = session->labels,
+                        .named = session->named};
+}
+
+bool oj_session_declines(const oj_session *session, const oj_case *c, const oj_target *target) {
+    const oj_step *step = c->steps;
+    oj_arena arena = {0};
+    oj_error error;
+    oj_worker *worker = oj_pool_acquire(&target->backend->pool);
+    oj_check check = {&session->settings,
+                      &(oj_material){.c = c},
+                      worker,
+                      target->variant,
+                      &(oj_result){.id = target->id},
+                      &arena,
+                      &arena,
+                      .error = &error};
+    oj_trial t = {&check,
+                  worker,
+                  target->variant,
+                  step,
+                  &(oj_oracle){.p = &step->problem},
+                  .setup.grads = step->grads,
+                  .arena = &arena};
+    for (int i = 0; i < OJ_MAX_INPUTS; i++)
+        if (step->problem.in[i].present) t.setup.layouts[OJ_SLOT_INPUT + i] = c->tensors[step->in[i]].layout;
+    bool declines = !oj_trial_query(&t) && t.declined[OJ_FORWARD];
+    oj_pool_release(worker);
+    oj_arena_free(&arena);
+    return declines;
 }

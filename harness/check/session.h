@@ -20,7 +20,7 @@ typedef struct oj_session_backend {
 /* A fault that an earlier check is to blame for. That check's result has long been handed out. */
 typedef struct oj_late_fault {
     struct oj_late_fault *next;
-    const char *id, *command;
+    const char *id, *variant, *command;
     oj_recipe recipe;
     oj_finding *finding;
 } oj_late_fault;
@@ -66,6 +66,17 @@ typedef struct oj_results {
  * case. False after a signal or a failure of the harness; the results so far are still good. */
 bool oj_session_check(oj_session *session, const oj_case *c, const oj_recipe *recipe, oj_arena *records,
                       oj_results *results, oj_error *error);
+
+/* A session on the same workers, with its own filters, settings and late faults. It is not closed. */
+oj_session oj_session_view(const oj_session *session, const char *const *filters, size_t count);
+
+/* Asks a backend about a case of one operator, before any data is made. After a fault, false. */
+bool oj_session_declines(const oj_session *session, const oj_case *c, const oj_target *target);
+
+/* The command that repeats a check; null for a case without a file. With `earlier`, it runs that
+ * check first, in the same worker. */
+const char *oj_session_command(const oj_session *session, const oj_case *c, const oj_target *target,
+                               const oj_case *earlier, const char *earlier_id, oj_arena *arena);
 
 /* Reads the words of --probes. With none, all are on. */
 bool oj_parse_probes(const char *const *words, size_t count, unsigned *probes, oj_error *error);

@@ -14,6 +14,8 @@
     X(run) \
     X(list) \
     X(bench) \
+    X(fuzz) \
+    X(shrink) \
     X(selftest) \
     X(repro) \
     X(capture) \

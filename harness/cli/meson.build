@@ -1,6 +1,7 @@
 cli_sources = files(
   'completion.c',
   'describe.c',
+  'fuzz.c',
   'help.c',
   'main.c',
   'man.c',
@@ -16,6 +17,7 @@ cli_sources = files(
   'run.c',
   'scope.c',
   'selftest.c',
+  'shrink.c',
   'validate.c',
   'worker.c',
 )

@@ -1,0 +1,197 @@
+#include "harness/search/shrink.h"
+
+#include "base/parallel.h"
+#include "harness/cli/suite_run.h"
+#include "harness/worker/interrupt.h"
+#include "reports/console.h"
+#include "reports/wording.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+enum { DEFAULT_SECONDS = 120 };
+
+typedef struct shrink_options {
+    oj_run_options run;
+    const char *out;
+    double seconds;
+} shrink_options;
+
+static const oj_option options[] = {
+    OJ_SCOPE_ROW(
+        "backend", "A,B", OJ_OPTION_LIST, backends,
+        "Names, NAME/VARIANT, or paths of .so and .py files; default: the built-in ones that can run here."),
+    OJ_FILTER_ROW,
+    {"out", "FILE", OJ_OPTION_PATH, offsetof(shrink_options, out), "The case file to write; required."},
+    {"seconds", "N", OJ_OPTION_SECONDS, offsetof(shrink_options, seconds),
+     "Stop shrinking after this long; default: 120."},
+    OJ_PROBES_ROW,
+    OJ_SEED_ROW,
+    OJ_LARGE_ROW,
+    OJ_TIMEOUT_ROW,
+    OJ_MEMORY_ROW,
+    OJ_RUN_ROW("json", "FILE", OJ_OPTION_PATH, reports.json, "Write the report of the shrunk check as JSON."),
+    {0},
+};
+
+typedef struct job {
+    const shrink_options *o;
+    oj_scope *scope;
+    oj_arena *arena;
+    oj_case c;
+    oj_result *result;
+    const oj_finding *finding;
+    oj_shrinker shrinker;
+    oj_sketch step; /* the blamed one, with the data that it really got */
+} job;
+
+/* The first check with a mismatch or a fault, or else the first imprecise one. */
+static bool find_check(job *j, oj_error *error) {
+    const oj_plan *plan = &j->scope->plan;
+    size_t ran = 0;
+    for (size_t i = 0; i < plan->count && !(j->result && j->result->verdict > OJ_IMPRECISE); i++) {
+        oj_recipe recipe = oj_item_recipe(&plan->items[i]);
+        oj_case c;
+        oj_results results;
+        if (!recipe.make(recipe.context, recipe.number, j->arena, &c, error)) return false;
+        c.observation_count = 0;
+        if (!oj_session_check(&j->scope->session, &c, NULL, j->arena, &results, error)) return false;
+        for (oj_result *r = results.items; r < results.items + results.count; r++) {
+            ran += r->verdict != OJ_UNSUPPORTED;
+            if (!r->findings ||
+                (j->result && (j->result->verdict > OJ_IMPRECISE || r->verdict == OJ_IMPRECISE)))
+                continue;
+            j->c = c;
+            j->result = r;
+            j->finding = oj_main_finding(r);
+        }
+    }
+    if (!ran) return oj_fail(error, "no check ran on a backend; see `opjudge list checks`");
+    return j->result ||
+           oj_fail(error, "there is nothing to shrink: the %zu check%s passed", ran, oj_plural(ran));
+}
+
+static void keep_values(job *j, int tensor, const oj_array *array) {
+    oj_tensor_spec *spec = &j->step.tensors[tensor];
+    if (!spec->desc.present || !array->data) return;
+    oj_array *copy = OJ_NEW(j->arena, oj_array, 1);
+    *copy = oj_array_new(j->arena, &array->desc);
+    memcpy(copy->data, array->data, oj_bytes(&array->desc));
+    spec->values = copy;
+}
+
+static void witness_step(void *context, const oj_oracle *oracle, const oj_finding *finding) {
+    job *j = context;
+    if (oj_symptom(finding) != j->shrinker.quarry.symptom || strcmp(finding->step, j->finding->step) != 0)
+        return;
+    for (int i = 0; i < OJ_MAX_INPUTS; i++) keep_values(j, i, &oracle->in[i]);
+    keep_values(j, OJ_UPSTREAM, &oracle->upstream);
+}
+
+/* A step of a program is tried on default data, and then on what the steps around it gave it. */
+static bool begin(job *j) {
+    oj_shrinker *sh = &j->shrinker;
+    const oj_step *step = j->c.steps;
+    while (j->finding->step && strcmp(step->name, j->finding->step) != 0) step++;
+    oj_quarry whole = sh->quarry;
+    const oj_variants *variants = &whole.backend->pool.variants[oj_op_position(step->problem.op)];
+    if (oj_name_position(variants->names, whole.variant) < 0) sh->quarry.variant = variants->names[0];
+    j->step = oj_sketch_of_step(&j->c, step);
+    if (oj_shrink_begin(sh, &j->step)) return true;
+    oj_settings settings = j->scope->session.settings;
+    settings.witness = witness_step;
+    settings.witness_context = j;
+    if (step->name && !*sh->error.text && oj_quarry_check(&whole, &j->c, &settings, j->arena, &sh->error) &&
+        oj_shrink_begin(sh, &j->step))
+        return true;
+    sh->quarry = whole;
+    return false;
+}
+
+/* The combination stays in the name, where known failures may look for it. */
+static const char *new_name(const job *j) {
+    char *name =
+        oj_format(j->arena, "%s-shrunk%s%s", j->c.name, *j->c.combination ? "-" : "", j->c.combination);
+    char *kept = name;
+    for (const char *c = name; *c; c++)
+        if (!strchr("[]", *c)) *kept++ = *c;
+    *kept = '\0';
+    return name;
+}
+
+static int64_t elements_of(const oj_case *c) {
+    int64_t elements = 0;
+    for (int i = 0; i < c->tensor_count; i++) elements += oj_count(&c->tensors[i].desc);
+    return elements;
+}
+
+static bool shrink(job *j, oj_report *report, oj_error *error) {
+    oj_console console;
+    oj_console_open(&console, report);
+    oj_shrinker *sh = &j->shrinker;
+    sh->quarry = oj_quarry_of(&j->scope->session, j->result, j->finding);
+    sh->deadline = oj_seconds() + (j->o->seconds ? j->o->seconds : DEFAULT_SECONDS);
+    if (!begin(j))
+        return oj_fail(error, "%s: %s", j->result->id,
+                       *sh->error.text    ? sh->error.text
+                       : j->finding->step ? "the finding does not come back when its step runs alone"
+                                          : "the finding does not come back, so it cannot be shrunk");
+    oj_shrink(sh);
+    oj_shrink_finish(sh, new_name(j));
+    oj_case c = oj_sketch_case(j->arena, &sh->best);
+    c.source = j->c.source;
+    c.note = oj_format(j->arena, "%s, shrunk from %s", oj_finding_kind(j->finding), j->result->id);
+    c.large = j->c.large && elements_of(&c) > INT32_MAX / 8;
+    sh->result->shrunk = !sh->cut_short;
+    if (!oj_write_finding(&sh->quarry, &c, j->o->out, sh->result, j->arena, error)) return false;
+    report->results = sh->result;
+    report->result_count = 1;
+    report->partial = *sh->error.text;
+    report->seconds = oj_seconds() - console.started;
+    printf("Shrunk from %" PRId64 " to %" PRId64 " elements in %" PRId64 " runs and %.1f s\n",
+           elements_of(&j->c), elements_of(&c), sh->attempts, report->seconds);
+    oj_console_cause(&console, sh->result);
+    return oj_write_reports(report, &j->o->run.reports, error) &&
+           (!report->partial || oj_fail(error, "%s", oj_interruption() ? "interrupted" : sh->error.text));
+}
+
+static bool check_paths(const shrink_options *o, oj_words paths, oj_error *error) {
+    if (!paths.count) return oj_fail(error, "shrink needs a case file or a folder");
+    if (!o->out) return oj_fail(error, "shrink needs --out FILE");
+    struct stat out, in;
+    for (size_t i = 0; i < paths.count && stat(o->out, &out) == 0; i++)
+        if (stat(paths.items[i], &in) == 0 && in.st_dev == out.st_dev && in.st_ino == out.st_ino)
+            return oj_fail(error, "--out %s would replace the input; name another file", o->out);
+    return oj_check_report_paths(&(oj_report_paths){o->out, o->run.reports.json}, error);
+}
+
+static int run(oj_arena *arena, const void *parsed, oj_words paths, oj_error *error) {
+    const shrink_options *o = parsed;
+    oj_scope scope = {0};
+    oj_report report = {0};
+    oj_scope_options alone = o->run.scope;
+    alone.jobs = 1;
+    job j = {o, &scope, arena};
+    bool ok = check_paths(o, paths, error) && oj_scope_plan(&scope, &alone, paths, error) &&
+              oj_scope_start(&scope, &alone, error) && find_check(&j, error);
+    if (ok) oj_describe_run(&report, &scope.session, NULL);
+    ok = ok && shrink(&j, &report, error);
+    oj_shrinker_free(&j.shrinker);
+    oj_arena_free(&report.arena);
+    oj_scope_close(&scope);
+    return ok ? OJ_EXIT_OK : oj_failure_status();
+}
+
+const oj_command oj_command_shrink = {
+    .name = "shrink",
+    .arguments = "PATH...",
+    .summary = "Reduce a failing case to a small one",
+    .description =
+        "Takes the first check that has a finding, and searches for the smallest shapes, the simplest "
+        "attributes and the plainest values that give the same kind of finding. A program is reduced "
+        "to the step that is blamed. Exits with 0 when the file is written, and with 2 on bad input or "
+        "when no check has a finding.",
+    .options = options,
+    .options_size = sizeof(shrink_options),
+    .run = run,
+};

@@ -1,0 +1,150 @@
+#include "harness/search/generate.h"
+
+#include "base/random.h"
+#include "harness/search/refit.h"
+
+#include <inttypes.h>
+
+typedef struct size_class {
+    double weight;
+    int64_t budget;
+    int64_t long_axis; /* one axis is about this long, and the others tiny; or 0 */
+} size_class;
+
+/* Large calls are rare, and still take about half of the time. */
+static const size_class size_classes[] = {
+    {300, 16},
+    {300, 128},
+    {200, 1 << 10},
+    {80, 1 << 13},
+    {12, 1 << 16},
+    {1, 1 << 20},
+    {40, 1 << 11, 1 << 8},
+    {20, 1 << 12, 1 << 10},
+    {20, 1 << 14, 1 << 12},
+    {5, 1 << 18, 1 << 16},
+    {2, 1 << 20, 1 << 19},
+};
+
+enum { TRIES = 30, MOST_FLOPS_AN_ELEMENT = 32, FLOPS_OF_NO_ACCOUNT = 1 << 22 };
+
+static const size_class *draw_class(oj_draw *draw) {
+    double left = 0;
+    for (int i = 0; i < OJ_LENGTH(size_classes); i++) left += size_classes[i].weight;
+    const size_class *class = size_classes;
+    while (!oj_draw_chance(draw, class->weight / left)) left -= class ++->weight;
+    return class;
+}
+
+static oj_dtype draw_dtype(oj_draw *draw, unsigned wanted) {
+    static const oj_dtype dtypes[] = {OJ_F32, OJ_F32, OJ_F32, OJ_F16, OJ_F16, OJ_BF16, OJ_BF16, OJ_F64};
+    for (;;) {
+        oj_dtype dtype = dtypes[oj_draw_int(draw, 0, OJ_LENGTH(dtypes) - 1)];
+        if (wanted & OJ_BIT(dtype)) return dtype;
+    }
+}
+
+/* A hook may leave most of its budget unused, which would make a large call a small one. */
+static bool suits(const oj_problem *p, const size_class *class) {
+    double most_flops = FLOPS_OF_NO_ACCOUNT + MOST_FLOPS_AN_ELEMENT * (double)class->budget;
+    int64_t least = class->budget < 1 << 16 ? 0 : class->long_axis ? class->long_axis - 1 : class->budget;
+    int64_t elements = oj_problem_elements(p);
+    return elements >= least && (least == 0 || elements <= 6 * class->budget) && oj_flops(p) <= most_flops;
+}
+
+static bool draw_problem(oj_problem *p, const oj_call_source *source, oj_draw *draw) {
+    oj_dtype dtype = draw_dtype(draw, source->dtypes);
+    const size_class *class = draw_class(draw);
+    for (int i = 0; i < TRIES; i++) {
+        int64_t beyond =
+            oj_draw_chance(draw, 0.6) ? oj_draw_int(draw, -1, 1) : oj_draw_int(draw, 2, class->long_axis / 2);
+        draw->long_axis = class->long_axis ? class->long_axis + beyond : 0;
+        if (oj_draw_problem(p, source->op, dtype, class->budget, draw) && suits(p, class)) return true;
+    }
+    draw->long_axis = 0;
+    return oj_draw_problem(p, source->op, dtype, size_classes[0].budget, draw);
+}
+
+/* What a backend takes often hangs on the defaults, which a hook that sets every attribute seldom gives. */
+static void restore_defaults(oj_problem *p, oj_draw *draw) {
+    oj_problem defaults;
+    oj_problem_init(&defaults, p->op, p->dtype);
+    for (int i = 0; p->op->attrs[i].name; i++) {
+        oj_problem plain = *p;
+        oj_error ignored;
+        plain.attrs[i] = defaults.attrs[i];
+        if (oj_draw_chance(draw, 0.7) && oj_infer(&plain, &ignored) &&
+            oj_problem_elements(&plain) <= 2 * oj_problem_elements(p))
+            *p = plain;
+    }
+}
+
+static void narrow_indices(oj_problem *p) {
+    for (int i = 0; p->op->inputs[i].name; i++)
+        if (p->in[i].present && (p->op->inputs[i].flags & OJ_INDEX)) p->in[i].dtype = OJ_I32;
+}
+
+static void break_index(oj_arena *arena, oj_sketch *s, int input, oj_draw *draw) {
+    oj_tensor_spec *spec = &s->tensors[input];
+    double limit = (double)s->problem.op->index_range(&s->problem, input).limit;
+    double wrong[] = {-1, limit, -limit - 1, spec->desc.dtype == OJ_I64 ? 0x1p32 : INT32_MAX};
+    oj_patch *patch = OJ_NEW(arena, oj_patch, 1);
+    *patch = (oj_patch){oj_draw_int(draw, 0, oj_count(&spec->desc) - 1), 1,
+                        oj_draw_among(draw, OJ_LENGTH(wrong), wrong)};
+    spec->fill.patches = patch;
+    spec->fill.patch_count = 1;
+}
+
+/* Changes one index, size or integer attribute, which need not make the call invalid. */
+static void disturb(oj_arena *arena, oj_sketch *s, oj_draw *draw) {
+    oj_problem *p = &s->problem;
+    int inputs = oj_input_count(p->op), part = (int)oj_draw_int(draw, 0, inputs + oj_attr_count(p->op) - 1);
+    if (part >= inputs) {
+        oj_attr *attr = &p->attrs[part - inputs];
+        if (attr->is_set && attr->count && (attr->kind == OJ_ATTR_INT || attr->kind == OJ_ATTR_INTS))
+            attr->ints[oj_draw_int(draw, 0, attr->count - 1)] = oj_draw_int(draw, -9, 9);
+    } else if (oj_sketch_is_index(s, part) && oj_count(&p->in[part]) && oj_draw_chance(draw, 0.7)) {
+        break_index(arena, s, part, draw);
+    } else if (p->in[part].present && p->in[part].rank) {
+        p->in[part].shape[oj_draw_int(draw, 0, p->in[part].rank - 1)]++;
+    }
+}
+
+static bool break_call(oj_arena *arena, oj_sketch *s, oj_draw *draw) {
+    for (int i = 0; i < TRIES; i++) {
+        oj_sketch broken = *s;
+        oj_error flaw;
+        broken.invalid = true;
+        broken.grads = 0;
+        disturb(arena, &broken, draw);
+        oj_infer(&broken.problem, &flaw);
+        oj_refit(arena, &broken, OJ_KEEP_HEAD);
+        if (!oj_sketch_flaw(&broken, &flaw)) continue;
+        *s = broken;
+        return true;
+    }
+    return false;
+}
+
+const char *oj_fuzz_name(oj_arena *arena, const oj_problem *p, const char *label) {
+    return oj_format(arena, "%s/fuzz-%s-dtype=%s", p->op->name, label, oj_dtype_names[p->dtype]);
+}
+
+bool oj_generate(const oj_call_source *source, int64_t number, oj_arena *arena, oj_sketch *s,
+                 oj_error *error) {
+    oj_draw draw = {.key = oj_random(oj_random_key(source->seed, source->op->name), (uint64_t)number)};
+    oj_problem p;
+    if (!draw_problem(&p, source, &draw))
+        return oj_fail(error, "the draw hook of %s gives no valid call", source->op->name);
+    if (oj_draw_chance(&draw, 0.15)) restore_defaults(&p, &draw);
+    if (oj_draw_chance(&draw, 0.25)) narrow_indices(&p);
+    *s = oj_sketch_of_problem(oj_fuzz_name(arena, &p, oj_format(arena, "%" PRId64, number)), &p);
+    s->seed = source->seed;
+    bool breaks = oj_draw_chance(&draw, 0.05) && source->invalid;
+    if (breaks && oj_problem_elements(&p) <= 1 << 12 && break_call(arena, s, &draw)) return true;
+    if (oj_draw_chance(&draw, 0.15)) s->grads &= (unsigned)oj_draw_int(&draw, 0, OJ_BIT(OJ_MAX_INPUTS) - 1);
+    if (!s->grads) s->tensors[OJ_UPSTREAM] = (oj_tensor_spec){0};
+    oj_draw_values(arena, s, &draw);
+    oj_draw_layouts(s, &draw);
+    return true;
+}

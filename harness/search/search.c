@@ -1,0 +1,242 @@
+/* The search. By count, the operators take turns and every call runs, so the outcome depends on
+ * the seed alone. By time, the next call goes to the operator that has had the least of it. */
+#include "harness/search/fuzz.h"
+
+#include "base/parallel.h"
+#include "harness/plan/plan.h"
+#include "harness/worker/interrupt.h"
+
+enum {
+    ASKED_FROM = 1 << 12, /* elements, from which a backend is asked before the data is made */
+    MOST_REPLAYED = 256,
+    WASTE_FACTOR = 8,     /* the charge for a call that nobody ran */
+    HOPELESS_AFTER = 500, /* declined checks and no other; the factor then counts twice */
+};
+
+/* Of an operator's share of the time, what may go to replacing one backend's workers. */
+static const double MOST_LOST_SHARE = 0.3;
+/* The start of the replacement falls to a later check, so this much is assumed at least. */
+static const double HOST_START_SECONDS = 0.02, DEVICE_START_SECONDS = 1;
+
+typedef struct shared {
+    oj_fuzzer *f;
+    pthread_mutex_t lock;
+    pthread_cond_t memory_freed;
+    double started;
+    int64_t taken;
+    size_t memory_used;
+    bool over, failed;
+    oj_error *error;
+} shared;
+
+/* One call on its way. */
+typedef struct call {
+    oj_lane *lane;
+    int64_t number;
+    oj_arena arena;
+    oj_sketch sketch;
+    oj_case c;
+    oj_target *targets;
+    size_t target_count;
+    oj_results results;
+    const oj_late_fault *late_faults;
+} call;
+
+static bool remake(const void *lane, int64_t number, oj_arena *arena, oj_case *c, oj_error *error) {
+    oj_sketch s;
+    if (!oj_generate(&((const oj_lane *)lane)->source, number, arena, &s, error)) return false;
+    *c = oj_sketch_case(arena, &s);
+    return true;
+}
+
+static oj_lane *take_lane(shared *s) {
+    oj_fuzzer *f = s->f;
+    if (s->over || oj_interruption() || (f->count && s->taken == f->count) ||
+        (f->seconds && oj_seconds() - s->started >= f->seconds))
+        return NULL;
+    oj_lane *lane = &f->lanes[s->taken++ % f->lane_count];
+    for (oj_lane *other = f->lanes; !f->count && other < f->lanes + f->lane_count; other++)
+        if (other->charge < lane->charge) lane = other;
+    return lane;
+}
+
+static oj_ledger *ledger_of(const oj_fuzzer *f, const oj_lane *lane, const char *backend) {
+    oj_ledger *ledger = lane->ledgers;
+    while (ledger < lane->ledgers + f->session->backend_count - 1 &&
+           strcmp(ledger->counts.backend, backend) != 0)
+        ledger++;
+    return ledger;
+}
+
+/* Calls like those that have killed the worker wait, while that has taken too much of the time. */
+static bool must_wait(const shared *s, const oj_ledger *ledger, oj_traits traits) {
+    double share = (oj_seconds() - s->started) / s->f->lane_count;
+    return !s->f->count && ledger->deaths > 1 && oj_has_traits(traits, ledger->deadly) &&
+           ledger->lost_seconds > MOST_LOST_SHARE * share;
+}
+
+static void pass_over_deadly(const shared *s, call *k) {
+    oj_traits traits = oj_traits_of(&k->sketch, OJ_PROBE_LAYOUT);
+    size_t kept = 0;
+    for (size_t i = 0; i < k->target_count; i++) {
+        oj_ledger *ledger = ledger_of(s->f, k->lane, k->targets[i].name);
+        if (must_wait(s, ledger, traits))
+            ledger->counts.passed_over++;
+        else
+            k->targets[kept++] = k->targets[i];
+    }
+    k->target_count = kept;
+}
+
+static bool run_call(const oj_fuzzer *f, call *k, oj_error *error) {
+    const char **ids = OJ_NEW(&k->arena, const char *, k->target_count);
+    oj_result *all = OJ_NEW(&k->arena, oj_result, k->target_count);
+    size_t taken = 0, declined = 0;
+    bool asks = oj_problem_elements(&k->sketch.problem) >= ASKED_FROM;
+    for (const oj_target *t = k->targets; t < k->targets + k->target_count; t++) {
+        if (asks && oj_session_declines(f->session, &k->c, t))
+            all[declined++] = (oj_result){.backend = t->name, .verdict = OJ_UNSUPPORTED};
+        else
+            ids[taken++] = t->id;
+    }
+    oj_session session = oj_session_view(f->session, ids, taken);
+    session.settings.terse = true;
+    session.settings.most_replayed = MOST_REPLAYED;
+    oj_results ran = {0};
+    bool ok = !taken || oj_session_check(&session, &k->c, &(oj_recipe){remake, k->lane, k->number}, &k->arena,
+                                         &ran, error);
+    for (size_t i = 0; i < ran.count; i++) all[declined + i] = ran.items[i];
+    k->results = (oj_results){all, declined + ran.count};
+    k->late_faults = session.late_faults;
+    return ok;
+}
+
+static void note_death(const oj_fuzzer *f, oj_ledger *ledger, const call *k, const oj_result *result) {
+    const oj_finding *fault = result->findings;
+    while (fault && !fault->signal && fault->fault != OJ_FAULT_CRASH && fault->fault != OJ_FAULT_TIMEOUT &&
+           fault->fault != OJ_FAULT_DEVICE_ERROR && fault->fault != OJ_FAULT_OUT_OF_BOUNDS)
+        fault = fault->next;
+    if (!fault) return;
+    bool on_device = f->session->backends[ledger - k->lane->ledgers].pool.profile.device_count;
+    oj_traits traits = oj_traits_of(&k->sketch, fault->probe);
+    ledger->deadly = ledger->deaths++ ? ledger->deadly & traits : traits;
+    ledger->lost_seconds += result->seconds + (on_device ? DEVICE_START_SECONDS : HOST_START_SECONDS);
+}
+
+static oj_cluster *note_finding(shared *s, const oj_lane *lane, int64_t number, const oj_sketch *sketch,
+                                oj_result *result) {
+    oj_fuzzer *f = s->f;
+    oj_cluster *cluster = oj_add_sighting(f, lane, number, sketch, result);
+    f->totals.failed++;
+    ledger_of(f, lane, result->backend)->counts.failed++;
+    s->over |= f->fail_fast && oj_result_fails(result, f->strict);
+    if (cluster && cluster->count == 1) f->progress(f->context, f, result);
+    return cluster;
+}
+
+static bool note_late_fault(shared *s, call *k, const oj_late_fault *late) {
+    const oj_lane *lane = late->recipe.context;
+    const oj_result *victim = k->results.items;
+    while (!victim->id || victim->id != late->finding->surfaced_in) victim++;
+    oj_sketch culprit;
+    if (!oj_generate(&lane->source, late->recipe.number, &k->arena, &culprit, s->error)) return false;
+    oj_result *result = OJ_NEW(&k->arena, oj_result, 1);
+    *result = (oj_result){late->id, culprit.name, lane->source.op->name, victim->backend,
+                          *late->variant ? late->variant : NULL};
+    oj_result_add(result, late->finding);
+    oj_quarry quarry = oj_quarry_of(s->f->session, result, late->finding);
+    if (s->f->session->known) oj_known_mark(s->f->session->known, result, quarry.backend->pool.versions);
+    oj_cluster *cluster = note_finding(s, lane, late->recipe.number, &culprit, result);
+    if (!cluster) return false;
+    cluster->victim = k->lane;
+    cluster->victim_number = k->number;
+    return true;
+}
+
+static void account(shared *s, call *k, double seconds) {
+    oj_fuzzer *f = s->f;
+    bool ran = false, kept = false, hopeless = true;
+    for (oj_result *result = k->results.items; result < k->results.items + k->results.count; result++) {
+        oj_ledger *ledger = ledger_of(f, k->lane, result->backend);
+        bool declined = result->verdict == OJ_UNSUPPORTED;
+        ledger->counts.checks++;
+        ledger->counts.declined += declined;
+        f->totals.checks++;
+        f->totals.declined += declined;
+        ran |= !declined;
+        hopeless &=
+            ledger->counts.declined == ledger->counts.checks && ledger->counts.checks > HOPELESS_AFTER;
+        note_death(f, ledger, k, result);
+        if (result->findings && note_finding(s, k->lane, k->number, &k->sketch, result)) kept = true;
+    }
+    for (const oj_late_fault *late = k->late_faults; late; late = late->next)
+        kept |= note_late_fault(s, k, late);
+    k->lane->charge += seconds * (ran ? 1 : hopeless ? WASTE_FACTOR * WASTE_FACTOR : WASTE_FACTOR);
+    f->totals.calls += k->results.count > 0;
+    f->progress(f->context, f, NULL);
+    if (kept) oj_keep_records(f, &k->arena);
+}
+
+/* Entered and left with the lock held. */
+static bool make_and_run(shared *s, call *k, oj_error *error) {
+    double started = oj_seconds();
+    pthread_mutex_unlock(&s->lock);
+    bool ok = oj_generate(&k->lane->source, k->number, &k->arena, &k->sketch, error);
+    if (ok) {
+        k->c = oj_sketch_case(&k->arena, &k->sketch);
+        k->targets = oj_session_targets(s->f->session, &k->c, &k->arena, &k->target_count);
+    }
+    pthread_mutex_lock(&s->lock);
+    if (!ok) return false;
+    pass_over_deadly(s, k);
+    size_t memory = oj_case_memory(&k->c);
+    while (s->memory_used && s->memory_used + memory > s->f->memory)
+        pthread_cond_wait(&s->memory_freed, &s->lock);
+    s->memory_used += memory;
+
+    pthread_mutex_unlock(&s->lock);
+    ok = run_call(s->f, k, error) || oj_fail_in(error, "%s", k->c.name);
+    pthread_mutex_lock(&s->lock);
+    s->memory_used -= memory;
+    pthread_cond_broadcast(&s->memory_freed);
+    account(s, k, oj_seconds() - started);
+    return ok;
+}
+
+static void *work(void *argument) {
+    shared *s = argument;
+    pthread_mutex_lock(&s->lock);
+    for (oj_lane *lane; (lane = take_lane(s));) {
+        call k = {lane, lane->next++};
+        oj_error error;
+        if (!make_and_run(s, &k, &error) && !s->failed) {
+            *s->error = error;
+            s->over = s->failed = true;
+        }
+        oj_arena_free(&k.arena);
+    }
+    pthread_mutex_unlock(&s->lock);
+    return NULL;
+}
+
+static void open_lanes(oj_fuzzer *f) {
+    while (f->ops[f->lane_count]) f->lane_count++;
+    f->lanes = OJ_NEW(&f->arena, oj_lane, f->lane_count);
+    for (int i = 0; i < f->lane_count; i++) {
+        oj_lane *lane = &f->lanes[i];
+        *lane = (oj_lane){f->source, .ledgers = OJ_NEW(&f->arena, oj_ledger, f->session->backend_count)};
+        lane->source.op = f->ops[i];
+        for (size_t k = 0; k < f->session->backend_count; k++) {
+            const oj_session_backend *b = &f->session->backends[k];
+            lane->ledgers[k].counts =
+                (oj_search_record){f->ops[i]->name, b->not_run ? "" : b->pool.profile.name};
+        }
+    }
+}
+
+bool oj_fuzz_search(oj_fuzzer *f, oj_error *error) {
+    open_lanes(f);
+    shared s = {f, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, oj_seconds(), .error = error};
+    oj_on_threads(f->session->settings.limits.jobs, work, &s);
+    return oj_interruption() ? oj_fail(error, "interrupted") : !s.failed;
+}
