@@ -15,7 +15,9 @@ def test_only_the_wrong_step_is_named(opjudge, write_case):
     ]
     case = write_case({"inputs": {"x": {"shape": [3, 6]}}, "steps": steps})
     outcome = opjudge.run(case, "--backend", "planted/layer-norm-unbiased")
-    assert [(f["step"], f["op"], f["verdict"]) for f in outcome.findings] == [("wrong", "layer_norm", "mismatch")]
+    assert [(f["step"], f["op"], f["verdict"]) for f in outcome.findings] == [
+        ("wrong", "layer_norm", "mismatch")
+    ]
 
 
 def test_of_two_wrong_steps_the_first_leads(opjudge, write_case):
@@ -45,7 +47,9 @@ def test_what_a_backend_lacks_runs_on_its_fallback(opjudge, write_case):
         ("lacking", "ran on cpu; planted has no gelu"),
         ("half backward", "ran on cpu; planted has no backward for relu"),
     ]
-    assert [(f["step"], f["phase"], f["fault"]) for f in planted["findings"]] == [("own", "backward", "crash")]
+    assert [(f["step"], f["phase"], f["fault"]) for f in planted["findings"]] == [
+        ("own", "backward", "crash")
+    ]
 
 
 def test_a_program_does_not_pass_on_the_fallback_alone(opjudge, write_case):

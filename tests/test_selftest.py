@@ -44,7 +44,9 @@ def test_every_host_bug_is_caught(opjudge):
 def test_every_gpu_bug_is_caught(opjudge):
     outcome = opjudge.reported("selftest", "--backend", "planted_gpu", "--seed", 1)
     assert outcome.status == 0, outcome
-    expected = {name: "skipped" if bug.get("large") else "caught" for name, bug in BUGS["planted_gpu"].items()}
+    expected = {
+        name: "skipped" if bug.get("large") else "caught" for name, bug in BUGS["planted_gpu"].items()
+    }
     assert {name: bug["fate"] for name, bug in fates(outcome).items()} == expected
 
 
@@ -86,7 +88,9 @@ def test_the_swapped_launch_is_blamed_on_the_sampler_and_not_on_the_cast(opjudge
     variants = f"{backend}/sampler-swapped-launch,{backend}/control"
     words = ["--backend", variants, "--filter", "*zeros*false*", "--probes", "none"]
     planted, control = opjudge.run(ROOT / "cases/reported/sampler-then-cast.json", *words).checks
-    assert [(f["fault"], f["op"], f["step"]) for f in planted["findings"]] == [(kind, "grid_sample", "warped")]
+    assert [(f["fault"], f["op"], f["step"]) for f in planted["findings"]] == [
+        (kind, "grid_sample", "warped")
+    ]
     assert control["verdict"] == "pass"
 
 
@@ -144,7 +148,9 @@ def test_a_catch_does_not_count_if_the_control_fails_too(opjudge, tmp_path, buil
             return &table;
         }"""
     bug = {"name": "bug", "op": "relu", "kind": "unwritten", "what": "Nothing is written."}
-    (tmp_path / "bugs.json").write_text(json.dumps([{"backend": str(build_plugin(always_wrong)), "bugs": [bug]}]))
+    (tmp_path / "bugs.json").write_text(
+        json.dumps([{"backend": str(build_plugin(always_wrong)), "bugs": [bug]}])
+    )
     outcome = opjudge.reported("selftest", ROOT / "cases/relu.json", "--bugs", "bugs.json")
     assert (outcome.status, outcome.report["bugs"][0]["fate"]) == (1, "control_failed")
 
