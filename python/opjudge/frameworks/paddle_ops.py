@@ -71,8 +71,11 @@ def batch_norm(
     momentum: float,
     eps: float,
 ) -> tuple[Tensor, Tensor]:
-    unused = paddle.ones(x.shape[1:2], x.dtype if x.dtype == paddle.float64 else paddle.float32)
-    mean, var = ((unused if t is None else t).clone() for t in (running_mean, running_var))
+    if running_mean is None or running_var is None:
+        dtype = x.dtype if x.dtype == paddle.float64 else paddle.float32
+        mean, var = paddle.zeros(x.shape[1:2], dtype), paddle.ones(x.shape[1:2], dtype)
+    else:
+        mean, var = running_mean.clone(), running_var.clone()
     return F.batch_norm(x, mean, var, weight, bias, training, 1 - momentum, eps), mean
 
 

@@ -16,7 +16,8 @@ from opjudge.call import Failure
 from opjudge.repro.finding import Finding, read_finding
 from opjudge.repro.script import SCRIPTS, Script
 
-_SECONDS_TO_RUN = 300
+_SECONDS_TO_RUN = 60
+_HUNG = 256  # beyond every exit status
 _LINES_SHOWN = 12
 _FRAMES_SHOWN = 6
 
@@ -28,6 +29,8 @@ class _Outcome:
 
     @property
     def ending(self) -> str:
+        if self.status == _HUNG:
+            return f"does not end within {_SECONDS_TO_RUN} seconds"
         if self.status < 0:
             return f"dies of {signal.Signals(-self.status).name}"
         return f"exits with status {self.status}"
@@ -54,10 +57,11 @@ def _run(folder: Path) -> _Outcome:
             timeout=_SECONDS_TO_RUN,
             check=False,
         )
-    except subprocess.TimeoutExpired:
-        raise Failure(f"{folder / 'repro.py'} did not end within {_SECONDS_TO_RUN} seconds") from None
-    printed = done.stdout.decode(errors="replace").replace(f"{folder.resolve()}/", "")
-    return _Outcome(done.returncode, printed.replace(sys.prefix, "...").strip())
+        status, output = done.returncode, done.stdout
+    except subprocess.TimeoutExpired as expired:
+        status, output = _HUNG, expired.stdout or b""
+    printed = output.decode(errors="replace").replace(f"{folder.resolve()}/", "")
+    return _Outcome(status, printed.replace(sys.prefix, "...").strip())
 
 
 def _fenced(text: str, language: str = "") -> list[str]:

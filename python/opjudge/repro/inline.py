@@ -30,7 +30,7 @@ def _expression(text: str) -> ast.expr:
 def _evaluate(node: ast.expr, names: dict[str, Any]) -> Any:
     try:
         return eval(ast.unparse(node), {"inf": math.inf, "nan": math.nan, **names})
-    except (NameError, AttributeError, TypeError):
+    except (NameError, AttributeError, TypeError, SyntaxError):  # the last for a slice or a *list
         return _UNKNOWN
 
 
@@ -47,7 +47,7 @@ class _Folder(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.IfExp) and (taken := self.decide(node.test)) is not _UNKNOWN:
             return self.visit(node.body if taken else node.orelse)
-        if isinstance(node, ast.expr) and not isinstance(node, ast.Starred):
+        if isinstance(node, ast.expr):
             value = _evaluate(node, self.constants)
             if value is None or isinstance(value, bool | int | float | str | list | dict):
                 return _expression(literal(value))

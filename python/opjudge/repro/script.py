@@ -15,6 +15,8 @@ from opjudge.repro.finding import Finding
 from opjudge.repro.inline import inline, literal
 
 _MOST_INLINE_ELEMENTS = 64
+_MOST_EXCEPTIONS = 8
+_ELEMENTS_A_LINE = 16
 _SECONDS_FOR_A_HANG = 10
 _DTYPES = {"f32": "float32", "f64": "float64", "f16": "float16", "bf16": "bfloat16"}
 _DTYPES |= {"i32": "int32", "i64": "int64", "u8": "uint8", "bool": "bool"}
@@ -39,6 +41,20 @@ def _shortest(array: NDArray[Any]) -> Any:
     if array.ndim:
         return [_shortest(np.asarray(row)) for row in array]
     return float(str(array)) if array.dtype.kind == "f" and np.isfinite(array) else array.item()
+
+
+def _as_exceptions(array: NDArray[Any]) -> tuple[Any, list[tuple[list[int], Any]]] | None:
+    """The value of most elements, and the others by index, where that is shorter than a list."""
+    if not array.size:
+        return 0, []
+    bits = array.view(f"u{array.itemsize}")
+    kinds, firsts, counts = np.unique(bits, return_index=True, return_counts=True)
+    others = array.size - counts.max()
+    if array.size == 1 or others > min(_MOST_EXCEPTIONS, array.size // _ELEMENTS_A_LINE):
+        return None
+    indices = np.argwhere(bits != kinds[counts.argmax()]).tolist()
+    usual = _shortest(np.asarray(array.flat[firsts[counts.argmax()]]))
+    return usual, [(index, _shortest(np.asarray(array[tuple(index)]))) for index in indices]
 
 
 def _is_contiguous(tensor: Tensor) -> bool:
@@ -85,27 +101,27 @@ class Script(ABC):
         """A tensor on a NumPy array's own memory."""
         return array
 
-    def _contiguous(self, name: str, array: NDArray[Any], dtype: str) -> str:
-        is_constant = array.size > 1 and len(np.unique(array.view(f"u{array.itemsize}"))) == 1
+    def _contiguous(self, variable: str, array: NDArray[Any], dtype: str) -> list[str]:
         fenced = self._is_fenced and dtype != "bf16"
-        if (is_constant or not array.size) and not fenced:
-            value = _shortest(np.asarray(array.flat[0])) if array.size else 0
-            return self.full(list(array.shape), literal(value), _DTYPES[dtype])
+        if not fenced and (sparse := _as_exceptions(array)):
+            usual, exceptions = sparse
+            lines = [f"{variable} = {self.full(list(array.shape), literal(usual), _DTYPES[dtype])}"]
+            return lines + [f"{variable}{index} = {literal(value)}" for index, value in exceptions]
         if 0 < array.size <= _MOST_INLINE_ELEMENTS:
             values = literal(_shortest(array))
         else:
-            self.files[f"{name}.npy"] = array
-            values = f'np.load("{name}.npy")'
+            self.files[f"{variable}.npy"] = array
+            values = f'np.load("{variable}.npy")'
         if fenced:
-            return self.sharing(f'fenced(np.array({values}, "{_DTYPES[dtype]}"))')
-        return self.tensor(values, _DTYPES[dtype])
+            return [f"{variable} = " + self.sharing(f'fenced(np.array({values}, "{_DTYPES[dtype]}"))')]
+        return [f"{variable} = {self.tensor(values, _DTYPES[dtype])}"]
 
-    def _define(self, name: str, tensor: Tensor) -> str:
+    def _define(self, name: str, tensor: Tensor) -> list[str]:
         variable, array = name.replace(".", "_"), self.finding.values[name]
         if _is_contiguous(tensor):
-            return f"{variable} = {self._contiguous(variable, array, tensor.dtype)}"
-        memory = self._contiguous(variable, _in_memory(array, tensor), tensor.dtype)
-        return f"{variable} = {memory}.as_strided({list(tensor.shape)}, {list(tensor.strides)})"
+            return self._contiguous(variable, array, tensor.dtype)
+        view = f"{variable} = {variable}.as_strided({list(tensor.shape)}, {list(tensor.strides)})"
+        return [*self._contiguous(variable, _in_memory(array, tensor), tensor.dtype), view]
 
     def _verdict(self) -> list[str]:
         facts, worst = self.finding.facts, self.finding.facts.get("worst")
@@ -134,7 +150,9 @@ class Script(ABC):
 
     def text(self) -> str:
         tensors = self.call.inputs | ({"grad.y": self.call.grad_y} if self.call.backward else {})
-        definitions = [self._define(name, tensor) for name, tensor in tensors.items() if tensor]
+        definitions = [
+            line for name, tensor in tensors.items() if tensor for line in self._define(name, tensor)
+        ]
         body = "\n".join([*self._preamble(), *definitions, *self.computation(), *self._verdict()])
         code = re.sub(r'""".*?"""|"[^"\n]*"', "", body, flags=re.DOTALL)  # without its strings
         needed = [f"import {module}" for module in _STANDARD_MODULES if f"{module}." in code]
