@@ -19,7 +19,7 @@ typedef struct fuzz_options {
     oj_run_options run;
     oj_words ops, dtypes;
     double seconds, shrink_seconds;
-    int64_t count;
+    int64_t count, elements;
     const char *out;
     bool invalid, no_shrink;
 } fuzz_options;
@@ -35,6 +35,7 @@ static const oj_option options[] = {
         "backend", "A,B", OJ_OPTION_LIST, backends,
         "Names, NAME/VARIANT, or paths of .so and .py files; default: the built-in ones that can run here."),
     ROW("dtype", "A,B", OJ_OPTION_LIST, dtypes, "Some of f32, f64, f16 and bf16; default: all."),
+    ROW("elements", "N", OJ_OPTION_COUNT, elements, "Only tensors of up to about N elements; default: 2^20."),
     ROW("seconds", "N", OJ_OPTION_SECONDS, seconds,
         "Search for this long; default: 60, unless --count is given."),
     ROW("count", "N", OJ_OPTION_COUNT, count, "Search this many calls."),
@@ -162,7 +163,7 @@ static int run(oj_arena *arena, const void *parsed, oj_words arguments, oj_error
     oj_scope scope = {0};
     oj_report report = {.strict = o->run.strict};
     oj_fuzzer f = {.session = &scope.session,
-                   .source = {.seed = o->run.scope.seed, .invalid = o->invalid},
+                   .source = {.seed = o->run.scope.seed, .elements = o->elements, .invalid = o->invalid},
                    .count = o->count,
                    .seconds = o->seconds || o->count ? o->seconds : DEFAULT_SECONDS,
                    .shrink_seconds = o->no_shrink        ? 0

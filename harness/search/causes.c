@@ -76,7 +76,7 @@ static cause *find_cause(inquiry *q, oj_traits traits, const char *variant) {
 
 /* Shrinking keeps the dtype, so one more run tells whether that matters. */
 static oj_traits needs_of(inquiry *q, const oj_shrinker *sh, const oj_sighting *sighting) {
-    oj_traits needs = oj_traits_of(&sh->best, sighting->probe) & sighting->traits;
+    oj_traits needs = oj_traits_of(&sh->best, sh->quarry.probe) & sighting->traits;
     oj_sketch single = sh->best;
     if (single.invalid || needs == oj_without_dtype(needs)) return oj_without_dtype(needs);
     oj_sketch_convert(&single, OJ_F32);

@@ -17,8 +17,8 @@ typedef struct oj_ledger {
 /* The calls of one operator. */
 typedef struct oj_lane {
     oj_call_source source;
-    int64_t next;
-    double charge;      /* the seconds that it has had, with wasted ones counted several times */
+    int64_t next, idle_calls;
+    double charge;      /* the seconds that it has had, and a charge for calls that nobody ran */
     oj_ledger *ledgers; /* by backend */
 } oj_lane;
 

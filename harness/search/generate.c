@@ -28,12 +28,15 @@ static const size_class size_classes[] = {
 
 enum { TRIES = 30, MOST_FLOPS_AN_ELEMENT = 32, FLOPS_OF_NO_ACCOUNT = 1 << 22 };
 
-static const size_class *draw_class(oj_draw *draw) {
-    double left = 0;
-    for (int i = 0; i < OJ_LENGTH(size_classes); i++) left += size_classes[i].weight;
-    const size_class *class = size_classes;
-    while (!oj_draw_chance(draw, class->weight / left)) left -= class ++->weight;
-    return class;
+static const size_class *draw_class(oj_draw *draw, int64_t most) {
+    const size_class *chosen = size_classes;
+    double total = 0;
+    for (const size_class *size = size_classes; size < size_classes + OJ_LENGTH(size_classes); size++) {
+        if (most && size->budget > most) continue;
+        total += size->weight;
+        if (oj_draw_chance(draw, size->weight / total)) chosen = size;
+    }
+    return chosen;
 }
 
 static oj_dtype draw_dtype(oj_draw *draw, unsigned wanted) {
@@ -45,21 +48,21 @@ static oj_dtype draw_dtype(oj_draw *draw, unsigned wanted) {
 }
 
 /* A hook may leave most of its budget unused, which would make a large call a small one. */
-static bool suits(const oj_problem *p, const size_class *class) {
-    double most_flops = FLOPS_OF_NO_ACCOUNT + MOST_FLOPS_AN_ELEMENT * (double)class->budget;
-    int64_t least = class->budget < 1 << 16 ? 0 : class->long_axis ? class->long_axis - 1 : class->budget;
+static bool suits(const oj_problem *p, const size_class *size) {
+    double most_flops = FLOPS_OF_NO_ACCOUNT + MOST_FLOPS_AN_ELEMENT * (double)size->budget;
+    int64_t least = size->budget < 1 << 16 ? 0 : size->long_axis ? size->long_axis - 1 : size->budget;
     int64_t elements = oj_problem_elements(p);
-    return elements >= least && (least == 0 || elements <= 6 * class->budget) && oj_flops(p) <= most_flops;
+    return elements >= least && (least == 0 || elements <= 6 * size->budget) && oj_flops(p) <= most_flops;
 }
 
 static bool draw_problem(oj_problem *p, const oj_call_source *source, oj_draw *draw) {
     oj_dtype dtype = draw_dtype(draw, source->dtypes);
-    const size_class *class = draw_class(draw);
+    const size_class *size = draw_class(draw, source->elements);
     for (int i = 0; i < TRIES; i++) {
         int64_t beyond =
-            oj_draw_chance(draw, 0.6) ? oj_draw_int(draw, -1, 1) : oj_draw_int(draw, 2, class->long_axis / 2);
-        draw->long_axis = class->long_axis ? class->long_axis + beyond : 0;
-        if (oj_draw_problem(p, source->op, dtype, class->budget, draw) && suits(p, class)) return true;
+            oj_draw_chance(draw, 0.6) ? oj_draw_int(draw, -1, 1) : oj_draw_int(draw, 2, size->long_axis / 2);
+        draw->long_axis = size->long_axis ? size->long_axis + beyond : 0;
+        if (oj_draw_problem(p, source->op, dtype, size->budget, draw) && suits(p, size)) return true;
     }
     draw->long_axis = 0;
     return oj_draw_problem(p, source->op, dtype, size_classes[0].budget, draw);

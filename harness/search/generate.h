@@ -8,8 +8,9 @@
 typedef struct oj_call_source {
     const oj_op *op;
     uint64_t seed;
-    unsigned dtypes; /* OJ_BIT of each floating dtype that is wanted; not 0 */
-    bool invalid;    /* some calls break one precondition */
+    unsigned dtypes;  /* OJ_BIT of each floating dtype that is wanted; not 0 */
+    int64_t elements; /* about the most in a tensor; 0: no limit */
+    bool invalid;     /* some calls break one precondition */
 } oj_call_source;
 
 /* Fails only where the operator's `draw` hook gives nothing valid. */

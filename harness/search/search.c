@@ -6,13 +6,12 @@
 #include "harness/plan/plan.h"
 #include "harness/worker/interrupt.h"
 
-enum {
-    ASKED_FROM = 1 << 12, /* elements, from which a backend is asked before the data is made */
-    MOST_REPLAYED = 256,
-    WASTE_FACTOR = 8,     /* the charge for a call that nobody ran */
-    HOPELESS_AFTER = 500, /* declined checks and no other; the factor then counts twice */
-};
+/* From ASKED_FROM elements a backend is asked before the data is made. */
+enum { ASKED_FROM = 1 << 12, MOST_REPLAYED = 256 };
 
+/* The n-th call in a row that no backend runs is charged n times this many seconds. So an operator
+ * that is always declined fades out, and one that is seldom taken does not. */
+static const double IDLE_CHARGE = 2e-4;
 /* Of an operator's share of the time, what may go to replacing one backend's workers. */
 static const double MOST_LOST_SHARE = 0.3;
 /* The start of the replacement falls to a later check, so this much is assumed at least. */
@@ -155,7 +154,7 @@ static bool note_late_fault(shared *s, call *k, const oj_late_fault *late) {
 
 static void account(shared *s, call *k, double seconds) {
     oj_fuzzer *f = s->f;
-    bool ran = false, kept = false, hopeless = true;
+    bool ran = false, kept = false;
     for (oj_result *result = k->results.items; result < k->results.items + k->results.count; result++) {
         oj_ledger *ledger = ledger_of(f, k->lane, result->backend);
         bool declined = result->verdict == OJ_UNSUPPORTED;
@@ -164,14 +163,13 @@ static void account(shared *s, call *k, double seconds) {
         f->totals.checks++;
         f->totals.declined += declined;
         ran |= !declined;
-        hopeless &=
-            ledger->counts.declined == ledger->counts.checks && ledger->counts.checks > HOPELESS_AFTER;
         note_death(f, ledger, k, result);
         if (result->findings && note_finding(s, k->lane, k->number, &k->sketch, result)) kept = true;
     }
     for (const oj_late_fault *late = k->late_faults; late; late = late->next)
         kept |= note_late_fault(s, k, late);
-    k->lane->charge += seconds * (ran ? 1 : hopeless ? WASTE_FACTOR * WASTE_FACTOR : WASTE_FACTOR);
+    k->lane->idle_calls = ran ? 0 : k->lane->idle_calls + 1;
+    k->lane->charge += seconds + IDLE_CHARGE * (double)k->lane->idle_calls;
     f->totals.calls += k->results.count > 0;
     f->progress(f->context, f, NULL);
     if (kept) oj_keep_records(f, &k->arena);

@@ -69,6 +69,9 @@ static bool adopt_if_failing(oj_shrinker *sh, const oj_sketch *candidate, bool t
     sh->arena = arena;
     sh->best = copy;
     sh->result = result;
+    /* Once the call fails as it stands, it needs no probe. */
+    for (const oj_finding *f = result->findings; f; f = f->next)
+        if (oj_symptom(f) == sh->quarry.symptom && !f->probe) sh->quarry.probe = OJ_NO_PROBE;
     return true;
 }
 
