@@ -88,10 +88,11 @@ typedef struct upstream {
 
 /* grad.x = softmax(x) (picked + spread sum(weight)) - spread weight, less `picked` at the target. */
 static void OJ_TYPED(strip_gradients)(const loss *l, oj_strip strip, const upstream *u, real *grad) {
-    vreal picked = {0}, spread = {0};
+    vreal picked = {0}, spread = {0}, counted = {0};
     for (int64_t lane = 0; lane < strip.line_count; lane++) {
         int64_t position = strip.first_line + lane, label = l->target[position];
         if (label == l->ignored) continue;
+        counted[lane] = 1;
         real g = u->values[l->reduction == OJ_LOSS_NONE ? position : 0] / u->divisor;
         picked[lane] = g * l->picked_share * weight_of(l, label);
         spread[lane] = l->spread_share > 0 ? g * l->spread_share : 0;
@@ -101,15 +102,18 @@ static void OJ_TYPED(strip_gradients)(const loss *l, oj_strip strip, const upstr
     if (strip.stride == 1) {
         picked = v_set(picked[0]);
         spread = v_set(spread[0]);
+        counted = v_set(counted[0]);
         maximum = v_set(maximum[0]);
         logarithm = v_set(logarithm[0]);
     }
-    vreal total = picked + spread * u->all_weights;
+    /* An ignored position has gradient 0 even beside a weight that is not finite. */
+    vmask counts = counted > 0;
+    vreal total = picked + v_keep(counts, spread * u->all_weights);
     OJ_EACH_STEP(strip, k, at, n, {
         oj_fetch_next(strip, l->x + at);
         oj_fetch_next(strip, grad + at);
         vreal gradient = v_exp(v_load_part(l->x + at, n) - maximum - logarithm) * total;
-        if (l->spread_share > 0) gradient -= spread * weights_at(l, strip, k, n);
+        if (l->spread_share > 0) gradient -= v_keep(counts, spread * weights_at(l, strip, k, n));
         v_store_part(grad + at, gradient, n);
     });
     for (int64_t lane = 0; lane < strip.line_count; lane++) {

@@ -118,7 +118,9 @@ __global__ void cross_entropy_backward(oj_walk walk, loss<T> l, const T *grad_y,
         picked = g * l.picked_share * l.weight_of(label);
         if (l.spread_share > 0) spread = g * l.spread_share;
     }
-    A total = picked + spread * saved.all_weights;
+    /* An ignored position has gradient 0 even beside a weight that is not finite. */
+    bool spreads = l.spread_share > 0 && label >= 0;
+    A total = spreads ? picked + spread * saved.all_weights : picked;
     for (int64_t c = 0; c < walk.chunks; c++) {
         oj_chunk<F> chunk = team.chunk(c);
         typename F::held held = team.load(l.x, chunk);
@@ -127,7 +129,7 @@ __global__ void cross_entropy_backward(oj_walk walk, loss<T> l, const T *grad_y,
         OJ_UNROLLED (j, F::HELD)
             held.at[j] = oj_quick_exp(held.at[j] - saved.maximum - saved.logarithm) * total -
                          (chunk.offset(j) == target ? picked : 0);
-        if (l.spread_share > 0) {
+        if (spreads) {
             typename F::held weights = l.weights_of(chunk);
             OJ_UNROLLED (j, F::HELD) held.at[j] -= spread * weights.at[j];
         }
