@@ -15,6 +15,7 @@ typedef struct operands {
     oj_attention at;
     oj_rounding rounding;
     oj_rows columns_of_k, v;
+    double largest_q, largest_k; /* finite magnitudes */
     /* For backward. The balls have the shape of the scores. */
     oj_rows q, k, columns_of_v, upstream;
     oj_ball *weights, *score_grads;
@@ -48,8 +49,10 @@ static void add_weighted(oj_row_sums *sums, oj_ball weight, const oj_rows *rows,
 }
 
 /* A kernel may multiply each factor by the rounded root of the scale, which is 3 more roundings.
+ * Or it may scale the finished sum, in which this factor grows by up to `leverage`.
  * With a scale of 0, BLAS does not read the factors. */
-static oj_ball scaled(const oj_attention *at, oj_ball factor) {
+static oj_ball scaled(const oj_attention *at, oj_ball factor, double leverage) {
+    if (fabs(at->scale) < 1) factor = oj_regrouped(factor, oj_reach(factor) * leverage);
     if (at->scale == 0) return oj_is_finite(factor) ? oj_exact(0) : oj_unspecified();
     oj_ball product = oj_mul(factor, oj_const(at->scale));
     return oj_widen(product, 3 * oj_now.u * fabs(product.v));
@@ -123,7 +126,8 @@ static void attend(const operands *o, query_state *state, int64_t query) {
     int64_t q = matrix_of(at, Q, batch), k = matrix_of(at, K, batch), v = matrix_of(at, V, batch);
     for (int64_t e = 0; e < at->depth; e++)
         add_weighted(&state->by_key,
-                     scaled(at, oj_get(&o->ref->in[Q], (q * at->queries + i) * at->depth + e)),
+                     scaled(at, oj_get(&o->ref->in[Q], (q * at->queries + i) * at->depth + e),
+                            o->largest_k * (double)at->depth),
                      &o->columns_of_k, k * at->depth + e);
     for (int64_t j = 0; j < at->keys; j++) state->weights[j] = oj_row_sums_total(&state->by_key, j);
     oj_row_sums_clear(&state->by_key);
@@ -142,10 +146,21 @@ static oj_rows lines_of(oj_ref *ref, const oj_array *array, int axis) {
     return oj_rows_of(ref->scratch, array, oj_lines_along(&array->desc, axis));
 }
 
+static double largest_of(const oj_array *array) {
+    double largest = 0;
+    for (int64_t i = 0; i < oj_count(&array->desc); i++) largest = fmax(largest, oj_reach(oj_get(array, i)));
+    return largest;
+}
+
 static operands *new_operands(oj_ref *ref) {
     operands *o = OJ_NEW(ref->scratch, operands, 1);
-    *o = (operands){ref, oj_attention_of(ref->p), oj_now, lines_of(ref, &ref->in[K], -2),
-                    lines_of(ref, &ref->in[V], -1)};
+    *o = (operands){ref,
+                    oj_attention_of(ref->p),
+                    oj_now,
+                    lines_of(ref, &ref->in[K], -2),
+                    lines_of(ref, &ref->in[V], -1),
+                    largest_of(&ref->in[Q]),
+                    largest_of(&ref->in[K])};
     return o;
 }
 
@@ -233,12 +248,16 @@ static void add_share(const operands *o, oj_row_sums *sums, int input, int64_t b
     int64_t first = batch * at->queries * at->keys;
     if (input == Q) {
         for (int64_t j = 0, k = matrix_of(at, K, batch); j < at->keys; j++)
-            add_weighted(sums, scaled(at, o->score_grads[first + line * at->keys + j]), &o->k,
-                         k * at->keys + j);
+            add_weighted(
+                sums,
+                scaled(at, o->score_grads[first + line * at->keys + j], o->largest_k * (double)at->keys),
+                &o->k, k * at->keys + j);
     } else if (input == K) {
         for (int64_t i = 0, q = matrix_of(at, Q, batch); i < at->queries; i++)
-            add_weighted(sums, scaled(at, o->score_grads[first + i * at->keys + line]), &o->q,
-                         q * at->queries + i);
+            add_weighted(
+                sums,
+                scaled(at, o->score_grads[first + i * at->keys + line], o->largest_q * (double)at->queries),
+                &o->q, q * at->queries + i);
     } else {
         for (int64_t i = 0; i < at->queries; i++)
             add_weighted(sums, o->weights[first + i * at->keys + line], &o->upstream,

@@ -114,6 +114,16 @@ oj_ball oj_sigmoid(oj_ball a);
 oj_ball oj_erf(oj_ball a);
 oj_ball oj_pow(oj_ball base, oj_ball exponent);
 
+/* `a`, unless a usual regrouping of its formula has an intermediate of size `reach` that may overflow. */
+static inline oj_ball oj_regrouped(oj_ball a, double reach) {
+    return reach > oj_now.huge / 2 ? oj_unspecified() : a;
+}
+
+/* The largest magnitude in a finite ball; else 0, since what follows from such a one is settled elsewhere. */
+static inline double oj_reach(oj_ball a) {
+    return oj_is_finite(a) ? fabs(a.v) + a.r : 0;
+}
+
 /* The smallest ball that holds both. */
 oj_ball oj_hull(oj_ball a, oj_ball b);
 

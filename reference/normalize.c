@@ -93,17 +93,24 @@ static oj_ball parameter_of(const oj_ref *ref, int input, const oj_population *p
     return input == OJ_NORM_WEIGHT ? factor(value) : value;
 }
 
+/* What a factor can grow by where it meets x and the mean, or does not. */
+static double leverage(oj_ball x, oj_ball mean) {
+    return fmax(1, oj_reach(x) + oj_reach(mean));
+}
+
+/* Kernels fold rstd and the weight into one factor, which they apply to x or to its deviation. */
 void oj_put_normalized(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
     EACH_RUN (population, run) {
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
         oj_ball bias = parameter_of(ref, OJ_NORM_BIAS, population, run);
         /* In x a + b the bias is rounded once more, as a part of b. */
         bias = oj_widen(bias, oj_now.u * fabs(bias.v));
+        double slope = oj_reach(s->rstd) * oj_reach(weight);
         EACH_IN_RUN (population, run, i) {
-            oj_ball y = standardized(oj_get(&ref->in[OJ_NORM_X], i), s->mean, s->rstd);
+            oj_ball x = oj_get(&ref->in[OJ_NORM_X], i), y = standardized(x, s->mean, s->rstd);
             if (has(ref, OJ_NORM_WEIGHT)) y = oj_mul(oj_stage(y), weight);
             if (has(ref, OJ_NORM_BIAS)) y = oj_add(oj_stage(y), bias);
-            oj_put(ref, 0, i, y);
+            oj_put(ref, 0, i, oj_regrouped(y, slope * leverage(x, s->mean)));
         }
     }
 }
@@ -130,6 +137,7 @@ static void project(const oj_ref *ref, const oj_population *population, const oj
             /* A weight that is applied by a broadcast of its own has its terms stored before their sum. */
             oj_sum_add(&projection->along,
                        weighted ? oj_mul(factor(h), z) : oj_stage(oj_mul(factor(h), oj_stage(z))));
+            projection->reach += fmax(oj_reach(h), oj_reach(oj_get(ref->upstream, i))) * leverage(x, mean);
             plain += h.v;
             deviations += h.v * (x.v - mean.v);
         }
@@ -142,7 +150,8 @@ static void project(const oj_ref *ref, const oj_population *population, const oj
 
 static oj_ball total_along(const oj_projection *projection) {
     if (isinf(projection->common_error)) return oj_unspecified();
-    return oj_widen(oj_sum_total(&projection->along), projection->common_error);
+    return oj_regrouped(oj_widen(oj_sum_total(&projection->along), projection->common_error),
+                        projection->reach);
 }
 
 void oj_project(const oj_ref *ref, const oj_population *population, const oj_statistics *statistics,
@@ -156,22 +165,25 @@ void oj_put_parameter_gradients(oj_ref *ref, int64_t parameter, const oj_project
 }
 
 /* With h = grad.y weight: grad.x = rstd (h - mean(h) - z mean(h z)). The means come from the statistics'
- * dependence on x. */
+ * dependence on x. Kernels multiply it out, to g (weight rstd) + x slope + offset. */
 void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
     oj_projection projection = {0};
     if (!s->fixed) project(ref, population, s, true, &projection);
     oj_ball count = count_of(population);
     oj_ball plain = s->centered ? oj_div(oj_sum_total(&projection.plain), count) : oj_exact(0);
     oj_ball along = isfinite(s->variance.v) ? oj_div(total_along(&projection), count) : oj_unspecified();
+    double rstd = oj_reach(s->rstd), slope = oj_reach(along) * rstd * rstd;
     EACH_RUN (population, run) {
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
         EACH_IN_RUN (population, run, i) {
             oj_ball h = gradient_at(ref, i, &weight);
+            double parts = (oj_reach(weight) + oj_reach(h) + oj_reach(plain)) * rstd;
             if (!s->fixed) {
-                oj_ball z = standardized(oj_get(&ref->in[OJ_NORM_X], i), s->mean, s->rstd);
+                oj_ball x = oj_get(&ref->in[OJ_NORM_X], i), z = standardized(x, s->mean, s->rstd);
+                parts += slope * leverage(x, s->mean);
                 h = oj_sub(oj_sub(h, plain), oj_stage(oj_mul(z, along)));
             }
-            oj_put(ref, OJ_GRAD(OJ_NORM_X), i, oj_mul(h, s->rstd));
+            oj_put(ref, OJ_GRAD(OJ_NORM_X), i, oj_regrouped(oj_mul(h, s->rstd), parts));
         }
     }
 }

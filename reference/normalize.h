@@ -30,6 +30,7 @@ void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const o
 typedef struct oj_projection {
     oj_sum plain, along;
     double common_error; /* of `along`, from the statistics */
+    double reach;        /* of the sums that kernels take before they multiply by rstd or the weight */
 } oj_projection;
 
 /* Adds a population's terms, with h = grad.y. */

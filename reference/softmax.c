@@ -23,7 +23,8 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
 }
 
 /* Both gradients are t - p sum(t), where p is the probability, and t is g y for softmax and g for
- * log_softmax. This form rounds no less than y (g - sum(g y)), so it covers that too. */
+ * log_softmax. This form rounds no less than y (g - sum(g y)), so it covers that too, unless
+ * the difference overflows. */
 static void backward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_lines lines = oj_softmax_lines(ref->p);
     bool logarithmic = ref->p->op->tag == OJ_LOG_SOFTMAX;
@@ -42,8 +43,10 @@ static void backward(oj_ref *ref, int64_t begin, int64_t end) {
         oj_ball total = defined ? oj_sum_total(&sum) : oj_unspecified();
         for (int64_t k = 0; k < lines.length; k++) {
             oj_ball probability = logarithmic ? oj_exp(y[k]) : y[k];
-            oj_put(ref, OJ_GRAD(OJ_SOFTMAX_X), start + k * lines.inner,
-                   oj_sub(t[k], oj_mul(probability, total)));
+            int64_t i = start + k * lines.inner;
+            double difference = logarithmic ? 0 : oj_reach(oj_get(ref->upstream, i)) + oj_reach(total);
+            oj_put(ref, OJ_GRAD(OJ_SOFTMAX_X), i,
+                   oj_regrouped(oj_sub(t[k], oj_mul(probability, total)), difference));
         }
     }
 }
