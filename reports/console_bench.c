@@ -44,7 +44,8 @@ static void print_row(const oj_console *console, const oj_result *result, const 
         double time = t->microseconds[phase],
                theirs = base && base != result ? base->timing->microseconds[phase] : 0;
         if (time == 0) break;
-        if (base && theirs > 0 && strcmp(base->backend, result->backend) != 0) add_ratio(all, result, theirs / time);
+        if (base && theirs > 0 && strcmp(base->backend, result->backend) != 0)
+            add_ratio(all, result, theirs / time);
         oj_text_add(&row, " %10.1f %7.0f %8.0f %4s %6s", time, t->bytes[phase] / time / 1e3,
                     t->flops[phase] / time / 1e3,
                     t->ceiling_share[phase] > 0 ? oj_format(&arena, "%.0f%%", 100 * t->ceiling_share[phase])

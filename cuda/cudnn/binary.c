@@ -37,12 +37,12 @@ static oj_status describe(const oj_args *args, operation *o) {
 
 static oj_status plan(const oj_args *args, oj_support *support) {
     (void)support;
-    operation o;
+    operation o = {0};
     return describe(args, &o);
 }
 
 static oj_status forward(const oj_args *args) {
-    operation o;
+    operation o = {0};
     OJ_TRY(describe(args, &o));
     oj_dtype dtype = args->p->dtype;
     oj_scalar factors[] = {oj_scalar_of(dtype, 1), oj_scalar_of(dtype, args->p->op->tag == OJ_SUB ? -1 : 1)};

@@ -54,7 +54,7 @@ static oj_status describe(const oj_args *args, reduction *r) {
 }
 
 static oj_status plan(const oj_args *args, oj_support *support) {
-    reduction r;
+    reduction r = {0};
     OJ_TRY(describe(args, &r));
     support->workspace_bytes = r.total_bytes;
     return OJ_OK;
@@ -71,7 +71,7 @@ static oj_status widen_indices(const oj_args *args, void *indices) {
 }
 
 static oj_status forward(const oj_args *args) {
-    reduction r;
+    reduction r = {0};
     OJ_TRY(describe(args, &r));
     oj_dtype dtype = args->p->dtype;
     OJ_CUDNN(args, cudnnReduceTensor, oj_cudnn, r.function, r.indices, r.index_bytes, r.scratch,

@@ -46,12 +46,12 @@ static oj_status describe(const oj_args *args, activation *a) {
 
 static oj_status plan(const oj_args *args, oj_support *support) {
     (void)support;
-    activation a;
+    activation a = {0};
     return describe(args, &a);
 }
 
 static oj_status forward(const oj_args *args) {
-    activation a;
+    activation a = {0};
     OJ_TRY(describe(args, &a));
     oj_dtype dtype = args->p->dtype;
     OJ_CUDNN(args, cudnnActivationForward, oj_cudnn, a.function, oj_one(dtype), a.x, args->in[OJ_UNARY_X],
@@ -60,7 +60,7 @@ static oj_status forward(const oj_args *args) {
 }
 
 static oj_status backward(const oj_args *args) {
-    activation a;
+    activation a = {0};
     OJ_TRY(describe(args, &a));
     oj_dtype dtype = args->p->dtype;
     OJ_CUDNN(args, cudnnActivationBackward, oj_cudnn, a.function, oj_one(dtype), a.y,
