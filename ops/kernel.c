@@ -89,6 +89,9 @@ static void stage_tensors(staged_call *s, const oj_kernel *kernel, const oj_call
 }
 
 static oj_status prepare(staged_call *s, const oj_kernel *kernel, const oj_call *call) {
+    s->count = 0;
+    s->bytes = 0;
+    s->has_results = false;
     if (!kernel) return oj_refuse(call, OJ_DECLINED, "has no %s", call->op);
     if (call->phase == OJ_BACKWARD && !kernel->backward)
         return oj_refuse(call, OJ_DECLINED, "has no backward for %s", call->op);
@@ -96,9 +99,6 @@ static oj_status prepare(staged_call *s, const oj_kernel *kernel, const oj_call 
     if (status != OJ_OK) return status;
     s->args = (oj_args){.p = &s->problem, .call = call, .saved = call->saved};
     s->staging = kernel->staging;
-    s->count = 0;
-    s->bytes = 0;
-    s->has_results = false;
     stage_tensors(s, kernel, call);
     return OJ_OK;
 }
