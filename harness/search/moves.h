@@ -19,6 +19,7 @@ bool oj_attempt_problem(oj_shrinker *sh, oj_problem *p);
 bool oj_simplify_form(oj_shrinker *sh);
 
 bool oj_lower_sizes(oj_shrinker *sh);
+bool oj_bisect_sizes(oj_shrinker *sh);
 bool oj_merge_sizes(oj_shrinker *sh);
 bool oj_drop_axes(oj_shrinker *sh);
 

@@ -132,12 +132,12 @@ bool oj_shrink_begin(oj_shrinker *sh, const oj_sketch *s) {
     return false;
 }
 
+/* The last moves try calls that are about as large as `best`, so they wait until the others are stuck. */
 static bool shrink_call(oj_shrinker *sh) {
     bool improved = oj_lower_sizes(sh);
     improved |= oj_simplify_form(sh);
     improved |= oj_restore_fills(sh);
-    improved |= oj_drop_axes(sh);
-    return improved || oj_merge_sizes(sh);
+    return improved || oj_drop_axes(sh) || oj_merge_sizes(sh) || oj_bisect_sizes(sh);
 }
 
 /* Constants stay fills: no cut changes them. */

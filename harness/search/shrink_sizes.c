@@ -10,6 +10,7 @@ enum {
     MOST_PARTNERS = 12,
     MOST_FOLLOWING = 5, /* or else all */
     SOLUTIONS_TRIED = 2,
+    CHEAP_SIZE = 1025,
 };
 
 /* Pointers into one problem, in an order that depends only on its ranks and the lengths of its lists. */
@@ -82,18 +83,34 @@ static bool attempt_value(oj_shrinker *sh, int slot, int64_t to) {
     return false;
 }
 
-/* Goes up from the bottom, where calls are cheap, by the sizes at which kernels change their ways:
- * 1, 2, 3, 4, 5, 9, 17, 33... Then bisects, unless the size before the one that fails passes. */
+/* The sizes at which kernels change their ways: 1, 2, 3, 4, 5, 9, 17, 33... */
+static int64_t next_edge(int64_t size) {
+    return size < 5 ? size + 1 : 2 * size - 1;
+}
+
+/* Goes up from the bottom, where calls are cheap. A large size is taken for a threshold, which
+ * saves the climb, if it is an edge and the size before it passes. */
 static bool lower(oj_shrinker *sh, int slot, int64_t least) {
-    int64_t start = value_of(sh, slot), sign = start < 0 ? -1 : 1, passes = least - 1, fails = llabs(start);
-    for (int64_t size = least; size < fails; size = size < 5 ? size + 1 : 2 * size - 1)
-        *(attempt_value(sh, slot, sign * size) ? &fails : &passes) = size;
-    bool is_edge = fails < llabs(start) && !attempt_value(sh, slot, sign * (fails - 1));
-    for (fails = llabs(value_of(sh, slot)); !is_edge && fails - passes > 1;) {
+    int64_t start = llabs(value_of(sh, slot)), sign = value_of(sh, slot) < 0 ? -1 : 1;
+    for (int64_t size = least; size < start; size = next_edge(size)) {
+        if (attempt_value(sh, slot, sign * size)) return true;
+        bool is_edge = __builtin_popcountll((uint64_t)start - 1) == 1;
+        if (size == CHEAP_SIZE && is_edge) return attempt_value(sh, slot, sign * (start - 1));
+    }
+    return false;
+}
+
+/* Between the size and the edge below it, which `lower` has seen pass. */
+static bool bisect(oj_shrinker *sh, int slot) {
+    int64_t start = llabs(value_of(sh, slot)), sign = value_of(sh, slot) < 0 ? -1 : 1, passes = 1,
+            fails = start;
+    while (next_edge(passes) < start) passes = next_edge(passes);
+    if (start - passes > CHEAP_SIZE && !attempt_value(sh, slot, sign * --fails)) return false;
+    while (fails - passes > 1) {
         int64_t size = passes + (fails - passes) / 2;
         *(attempt_value(sh, slot, sign * size) ? &fails : &passes) = size;
     }
-    return value_of(sh, slot) != start;
+    return fails < start;
 }
 
 static bool is_default(oj_problem *p, int slot) {
@@ -112,6 +129,13 @@ bool oj_lower_sizes(oj_shrinker *sh) {
         improved |= value_of(sh, slot) != 1 && attempt_value(sh, slot, 1);
     for (int slot = 0; slot < s.count; slot++)
         if (!is_default(&sh->best.problem, slot)) improved |= lower(sh, slot, slot < s.axes ? 1 : 0);
+    return improved;
+}
+
+bool oj_bisect_sizes(oj_shrinker *sh) {
+    bool improved = false;
+    for (int slot = 0, count = slots_of(&sh->best.problem).count; slot < count; slot++)
+        improved |= !is_default(&sh->best.problem, slot) && bisect(sh, slot);
     return improved;
 }
 
