@@ -106,8 +106,9 @@ static const void *prepare_divisor(oj_ref *ref) {
 static oj_ball upstream_share(const oj_ref *ref, int64_t position, oj_ball share) {
     const oj_ball *divisor = ref->shared;
     oj_ball g = oj_get(ref->upstream, oj_int(ref->p, OJ_LOSS_REDUCTION) == OJ_LOSS_NONE ? position : 0);
+    double divided_first = divisor ? oj_reach(oj_div(g, *divisor)) : 0;
     if (smoothed(ref->p)) g = oj_stage(oj_mul(g, share));
-    return divisor ? oj_stage(oj_div(g, *divisor)) : g;
+    return divisor ? oj_regrouped(oj_stage(oj_div(g, *divisor)), divided_first) : g;
 }
 
 /* Puts a, the gradient of -l, and returns its sum. */
@@ -123,8 +124,12 @@ static oj_ball class_gradients(const oj_ref *ref, int64_t classes, int64_t posit
     a[label] = smoothed(ref->p) ? oj_stage(oj_add(a[label], picked)) : picked;
     if (!smoothed(ref->p)) return picked;
     oj_sum sum = {0};
-    for (int64_t c = 0; c < classes; c++) oj_sum_add(&sum, a[c]);
-    return oj_sum_total(&sum);
+    double weights = 0; /* kernels add these up once, and multiply afterwards */
+    for (int64_t c = 0; c < classes; c++) {
+        oj_sum_add(&sum, a[c]);
+        weights += oj_reach(weighted(ref, c, oj_exact(1)));
+    }
+    return oj_regrouped(oj_sum_total(&sum), weights);
 }
 
 /* grad.x = exp(l) sum(a) - a. */
