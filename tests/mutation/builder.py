@@ -73,9 +73,9 @@ class Builder:
         """Whether the change outlives the preprocessor."""
         return self.compile_mutant(unit, mutant, "-E") != self.compile(unit, "-E")
 
-    def backend(self, unit, code):
+    def backend(self, unit, code, name):
         """The object comes before the archives, so the linker has no need of the one that it replaces."""
-        path, module = self.folder / "mutant.o", self.folder / "mutant.so"
+        path, module = self.folder / f"{name}.o", self.folder / f"{name}.so"
         path.write_bytes(code)
         at = self.link.index("-o")
         self.output_of(*self.link[:at], "-s", "-o", module, path, *self.link[at + 2 :])

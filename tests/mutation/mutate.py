@@ -22,6 +22,7 @@ from mutants import shuffled_mutants
 ROOT = Path(__file__).resolve().parents[2]
 STREAMING = ROOT / "tests/data/streaming.json"
 GOAL = 0.95
+MOST_RESTARTS = 5
 INSTRUCTION_SETS = ["avx512", "avx2", "portable"]
 
 
@@ -63,10 +64,10 @@ class Experiment:
             )
             yield from itertools.islice(seeing, 1)
 
-    def first_finding(self, backend, threads, command, *words):
+    def first_finding(self, backend, threads, seed, command, *words):
         """The id of a check that fails, or None."""
         report = self.folder / "report.json"
-        words = [command, *words, "--backend", backend, "--seed", self.options.seed, "--json", report]
+        words = [command, *words, "--backend", backend, "--seed", seed, "--json", report]
         words += ["--strict", "--fail-fast", "--jobs", 1, "--timeout", 5]
         environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
         done = subprocess.run(
@@ -86,26 +87,29 @@ class Experiment:
         # A family's table is also read on the way to later families.
         runs += [(2, [ROOT / "cases/embedding.json", "--probes", "none", "--filter=*/one-row*"])]
         for threads, words in runs:
-            if check := self.first_finding(backend, threads, "run", *words):
+            if check := self.first_finding(backend, threads, self.options.seed, "run", *words):
                 files = [word for word in words if isinstance(word, Path)]
-                self.expect_unchanged_to_pass(unit, threads, *files, f"--filter={check}")
+                if self.fails_unchanged(unit, threads, self.options.seed, *files, f"--filter={check}"):
+                    sys.exit(f"the unchanged backend fails {check}")
                 return check
         return None
 
     def by_random_calls(self, unit, backend):
+        """A call that the unchanged backend fails too says nothing, so the search starts over."""
         found = self.folder / "found"
-        shutil.rmtree(found, ignore_errors=True)
         words = ["--op", ",".join(self.operators_in(unit)), "--count", self.options.calls, "--out", found]
-        words += ["--invalid", "--no-shrink"]
-        check = self.first_finding(backend, 2, "fuzz", *words) if self.options.calls else None
-        if check:
-            self.expect_unchanged_to_pass(unit, 2, found)
-        return check
+        for seed in itertools.count(self.options.seed):
+            shutil.rmtree(found, ignore_errors=True)
+            check = self.first_finding(backend, 2, seed, "fuzz", *words, "--invalid", "--no-shrink")
+            if not check or not self.fails_unchanged(unit, 2, seed, found):
+                return check
+            print(f"the unchanged backend fails {check} of seed {seed}", file=sys.stderr)
+            if seed == self.options.seed + MOST_RESTARTS:
+                sys.exit(2)
 
-    def expect_unchanged_to_pass(self, unit, threads, *words):
-        unchanged = self.builder.backend(unit, self.builder.unchanged(unit))
-        if check := self.first_finding(unchanged, threads, "run", *words):
-            sys.exit(f"the unchanged backend fails {check}")
+    def fails_unchanged(self, unit, threads, seed, *words):
+        unchanged = self.builder.backend(unit, self.builder.unchanged(unit), "unchanged")
+        return self.first_finding(unchanged, threads, seed, "run", *words)
 
     def judge(self, mutant):
         """The outcome, and the check that shows it."""
@@ -115,10 +119,10 @@ class Experiment:
                 return "does not compile", ""
             if code == self.builder.unchanged(unit):
                 continue
-            backend = self.builder.backend(unit, code)
+            backend = self.builder.backend(unit, code, "mutant")
             if check := self.by_cases(unit, backend):
                 return "caught", check
-            if check := self.by_random_calls(unit, backend):
+            if self.options.calls and (check := self.by_random_calls(unit, backend)):
                 return "escaped", check
             return "same behaviour", f"in {unit.stem}, f{unit.bits}, {unit.isa}"
         return "same code", ""
