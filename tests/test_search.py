@@ -81,7 +81,8 @@ static oj_status forward(const oj_call *call) {
     return OJ_OK;
 }
 static oj_status supports(const oj_call *call, oj_support *support) {
-    return oj_tensor_is_contiguous(call->inputs[0]) && oj_tensor_is_contiguous(call->outputs[0]) ? OJ_OK : OJ_DECLINED;
+    bool dense = oj_tensor_is_contiguous(call->inputs[0]) && oj_tensor_is_contiguous(call->outputs[0]);
+    return dense ? OJ_OK : OJ_DECLINED;
 }
 const oj_backend *opjudge_backend(void) {
     static const char *const ops[] = {"relu", NULL};

@@ -64,6 +64,7 @@ static bool blame_earlier(const visit *v, const oj_target *victim, const oj_past
         late->id = oj_format(v->records, "%s%s@%s%s%s", c.name, c.combination, victim->name,
                              *culprit->variant ? "/" : "", culprit->variant);
         late->command = oj_session_command(v->session, v->material.c, victim, &c, late->id, v->records);
+        late->backend = victim->name;
         late->variant = culprit->variant;
         late->recipe = culprit->recipe;
         late->finding = fault;

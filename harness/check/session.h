@@ -20,7 +20,7 @@ typedef struct oj_session_backend {
 /* A fault that an earlier check is to blame for. That check's result has long been handed out. */
 typedef struct oj_late_fault {
     struct oj_late_fault *next;
-    const char *id, *variant, *command;
+    const char *id, *backend, *variant, *command;
     oj_recipe recipe;
     oj_finding *finding;
 } oj_late_fault;

@@ -135,12 +135,10 @@ static oj_cluster *note_finding(shared *s, const oj_lane *lane, int64_t number, 
 
 static bool note_late_fault(shared *s, call *k, const oj_late_fault *late) {
     const oj_lane *lane = late->recipe.context;
-    const oj_result *victim = k->results.items;
-    while (!victim->id || victim->id != late->finding->surfaced_in) victim++;
     oj_sketch culprit;
     if (!oj_generate(&lane->source, late->recipe.number, &k->arena, &culprit, s->error)) return false;
     oj_result *result = OJ_NEW(&k->arena, oj_result, 1);
-    *result = (oj_result){late->id, culprit.name, lane->source.op->name, victim->backend,
+    *result = (oj_result){late->id, culprit.name, lane->source.op->name, late->backend,
                           *late->variant ? late->variant : NULL};
     oj_result_add(result, late->finding);
     oj_quarry quarry = oj_quarry_of(s->f->session, result, late->finding);

@@ -1,6 +1,7 @@
 unit_tests = [
   'ball',
   'dtype',
+  'generate',
   'gradients',
   'json',
   'plan',
