@@ -156,7 +156,11 @@ static void write_victim(inquiry *q, const oj_case *culprit, oj_result *result) 
 /* The smallest sighting stands for all. A known failure gets no file. */
 static void keep_as_found(inquiry *q) {
     oj_cluster *cluster = q->cluster;
-    oj_result *result = q->causes[q->count++].result = cluster->result;
+    oj_result *result = cluster->result;
+    q->causes[q->count++] = (cause){.result = result};
+    result->hits = (int64_t)cluster->count;
+    for (oj_finding *f = result->findings; f && q->shrunk && !*q->error.text; f = f->next)
+        f->not_reproduced = true;
     oj_sketch s;
     oj_case c;
     if (!result->known &&
@@ -175,13 +179,10 @@ static void inquire(inquiry *q) {
         if (!c && shrinkable && q->shrunk < MOST_SHRUNK && has_time(q)) c = shrink_sighting(q, s);
         *(c ? &c->result->hits : &unexplained) += 1;
     }
-    if (q->count == 0) {
-        q->causes[0] = (cause){0};
-        for (oj_finding *f = cluster->result->findings; f && q->shrunk && !*q->error.text; f = f->next)
-            f->not_reproduced = true;
+    if (q->count)
+        q->causes[0].result->hits += unexplained;
+    else
         keep_as_found(q);
-    }
-    q->causes[0].result->hits += unexplained;
 }
 
 /* Each cluster may take twice its even share of the time that is left, since most need far less. */

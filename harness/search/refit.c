@@ -57,11 +57,15 @@ static void move_patches(oj_arena *arena, oj_fill *fill, const oj_desc *from, co
 static void move_strides(oj_layout *layout, const oj_desc *from, const oj_desc *to) {
     oj_layout old = *layout;
     int64_t old_extent = 1, extent = 1;
-    for (unsigned placed = 0; placed != OJ_BIT(to->rank) - 1;) {
-        int next = -1;
-        for (int axis = to->rank - 1; axis >= 0; axis--)
-            if (!(placed & OJ_BIT(axis)) && (next < 0 || old.strides[axis] < old.strides[next])) next = axis;
-        placed |= OJ_BIT(next);
+    int order[OJ_MAX_RANK] = {0}; /* from the finest */
+    for (int axis = 0; axis < to->rank; axis++) {
+        int finer = 0;
+        for (int other = 0; other < to->rank; other++)
+            finer += old.strides[other] < old.strides[axis] + (other > axis);
+        order[finer] = axis;
+    }
+    for (int place = 0; place < to->rank; place++) {
+        int next = order[place];
         if (old.strides[next] == 0) continue;
         layout->strides[next] = extent + (old.strides[next] > old_extent);
         old_extent = old.strides[next] * oj_max(from->shape[next], 1);
