@@ -44,6 +44,14 @@ def opjudge(tmp_path):
     return Program(BUILD / "opjudge", tmp_path)
 
 
+@pytest.fixture
+def avx2_kernels(monkeypatch):
+    """A framework has other kernels, with other faults, for each instruction set. This picks one."""
+    monkeypatch.setenv("ATEN_CPU_CAPABILITY", "avx2")
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    monkeypatch.setenv("MKL_ENABLE_INSTRUCTIONS", "AVX2")
+
+
 def as_array(value):
     """NumPy has no bf16, so such a tensor travels as float32, which holds it exactly."""
     if hasattr(value, "detach"):

@@ -3,6 +3,7 @@
 import json
 import venv
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +39,7 @@ def assert_only_known_findings(outcome, backends, least_passes):
 
 # One run for all three shares the reference. The probes cost several times as much, so they get a sample.
 @pytest.mark.framework(*FRAMEWORKS, "onnx")
+@pytest.mark.usefixtures("avx2_kernels")
 @pytest.mark.parametrize(("probes", "every", "least_passes"), [("none", 1, 3000), ("all", 8, 200)])
 def test_the_suite_finds_only_known_faults(opjudge, write_case, probes, every, least_passes):
     backends = [f"{name}:cpu" for name in FRAMEWORKS]
@@ -75,6 +77,8 @@ def reported(case, backend, verdict, **finding):
     ],
 )
 def test_a_reported_case_shows_what_its_note_describes(opjudge, case, backend, verdict, expected):
+    if case == "gelu-infinity" and "avx512f" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("needs a processor with AVX-512")
     outcome = opjudge.run(
         ROOT / "cases" / "reported" / f"{case}.json", "--backend", backend, "--probes", "none"
     )

@@ -81,6 +81,10 @@ def layer_norm(call: Call) -> str | None:
     return None
 
 
+def argmax(call: Call) -> str | None:
+    return "x may have at most 6 axes" if call["x"].rank > 6 and call.attrs["dim"] is not None else None
+
+
 def topk(call: Call) -> str | None:
     return "k must be at least 1" if call.attrs["k"] == 0 else None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -41,7 +42,9 @@ def dtype_name(dtype: torch.dtype) -> str:
 def _layout(tensor: Tensor) -> tuple[int, ...] | None:
     require(tensor.layout == torch.strided and not tensor.is_nested, "a tensor is sparse or nested")
     require(not tensor.is_meta, "a tensor has no storage")
-    return None if tensor.is_contiguous() else tensor.stride()
+    # Even the stride of an axis of size 1 counts: PyTorch chooses a kernel by it.
+    plain = tuple(math.prod(tensor.shape[axis + 1 :]) for axis in range(tensor.ndim))
+    return None if tensor.stride() == plain or not tensor.numel() else tuple(tensor.stride())
 
 
 def _value(tensor: Tensor, strides: tuple[int, ...] | None = None) -> Value:

@@ -58,9 +58,10 @@ def _as_exceptions(array: NDArray[Any]) -> tuple[Any, list[tuple[list[int], Any]
 
 
 def _is_contiguous(tensor: Tensor) -> bool:
+    """Even the stride of an axis of size 1 counts: PyTorch chooses a kernel by it."""
     expected = 1
     for size, stride in zip(reversed(tensor.shape), reversed(tensor.strides), strict=True):
-        if size > 1 and stride != expected:
+        if stride != expected:
             return not tensor.count
         expected *= size
     return True

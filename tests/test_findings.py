@@ -1,0 +1,68 @@
+"""docs/findings/: each case is right on `cpu`, and wrong on its framework, as its script shows alone."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from driver import ROOT
+
+pytestmark = [pytest.mark.once, pytest.mark.usefixtures("avx2_kernels")]
+
+FINDINGS = ROOT / "docs" / "findings"
+FRAMEWORKS = [pytest.param(f, marks=pytest.mark.framework(f)) for f in ("torch", "paddle", "onnxruntime")]
+
+# Imports the framework once, and prints how each script ends in a process of its own.
+RUN_SCRIPTS = """
+import importlib, os, runpy, sys
+
+importlib.import_module(sys.argv[1])
+for script in sys.argv[2:]:
+    if os.fork() == 0:
+        try:
+            runpy.run_path(script)
+        except Exception as error:
+            print(type(error).__name__, flush=True)
+        else:
+            print("passes", flush=True)
+        os._exit(0)
+    if os.wait()[1]:
+        print("dies", flush=True)
+"""
+
+
+def test_the_page_links_each_case_and_each_script():
+    page = (ROOT / "docs" / "findings.md").read_text(encoding="utf-8")
+    files = [path for pattern in ("case.json", "repro.py") for path in FINDINGS.rglob(pattern)]
+    assert len(files) >= 24
+    assert [path for path in files if f"({path.relative_to(FINDINGS.parent)})" not in page] == []
+
+
+def test_every_case_passes_on_cpu(opjudge):
+    assert set(opjudge.run(FINDINGS, "--backend", "cpu").verdicts.values()) == {"pass"}
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_each_case_and_each_script_shows_its_fault(opjudge, framework):
+    folders = sorted((FINDINGS / f"{framework}-cpu").iterdir())
+    outcome = opjudge.run(*folders, "--backend", f"{framework}:cpu", "--probes", "none")
+    command = [
+        sys.executable,
+        "-I",
+        "-c",
+        RUN_SCRIPTS,
+        framework,
+        *(folder / "repro.py" for folder in folders),
+    ]
+    endings = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    checks = {check["case"]: check for check in outcome.checks}
+    for folder, ending in zip(folders, endings, strict=True):
+        check = checks[json.loads((folder / "case.json").read_text(encoding="utf-8"))["name"]]
+        assert check["verdict"] in ("mismatch", "fault"), folder
+        if check["verdict"] == "mismatch":
+            assert ending == "AssertionError", folder
+        elif check["fault"] == "crash":
+            assert ending == "dies", folder
+        else:
+            assert ending not in ("passes", "NameError", "SyntaxError", "ModuleNotFoundError"), folder
