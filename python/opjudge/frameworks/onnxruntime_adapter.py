@@ -4,6 +4,7 @@ Its inputs and results are bound to the worker's own memory, so that every guard
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -71,9 +72,15 @@ def _session(model: bytes, device: str) -> Any:
 class _Run(Job):
     session: Any
     binding: Any
+    shape: list[int]  # of y
 
     def run(self) -> None:
-        self.session.run_with_iobinding(self.binding)
+        try:
+            self.session.run_with_iobinding(self.binding)
+        except RuntimeError as error:
+            if requested := re.search(r"Requested shape:\{(.*?)\}", str(error)):
+                raise Failure(f"y has shape [{requested[1].replace(',', ', ')}], expected {self.shape}") from None
+            raise
 
     def finish(self) -> None:
         self.binding.synchronize_outputs()
@@ -126,7 +133,7 @@ class FrameworkAdapter(Adapter):
             place = (self.device,) if call.may_be_invalid else self._place(call.outputs[value.name])
             binding.bind_output(value.name, *place)
         binding.synchronize_inputs()
-        return _Run(session, binding)
+        return _Run(session, binding, list(call.outputs["y"].shape))
 
     def _place(self, tensor: Tensor) -> tuple[Any, ...]:
         return self.device, 0, ELEMENT_TYPES[tensor.dtype], tensor.shape, tensor.address

@@ -250,10 +250,11 @@ class OnnxRuntimeScript(Script):
         from opjudge.frameworks.onnxruntime_adapter import PROVIDERS, model_of
 
         model = model_of(self.call)
+        text = re.sub(r" +\n", "\n", onnx.printer.to_text(model))
         feed = ", ".join(f'"{value.name}": {value.name}' for value in model.graph.input)
         results = ", ".join(value.name for value in model.graph.output)
         return [
-            f'model = onnx.parser.parse_model("""\n{onnx.printer.to_text(model)}""")',
+            f'model = onnx.parser.parse_model("""\n{text}""")',
             f'providers = ["{PROVIDERS[self.device]}"]',
             "session = onnxruntime.InferenceSession(model.SerializeToString(), providers=providers)",
             f"[{results}] = session.run(None, {{{feed}}})",

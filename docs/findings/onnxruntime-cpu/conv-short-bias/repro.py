@@ -19,11 +19,7 @@ def fenced(array):
 
 
 x = fenced(np.array([[[[1.0]]]], "float32"))
-weight = fenced(
-    np.array(
-        [[[[1.0]]], [[[1.0]]], [[[1.0]]], [[[1.0]]], [[[1.0]]], [[[1.0]]], [[[1.0]]], [[[1.0]]]], "float32"
-    )
-)
+weight = fenced(np.array([[[[1.0]]], [[[1.0]]], [[[1.0]]], [[[1.0]]], [[[1.0]]], [[[1.0]]], [[[1.0]]], [[[1.0]]]], "float32"))
 bias = fenced(np.array([1.0], "float32"))
 model = onnx.parser.parse_model("""
 <

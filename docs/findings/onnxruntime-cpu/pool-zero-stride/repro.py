@@ -8,7 +8,7 @@ model = onnx.parser.parse_model("""
    ir_version: 9,
    opset_import: ["" : 20]
 >
-max_pool2d (float[1,1,1,1] x) => (float[] y) 
+max_pool2d (float[1,1,1,1] x) => (float[] y)
    <int64 c0 =  {1}>
 {
    y, t0_1 = MaxPool <ceil_mode: int = 0, dilations: ints = [1, 1], kernel_shape: ints = [1, 1], pads: ints = [0, 0, 0, 0], strides: ints = [0, 0]> (x)

@@ -8,7 +8,7 @@ model = onnx.parser.parse_model("""
    ir_version: 9,
    opset_import: ["" : 20]
 >
-sum (float[0,2] x) => (float[] y) 
+sum (float[0,2] x) => (float[] y)
    <int64[1] c0 =  {-1}>
 {
    y = ReduceSum <keepdims: int = 1> (x, c0)
@@ -16,3 +16,4 @@ sum (float[0,2] x) => (float[] y)
 providers = ["CPUExecutionProvider"]
 session = onnxruntime.InferenceSession(model.SerializeToString(), providers=providers)
 [y] = session.run(None, {"x": x})
+assert y is not None and list(y.shape) == [0, 1], y

@@ -10,7 +10,7 @@ model = onnx.parser.parse_model("""
    ir_version: 9,
    opset_import: ["" : 20]
 >
-interpolate (float[2,1,1] x) => (float[] y) 
+interpolate (float[2,1,1] x) => (float[] y)
    <int64[3] c0 =  {2,1,2}>
 {
    y = Resize <coordinate_transformation_mode: string = "half_pixel", mode: string = "linear"> (x, "", "", c0)

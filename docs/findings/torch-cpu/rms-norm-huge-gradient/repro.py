@@ -1,7 +1,7 @@
 import torch
 import torch.nn.functional as F
 
-x = torch.full([1, 2], 1e16, dtype=torch.float32)
+x = torch.full([1, 2], 1e+16, dtype=torch.float32)
 grad_y = torch.tensor([[1.0, 0.0]], dtype=torch.float32)
 x.requires_grad_()
 y = F.rms_norm(x, [2], None, None)
