@@ -79,7 +79,9 @@ class _Run(Job):
             self.session.run_with_iobinding(self.binding)
         except RuntimeError as error:
             if requested := re.search(r"Requested shape:\{(.*?)\}", str(error)):
-                raise Failure(f"y has shape [{requested[1].replace(',', ', ')}], expected {self.shape}") from None
+                raise Failure(
+                    f"y has shape [{requested[1].replace(',', ', ')}], expected {self.shape}"
+                ) from None
             raise
 
     def finish(self) -> None:
