@@ -61,6 +61,7 @@ static int64_t each_row(const oj_problem *p) {
     return oj_span(&p->in[THETA], 0, 2);
 }
 
+/* A kernel may add up a row or a plane first, and multiply by its coordinate afterwards. */
 static void backward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_affine a = oj_affine_of(ref->p);
     oj_ball coordinates[4] = {0};
@@ -73,7 +74,8 @@ static void backward(oj_ref *ref, int64_t begin, int64_t end) {
             for (int k = 0; k <= a.axes; k++) oj_sum_add(&sums[k], oj_product(upstream, coordinates[k]));
         }
         for (int k = 0; k <= a.axes; k++)
-            oj_put(ref, OJ_GRAD(THETA), row * (a.axes + 1) + k, oj_sum_total(&sums[k]));
+            oj_put(ref, OJ_GRAD(THETA), row * (a.axes + 1) + k,
+                   oj_regrouped(oj_sum_total(&sums[k]), sums[a.axes].magnitude));
     }
 }
 
