@@ -13,11 +13,18 @@ static oj_ball count_of(const oj_population *population) {
     return oj_const((double)(population->runs * population->length));
 }
 
+/* A kernel may sum the distances from any one of the elements. */
 static oj_ball mean_of(const oj_array *x, const oj_population *population) {
     oj_sum sum = {0};
+    double largest = 0;
     EACH_RUN (population, run)
-        EACH_IN_RUN (population, run, i) oj_sum_add(&sum, oj_get(x, i));
-    return oj_div(oj_sum_total(&sum), count_of(population));
+        EACH_IN_RUN (population, run, i) {
+            oj_ball element = oj_get(x, i);
+            oj_sum_add(&sum, element);
+            if (oj_reach(element) > largest) largest = oj_reach(element);
+        }
+    oj_ball count = count_of(population);
+    return oj_regrouped(oj_div(oj_sum_total(&sum), count), count.v * largest);
 }
 
 /* Welford's update rounds the running mean at each step j, by up to u |mean|, and each such error e
