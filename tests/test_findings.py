@@ -1,6 +1,7 @@
 """docs/findings/: each case is right on `cpu`, and wrong on its framework, as its script shows alone."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -23,12 +24,12 @@ for script in sys.argv[2:]:
         try:
             runpy.run_path(script)
         except Exception as error:
-            print(type(error).__name__, flush=True)
+            print("ending:", type(error).__name__, flush=True)
         else:
-            print("passes", flush=True)
+            print("ending: passes", flush=True)
         os._exit(0)
     if os.wait()[1]:
-        print("dies", flush=True)
+        print("ending: dies", flush=True)
 """
 
 
@@ -55,7 +56,8 @@ def test_each_case_and_each_script_shows_its_fault(opjudge, framework):
         framework,
         *(folder / "repro.py" for folder in folders),
     ]
-    endings = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    endings = re.findall(r"ending: (\w+)", printed)
     checks = {check["case"]: check for check in outcome.checks}
     for folder, ending in zip(folders, endings, strict=True):
         check = checks[json.loads((folder / "case.json").read_text(encoding="utf-8"))["name"]]
