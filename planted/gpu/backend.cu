@@ -21,8 +21,11 @@ bool is_along_last_axis(const oj_call *call) {
     return gives_f32(call) && rank > 0 && (dim == -1 || dim == rank - 1);
 }
 
-bool gives_one_number(const oj_call *call) {
-    return gives_f32(call) && oj_tensor_count(call->outputs[0]) == 1;
+bool sums_all_or_first_axis(const oj_call *call) {
+    const oj_attr *dim = oj_call_attr(call, "dim");
+    int64_t results = oj_tensor_count(call->outputs[0]);
+    bool first_axis = dim->is_set && dim->count == 1 && dim->ints[0] == 0;
+    return gives_f32(call) && (results == 1 || (results > 1 && first_axis));
 }
 
 bool is_bilinear_image(const oj_call *call) {
@@ -53,7 +56,10 @@ const kernel kernels[] = {
      is_along_last_axis,
      {OJ_CONTROL, "softmax-first-warp", "softmax-missing-barrier", "softmax-shifts-input",
       "softmax-grid-limit"}},
-    {"sum", oj_planted_sum, gives_one_number, {OJ_CONTROL, "sum-undeclared-atomics", "sum-not-cleared"}},
+    {"sum",
+     oj_planted_sum,
+     sums_all_or_first_axis,
+     {OJ_CONTROL, "sum-undeclared-atomics", "sum-not-cleared"}},
     {"grid_sample",
      oj_planted_grid_sample,
      is_bilinear_image,

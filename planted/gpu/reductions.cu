@@ -1,4 +1,4 @@
-/* softmax along the last axis, and the sum of all elements. */
+/* softmax along the last axis, and sum along the first axis or all. */
 #include "planted/gpu/kernels.cuh"
 
 namespace {
@@ -57,6 +57,10 @@ __global__ void add_up(const float *x, float *y, int64_t count) {
     if (threadIdx.x % OJ_WARP == 0) atomicAdd(y, sum);
 }
 
+__global__ void add_to_columns(const float *x, float *y, int64_t count, int64_t columns) {
+    OJ_GRID_LOOP(i, count) atomicAdd(&y[i % columns], x[i]);
+}
+
 } // namespace
 
 oj_status oj_planted_softmax(const oj_call *call) {
@@ -73,9 +77,12 @@ oj_status oj_planted_softmax(const oj_call *call) {
 }
 
 oj_status oj_planted_sum(const oj_call *call) {
-    float *y = oj_floats(call->outputs[0]);
-    int64_t count = oj_tensor_count(call->inputs[0]);
-    if (!oj_planted(call, "sum-not-cleared")) cudaMemsetAsync(y, 0, sizeof *y, oj_stream(call));
-    add_up<<<oj_blocks_for(count), OJ_THREADS, 0, oj_stream(call)>>>(oj_floats(call->inputs[0]), y, count);
+    float *x = oj_floats(call->inputs[0]), *y = oj_floats(call->outputs[0]);
+    int64_t count = oj_tensor_count(call->inputs[0]), columns = oj_tensor_count(call->outputs[0]);
+    if (!oj_planted(call, "sum-not-cleared")) cudaMemsetAsync(y, 0, columns * sizeof *y, oj_stream(call));
+    if (columns == 1)
+        add_up<<<oj_blocks_for(count), OJ_THREADS, 0, oj_stream(call)>>>(x, y, count);
+    else
+        add_to_columns<<<oj_blocks_for(count), OJ_THREADS, 0, oj_stream(call)>>>(x, y, count, columns);
     return OJ_OK;
 }

@@ -99,7 +99,8 @@ static oj_status takes_f32(const oj_args *args, oj_support *support) {
 static float operand(const oj_args *args, int input, int64_t i, bool tiles) {
     const oj_desc *own = &args->p->in[input], *all = &args->p->out[0];
     const float *values = args->in[input];
-    return values[tiles && own->rank < all->rank ? i % oj_max(oj_count(own), 1) : oj_batch_source(own, all, i)];
+    return values[tiles && own->rank < all->rank ? i % oj_max(oj_count(own), 1)
+                                                 : oj_batch_source(own, all, i)];
 }
 
 static oj_status binary_forward(const oj_args *args) {

@@ -22,7 +22,7 @@ from mutants import shuffled_mutants
 ROOT = Path(__file__).resolve().parents[2]
 STREAMING = ROOT / "tests/data/streaming.json"
 GOAL = 0.95
-MOST_RESTARTS = 5
+MOST_SEARCHES = 6
 INSTRUCTION_SETS = ["avx512", "avx2", "portable"]
 
 
@@ -98,14 +98,13 @@ class Experiment:
         """A call that the unchanged backend fails too says nothing, so the search starts over."""
         found = self.folder / "found"
         words = ["--op", ",".join(self.operators_in(unit)), "--count", self.options.calls, "--out", found]
-        for seed in itertools.count(self.options.seed):
+        for seed in range(self.options.seed, self.options.seed + MOST_SEARCHES):
             shutil.rmtree(found, ignore_errors=True)
             check = self.first_finding(backend, 2, seed, "fuzz", *words, "--invalid", "--no-shrink")
             if not check or not self.fails_unchanged(unit, 2, seed, found):
                 return check
             print(f"the unchanged backend fails {check} of seed {seed}", file=sys.stderr)
-            if seed == self.options.seed + MOST_RESTARTS:
-                sys.exit(2)
+        sys.exit("random calls cannot judge a mutant while the unchanged backend fails them")
 
     def fails_unchanged(self, unit, threads, seed, *words):
         unchanged = self.builder.backend(unit, self.builder.unchanged(unit), "unchanged")
