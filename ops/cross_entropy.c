@@ -62,7 +62,8 @@ const oj_op oj_ops_cross_entropy[] = {
             "gradient 0. The mean divides by the sum of weight[t] over the positions that count, and is NaN "
             "if there are none. Unspecified: the gradient at a position whose log_softmax is NaN; where the "
             "targets that count all have weight 0, the gradient of the mean, and with smoothing the mean "
-            "itself; a target of -inf with s = 1.",
+            "itself; a target of -inf with s = 1; with smoothing and weights, the gradient from an infinite "
+            "grad.y.",
      .inputs = {{"x", "logits: [C], [N, C] or [N, C, ...]", OJ_KEPT, -4, 4},
                 {"target", "the shape of x without C; each from 0 to C - 1, or ignore_index",
                  OJ_INDEX | OJ_KEPT},

@@ -120,6 +120,8 @@ static oj_ball class_gradients(const oj_ref *ref, int64_t classes, int64_t posit
     }
     oj_ball picked = weighted(ref, label, upstream_share(ref, position, picked_share(ref->p)));
     oj_ball spread = upstream_share(ref, position, spread_share(ref->p));
+    /* An infinity times the weights' sum is not the sum of its products, where one is 0 or negative. */
+    if (isinf(spread.v) && ref->p->in[OJ_LOSS_WEIGHT].present) spread = oj_unspecified();
     for (int64_t c = 0; c < classes; c++) a[c] = smoothed(ref->p) ? weighted(ref, c, spread) : oj_exact(0);
     a[label] = smoothed(ref->p) ? oj_stage(oj_add(a[label], picked)) : picked;
     if (!smoothed(ref->p)) return picked;
