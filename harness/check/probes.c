@@ -167,7 +167,7 @@ static void probe_adjoint(prober *pr) {
 static void probe_stream(prober *pr) {
     oj_setup setup = pr->first->setup;
     setup.late = true;
-    if (pr->first->worker->pool->profile.device_count)
+    if (pr->first->worker->pool->profile.has_streams)
         try_setup(pr, &setup, "a stream whose inputs arrive late");
 }
 

@@ -71,6 +71,7 @@ typedef struct oj_request {
 typedef struct oj_profile {
     char name[OJ_NAME_CAPACITY], fallback[OJ_NAME_CAPACITY];
     uint32_t flags, arithmetic;
+    bool has_streams;
     int device_count; /* 0 on the host */
 } oj_profile;
 

@@ -103,7 +103,8 @@ static void *deliver(const oj_server *server, const oj_request *request, oj_repl
     const oj_device *device = fences->device;
     char *workspace = fences->slots[OJ_SLOT_WORKSPACE].data;
     size_t even_bytes = request->workspace_bytes & ~(size_t)1;
-    if (even_bytes) (device ? device->fill : oj_fill_pattern)(workspace, request->poison, even_bytes);
+    if (even_bytes && (!device || device->fill))
+        (device ? device->fill : oj_fill_pattern)(workspace, request->poison, even_bytes);
     if (!device) return NULL;
     if (!request->late) {
         device->upload(fences->transfers, fences->transfer_count);

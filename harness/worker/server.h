@@ -7,6 +7,7 @@
 
 typedef struct oj_server {
     oj_backend backend; /* the module's table, with the members that it is too old to have as zeros */
+    oj_device device;   /* likewise */
     const char *(*launch_error)(void);
     int ordinal;
     oj_fences fences;

@@ -36,9 +36,13 @@ static bool open_device(oj_server *server, const oj_greeting *greeting, oj_reply
     if (!device && server->backend.device == kDLCPU) return true;
     if (!device) device = oj_device_hooks(greeting->modules, server->backend.device, error);
     if (!device) return false;
-    if (device->size < offsetof(oj_device, fill) + sizeof device->fill)
-        return oj_fail(error, "the size of the device's table is %zu, expected sizeof(oj_device)",
-                       device->size);
+    oj_device *own = &server->device;
+    memcpy(own, device, device->size < sizeof *own ? device->size : sizeof *own);
+    if (!own->count || !own->open || !own->map || !own->unmap || !own->upload || !own->download ||
+        !own->check)
+        return oj_fail(error, "the device's table needs its size, and every hook from `count` to `check`");
+    device = own;
+    reply->profile.has_streams = own->upload_late && own->release_late;
     reply->profile.device_count = oj_device_count(device, error);
     if (reply->profile.device_count == 0) return false;
     if (device->open(greeting->ordinal, &(oj_note){sizeof(oj_note), reply->text, OJ_MESSAGE_CAPACITY}) !=

@@ -21,11 +21,16 @@ typedef struct timed {
 
 static double sample(timed *t, int calls) {
     double started = oj_seconds();
-    if (t->device) t->device->start_timer();
+    bool has_timer = t->device && t->device->start_timer && t->device->stop_timer;
+    if (has_timer) t->device->start_timer();
     for (int i = 0; i < calls && t->status == OJ_OK; i++) t->status = t->phase(t->call);
-    double on_device = t->device ? t->device->stop_timer() / calls : 0;
+    char reason[256] = "";
+    if (t->device && !has_timer &&
+        t->device->check(&(oj_note){sizeof(oj_note), reason, sizeof reason}) != OJ_OK)
+        t->status = oj_refuse(t->call, OJ_DEVICE_ERROR, "%s", reason);
+    double on_device = has_timer ? t->device->stop_timer() / calls : 0;
     t->wall_seconds = (oj_seconds() - started) / calls;
-    return t->device ? on_device : t->wall_seconds;
+    return has_timer ? on_device : t->wall_seconds;
 }
 
 static int ascending(const void *a, const void *b) {

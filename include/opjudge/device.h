@@ -38,6 +38,9 @@ typedef struct oj_device {
     void (*download)(const oj_transfer *list, int count);
     /* Waits for all work, and reports any error since the last check. */
     oj_status (*check)(oj_note *note);
+    /* The rest is optional. Without the next two there is no stream probe; without the timers a
+     * benchmark takes the host's time; without `fill` the workspace is not poisoned. */
+
     /* Like `upload`, but only the returned non-blocking stream sees the data, and only after
      * `release_late` or a short time. Until then the destinations hold NaNs. */
     void *(*upload_late)(const oj_transfer *list, int count);
