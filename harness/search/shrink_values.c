@@ -63,6 +63,11 @@ static bool may_hold(const oj_sketch *s, int tensor, double value) {
     return value < (double)s->problem.op->index_range(&s->problem, tensor).limit;
 }
 
+static bool is_uniform(const oj_array *values) {
+    size_t element = oj_dtypes[values->desc.dtype].bytes;
+    return memcmp(values->data, (const char *)values->data + element, oj_bytes(&values->desc) - element) == 0;
+}
+
 bool oj_flatten_fills(oj_shrinker *sh) {
     bool improved = false;
     for (int i = 0; i < OJ_SKETCH_TENSORS; i++) {
@@ -70,6 +75,8 @@ bool oj_flatten_fills(oj_shrinker *sh) {
         for (int value = 0; value <= 1 && oj_count(&spec->desc) && !is_constant(spec, 0); value++)
             improved |= !is_constant(spec, value) && may_hold(&sh->best, i, value) &&
                         attempt_fill(sh, i, with_patches((oj_fill){OJ_FILL_CONST, value}, &spec->fill));
+        if (spec->values && oj_count(&spec->desc) > 1 && is_uniform(spec->values))
+            improved |= attempt_fill(sh, i, (oj_fill){OJ_FILL_CONST, oj_at(spec->values, 0)});
     }
     return improved;
 }
