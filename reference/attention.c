@@ -15,7 +15,7 @@ typedef struct operands {
     oj_attention at;
     oj_rounding rounding;
     oj_rows columns_of_k, v;
-    double largest_q, largest_k; /* finite magnitudes */
+    const double *largest_q, *largest_k; /* finite magnitudes, by matrix */
     /* For backward. The balls have the shape of the scores. */
     oj_rows q, k, columns_of_v, upstream;
     oj_ball *weights, *score_grads;
@@ -49,10 +49,11 @@ static void add_weighted(oj_row_sums *sums, oj_ball weight, const oj_rows *rows,
 }
 
 /* A kernel may multiply each factor by the rounded root of the scale, which is 3 more roundings.
- * Or it may scale the finished sum, in which this factor grows by up to `leverage`.
+ * Or it may scale the other factors, of which `largest` is the largest, or the sum of all `terms`.
  * With a scale of 0, BLAS does not read the factors. */
-static oj_ball scaled(const oj_attention *at, oj_ball factor, double leverage) {
-    if (fabs(at->scale) < 1) factor = oj_regrouped(factor, oj_reach(factor) * leverage);
+static oj_ball scaled(const oj_attention *at, oj_ball factor, double largest, int64_t terms) {
+    if (fabs(at->scale) < 1) factor = oj_regrouped(factor, oj_reach(factor) * largest * (double)terms);
+    if (fabs(at->scale) > 1) factor = oj_regrouped(factor, fabs(at->scale) * largest);
     if (at->scale == 0) return oj_is_finite(factor) ? oj_exact(0) : oj_unspecified();
     oj_ball product = oj_mul(factor, oj_const(at->scale));
     return oj_widen(product, 3 * oj_now.u * fabs(product.v));
@@ -127,7 +128,7 @@ static void attend(const operands *o, query_state *state, int64_t query) {
     for (int64_t e = 0; e < at->depth; e++)
         add_weighted(&state->by_key,
                      scaled(at, oj_get(&o->ref->in[Q], (q * at->queries + i) * at->depth + e),
-                            o->largest_k * (double)at->depth),
+                            o->largest_k[k], at->depth),
                      &o->columns_of_k, k * at->depth + e);
     for (int64_t j = 0; j < at->keys; j++) state->weights[j] = oj_row_sums_total(&state->by_key, j);
     oj_row_sums_clear(&state->by_key);
@@ -146,9 +147,13 @@ static oj_rows lines_of(oj_ref *ref, const oj_array *array, int axis) {
     return oj_rows_of(ref->scratch, array, oj_lines_along(&array->desc, axis));
 }
 
-static double largest_of(const oj_array *array) {
-    double largest = 0;
-    for (int64_t i = 0; i < oj_count(&array->desc); i++) largest = fmax(largest, oj_reach(oj_get(array, i)));
+static const double *largest_of(oj_ref *ref, const oj_array *array) {
+    const oj_desc *desc = &array->desc;
+    int64_t matrices = oj_span(desc, 0, desc->rank - 2), size = oj_span(desc, desc->rank - 2, desc->rank);
+    double *largest = OJ_NEW(ref->scratch, double, matrices);
+    for (int64_t m = 0; m < matrices; m++)
+        for (int64_t i = 0; i < size; i++)
+            largest[m] = fmax(largest[m], oj_reach(oj_get(array, m * size + i)));
     return largest;
 }
 
@@ -159,8 +164,8 @@ static operands *new_operands(oj_ref *ref) {
                     oj_now,
                     lines_of(ref, &ref->in[K], -2),
                     lines_of(ref, &ref->in[V], -1),
-                    largest_of(&ref->in[Q]),
-                    largest_of(&ref->in[K])};
+                    largest_of(ref, &ref->in[Q]),
+                    largest_of(ref, &ref->in[K])};
     return o;
 }
 
@@ -248,15 +253,13 @@ static void add_share(const operands *o, oj_row_sums *sums, int input, int64_t b
     int64_t first = batch * at->queries * at->keys;
     if (input == Q) {
         for (int64_t j = 0, k = matrix_of(at, K, batch); j < at->keys; j++)
-            add_weighted(
-                sums,
-                scaled(at, o->score_grads[first + line * at->keys + j], o->largest_k * (double)at->keys),
-                &o->k, k * at->keys + j);
+            add_weighted(sums,
+                         scaled(at, o->score_grads[first + line * at->keys + j], o->largest_k[k], at->keys),
+                         &o->k, k * at->keys + j);
     } else if (input == K) {
         for (int64_t i = 0, q = matrix_of(at, Q, batch); i < at->queries; i++)
             add_weighted(
-                sums,
-                scaled(at, o->score_grads[first + i * at->keys + line], o->largest_q * (double)at->queries),
+                sums, scaled(at, o->score_grads[first + i * at->keys + line], o->largest_q[q], at->queries),
                 &o->q, q * at->queries + i);
     } else {
         for (int64_t i = 0; i < at->queries; i++)

@@ -69,13 +69,15 @@ oj_statistics oj_fixed_statistics(const oj_ref *ref, oj_ball mean, oj_ball varia
 }
 
 /* An error d in the mean adds d^2 to the variance, as the first-order term cancels. It never lowers
- * the variance, so a constant row with a large mean still has a bounded rstd. */
+ * the variance, so a constant row with a large mean still has a bounded rstd, unless the
+ * square of the deviations' sum, which corrects for d, overflows. */
 oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, bool centered, double eps) {
     const oj_array *x = &ref->in[OJ_NORM_X];
     oj_ball mean = centered ? mean_of(x, population) : oj_exact(0);
     oj_ball variance = oj_is_unspecified(mean) ? mean : variance_of(x, population, mean.v);
+    double excess = mean.r * mean.r, count = count_of(population).v;
+    if (isfinite(variance.v)) variance = oj_regrouped(variance, excess * count * count);
     oj_ball rstd = rstd_of(variance, eps);
-    double excess = mean.r * mean.r;
     if (rstd.v > 0) rstd = oj_widen(rstd, fabs(rstd.v - 1 / sqrt(variance.v + eps + excess)));
     return staged(ref->p, (oj_statistics){mean, oj_widen(variance, excess), rstd, centered});
 }
@@ -105,7 +107,12 @@ static double leverage(oj_ball x, oj_ball mean) {
     return fmax(1, oj_reach(x) + oj_reach(mean));
 }
 
-/* Kernels fold rstd and the weight into one factor, which they apply to x or to its deviation. */
+/* Kernels fold rstd and the weight into one factor. It may underflow, and then loses what it multiplies. */
+static oj_ball folded(oj_ball result, oj_ball rstd, oj_ball weight, double operand) {
+    if (rstd.v == 0 || weight.v == 0 || !(fabs(rstd.v * weight.v) < 2 * oj_now.tiny)) return result;
+    return isinf(result.v) ? oj_unspecified() : oj_widen(result, 2 * oj_now.tiny * operand);
+}
+
 void oj_put_normalized(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
     EACH_RUN (population, run) {
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
@@ -117,7 +124,8 @@ void oj_put_normalized(oj_ref *ref, const oj_population *population, const oj_st
             oj_ball x = oj_get(&ref->in[OJ_NORM_X], i), y = standardized(x, s->mean, s->rstd);
             if (has(ref, OJ_NORM_WEIGHT)) y = oj_mul(oj_stage(y), weight);
             if (has(ref, OJ_NORM_BIAS)) y = oj_add(oj_stage(y), bias);
-            oj_put(ref, 0, i, oj_regrouped(y, slope * leverage(x, s->mean)));
+            double operand = leverage(x, s->mean);
+            oj_put(ref, 0, i, oj_regrouped(folded(y, s->rstd, weight, operand), slope * operand));
         }
     }
 }
@@ -190,7 +198,8 @@ void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const o
                 parts += slope * leverage(x, s->mean);
                 h = oj_sub(oj_sub(h, plain), oj_stage(oj_mul(z, along)));
             }
-            oj_put(ref, OJ_GRAD(OJ_NORM_X), i, oj_regrouped(oj_mul(h, s->rstd), parts));
+            h = folded(oj_mul(h, s->rstd), s->rstd, weight, oj_reach(oj_get(ref->upstream, i)));
+            oj_put(ref, OJ_GRAD(OJ_NORM_X), i, oj_regrouped(h, parts));
         }
     }
 }
