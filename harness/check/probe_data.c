@@ -5,7 +5,9 @@
 /* In a longer sum only 1 and -1 keep the result within what bf16 can count. */
 enum { LONGEST_SUM_OF_THREES = 64 };
 
-enum { MOST_COPIES = 1024 };
+/* n copies of a term all round the same way, by up to n u / 2 of their sum. The typical radius allows
+ * 4 sqrt(n) u, which is as much up to this n. */
+enum { MOST_COPIES = 64 };
 
 static oj_oracle *derive(oj_subject *subject) {
     oj_oracle *oracle = OJ_NEW(subject->arena, oj_oracle, 1);
@@ -45,8 +47,7 @@ oj_oracle *oj_small_integers(oj_subject *subject, uint64_t seed) {
     return oracle;
 }
 
-/* Stride 0 on all axes, or on the first that has a few elements. Many copies of one term would
- * round alike, which the typical bound of a sum does not expect of them. */
+/* Stride 0 on all axes, or on the first that has from 2 to MOST_COPIES elements. */
 static bool broadcast_layout(const oj_desc *desc, bool all_axes, oj_layout *layout) {
     oj_desc stored = *desc;
     for (int axis = 0; axis < desc->rank && (all_axes || oj_same_shape(&stored, desc)); axis++)
