@@ -9,6 +9,10 @@
  * own size and not by their difference's: this many u of |x| + |mean|. */
 static const double EXPANSION_U = 2;
 
+/* The slope of grad.x in x has the factor rstd^2, so it is subnormal where x nears the root of the largest
+ * number. Each of its roundings then loses u of the smallest normal number. */
+static const double SUBNORMAL_SLOPE_U = 4;
+
 static oj_ball count_of(const oj_population *population) {
     return oj_const((double)(population->runs * population->length));
 }
@@ -63,9 +67,14 @@ static oj_ball rstd_of(oj_ball variance, double eps) {
     return oj_rsqrt(oj_add(variance, oj_const(eps)));
 }
 
+/* Whether an infinite factor ends as an infinity or as NaN depends on how the products are grouped. */
+static oj_ball factor(oj_ball a) {
+    return isinf(a.v) ? oj_unspecified() : a;
+}
+
 oj_statistics oj_fixed_statistics(const oj_ref *ref, oj_ball mean, oj_ball variance, double eps) {
-    return staged(ref->p,
-                  (oj_statistics){mean, variance, rstd_of(variance, eps), .centered = true, .fixed = true});
+    return staged(ref->p, (oj_statistics){mean, variance, factor(rstd_of(variance, eps)), .centered = true,
+                                          .fixed = true});
 }
 
 /* An error d in the mean adds d^2 to the variance, as the first-order term cancels. It never lowers
@@ -89,11 +98,6 @@ static oj_ball standardized(oj_ball x, oj_ball mean, oj_ball rstd) {
 
 static bool has(const oj_ref *ref, int input) {
     return ref->p->in[input].present;
-}
-
-/* Whether an infinite factor ends as an infinity or as NaN depends on how the products are grouped. */
-static oj_ball factor(oj_ball a) {
-    return isinf(a.v) ? oj_unspecified() : a;
 }
 
 static oj_ball parameter_of(const oj_ref *ref, int input, const oj_population *population, int64_t run) {
@@ -192,14 +196,15 @@ void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const o
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
         EACH_IN_RUN (population, run, i) {
             oj_ball h = gradient_at(ref, i, &weight);
-            double parts = (oj_reach(weight) + oj_reach(h) + oj_reach(plain)) * rstd;
+            double parts = (oj_reach(weight) + oj_reach(h) + oj_reach(plain)) * rstd, lost = 0;
             if (!s->fixed) {
                 oj_ball x = oj_get(&ref->in[OJ_NORM_X], i), z = standardized(x, s->mean, s->rstd);
                 parts += slope * leverage(x, s->mean);
+                lost = oj_now.tiny * leverage(x, s->mean) * SUBNORMAL_SLOPE_U * oj_now.u;
                 h = oj_sub(oj_sub(h, plain), oj_stage(oj_mul(z, along)));
             }
             h = folded(oj_mul(h, s->rstd), s->rstd, weight, oj_reach(oj_get(ref->upstream, i)));
-            oj_put(ref, OJ_GRAD(OJ_NORM_X), i, oj_regrouped(h, parts));
+            oj_put(ref, OJ_GRAD(OJ_NORM_X), i, oj_regrouped(oj_widen(h, lost), parts));
         }
     }
 }
