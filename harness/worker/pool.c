@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 /* An interpreter with a framework takes seconds to start, and hundreds of megabytes. */
@@ -97,6 +98,14 @@ void oj_pool_close(oj_pool *pool) {
     oj_arena_free(&pool->arena);
 }
 
+/* A runtime's threads spin for up to 200 ms after a call, which would count against the backend that
+ * is timed next. Should this process die, the kernel hangs up on a stopped worker. */
+static void suspend_if_timed(const oj_worker *worker, bool idle) {
+    const oj_pool *pool = worker->pool;
+    if (pool->limits.mode == OJ_ALONE && !pool->profile.device_count && worker->process.pid)
+        kill(worker->process.pid, idle ? SIGSTOP : SIGCONT);
+}
+
 oj_worker *oj_pool_acquire(oj_pool *pool) {
     pthread_mutex_lock(&pool->lock);
     while (pool->active >= pool->most_active || (!pool->idle && pool->size >= pool->most_workers))
@@ -106,6 +115,7 @@ oj_worker *oj_pool_acquire(oj_pool *pool) {
     pool->active++;
     worker->recovering = false;
     pthread_mutex_unlock(&pool->lock);
+    suspend_if_timed(worker, false);
     worker->process.output_bytes = 0;
     worker->process.output[0] = '\0';
     return worker;
@@ -113,6 +123,7 @@ oj_worker *oj_pool_acquire(oj_pool *pool) {
 
 void oj_pool_release(oj_worker *worker) {
     oj_pool *pool = worker->pool;
+    suspend_if_timed(worker, true);
     if (oj_process_runs(&worker->process)) oj_shared_trim(&worker->process.memory, pool->limits.kept_bytes);
     pthread_mutex_lock(&pool->lock);
     oj_worker **place = &pool->idle; /* one that is ready goes first, and one without a process last */
