@@ -43,12 +43,18 @@ def baseline(device: str, count: int, shapes: Shapes) -> list[str]:
     return [sys.executable, str(BENCH / "baseline.py"), device, str(count), *words]
 
 
+def baseline_seconds(device: str, count: int, shapes: Shapes) -> float:
+    return float(subprocess.check_output(baseline(device, count, shapes))) / count
+
+
 class Harness:
     def __init__(self, program: str, folder: Path, repeats: int) -> None:
         self.program, self.folder, self.repeats = program, folder, repeats
 
-    def median(self, measure: Callable[[], float]) -> float:
-        return statistics.median(measure() for _ in range(self.repeats))
+    def medians(self, own: Callable[[], float], other: Callable[[], float]) -> tuple[float, float]:
+        """The two take turns, so that a shared machine's slow spells fall on both."""
+        pairs = [(own(), other()) for _ in range(self.repeats)]
+        return statistics.median(a for a, _ in pairs), statistics.median(b for _, b in pairs)
 
     def command(self, count: int, shapes: Shapes, *options: str) -> list[str]:
         """A run of `count` checks, each on data of its own."""
@@ -60,7 +66,7 @@ class Harness:
 
     def first_verdict(self) -> None:
         ours, theirs = self.command(1, SMALL, "--backend", "cpu/default"), baseline("cpu", 0, SMALL)
-        own, other = self.median(lambda: wall_seconds(ours)), self.median(lambda: wall_seconds(theirs))
+        own, other = self.medians(lambda: wall_seconds(ours), lambda: wall_seconds(theirs))
         own_peak = max(peak_megabytes(ours) for _ in range(5))
         cells = f"{own * 1e3:.1f} ms, {own_peak:.0f} MB | {other:.2f} s, {peak_megabytes(theirs):.0f} MB"
         print(f"| start to first verdict | {cells} | {other / own:.0f} |")
@@ -69,12 +75,10 @@ class Harness:
         """After start-up, which a run of one check measures."""
         options = ("--backend", f"{device}/default", "--probes", "none")
         one, many = self.command(1, shapes, *options), self.command(counts[0] + 1, shapes, *options)
-        own = self.median(lambda: wall_seconds(many) - wall_seconds(one)) / counts[0]
-        other = (
-            self.median(lambda: float(subprocess.check_output(baseline(device, counts[1], shapes))))
-            / counts[1]
+        return self.medians(
+            lambda: (wall_seconds(many) - wall_seconds(one)) / counts[0],
+            lambda: baseline_seconds(device, counts[1], shapes),
         )
-        return own, other
 
     def small_checks(self, device: str) -> None:
         own, other = self.seconds_a_check(device, SMALL, (20_000, 1_000))
@@ -83,8 +87,7 @@ class Harness:
 
     def large_check(self) -> None:
         ours = self.command(1, IMAGE, "--backend", "cpu/default", "--probes", "none")
-        own = self.median(lambda: wall_seconds(ours))
-        other = self.median(lambda: float(subprocess.check_output(baseline("cpu", 3, IMAGE)))) / 3
+        own, other = self.medians(lambda: wall_seconds(ours), lambda: baseline_seconds("cpu", 3, IMAGE))
         print(
             f"| one check of [10,3,256,256] | {own * 1e3:.0f} ms | {other * 1e3:.0f} ms | {other / own:.2f} |"
         )
