@@ -116,7 +116,7 @@ static suite run_suite(const oj_report *report, oj_arena *arena) {
             (test_case){"run.stale", entry->id, report->strict ? FAILURE : SKIPPED, "stale",
                         oj_format(arena, "%s: this known failure no longer fails", entry->place)};
     if (report->partial)
-        s.cases[s.count++] = (test_case){"run", "complete", ERROR, "interrupted", "the run ended early"};
+        s.cases[s.count++] = (test_case){"run", "complete", ERROR, "interrupted", "the run was interrupted"};
     return s;
 }
 

@@ -40,7 +40,7 @@ static bool check_backends(const oj_report *a, const char *a_name, const oj_repo
 
 static bool check_part(const oj_report *parts, const char *const *names, size_t i, oj_error *error) {
     const oj_report *part = &parts[i];
-    if (part->partial) return oj_fail(error, "%s is of a run that was interrupted or ended early; run it again", names[i]);
+    if (part->partial) return oj_fail(error, "%s is of a run that was interrupted; run it again", names[i]);
     if (part->shard > part->shard_count || (part->shard_count && !part->shard))
         return oj_fail(error, "%s is shard %d of %d, which cannot be", names[i], part->shard,
                        part->shard_count);
