@@ -191,6 +191,23 @@ def test_the_swapped_launch_shrinks_to_its_threshold(opjudge, write_case):
     assert shape_of(case["inputs"]["x"]) == [1, 1, 1, 1]
 
 
+@pytest.mark.once
+def test_shrinking_tries_no_call_of_far_more_work(opjudge, write_case, tmp_path):
+    """Without one of their axes of size 1, the heads would become as many queries and keys."""
+    (tmp_path / "heads.py").write_text(
+        "import opjudge\n"
+        "def attention(q, k, v, mask, **attrs):\n"
+        "    print(q.shape[-2] * k.shape[-2], file=open('scores', 'a'))\n"
+        "    fused = q.ndim == 4 and q.shape == k.shape == v.shape\n"
+        "    raise ValueError('too many heads' if fused and q.shape[1] > 2048 else 'another error')\n"
+        "backend = opjudge.Kernels(forward={'attention': attention})\n"
+    )
+    inputs = {name: {"shape": [1, 4096, 1, 1]} for name in "qkv"}
+    _, case = shrink(opjudge, write_case({"op": "attention", "inputs": inputs, "grads": []}), "./heads.py")
+    assert shape_of(case["inputs"]["q"]) == [1, 2049, 1, 1]
+    assert max(map(int, (tmp_path / "scores").read_text().split())) <= 4096
+
+
 def test_one_value_among_many_is_found(opjudge, write_case):
     x = np.random.default_rng(0).uniform(-1, 1, (7, 33, 300)).astype(np.float32)
     x[4, 20, 171] = -np.inf

@@ -7,7 +7,8 @@
 
 /* A race may need a few runs. Fills are turned into values up to MOST_FROZEN elements in a call, and
  * the result is kept beyond MOST_READABLE only where that has paid. */
-enum { FIRST_RUNS = 3, MOST_FROZEN = 1 << 22, MOST_READABLE = 512, ROOM_TO_GROW = 256 };
+enum { FIRST_RUNS = 3, MOST_FROZEN = 1 << 22, MOST_READABLE = 512 };
+enum { ROOM_TO_GROW = 256, ROOM_FOR_WORK = 1 << 20 };
 
 oj_quarry oj_quarry_of(const oj_session *session, const oj_result *result, const oj_finding *finding) {
     oj_session_backend *backend = session->backends;
@@ -110,10 +111,14 @@ static bool has_values(const oj_sketch *s) {
     return false;
 }
 
+/* The work counts too: an axis that moves can square it, with the same elements. */
+static bool outgrows(const oj_problem *p, const oj_sketch *best) {
+    return oj_problem_elements(p) > 2 * oj_problem_elements(&best->problem) + ROOM_TO_GROW ||
+           (!best->invalid && oj_flops(p) > 2 * oj_flops(&best->problem) + ROOM_FOR_WORK);
+}
+
 bool oj_attempt_problem(oj_shrinker *sh, oj_problem *p) {
-    if (sh->cut_short || !oj_admits(sh, p) ||
-        oj_problem_elements(p) > 2 * oj_problem_elements(&sh->best.problem) + ROOM_TO_GROW)
-        return false;
+    if (sh->cut_short || !oj_admits(sh, p) || outgrows(p, &sh->best)) return false;
     for (int anchor = OJ_KEEP_HEAD; anchor <= (has_values(&sh->best) ? OJ_KEEP_TAIL : OJ_KEEP_HEAD);
          anchor++) {
         oj_sketch candidate = sh->best;
