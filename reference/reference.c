@@ -62,8 +62,13 @@ typedef struct pass_run {
     atomic_llong *put_count;
 } pass_run;
 
+static bool is_interrupted(const oj_sink *sink) {
+    return sink->interruption && sink->interruption();
+}
+
 static void eval_range(void *context, int thread, int64_t begin, int64_t end) {
     const pass_run *run = context;
+    if (is_interrupted(run->ref.sink)) return;
     oj_arena scratch = {0};
     oj_ref ref = run->ref;
     ref.scratch = &scratch;
@@ -96,6 +101,7 @@ bool oj_evaluate(const oj_ref *request, const oj_rounding *rounding, oj_error *e
         if (pass->prepare) run.ref.shared = pass->prepare(&run.ref);
         oj_parallel_for(pass->slices(p), BALL_COST * oj_flops(p), eval_range, &run);
         oj_arena_free(&shared);
+        if (is_interrupted(request->sink)) return oj_fail(error, "interrupted");
     }
     for (int result = 0; result < OJ_MAX_RESULTS; result++) {
         int64_t count = oj_count(oj_result_desc(p, result)), put = put_count[result];

@@ -30,6 +30,7 @@ typedef struct oj_sink {
     void (*ball)(const oj_ref *ref, int result, int64_t i, oj_ball ball);
     void (*jump)(const oj_ref *ref, int result, int64_t i, const oj_jump *jump);
     void *context;
+    int (*interruption)(void); /* optional: once it is not 0, the slices that are left are given up */
 } oj_sink;
 
 struct oj_ref {
@@ -93,7 +94,8 @@ static inline const oj_desc *oj_result_desc(const oj_problem *p, int result) {
 }
 
 /* Runs the passes that yield `request->wanted`, on several threads where that pays. The request
- * has `p`, `in`, `upstream`, `got`, `wanted` and `sink`. Fails only on a defect in a reference. */
+ * has `p`, `in`, `upstream`, `got`, `wanted` and `sink`. Fails on an interruption, or on a defect in a
+ * reference. */
 bool oj_evaluate(const oj_ref *request, const oj_rounding *rounding, oj_error *error);
 
 #endif

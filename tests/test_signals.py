@@ -55,6 +55,25 @@ def test_an_interrupt_leaves_a_partial_report_and_nothing_else(stalled, number):
     assert not is_alive(worker)
 
 
+def cpu_seconds(pid):
+    user = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11]
+    return int(user) / os.sysconf("SC_CLK_TCK")
+
+
+@pytest.mark.once
+def test_an_interrupt_ends_a_long_reference(opjudge, write_case, tmp_path):
+    inputs = {name: {"shape": [4096, 16]} for name in "qkv"}
+    case = write_case({"op": "attention", "inputs": inputs, "grads": []})
+    command = [opjudge.path, "run", case, "--backend", "cpu/default", "--json", tmp_path / "report.json"]
+    command += ["--probes", "none"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as supervisor:
+        wait_for(lambda: cpu_seconds(supervisor.pid) >= 0.3)
+        supervisor.terminate()
+        assert supervisor.wait(60) == 128 + signal.SIGTERM
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["partial"], report["checks"]) == (True, [])
+
+
 def test_workers_die_with_the_supervisor(stalled):
     supervisor, worker, _ = stalled
     supervisor.kill()

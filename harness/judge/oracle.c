@@ -1,6 +1,7 @@
 #include "harness/judge/oracle.h"
 
 #include "base/parallel.h"
+#include "harness/worker/interrupt.h"
 
 #include <pthread.h>
 
@@ -82,7 +83,7 @@ static bool keep_phase(oj_oracle *oracle, oj_kept_balls *kept, oj_phase phase, o
             total += bytes[result] = sizeof(oj_ball) * (size_t)oj_count(oj_result_desc(oracle->p, result));
     if (!missing || oracle->kept_bytes + total > MOST_KEPT_BYTES) return true;
 
-    oj_sink sink = {.jump = keep_jump, .context = kept};
+    oj_sink sink = {.jump = keep_jump, .context = kept, .interruption = oj_interruption};
     for (int result = 0; result < OJ_MAX_RESULTS; result++)
         if (missing & OJ_BIT(result))
             sink.kept[result] = kept->balls[result] = oj_alloc_uninitialized(oracle->arena, bytes[result]);
@@ -141,6 +142,7 @@ bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, c
         rest.results &= ~kept->results;
     }
     oj_visitor streamed = *visitor;
-    oj_sink sink = {.ball = stream_ball, .jump = stream_jump, .context = &streamed};
+    oj_sink sink = {
+        .ball = stream_ball, .jump = stream_jump, .context = &streamed, .interruption = oj_interruption};
     return !rest.results || evaluate(oracle, &rest, worst, &sink, error);
 }
