@@ -298,11 +298,21 @@ static inline oj_ball slope_of(const oj_sampler *s, const sample *at, const deri
     return oj_mix(d->taps[1 - d->axis], ends, 2);
 }
 
-static inline void add_channel(derivative *d, oj_ball upstream, oj_ball slope) {
+/* The most that a slope along one axis can be before the weights of the other axes scale it down. */
+static inline double steepest(const oj_sampler *s, const sample *at, const oj_ball *pixels) {
+    double largest = 0;
+    for (int i = 0; i < at->count; i++)
+        largest = oj_reach(pixels[i]) > largest ? oj_reach(pixels[i]) : largest;
+    return slope_gain(s) * largest;
+}
+
+static inline void add_channel(derivative *d, oj_ball upstream, oj_ball slope, double unweighted) {
     /* The radius is several u of the terms. Before they cancel, a kernel may multiply their factors in
      * any order: a partial product can overflow, or underflow and then meet a large pixel. */
     double terms = isinf(slope.v) ? INFINITY : 1 + slope.r * (0.25 / oj_now.u);
-    bool in_range = terms * (1 + fabs(upstream.v)) * (1 + fabs(d->scale)) <= oj_now.huge;
+    bool in_range =
+        (unweighted > terms ? unweighted : terms) * (1 + fabs(upstream.v)) * (1 + fabs(d->scale)) <=
+        oj_now.huge;
     oj_sum_add(&d->sum,
                in_range ? oj_widen(oj_weigh(upstream, slope), terms * oj_now.tiny) : oj_unspecified());
 }
@@ -329,8 +339,9 @@ static void put_derivatives(oj_ref *ref, const oj_sampler *s, const sample *at, 
         oj_ball upstream = oj_get(ref->upstream, plane * s->samples + place), any = oj_exact(0);
         if (at->kind == SHARP) read_pixels(ref, s, at, plane, pixels);
         if (at->kind == VAGUE) any.r = slope_gain(s) * plane_range(ref, s, ranges, item, c).r;
+        double unweighted = at->kind == SHARP ? steepest(s, at, pixels) : 0;
         for (derivative *d = all; d < all + count; d++)
-            add_channel(d, upstream, at->kind == SHARP ? slope_of(s, at, d, pixels) : any);
+            add_channel(d, upstream, at->kind == SHARP ? slope_of(s, at, d, pixels) : any, unweighted);
     }
     const derivative *d = all;
     int64_t i = item * s->samples + place;

@@ -117,6 +117,14 @@ def test_what_a_coordinate_admits(judge, coordinate, attrs, right, wrong):
     assert verdicts == {str(value): "pass" if value in right else "mismatch" for value in right + wrong}
 
 
+@pytest.mark.parametrize(("pixel", "verdict"), [(3e38, "pass"), (1e37, "mismatch")])
+def test_a_slope_may_overflow_before_its_small_weight_applies(judge, pixel, verdict):
+    x = [[0, 0, 0], [0, 0, pixel], [0, 0, pixel], [0, 0, 0]]
+    inputs = {"x": {"data": [[x]]}, "grid": {"data": [[[[0.02, 0]]]]}, "grad.y": {"data": [[[[1]]]]}}
+    observed = {"kernel": {"grad.grid": {"data": [[[[1.5 * pixel if pixel < 1e38 else "inf", "nan"]]]]}}}
+    assert judge("grid_sample", {}, inputs, observed)["kernel"]["verdict"] == verdict
+
+
 @pytest.mark.parametrize(
     ("attrs", "mistake"),
     [
