@@ -24,8 +24,6 @@ template <bool largest> __device__ float over_warp(float value) {
 template <bool largest> __device__ float over_block(float value, int warps, bool waits) {
     __shared__ volatile float partial[WARPS];
     value = over_warp<largest>(value);
-    if (threadIdx.x < WARPS) partial[threadIdx.x] = largest ? -INFINITY : 0;
-    __syncthreads();
     if (threadIdx.x % OJ_WARP == 0) partial[threadIdx.x / OJ_WARP] = value;
     __syncwarp();
     if (waits) __syncthreads();
