@@ -3,8 +3,6 @@
 #include "ops/binary.h"
 #include "cuda/cudnn/common.h"
 
-enum { MOST_AXES = 5 };
-
 typedef struct operation {
     cudnnOpTensorDescriptor_t function;
     cudnnTensorDescriptor_t operands[2], y;
@@ -14,8 +12,8 @@ typedef struct operation {
 static oj_status describe(const oj_args *args, operation *o) {
     const oj_problem *p = args->p;
     const oj_call *call = args->call;
-    if (p->out[0].rank > MOST_AXES)
-        return oj_refuse(call, OJ_DECLINED, "cudnnOpTensor takes at most %d axes", MOST_AXES);
+    if (p->out[0].rank > OJ_CUDNN_STRIDED_AXES)
+        return oj_refuse(call, OJ_DECLINED, "cudnnOpTensor takes at most %d axes", OJ_CUDNN_STRIDED_AXES);
     o->first = oj_count(&p->in[OJ_BINARY_A]) == oj_count(p->out) ? OJ_BINARY_A : OJ_BINARY_B;
     OJ_TRY(oj_cudnn_describe(args, "y", oj_view_of(call->outputs[0]), &o->y));
     if (oj_count(&p->in[o->first]) != oj_count(p->out))

@@ -1,9 +1,14 @@
-/* fill is cudnnSetTensor, which takes the value already in the tensor's dtype. */
+/* fill is cudnnSetTensor. Its manual asks for a value in the tensor's dtype, but for a half type it
+ * reads an f32, as the scaling factors are. */
 #include "ops/cast.h"
 #include "cuda/cudnn/common.h"
 
 static oj_status describe(const oj_args *args, cudnnTensorDescriptor_t *y) {
-    return oj_cudnn_describe(args, "y", oj_view_of(args->call->outputs[0]), y);
+    oj_view view = oj_view_of(args->call->outputs[0]);
+    if (view.rank > OJ_CUDNN_STRIDED_AXES && !oj_view_merge(&view, OJ_CUDNN_STRIDED_AXES - 1, view.rank))
+        return oj_refuse(args->call, OJ_DECLINED, "cudnnSetTensor takes at most %d axes",
+                         OJ_CUDNN_STRIDED_AXES);
+    return oj_cudnn_describe(args, "y", view, y);
 }
 
 static oj_status plan(const oj_args *args, oj_support *support) {
@@ -15,11 +20,9 @@ static oj_status plan(const oj_args *args, oj_support *support) {
 static oj_status fill(const oj_args *args) {
     cudnnTensorDescriptor_t y;
     OJ_TRY(describe(args, &y));
-    union {
-        uint16_t half;
-        oj_scalar wide;
-    } value = {0};
-    oj_store(&value, args->p->dtype, 0, oj_float(args->p, OJ_FILL_VALUE));
+    oj_dtype dtype = args->p->dtype;
+    /* Rounded here, since the way through f32 would round twice. */
+    oj_scalar value = oj_scalar_of(dtype, oj_round_to(dtype, oj_float(args->p, OJ_FILL_VALUE)));
     OJ_CUDNN(args, cudnnSetTensor, oj_cudnn, y, args->out[0], &value);
     return OJ_OK;
 }

@@ -9,6 +9,9 @@
 
 #include <cudnn.h>
 
+/* The elementwise routines take any strides up to this rank. */
+enum { OJ_CUDNN_STRIDED_AXES = 5 };
+
 /* Set to the call's stream. */
 extern cudnnHandle_t oj_cudnn;
 

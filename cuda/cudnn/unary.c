@@ -21,6 +21,17 @@ static const DLTensor *kept_tensor(const oj_args *args, bool prefers_y) {
                                                              : args->call->inputs[OJ_UNARY_X];
 }
 
+static oj_status describe_tensor(const oj_args *args, const char *name, const DLTensor *tensor,
+                                 cudnnTensorDescriptor_t *descriptor) {
+    oj_view view = oj_view_of(tensor), merged = view;
+    if (view.rank > OJ_CUDNN_STRIDED_AXES &&
+        !(oj_view_merge(&merged, 2, view.rank) && merged.strides[2] == 1))
+        return oj_refuse(args->call, OJ_DECLINED,
+                         "beyond %d axes, cuDNN needs all but the first two packed (%s)",
+                         OJ_CUDNN_STRIDED_AXES, name);
+    return oj_cudnn_describe(args, name, view, descriptor);
+}
+
 static oj_status describe(const oj_args *args, activation *a) {
     static const cudnnActivationMode_t modes[] = {[OJ_RELU] = CUDNN_ACTIVATION_RELU,
                                                   [OJ_SIGMOID] = CUDNN_ACTIVATION_SIGMOID,
@@ -40,8 +51,8 @@ static oj_status describe(const oj_args *args, activation *a) {
         if (!same_layout(x, call->grad_inputs[OJ_UNARY_X]) || !same_layout(y, call->grad_outputs[0]))
             return oj_refuse(call, OJ_DECLINED, "cuDNN wants each gradient laid out as its tensor is");
     }
-    OJ_TRY(oj_cudnn_describe(args, "x", oj_view_of(x), &a->x));
-    return oj_cudnn_describe(args, "y", oj_view_of(y), &a->y);
+    OJ_TRY(describe_tensor(args, "x", x, &a->x));
+    return describe_tensor(args, "y", y, &a->y);
 }
 
 static oj_status plan(const oj_args *args, oj_support *support) {
