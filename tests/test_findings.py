@@ -1,4 +1,4 @@
-"""docs/findings/: each case is right on `cpu`, and wrong on its framework, as its script shows alone."""
+"""docs/findings/: each case is right on `cpu`, and wrong on its backend, as its script shows alone."""
 
 import json
 import re
@@ -12,7 +12,10 @@ from driver import ROOT
 pytestmark = [pytest.mark.once, pytest.mark.usefixtures("avx2_kernels")]
 
 FINDINGS = ROOT / "docs" / "findings"
-FRAMEWORKS = [pytest.param(f, marks=pytest.mark.framework(f)) for f in ("torch", "paddle", "onnxruntime")]
+FRAMEWORKS = [
+    *(pytest.param(f, "cpu", marks=pytest.mark.framework(f)) for f in ("torch", "paddle", "onnxruntime")),
+    pytest.param("torch", "cuda", marks=[pytest.mark.framework("torch"), pytest.mark.gpu]),
+]
 
 # Imports the framework once, and prints how each script ends in a process of its own.
 RUN_SCRIPTS = """
@@ -35,7 +38,7 @@ for script in sys.argv[2:]:
 
 def test_the_page_links_each_case_and_each_script():
     page = (ROOT / "docs" / "findings.md").read_text(encoding="utf-8")
-    files = [path for pattern in ("case.json", "repro.py") for path in FINDINGS.rglob(pattern)]
+    files = [path for pattern in ("case.json", "repro.*") for path in FINDINGS.rglob(pattern)]
     assert len(files) >= 24
     assert [path for path in files if f"({path.relative_to(FINDINGS.parent)})" not in page] == []
 
@@ -44,10 +47,12 @@ def test_every_case_passes_on_cpu(opjudge):
     assert set(opjudge.run(FINDINGS, "--backend", "cpu").verdicts.values()) == {"pass"}
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
-def test_each_case_and_each_script_shows_its_fault(opjudge, framework):
-    folders = sorted((FINDINGS / f"{framework}-cpu").iterdir())
-    outcome = opjudge.run(*folders, "--backend", f"{framework}:cpu", "--probes", "none")
+@pytest.mark.parametrize(("framework", "device"), FRAMEWORKS)
+def test_each_case_and_each_script_shows_its_fault(opjudge, framework, device):
+    folders = sorted((FINDINGS / f"{framework}-{device}").iterdir())
+    outcome = opjudge.run(*folders, "--backend", f"{framework}:{device}", "--probes", "none")
+    if "cannot use a CUDA device" in outcome.stderr:
+        pytest.skip("needs a CUDA build of PyTorch")
     command = [
         sys.executable,
         "-I",
@@ -68,3 +73,14 @@ def test_each_case_and_each_script_shows_its_fault(opjudge, framework):
             assert ending == "dies", folder
         else:
             assert ending not in ("passes", "NameError", "SyntaxError", "ModuleNotFoundError"), folder
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in FINDINGS.glob("cudnn/*/repro.cu")))
+def test_each_case_and_each_program_shows_its_fault_in_cudnn(opjudge, tmp_path, name):
+    folder, program = FINDINGS / "cudnn" / name, tmp_path / "repro"
+    subprocess.run(["nvcc", folder / "repro.cu", "-lcudnn", "-o", program], check=True)
+    needs_checker = "compute-sanitizer" in (folder / "repro.cu").read_text(encoding="utf-8")
+    checker = ["compute-sanitizer", "--error-exitcode", "1"] if needs_checker else []
+    assert subprocess.run([*checker, program], check=False).returncode == 1
+    assert opjudge.run(folder, "--backend", "cudnn").status == 1
