@@ -26,6 +26,7 @@ _ATOMIC_BACKWARD = _ATOMIC_FORWARD | {
     "adaptive_avg_pool2d",
     "adaptive_max_pool2d",
     "attention",
+    "embedding",  # from 2.11 on, though only later releases list it
     "gather",
     "grid_sample",
     "interpolate",
