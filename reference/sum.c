@@ -19,11 +19,13 @@ static double rounding_radius(const oj_sum *sum, double serial_error) {
     double entering = narrow ? u * sum->magnitude + n * oj_ulp(oj_now.storage, 0) : 0;
     if (sum->count < 2 || sum->magnitude == 0) return entering;
     double worst = (n - 1) * u * (sum->magnitude + sum->radius);
+    /* The typical radius is at least 12 u of the magnitude, so a short sum needs no more. */
+    if (oj_now.worst || worst < 12 * u * sum->magnitude) return worst + entering + n * oj_now.tiny;
     /* The second operand is never the larger, except where the squares have underflowed. */
     double root_n = sqrt(n), norm = fmax(sqrt(sum->squares), sum->magnitude / root_n);
     double typical = 4 * root_n * u * (sum->peak + 3 * norm) + 2 * fabs(serial_error);
     if (typical < worst / 4) typical = fmax(typical, bias_of_equal_terms(sum, worst));
-    return (oj_now.worst || worst < typical ? worst : typical) + entering + n * oj_now.tiny;
+    return (worst < typical ? worst : typical) + entering + n * oj_now.tiny;
 }
 
 oj_ball oj_sum_total(const oj_sum *sum) {
