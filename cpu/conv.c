@@ -2,6 +2,7 @@
  * the channels into chunks, so that one tile's windows, unfolded into a matrix, stay in the cache.
  * Padding other than zeros is made explicit first, and its gradient is folded back afterwards. */
 #include "ops/conv.h"
+#include "cpu/depthwise.h"
 #include "cpu/gemm.h"
 
 enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS };
@@ -13,7 +14,8 @@ typedef struct job {
     int64_t tile, tiles; /* in positions, and their number */
     int64_t chunk, chunks;
     int64_t pieces; /* of the sum over tiles that gives the weight's gradient */
-    int64_t stride; /* between the rows of a thread's matrices */
+    int64_t stride; /* between the rows of a thread's matrices, each of which has a vector to spare */
+    bool depthwise;
     size_t scratch_bytes, workspace_bytes;
     void *scratch;
     real *padded, *partial;
@@ -44,13 +46,16 @@ static job job_of(const oj_args *args) {
     j.tile = even_part(
         columns, oj_min(oj_min(oj_max(MATRIX_ELEMENTS / rows, rows < 8192 ? 192 : 16), fair), 2048), 16);
     j.tiles = oj_ceil_div(columns, j.tile);
-    j.stride = (j.tile / 16 | 1) * 16;
+    j.stride = ((j.tile / 16 + 1) | 1) * 16;
     j.pieces = oj_max(oj_min(ENOUGH_TASKS / (c->groups * j.chunks), j.tiles), 1);
     j.work = (double)columns * (double)(c->groups * c->channels * c->taps) *
              (2 + (double)c->filters / OJ_PRODUCTS_PER_WORK);
 
     j.scratch_bytes = (size_t)(rows * j.stride) * sizeof(real);
-    j.scratch = oj_carve(args->workspace, &j.workspace_bytes, oj_scratch_bytes(j.scratch_bytes));
+    size_t frame_bytes = oj_depthwise_bytes(c);
+    j.depthwise = frame_bytes > 0;
+    j.scratch = oj_carve(args->workspace, &j.workspace_bytes,
+                         oj_scratch_bytes(frame_bytes > j.scratch_bytes ? frame_bytes : j.scratch_bytes));
     if (pads)
         j.padded = oj_carve(args->workspace, &j.workspace_bytes,
                             (size_t)(c->batch * c->groups * c->channels * c->pixels) * sizeof(real));
@@ -82,27 +87,31 @@ typedef struct run {
     int64_t before, inside, length, step;
 } run;
 
-OJ_INLINE void clear(real *to, int64_t length) {
-    V_EACH_VECTOR(i, n, length, v_store_part(to + i, (vreal){0}, n));
+/* It stores whole vectors, from left to right. What passes the run's end is overwritten by the next run,
+ * or lands in the row's spare room. */
+OJ_INLINE void unfold_run(const real *pixels, real *entries, run r) {
+    for (int64_t i = 0; i < r.before; i += V_LANES) v_store(entries + i, (vreal){0});
+    real *inside = entries + r.before;
+    if (r.step == 1) {
+        V_EACH_VECTOR(i, n, r.inside, v_store(inside + i, v_load_part(pixels + i, n)));
+    } else if (r.step == 2) {
+        V_EACH_VECTOR(i, n, r.inside, v_store(inside + i, v_load_even(pixels + 2 * i, n)));
+    } else {
+        for (int64_t i = 0; i < r.inside; i++) inside[i] = pixels[i * r.step];
+    }
+    for (int64_t i = r.before + r.inside; i < r.length; i += V_LANES) v_store(entries + i, (vreal){0});
 }
 
 OJ_INLINE void move_run(motion how, real *pixels, real *entries, run r) {
+    const real *inside = entries + r.before;
     if (how == UNFOLD) {
-        clear(entries, r.before);
-        clear(entries + r.before + r.inside, r.length - r.before - r.inside);
-    }
-    entries += r.before;
-    if (how == PUT_BACK) {
-        V_EACH_VECTOR(i, n, r.inside, v_store_part(pixels + i, v_load_part(entries + i, n), n));
-    } else if (how == ADD_BACK && r.step == 1) {
-        V_EACH_VECTOR(i, n, r.inside,
-                      v_store_part(pixels + i, v_load_part(pixels + i, n) + v_load_part(entries + i, n), n));
-    } else if (how == ADD_BACK) {
-        for (int64_t i = 0; i < r.inside; i++) pixels[i * r.step] += entries[i];
+        unfold_run(pixels, entries, r);
+    } else if (how == PUT_BACK) {
+        V_EACH_VECTOR(i, n, r.inside, v_store_part(pixels + i, v_load_part(inside + i, n), n));
     } else if (r.step == 1) {
-        V_EACH_VECTOR(i, n, r.inside, v_store_part(entries + i, v_load_part(pixels + i, n), n));
+        oj_add_row(pixels, inside, r.inside);
     } else {
-        for (int64_t i = 0; i < r.inside; i++) entries[i] = pixels[i * r.step];
+        for (int64_t i = 0; i < r.inside; i++) pixels[i * r.step] += inside[i];
     }
 }
 
@@ -186,6 +195,10 @@ static void fill(real *to, real value, int64_t length) {
 static void OJ_TYPED(to_response)(const job *j, const real *image, const real *weight, const real *bias,
                                   real *response) {
     const oj_conv *c = &j->c;
+    if (j->depthwise) {
+        oj_depthwise_slide(c, false, image, weight, bias, response, j->scratch);
+        return;
+    }
     OJ_PARALLEL_FOR(j->work)
     for (int64_t task = 0; task < j->tiles * c->groups; task++) {
         int64_t group = task % c->groups;
@@ -203,12 +216,22 @@ static void OJ_TYPED(to_response)(const job *j, const real *image, const real *w
     }
 }
 
+static bool is_finite(const real *values, int64_t count) {
+    bool finite = true;
+    for (int64_t i = 0; i < count; i++) finite &= isfinite(values[i]) != 0;
+    return finite;
+}
+
 /* Windows overlap, so a task has whole planes to itself: one chunk of a few images. */
 static void OJ_TYPED(to_image)(const job *shared, const real *response, const real *weight, const real *bias,
                                real *image) {
     job narrowed = *shared;
     const job *j = &narrowed;
     const oj_conv *c = &j->c;
+    if (j->depthwise && is_finite(weight, c->groups * c->taps)) {
+        oj_depthwise_slide(c, true, response, weight, bias, image, j->scratch);
+        return;
+    }
     int64_t images = oj_max(j->tile / c->positions, 1), sets = oj_ceil_div(c->batch, images);
     while (sets * c->groups * narrowed.chunks < ENOUGH_TASKS / 2 && narrowed.chunk * c->taps > 64 &&
            narrowed.chunk > 1) {
@@ -240,6 +263,10 @@ static void OJ_TYPED(to_image)(const job *shared, const real *response, const re
 
 static void OJ_TYPED(to_filter)(const job *j, const real *image, const real *response, real *weight) {
     const oj_conv *c = &j->c;
+    if (j->depthwise) {
+        oj_depthwise_filter(c, image, response, weight, j->scratch);
+        return;
+    }
     int64_t weights = c->groups * c->filters * c->channels * c->taps;
     if (j->tiles == 0) fill(weight, 0, weights);
     OJ_PARALLEL_FOR(j->work)

@@ -130,7 +130,9 @@ OJ_INLINE void locate_as(const oj_sampler *s, const real *grid, int count, int a
         axis_taps along[3];
 #pragma GCC unroll 3
         for (int axis = 0; axis < axes; axis++) {
-            vreal g = v_gather(grid + (int64_t)at * axes + axis, vi_iota() * axes, v_first(count - at));
+            const real *from = grid + (int64_t)at * axes + axis;
+            vreal g = axes == 2 ? v_load_even(from, count - at)
+                                : v_gather(from, vi_iota() * axes, v_first(count - at));
             find_axis_taps(s, axis, g, per_axis, &along[axis]);
         }
         combine_axes(along, axes, per_axis, slopes, b, at);

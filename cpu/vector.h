@@ -160,6 +160,20 @@ OJ_INLINE vreal v_load_or(const real *from, int64_t count, real other) {
     return count >= V_LANES ? v_load(from) : v_select(v_first(count), v_load_part(from, count), v_set(other));
 }
 
+/* from[0], from[2], ... for `count` >= 1 lanes; the others load as 0. */
+OJ_INLINE vreal v_load_even(const real *from, int64_t count) {
+    int64_t span = 2 * count - 1;
+    vreal low = v_load_part(from, span),
+          high = span > V_LANES ? v_load_part(from + V_LANES, span - V_LANES) : (vreal){0};
+#ifdef __clang__
+    vreal even = low;
+    V_EACH_LANE (lane) even[lane] = 2 * lane < V_LANES ? low[2 * lane] : high[2 * lane - V_LANES];
+    return even;
+#else
+    return __builtin_shuffle(low, high, 2 * __builtin_convertvector(vi_iota(), vmask));
+#endif
+}
+
 /* These give NaN where either is NaN. */
 OJ_INLINE vreal v_min_nan(vreal a, vreal b) {
     return v_select(v_is_nan(a), a, v_min(a, b));

@@ -43,11 +43,24 @@ OJ_INLINE vreal v_load_part(const real *from, int64_t count) {
     return count >= V_LANES ? v_load(from) : (vreal)V_X86(maskload)(from, (__m256i)v_first(count));
 }
 
+/* In pieces of 16, 8 and 4 bytes, since AMD's masked store takes dozens of cycles. */
 OJ_INLINE void v_store_part(real *to, vreal v, int64_t count) {
-    if (count >= V_LANES)
+    if (count >= V_LANES) {
         v_store(to, v);
-    else
-        V_X86(maskstore)(to, (__m256i)v_first(count), v);
+        return;
+    }
+    size_t bytes = (size_t)count * sizeof(real);
+    char *at = (char *)to;
+    __m128i rest = _mm256_castsi256_si128((__m256i)v);
+    if (bytes & 16) {
+        _mm_storeu_si128((__m128i *)at, rest);
+        rest = _mm256_extracti128_si256((__m256i)v, 1);
+    }
+    if (bytes & 8) {
+        _mm_storel_epi64((__m128i *)(at + (bytes & 16)), rest);
+        rest = _mm_unpackhi_epi64(rest, rest);
+    }
+    if (bytes & 4) memcpy(at + (bytes & 24), &rest, 4);
 }
 
 OJ_INLINE vreal v_gather(const real *base, vint index, vmask mask) {

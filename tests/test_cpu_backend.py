@@ -13,3 +13,16 @@ def test_large_results(opjudge, threads):
     words = ["--backend", "cpu", "--strict", "--probes", "align"]
     outcome = opjudge.run(CASES, *words, env={"OMP_NUM_THREADS": threads})
     assert set(outcome.verdicts.values()) == {"pass"}, outcome
+
+
+@pytest.mark.parametrize("op", ["conv2d", "conv_transpose2d"])
+def test_the_depthwise_kernel(opjudge, write_case, op):
+    """Padding on both sides of the filter's reach, and weights that the mirrored filter cannot take."""
+    inputs = {"x": {"shape": [2, 3, 11, 21]}, "weight": {"shape": [3, 1, 3, 2]}, "bias": {"shape": [3]}}
+    case = {"op": op, "attrs": {"groups": 3}, "inputs": inputs}
+    matrix = {"padding": [0, [2, 1], [1, 3], 5], "dilation": [1, [2, 3]], "dtype": ["f32", "f64"]}
+    matrix |= {"output_padding": [0, 1]} if op == "conv_transpose2d" else {"padding_mode": "*"}
+    infinite = inputs | {"weight": inputs["weight"] | {"set": [[0, "inf"]]}}
+    cases = [case | {"matrix": matrix}, case | {"inputs": infinite}]
+    outcome = opjudge.run(write_case(cases), "--backend", "cpu", "--strict")
+    assert set(outcome.verdicts.values()) == {"pass"}, outcome
