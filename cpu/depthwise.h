@@ -27,6 +27,10 @@ static inline size_t oj_depthwise_bytes(const oj_conv *c) {
     return elements <= OJ_MOST_FRAME_ELEMENTS ? (size_t)elements * sizeof(real) : 0;
 }
 
+static inline double oj_depthwise_work(const oj_conv *c) {
+    return (double)(c->batch * c->groups * c->pixels) * (2 + (double)c->taps / 4);
+}
+
 /* The adjoint: it slides the mirrored filter over the response, and gives the image. */
 static inline oj_conv_axis oj_mirrored_axis(oj_conv_axis a) {
     return (oj_conv_axis){a.response, a.image, a.taps, 1, oj_filter_reach(&a) - a.padding, a.dilation};
@@ -70,7 +74,7 @@ OJ_INLINE void oj_slide_block(const oj_conv_axis *h, const oj_conv_axis *w, cons
 static inline void oj_depthwise_slide(const oj_conv *c, bool mirrored, const real *from, const real *weight,
                                       const real *bias, real *to, void *scratch) {
     oj_conv_axis h = mirrored ? oj_mirrored_axis(c->h) : c->h, w = mirrored ? oj_mirrored_axis(c->w) : c->w;
-    OJ_PARALLEL_FOR(c->batch * c->groups * c->pixels * (2 + c->taps / 4))
+    OJ_PARALLEL_FOR(oj_depthwise_work(c))
     for (int64_t plane = 0; plane < c->batch * c->groups; plane++) {
         int64_t group = plane % c->groups;
         real *frame = oj_scratch(scratch, oj_depthwise_bytes(c)),
@@ -98,7 +102,7 @@ static inline real oj_plane_product(const oj_conv *c, const real *frame, int64_t
 
 static inline void oj_depthwise_filter(const oj_conv *c, const real *image, const real *response,
                                        real *weight, void *scratch) {
-    OJ_PARALLEL_FOR(c->batch * c->groups * c->pixels * (2 + c->taps / 4))
+    OJ_PARALLEL_FOR(oj_depthwise_work(c))
     for (int64_t group = 0; group < c->groups; group++) {
         real *frame = oj_scratch(scratch, oj_depthwise_bytes(c)), *taps = weight + group * c->taps;
         memset(taps, 0, (size_t)c->taps * sizeof(real));

@@ -86,11 +86,11 @@ static void run_tile(const tensors *t, int64_t start, int64_t stride, const oj_l
     if (t->streams) v_finish_streams();
 }
 
-static oj_status each_strip(const oj_args *args, strip_fn run) {
+static oj_status each_strip(const oj_args *args, bool backward, strip_fn run) {
     oj_lines lines = oj_softmax_lines(args->p);
     int64_t count = oj_count(&args->p->out[0]);
     tensors t = {args->in[OJ_SOFTMAX_X], NULL, args->out[0]};
-    if (args->call->phase == OJ_BACKWARD)
+    if (backward)
         t = (tensors){args->out[0], args->grad_y, args->grad[OJ_SOFTMAX_X],
                       lines.inner == 1 && oj_streams_runs(count, lines.length)};
     int64_t width = TILE_ELEMENTS / oj_max(lines.length, 1) / TILE_COLUMNS * TILE_COLUMNS;
@@ -112,12 +112,13 @@ static oj_status each_strip(const oj_args *args, strip_fn run) {
 }
 
 static oj_status OJ_TYPED(forward)(const oj_args *args) {
-    return each_strip(args, args->p->op->tag == OJ_SOFTMAX ? OJ_TYPED(softmax) : OJ_TYPED(log_softmax));
+    return each_strip(args, false,
+                      args->p->op->tag == OJ_SOFTMAX ? OJ_TYPED(softmax) : OJ_TYPED(log_softmax));
 }
 
 static oj_status OJ_TYPED(backward)(const oj_args *args) {
     bool plain = args->p->op->tag == OJ_SOFTMAX;
-    return each_strip(args, plain ? OJ_TYPED(softmax_backward) : OJ_TYPED(log_softmax_backward));
+    return each_strip(args, true, plain ? OJ_TYPED(softmax_backward) : OJ_TYPED(log_softmax_backward));
 }
 
 OJ_CPU_KERNELS(softmax) = {

@@ -167,7 +167,8 @@ OJ_INLINE vreal v_load_even(const real *from, int64_t count) {
           high = span > V_LANES ? v_load_part(from + V_LANES, span - V_LANES) : (vreal){0};
 #ifdef __clang__
     vreal even = low;
-    V_EACH_LANE (lane) even[lane] = 2 * lane < V_LANES ? low[2 * lane] : high[2 * lane - V_LANES];
+    for (int64_t lane = 0; lane < V_LANES; lane++)
+        even[lane] = 2 * lane < V_LANES ? low[2 * lane] : high[2 * lane - V_LANES];
     return even;
 #else
     return __builtin_shuffle(low, high, 2 * __builtin_convertvector(vi_iota(), vmask));

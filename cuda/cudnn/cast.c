@@ -18,7 +18,7 @@ static oj_status plan(const oj_args *args, oj_support *support) {
 }
 
 static oj_status fill(const oj_args *args) {
-    cudnnTensorDescriptor_t y;
+    cudnnTensorDescriptor_t y = NULL;
     OJ_TRY(describe(args, &y));
     oj_dtype dtype = args->p->dtype;
     /* Rounded here, since the way through f32 would round twice. */
