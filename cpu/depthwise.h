@@ -9,19 +9,14 @@
 
 enum { OJ_MOST_FRAME_ELEMENTS = 1 << 18, OJ_ROWS_AT_ONCE = 4 };
 
-static inline int64_t oj_filter_reach(const oj_conv_axis *axis) {
-    return (axis->taps - 1) * axis->dilation;
-}
-
 /* Of the scratch that each thread needs, or 0 if this is no such convolution. */
 static inline size_t oj_depthwise_bytes(const oj_conv *c) {
     if (c->channels != 1 || c->filters != 1 || c->groups == 1 || c->pixels == 0) return 0;
     double elements = 1;
     for (int i = 0; i < 2; i++) {
         const oj_conv_axis *axis = i ? &c->w : &c->h;
-        int64_t reach = oj_filter_reach(axis);
-        if (axis->stride != 1 || axis->padding > reach) return 0;
-        if (axis->response + reach != axis->image + 2 * axis->padding) return 0; /* an output_padding */
+        int64_t reach = oj_conv_span(axis) - 1;
+        if (axis->stride != 1 || axis->padding > reach || !oj_conv_sizes_agree(axis)) return 0;
         elements *= (double)(oj_max(axis->image, axis->response) + reach);
     }
     return elements <= OJ_MOST_FRAME_ELEMENTS ? (size_t)elements * sizeof(real) : 0;
@@ -33,7 +28,7 @@ static inline double oj_depthwise_work(const oj_conv *c) {
 
 /* The adjoint: it slides the mirrored filter over the response, and gives the image. */
 static inline oj_conv_axis oj_mirrored_axis(oj_conv_axis a) {
-    return (oj_conv_axis){a.response, a.image, a.taps, 1, oj_filter_reach(&a) - a.padding, a.dilation};
+    return (oj_conv_axis){a.response, a.image, a.taps, 1, oj_conv_span(&a) - 1 - a.padding, a.dilation};
 }
 
 /* Returns the frame's width. */
@@ -74,11 +69,11 @@ OJ_INLINE void oj_slide_block(const oj_conv_axis *h, const oj_conv_axis *w, cons
 static inline void oj_depthwise_slide(const oj_conv *c, bool mirrored, const real *from, const real *weight,
                                       const real *bias, real *to, void *scratch) {
     oj_conv_axis h = mirrored ? oj_mirrored_axis(c->h) : c->h, w = mirrored ? oj_mirrored_axis(c->w) : c->w;
+    size_t frame_bytes = oj_depthwise_bytes(c);
     OJ_PARALLEL_FOR(oj_depthwise_work(c))
     for (int64_t plane = 0; plane < c->batch * c->groups; plane++) {
         int64_t group = plane % c->groups;
-        real *frame = oj_scratch(scratch, oj_depthwise_bytes(c)),
-             *result = to + plane * h.response * w.response;
+        real *frame = oj_scratch(scratch, frame_bytes), *result = to + plane * h.response * w.response;
         int64_t width = oj_frame_plane(&h, &w, from + plane * h.image * w.image, frame);
         const real *taps = weight + group * c->taps + (mirrored ? c->taps - 1 : 0);
         for (int64_t row = 0; row < h.response; row += OJ_ROWS_AT_ONCE)
@@ -102,9 +97,10 @@ static inline real oj_plane_product(const oj_conv *c, const real *frame, int64_t
 
 static inline void oj_depthwise_filter(const oj_conv *c, const real *image, const real *response,
                                        real *weight, void *scratch) {
+    size_t frame_bytes = oj_depthwise_bytes(c);
     OJ_PARALLEL_FOR(oj_depthwise_work(c))
     for (int64_t group = 0; group < c->groups; group++) {
-        real *frame = oj_scratch(scratch, oj_depthwise_bytes(c)), *taps = weight + group * c->taps;
+        real *frame = oj_scratch(scratch, frame_bytes), *taps = weight + group * c->taps;
         memset(taps, 0, (size_t)c->taps * sizeof(real));
         for (int64_t plane = group; plane < c->batch * c->groups; plane += c->groups) {
             int64_t width = oj_frame_plane(&c->h, &c->w, image + plane * c->pixels, frame);

@@ -30,10 +30,6 @@ static oj_conv_axis window_of(const oj_problem *p, int axis) {
                           .dilation = oj_attr_int_at(&p->attrs[OJ_CONV_DILATION], axis)};
 }
 
-static int64_t reach_of(const oj_conv_axis *a) {
-    return (a->taps - 1) * a->dilation + 1;
-}
-
 static oj_conv_axis axis_of(const oj_problem *p, int axis) {
     oj_conv_axis a = window_of(p, axis);
     a.image = spatial_size(is_transposed(p) ? &p->out[0] : &p->in[X], axis);
@@ -85,11 +81,11 @@ static bool response_size(const oj_problem *p, int axis, int64_t *size, oj_error
     a.image = spatial_size(&p->in[X], axis);
     if (!check_padding(mode_of(p), &a, axis_names[axis], error)) return false;
     int64_t padded = a.image + 2 * a.padding;
-    if (reach_of(&a) > padded)
+    if (oj_conv_span(&a) > padded)
         return oj_fail(error,
                        "the dilated kernel has %s %" PRId64 ", expected at most %" PRId64 " (the padded x)",
-                       axis_names[axis], reach_of(&a), padded);
-    *size = (padded - reach_of(&a)) / a.stride + 1;
+                       axis_names[axis], oj_conv_span(&a), padded);
+    *size = (padded - oj_conv_span(&a)) / a.stride + 1;
     return true;
 }
 
@@ -104,7 +100,7 @@ static bool image_size(const oj_problem *p, int axis, int64_t *size, oj_error *e
     if (response == 0) return oj_fail(error, "x has %s 0, expected at least 1", axis_names[axis]);
     if (response - 1 > OJ_MAX_ELEMENTS / a.stride)
         return oj_fail(error, "y would have a %s of more than 2^40", axis_names[axis]);
-    *size = (response - 1) * a.stride + reach_of(&a) + extra - 2 * a.padding;
+    *size = (response - 1) * a.stride + oj_conv_span(&a) + extra - 2 * a.padding;
     return *size > 0 ||
            oj_fail(error, "y would have %s %" PRId64 ", expected at least 1 (padding is %" PRId64 ")",
                    axis_names[axis], *size, a.padding);

@@ -27,6 +27,17 @@ typedef struct oj_conv_axis {
     int64_t stride, padding, dilation;
 } oj_conv_axis;
 
+/* The pixels from the filter's first tap to its last. */
+static inline int64_t oj_conv_span(const oj_conv_axis *a) {
+    return (a->taps - 1) * a->dilation + 1;
+}
+
+/* Whether the image's last window is the response's last. An output_padding that reaches the stride adds
+ * more. */
+static inline bool oj_conv_sizes_agree(const oj_conv_axis *a) {
+    return (a->image + 2 * a->padding - (a->taps - 1) * a->dilation - 1) / a->stride + 1 == a->response;
+}
+
 /* The image is [batch, groups * channels, h.image, w.image], the response [batch, groups * filters,
  * h.response, w.response], and the weight [groups * filters, channels, h.taps, w.taps]. */
 typedef struct oj_conv {

@@ -151,15 +151,10 @@ static int input_of(const oj_problem *p, direction d) {
     return (d == FWD) == (p->op->tag == OJ_CONV2D) ? -1 : X;
 }
 
-/* Whether the last windows of a transposed convolution's image are the response's last, as cuDNN demands. */
-static bool sizes_agree(const oj_conv_axis *a) {
-    return (a->image + 2 * a->padding - (a->taps - 1) * a->dilation - 1) / a->stride + 1 == a->response;
-}
-
 static oj_status describe(const oj_args *args, direction d, convolution *conv) {
     const oj_call *call = args->call;
     oj_conv c = oj_conv_of(args->p);
-    if (!sizes_agree(&c.h) || !sizes_agree(&c.w))
+    if (!oj_conv_sizes_agree(&c.h) || !oj_conv_sizes_agree(&c.w))
         return oj_refuse(call, OJ_DECLINED, "cuDNN takes no output_padding that reaches the stride");
     int input = input_of(args->p, d);
     oj_view x = view_of(input == X ? call->grad_inputs[X] : call->inputs[X]);
