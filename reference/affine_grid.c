@@ -61,21 +61,33 @@ static int64_t each_row(const oj_problem *p) {
     return oj_span(&p->in[THETA], 0, 2);
 }
 
-/* A kernel may add up a row or a plane first, and multiply by its coordinate afterwards. */
+/* The gradient of one row of a matrix, with the points taken by rows or by columns. */
+static void add_points(const oj_ref *ref, const oj_affine *a, int64_t row, bool by_columns, oj_sum *sums) {
+    oj_ball coordinates[4] = {0};
+    for (int64_t i = 0; i < a->points; i++) {
+        int64_t height = a->points / a->size[0],
+                point = by_columns ? i % height * a->size[0] + i / height : i;
+        oj_ball upstream =
+            oj_get(ref->upstream, (row / a->axes * a->points + point) * a->axes + row % a->axes);
+        homogeneous(ref, a, point, coordinates);
+        for (int k = 0; k <= a->axes; k++) oj_sum_add(&sums[k], oj_product(upstream, coordinates[k]));
+    }
+}
+
+/* A kernel may add up a row or a plane first, and multiply by its coordinate afterwards. One that gives each
+ * column a lane has larger partial sums for w, whose signs cancel only along a row. */
 static void backward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_affine a = oj_affine_of(ref->p);
-    oj_ball coordinates[4] = {0};
     for (int64_t row = begin; row < end; row++) {
-        oj_sum sums[4] = {0};
-        for (int64_t point = 0; point < a.points; point++) {
-            oj_ball upstream =
-                oj_get(ref->upstream, (row / a.axes * a.points + point) * a.axes + row % a.axes);
-            homogeneous(ref, &a, point, coordinates);
-            for (int k = 0; k <= a.axes; k++) oj_sum_add(&sums[k], oj_product(upstream, coordinates[k]));
-        }
-        for (int k = 0; k <= a.axes; k++)
+        oj_sum by_rows[4] = {0}, by_columns[4] = {0};
+        add_points(ref, &a, row, false, by_rows);
+        add_points(ref, &a, row, true, by_columns);
+        for (int k = 0; k <= a.axes; k++) {
+            oj_ball total = oj_sum_total(&by_rows[k]);
+            if (k == 0) total.r = fmax(total.r, oj_sum_total(&by_columns[k]).r);
             oj_put(ref, OJ_GRAD(THETA), row * (a.axes + 1) + k,
-                   oj_regrouped(oj_sum_total(&sums[k]), sums[a.axes].magnitude));
+                   oj_regrouped(total, by_rows[a.axes].magnitude));
+        }
     }
 }
 

@@ -172,3 +172,17 @@ def test_pad_is_exact_and_its_gradient_counts_every_copy(torch, judge):
     checks = judge("pad", attrs, inputs, {"right": right, "wrong": wrong})
     assert checks["right"]["verdict"] == "pass"
     assert wrong_tensors(checks["wrong"]) == {"y", "grad.x"}
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(0, "pass"), (0.02, "mismatch")])
+def test_the_gradient_of_theta_may_be_added_by_columns(judge, error, verdict):
+    upstream = np.empty((1, 215, 2, 2), np.float32)
+    upstream[0, :, 0], upstream[0, :, 1] = 0.309, 0.316  # one column's sum rounds down, the other's up
+    columns = np.cumsum(upstream[0], axis=0, dtype=np.float32)[-1]
+    exact = upstream[0].astype(np.float64)
+    down = np.einsum("h,hwc->c", np.linspace(-1, 1, 215), exact)
+    gradient = np.stack([columns[1] - columns[0] + error, down, exact.sum((0, 1))], axis=1)
+    inputs = {"theta": np.zeros((1, 2, 3), np.float32), "grad.y": upstream}
+    attrs = {"size": [1, 1, 215, 2], "align_corners": True}
+    observed = {"kernel": {"grad.theta": gradient[None].astype(np.float32)}}
+    assert judge("affine_grid", attrs, inputs, observed)["kernel"]["verdict"] == verdict
