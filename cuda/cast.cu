@@ -5,9 +5,11 @@
 
 namespace {
 
-constexpr int PACK = 8;
+/* A thread that stores more than 32 bytes leaves each of its warp's requests mostly empty. */
+template <class To> constexpr int pack_of = sizeof(To) == 8 ? 4 : 8;
 
-template <class T, class R> OJ_DEVICE oj_pack<R, PACK> load_as(const void *from, int64_t i, int64_t count) {
+template <class T, class R, int PACK>
+OJ_DEVICE oj_pack<R, PACK> load_as(const void *from, int64_t i, int64_t count) {
     auto stored = oj_load_some<PACK>((const T *)from + i, count - i);
     oj_pack<R, PACK> values;
 #pragma unroll
@@ -15,23 +17,24 @@ template <class T, class R> OJ_DEVICE oj_pack<R, PACK> load_as(const void *from,
     return values;
 }
 
-template <class R>
+template <class R, int PACK>
 OJ_DEVICE oj_pack<R, PACK> load(const void *from, oj_dtype dtype, int64_t i, int64_t count) {
     switch (dtype) {
-    case OJ_F32: return load_as<float, R>(from, i, count);
-    case OJ_F64: return load_as<double, R>(from, i, count);
-    case OJ_F16: return load_as<oj_f16, R>(from, i, count);
-    case OJ_BF16: return load_as<oj_bf16, R>(from, i, count);
-    case OJ_I32: return load_as<int32_t, R>(from, i, count);
-    case OJ_I64: return load_as<int64_t, R>(from, i, count);
-    default: return load_as<uint8_t, R>(from, i, count);
+    case OJ_F32: return load_as<float, R, PACK>(from, i, count);
+    case OJ_F64: return load_as<double, R, PACK>(from, i, count);
+    case OJ_F16: return load_as<oj_f16, R, PACK>(from, i, count);
+    case OJ_BF16: return load_as<oj_bf16, R, PACK>(from, i, count);
+    case OJ_I32: return load_as<int32_t, R, PACK>(from, i, count);
+    case OJ_I64: return load_as<int64_t, R, PACK>(from, i, count);
+    default: return load_as<uint8_t, R, PACK>(from, i, count);
     }
 }
 
 template <class To, class R>
 __global__ void convert(To *to, const void *from, oj_dtype source, int64_t count) {
+    constexpr int PACK = pack_of<To>;
     OJ_GRID_LOOP(pack, (count + PACK - 1) / PACK) {
-        oj_pack<R, PACK> values = load<R>(from, source, pack * PACK, count);
+        oj_pack<R, PACK> values = load<R, PACK>(from, source, pack * PACK, count);
         oj_pack<oj_compute<To>, PACK> converted;
 #pragma unroll
         for (int k = 0; k < PACK; k++) converted.at[k] = (oj_compute<To>)values.at[k];
@@ -42,7 +45,7 @@ __global__ void convert(To *to, const void *from, oj_dtype source, int64_t count
 template <class To, class R>
 oj_status cast_as(const oj_call *call, void *to, const void *from, const oj_desc *source) {
     int64_t count = oj_count(source);
-    return oj_launch(call, convert<To, R>, oj_grid_for(oj_ceil_div(count, PACK)), (To *)to, from,
+    return oj_launch(call, convert<To, R>, oj_grid_for(oj_ceil_div(count, pack_of<To>)), (To *)to, from,
                      source->dtype, count);
 }
 

@@ -1,9 +1,8 @@
 /* conv2d and conv_transpose2d as implicit matrix products (cuda/gemm.cuh), with a batch for each group:
  *
- *     response [filters, images * positions] = weight   [filters, channels * taps]    x windows of the image
- *     image    [channels, images * pixels]   = weight'  [channels, filters * taps]    x windows of the
- * response weight   [filters, channels * taps]    = response [filters, images * positions] x windows of the
- * image
+ *     response [filters, images * positions] = weight   [filters, channels * taps]    x the image's windows
+ *     image    [channels, images * pixels]   = weight'  [channels, filters * taps]    x the response's
+ *     weight   [filters, channels * taps]    = response [filters, images * positions] x the image's
  *
  * Padding other than zeros is made explicit first, and its gradient is folded back afterwards. */
 #include "cuda/gemm.cuh"
@@ -16,7 +15,7 @@ namespace {
 
 enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS };
 
-/* A factor whose depth is made of two axes of a tensor. */
+/* A factor whose depth is made of several axes of a tensor. */
 template <class T> struct planes {
     static constexpr bool ALONG_DEPTH = true;
     using Line = const T *;
@@ -30,7 +29,7 @@ template <class T> struct planes {
         return data + group * group_stride + i * line_stride;
     }
     OJ_DEVICE Step step(int64_t k) const { return depth.offset(k); }
-    OJ_DEVICE T at(Line from, Step by) const { return __ldg(from + by); }
+    OJ_DEVICE T at(Line from, Step by) const { return from[by]; }
 };
 
 /* The start of a plane, and coordinates in it. Those of a window and of a tap add up. */
@@ -72,7 +71,7 @@ template <class T, bool ALONG, bool SPREAD> struct windows {
         int64_t y = a.y + b.y, x = a.x + b.x;
         if (SPREAD && ((y | x) < 0 || (y_stride.peel(y) | x_stride.peel(x)) != 0)) return 0;
         bool inside = (uint64_t)y < (uint64_t)height && (uint64_t)x < (uint64_t)width;
-        return inside ? __ldg(data + a.plane + b.plane + y * width + x) : T(0);
+        return inside ? data[a.plane + b.plane + y * width + x] : T(0);
     }
 };
 
@@ -110,9 +109,54 @@ oj_status to_response(oj_steps *steps, const oj_conv &c, const T *image, const T
                        result_planes(response, c, c.filters, c.positions, bias));
 }
 
+/* Along one axis, the pixels that lie a whole number of strides from `first`, and the taps that reach them.
+ */
+struct comb {
+    int64_t first, pixels, first_tap = 0, taps = 0, tap_step = 1;
+    int64_t origin = 0, shift = 0; /* pixel i meets tap k at the response's origin + i - k * shift */
+
+    comb(const oj_conv_axis &a, int64_t from) : first(from), pixels(oj_ceil_div(a.image - from, a.stride)) {
+        while (tap_step * a.dilation % a.stride != 0) tap_step++;
+        auto distance = [&] { return first + a.padding - first_tap * a.dilation; };
+        while (first_tap < tap_step && distance() % a.stride != 0) first_tap++;
+        if (first_tap >= oj_min(tap_step, a.taps)) {
+            first_tap = 0;
+            return;
+        }
+        taps = oj_ceil_div(a.taps - first_tap, tap_step);
+        origin = distance() / a.stride;
+        shift = tap_step * a.dilation / a.stride;
+    }
+};
+
 template <class T>
-oj_status to_image(oj_steps *steps, const oj_conv &c, const T *response, const T *weight, const T *bias,
-                   T *image) {
+oj_status to_comb(oj_steps *steps, const oj_conv &c, const comb &h, const comb &w, const T *response,
+                  const T *weight, const T *bias, T *image) {
+    int64_t filter = c.channels * c.taps;
+    planes<T> left = {weight + h.first_tap * c.w.taps + w.first_tap, c.filters * filter, c.taps,
+                      oj_gemm_axis(w.taps, w.tap_step, h.taps, h.tap_step * c.w.taps, filter)};
+    lattice pixels = {oj_divider(h.pixels),
+                      oj_divider(w.pixels),
+                      c.groups * c.filters * c.positions,
+                      1,
+                      1,
+                      h.origin,
+                      w.origin};
+    lattice taps = {oj_divider(h.taps), oj_divider(w.taps), c.positions, -h.shift, -w.shift};
+    windows<T, false, false> right = {response, c.filters * c.positions, c.h.response, c.w.response, pixels,
+                                      taps};
+    auto result = result_planes(image + h.first * c.w.image + w.first, c, c.channels, c.pixels, bias);
+    result.columns = oj_gemm_axis(w.pixels, c.w.stride, h.pixels, c.h.stride * c.w.image,
+                                  c.groups * c.channels * c.pixels);
+    return oj_gemm_run(steps,
+                       {c.groups, c.channels, c.batch * h.pixels * w.pixels, c.filters * h.taps * w.taps},
+                       left, right, result);
+}
+
+/* One product, whose terms are zero wherever a tap falls between the response's elements. */
+template <class T>
+oj_status to_whole_image(oj_steps *steps, const oj_conv &c, const T *response, const T *weight, const T *bias,
+                         T *image) {
     int64_t filter = c.channels * c.taps;
     planes<T> left = {weight, c.filters * filter, c.taps, oj_gemm_axis(c.taps, 1, filter)};
     lattice pixels = {oj_divider(c.h.image),
@@ -128,6 +172,19 @@ oj_status to_image(oj_steps *steps, const oj_conv &c, const T *response, const T
         taps,     oj_divider(c.h.stride),  oj_divider(c.w.stride)};
     return oj_gemm_run(steps, {c.groups, c.channels, c.batch * c.pixels, c.filters * c.taps}, left, right,
                        result_planes(image, c, c.channels, c.pixels, bias));
+}
+
+/* A product for each comb spares those zeros, and is worth its launches where they are few. */
+template <class T>
+oj_status to_image(oj_steps *steps, const oj_conv &c, const T *response, const T *weight, const T *bias,
+                   T *image) {
+    constexpr int MOST_STRIDE = 3;
+    if (oj_max(c.h.stride, c.w.stride) > MOST_STRIDE)
+        return to_whole_image(steps, c, response, weight, bias, image);
+    for (int64_t y = 0; y < oj_min(c.h.stride, c.h.image); y++)
+        for (int64_t x = 0; x < oj_min(c.w.stride, c.w.image); x++)
+            OJ_TRY(to_comb(steps, c, comb(c.h, y), comb(c.w, x), response, weight, bias, image));
+    return OJ_OK;
 }
 
 template <class T>

@@ -12,7 +12,7 @@ template <class T, bool ALONG> struct strided {
     oj_batch_walk batches;
     int64_t line_stride, depth_stride;
 
-    /* The lines are the rows of `matrices`. */
+    /* The lines are the rows of `matrices`. With ALONG, their elements are neighbours. */
     strided(const oj_matrices &matrices, const oj_extent &extent)
         : data((const T *)matrices.data), batches(oj_batch_walk_of(matrices, extent)),
           line_stride(matrices.row), depth_stride(matrices.column) {}
@@ -20,8 +20,8 @@ template <class T, bool ALONG> struct strided {
     OJ_DEVICE Line line(int64_t batch, int64_t i) const {
         return data + batches.offset(batch) + i * line_stride;
     }
-    OJ_DEVICE Step step(int64_t k) const { return k * depth_stride; }
-    OJ_DEVICE T at(Line from, Step by) const { return __ldg(from + by); }
+    OJ_DEVICE Step step(int64_t k) const { return ALONG ? k : k * depth_stride; }
+    OJ_DEVICE T at(Line from, Step by) const { return from[by]; }
 };
 
 template <class T, bool A_ALONG, bool B_ALONG> oj_status multiply(oj_steps *steps, const oj_gemm &g) {

@@ -17,19 +17,23 @@
 
 #include "cuda/steps.cuh"
 
-/* An axis that may be made of two: i lies at i / inner * outer_stride + i % inner * inner_stride. */
+/* An axis that may be made of two or three of a tensor's, given from the innermost on. */
 struct oj_gemm_axis {
-    oj_divider inner;
-    int64_t inner_stride, outer_stride;
+    oj_divider inner, middle;
+    int64_t inner_stride, middle_stride, outer_stride;
 
     oj_gemm_axis() = default;
+    oj_gemm_axis(int64_t inner_size, int64_t stride, int64_t middle_size, int64_t between, int64_t outer)
+        : inner(inner_size), middle(middle_size), inner_stride(stride), middle_stride(between),
+          outer_stride(outer) {}
     oj_gemm_axis(int64_t inner_size, int64_t stride, int64_t outer)
-        : inner(inner_size), inner_stride(stride), outer_stride(outer) {}
+        : oj_gemm_axis(inner_size, stride, 1, 0, outer) {}
     explicit oj_gemm_axis(int64_t stride) : oj_gemm_axis(1, 0, stride) {}
 
     OJ_DEVICE int64_t offset(int64_t i) const {
-        int64_t within = inner.peel(i);
-        return i * outer_stride + within * inner_stride;
+        int64_t within = inner.peel(i) * inner_stride;
+        if (middle.divisor > 1) within += middle.peel(i) * middle_stride;
+        return i * outer_stride + within;
     }
 };
 
@@ -150,14 +154,32 @@ OJ_DEVICE void store_tile(const T (&sums)[OWN][OWN], const oj_gemm_result<T> &c,
                           const task &t) {
     T *matrix = t.matrix(s, c);
 #pragma unroll
-    for (int n = 0; n < OWN; n++) {
-        int64_t j = t.across * (OWN * SIDE) + own_line(threadIdx.x % SIDE, n);
+    for (int n = 0; n < OWN; n += QUAD) {
+        int64_t j = t.across * (OWN * SIDE) + own_line(threadIdx.x % SIDE, n), at[QUAD];
         if (j >= s.size.columns) break;
-        T *column = matrix + c.columns.offset(j);
+        const int count = (int)min(s.size.columns - j, (int64_t)QUAD);
+        bool neighbours = count == QUAD;
+#pragma unroll
+        for (int q = 0; q < QUAD; q++) {
+            at[q] = c.columns.offset(j + q);
+            neighbours &= at[q] == at[0] + q;
+        }
 #pragma unroll
         for (int m = 0; m < OWN; m++) {
             int64_t i = t.down * (OWN * SIDE) + own_line(threadIdx.x / SIDE, m);
-            if (i < s.size.rows) column[i * c.row] = c.finished(sums[m][n], t.batch, i, j);
+            if (i >= s.size.rows) break;
+            T *row = matrix + i * c.row;
+            oj_pack<T, QUAD> values;
+#pragma unroll
+            for (int q = 0; q < QUAD; q++)
+                values.at[q] = c.finished(sums[m][n + q], t.batch, i, j + min(q, count - 1));
+            if (neighbours && oj_aligned<QUAD>(row + at[0])) {
+                oj_store_pack<QUAD>(row + at[0], values);
+                continue;
+            }
+#pragma unroll
+            for (int q = 0; q < QUAD; q++)
+                if (q < count) row[at[q]] = values.at[q];
         }
     }
 }
@@ -177,9 +199,10 @@ __global__ void __launch_bounds__(THREADS, 2) multiply_tiles(A a, B b, oj_gemm_r
         for (int64_t k = t.begin; k < t.end; k += DEPTH, buffer ^= 1) {
             left.store(lefts[buffer]);
             right.store(rights[buffer]);
-            __syncthreads();
+            /* Plain loads cannot pass the barrier. The compiler would sink an __ldg below the products. */
             left.fetch(a, k + DEPTH, t.end);
             right.fetch(b, k + DEPTH, t.end);
+            __syncthreads();
             accumulate(sums, lefts[buffer], rights[buffer]);
         }
         store_tile(sums, c, s, t);

@@ -16,6 +16,11 @@ struct alignas(16) reading {
     int64_t first, count;
 };
 
+template <class I> struct run_of {
+    I first, count;
+    OJ_DEVICE explicit run_of(reading r) : first((I)r.first), count((I)r.count) {}
+};
+
 /* One axis. The weight between o in y and i in x is weights[origins[o] + i], in both directions. */
 template <class R> struct table {
     oj_resized_axis axis;
@@ -25,9 +30,9 @@ template <class R> struct table {
     int64_t *origins;
     R *weights;
 
-    /* Of the k-th term of result index `to`. */
-    OJ_DEVICE R weight(bool forward, int64_t to, reading r, int64_t k) const {
-        return __ldg(&weights[forward ? to * most + k : __ldg(&origins[r.first + k]) + to]);
+    /* Of the k-th term of result index `to`, which reads from `first` on. */
+    template <class I> OJ_DEVICE R weight(bool forward, I to, I first, I k) const {
+        return __ldg(&weights[forward ? (int64_t)to * most + k : __ldg(&origins[first + k]) + to]);
     }
 };
 
@@ -35,6 +40,7 @@ template <class R> struct resizer {
     table<R> axes[3];
     int64_t planes, source_pixels, result_pixels;
     bool forward;
+    oj_divider per_plane; /* by result_pixels */
 };
 
 /* How many pixels of y have sources that begin (or end) at or before `bound`. */
@@ -73,37 +79,44 @@ template <class R> __global__ void tabulate(resizer<R> z) {
     }
 }
 
-/* LANES threads share a pixel, and take turns along the width. */
-template <class T, int LANES>
+/* LANES threads share a pixel, and take turns along the width. I holds an offset within PLANES planes: an
+ * int halves the registers, and so doubles the loads in flight. */
+template <class T, int LANES, class I>
 __global__ void __launch_bounds__(THREADS)
     gather(T *__restrict__ result, const T *__restrict__ source, resizer<oj_compute<T>> z) {
     using R = oj_compute<T>;
     const table<R> &depth = z.axes[0], &height = z.axes[1], &width = z.axes[2];
     OJ_GRID_LOOP(lane, (z.planes + PLANES - 1) / PLANES * z.result_pixels * LANES) {
-        int64_t rest = lane / LANES, w = width.size.peel(rest), h = height.size.peel(rest),
-                d = depth.size.peel(rest);
-        int64_t plane = rest * PLANES;
-        int planes = z.planes - plane < PLANES ? (int)(z.planes - plane) : PLANES;
-        reading layers = depth.readings[d], rows = height.readings[h], columns = width.readings[w];
+        int64_t group = lane / LANES;
+        const I pixel = (I)z.per_plane.peel(group);
+        I d = pixel, w = width.size.peel(d), h = height.size.peel(d);
+        const int last = (int)min(z.planes - group * PLANES, (int64_t)PLANES) - 1;
+        const T *from = source + group * PLANES * z.source_pixels;
+        const run_of<I> layers(depth.readings[d]), rows(height.readings[h]), columns(width.readings[w]);
         R sums[PLANES] = {};
-        for (int64_t i = 0; i < layers.count; i++)
-            for (int64_t j = 0; j < rows.count; j++) {
-                R outer = depth.weight(z.forward, d, layers, i) * height.weight(z.forward, h, rows, j);
-                const T *row = source + plane * z.source_pixels + columns.first +
-                               ((layers.first + i) * height.source_size + rows.first + j) * width.source_size;
 #pragma unroll 1
-                for (int64_t k = lane % LANES; k < columns.count; k += LANES) {
-                    R weight = outer * width.weight(z.forward, w, columns, k);
+        for (I i = 0; i < layers.count; i++)
+#pragma unroll 1
+            for (I j = 0; j < rows.count; j++) {
+                R outer =
+                    depth.weight(z.forward, d, layers.first, i) * height.weight(z.forward, h, rows.first, j);
+                I row = ((layers.first + i) * (I)height.source_size + rows.first + j) * (I)width.source_size;
+#pragma unroll 1
+                for (I k = (I)(lane % LANES); k < columns.count; k += LANES) {
+                    T values[PLANES];
 #pragma unroll
                     for (int p = 0; p < PLANES; p++)
-                        if (p < planes) sums[p] += weight * oj_widen(row[p * z.source_pixels + k]);
+                        values[p] = from[min(p, last) * (I)z.source_pixels + row + columns.first + k];
+                    R weight = outer * width.weight(z.forward, w, columns.first, k);
+#pragma unroll
+                    for (int p = 0; p < PLANES; p++) sums[p] += weight * oj_widen(values[p]);
                 }
             }
-        T *to = result + plane * z.result_pixels + (d * height.size.divisor + h) * width.size.divisor + w;
+        T *to = result + group * PLANES * z.result_pixels;
 #pragma unroll
         for (int p = 0; p < PLANES; p++) {
             R sum = oj_warp_reduce(sums[p], oj_plus(), LANES);
-            if (p < planes && lane % LANES == 0) to[p * z.result_pixels] = oj_narrow<T>(sum);
+            if (p <= last && lane % LANES == 0) to[p * (I)z.result_pixels + pixel] = oj_narrow<T>(sum);
         }
     }
 }
@@ -121,6 +134,7 @@ template <class R> resizer<R> carve(const oj_args *args, size_t *cursor) {
         z.source_pixels *= t.source_size;
         z.result_pixels *= t.size.divisor;
     }
+    z.per_plane = oj_divider(z.result_pixels);
     return z;
 }
 
@@ -133,8 +147,9 @@ template <class T> oj_status run(const oj_args *args) {
     tables.blocks.y = 3;
     OJ_TRY(oj_launch(args->call, tabulate<oj_compute<T>>, tables, z));
     bool many_terms = oj_flops(args->p) / 2 >= (double)TERMS_FOR_A_WARP * z.planes * z.result_pixels;
-    return oj_launch(args->call, many_terms ? gather<T, OJ_WARP> : gather<T, 1>,
-                     oj_grid_for(many_terms ? pixels * OJ_WARP : pixels, THREADS),
+    bool vast = oj_max(z.source_pixels, z.result_pixels) > INT32_MAX / PLANES;
+    auto kernel = many_terms ? gather<T, OJ_WARP, int64_t> : vast ? gather<T, 1, int64_t> : gather<T, 1, int>;
+    return oj_launch(args->call, kernel, oj_grid_for(many_terms ? pixels * OJ_WARP : pixels, THREADS),
                      (T *)(z.forward ? args->out[0] : args->grad[X]),
                      (const T *)(z.forward ? args->in[X] : args->grad_y), z);
 }

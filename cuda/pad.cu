@@ -9,7 +9,7 @@ extern "C" {
 namespace {
 
 /* Only a constant pads more axes than FOLDED_AXES, and that makes one copy of an element at most. */
-constexpr int X = OJ_PAD_X, SLICES = 4, FOLDED_AXES = 3;
+constexpr int X = OJ_PAD_X, SLICES = 8, FOLDED_AXES = 3;
 
 /* `rank` leaves out the leading axis, which has `slices`. */
 struct padding : oj_padding {

@@ -4,7 +4,7 @@
 
 namespace {
 
-constexpr int THREADS = 256, LEAST_TERMS_A_THREAD = 8;
+constexpr int THREADS = 256, LEAST_TERMS_A_THREAD = 8, IN_FLIGHT = 4, PACK = 4;
 
 using walk = oj_walk<OJ_MAX_RANK>;
 
@@ -21,7 +21,17 @@ struct summation {
     int64_t piece_length, piece_stride, tasks;
 };
 
-template <class C> __global__ void __launch_bounds__(THREADS) sum_pieces(summation s) {
+/* With N > 1, a term is the sum of a pack of elements that have the type C. */
+template <class C, int N> OJ_DEVICE C term_at(const summation &s, int64_t offset) {
+    if (N == 1) return oj_load_any<C>(s.from, s.from_dtype, offset);
+    oj_pack<C, N> pack = oj_load_pack<N>(static_cast<const C *>(s.from) + offset);
+    C sum = pack.at[0];
+#pragma unroll
+    for (int k = 1; k < N; k++) sum += pack.at[k];
+    return sum;
+}
+
+template <class C, int N> __global__ void __launch_bounds__(THREADS) sum_pieces(summation s) {
     __shared__ C partial[THREADS];
     int lanes = THREADS / s.width, apart = s.along_terms ? 1 : s.width;
     int lane = threadIdx.x / apart % lanes,
@@ -32,9 +42,19 @@ template <class C> __global__ void __launch_bounds__(THREADS) sum_pieces(summati
         int64_t end = !exists ? 0 : min(s.terms.count, (piece + 1) * s.piece_length);
         int64_t first = exists ? s.firsts.offset(result) : 0;
         C sum = 0;
-#pragma unroll 4
-        for (int64_t term = piece * s.piece_length + lane; term < end; term += lanes)
-            sum += oj_load_any<C>(s.from, s.from_dtype, first + s.terms.offset(term));
+#pragma unroll 1
+        for (int64_t term = piece * s.piece_length + lane; term < end; term += IN_FLIGHT * lanes) {
+            int64_t offsets[IN_FLIGHT];
+            C terms[IN_FLIGHT];
+#pragma unroll
+            for (int u = 0; u < IN_FLIGHT; u++)
+                offsets[u] = first + s.terms.offset(min(term + u * lanes, end - 1));
+#pragma unroll
+            for (int u = 0; u < IN_FLIGHT; u++) terms[u] = term_at<C, N>(s, offsets[u]);
+#pragma unroll
+            for (int u = 0; u < IN_FLIGHT; u++)
+                if (term + u * lanes < end) sum += terms[u];
+        }
         for (int half = lanes / 2; half > 0; half /= 2) {
             if (lane >= half && lane < 2 * half) partial[threadIdx.x] = sum;
             __syncthreads();
@@ -58,12 +78,26 @@ void arrange(summation &s) {
     s.width = THREADS / power_of_two_for(oj_ceil_div(s.terms.count, 4), most_lanes);
 }
 
+bool has_packs(const summation &s) {
+    bool whole = s.from_dtype == OJ_F32 && oj_aligned<PACK>(static_cast<const float *>(s.from)) &&
+                 s.terms.rank > 0 && s.terms.strides[0] == 1 && s.terms.sizes[0].divisor % PACK == 0;
+    for (int axis = 1; axis < s.terms.rank; axis++) whole &= s.terms.strides[axis] % PACK == 0;
+    for (int axis = 0; axis < s.firsts.rank; axis++) whole &= s.firsts.strides[axis] % PACK == 0;
+    return whole;
+}
+
 oj_status launch(const oj_steps *steps, summation s, int64_t pieces) {
+    auto kernel = s.to_dtype == OJ_F64 ? sum_pieces<double, 1> : sum_pieces<float, 1>;
+    if (has_packs(s)) {
+        kernel = sum_pieces<float, PACK>;
+        s.terms.count /= PACK;
+        s.terms.sizes[0] = oj_divider(s.terms.sizes[0].divisor / PACK);
+        s.terms.strides[0] = PACK;
+    }
     s.pieces = oj_divider(pieces);
     s.piece_length = oj_ceil_div(s.terms.count, pieces);
     s.tasks = oj_ceil_div(s.results.count, s.width) * pieces;
-    return oj_steps_launch(steps, s.to_dtype == OJ_F64 ? sum_pieces<double> : sum_pieces<float>,
-                           {oj_blocks(s.tasks), THREADS}, s);
+    return oj_steps_launch(steps, kernel, {oj_blocks(s.tasks), THREADS}, s);
 }
 
 oj_status sum(oj_steps *steps, summation s) {

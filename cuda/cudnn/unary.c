@@ -9,9 +9,8 @@ typedef struct activation {
 } activation;
 
 static bool same_layout(const DLTensor *a, const DLTensor *b) {
-    for (int axis = 0; axis < a->ndim; axis++)
-        if (a->shape[axis] != 1 && a->strides[axis] != b->strides[axis]) return false;
-    return true;
+    oj_view first = oj_view_of(a), second = oj_view_of(b);
+    return oj_same_strides(&first, &second);
 }
 
 /* Backward takes both x and y but needs only one, which then stands for the other as well. */
