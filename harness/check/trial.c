@@ -62,6 +62,7 @@ static void describe(const oj_trial *t, oj_request *request) {
 static oj_finding *exchange(oj_trial *t, oj_request *request) {
     t->refused = t->bad_address = false;
     if (!oj_worker_ensure(t->worker, t->check->error)) return oj_abort(t->check);
+    oj_worker_take_turn(t->worker, request);
     oj_answer answer = oj_process_exchange(&t->worker->process, request,
                                            t->worker->pool->limits.timeout + request->timed_seconds);
     t->seconds = t->worker->process.reply.seconds;

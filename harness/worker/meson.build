@@ -7,6 +7,7 @@ harness_sources += files(
   'nursery.c',
   'pool.c',
   'process.c',
+  'turn.c',
 )
 
 # libbacktrace ships inside GCC's own folders, which another compiler does not search.

@@ -8,6 +8,7 @@
 /* An interpreter with a framework takes seconds to start, and hundreds of megabytes. */
 enum { MOST_INTERPRETERS = 4, MOST_RECOVERING = 7 };
 enum { CORES_FOR_SPINNING = 8 }; /* for each worker: several backends may spin at once, on both sides */
+enum { MOST_BYTES_IN_TURN = 512 << 10 };
 static const double SECONDS_TO_START = 180;
 
 static oj_worker *add_worker(oj_pool *pool) {
@@ -34,6 +35,7 @@ static bool await(oj_worker *worker, oj_error *error) {
 static void stand_aside(oj_worker *worker) {
     oj_pool *pool = worker->pool;
     worker->recovering = true;
+    oj_turn_end(&worker->turn);
     pthread_mutex_lock(&pool->lock);
     pool->active--;
     pthread_mutex_unlock(&pool->lock);
@@ -45,6 +47,14 @@ bool oj_worker_ensure(oj_worker *worker, oj_error *error) {
     if (worker->has_run && !worker->recovering) stand_aside(worker);
     if (spawn(worker, error) && await(worker, error)) return true;
     return oj_fail_in(error, "backend %s cannot start another worker", worker->pool->profile.name);
+}
+
+/* An interpreter leaves the device idle for most of a call anyway. */
+void oj_worker_take_turn(oj_worker *worker, const oj_request *request) {
+    if (!worker->pool->profile.device_count || !worker->pool->spec.module || request->query) return;
+    size_t bytes = 0;
+    for (int slot = 0; slot < OJ_SLOT_COUNT; slot++) bytes += request->windows[slot].bytes;
+    if (bytes <= MOST_BYTES_IN_TURN) oj_turn_take(&worker->turn, worker->ordinal);
 }
 
 bool oj_pool_begin(oj_pool *pool, const char *backend, const oj_pool_limits *limits, oj_error *error) {
@@ -123,6 +133,7 @@ oj_worker *oj_pool_acquire(oj_pool *pool) {
 
 void oj_pool_release(oj_worker *worker) {
     oj_pool *pool = worker->pool;
+    oj_turn_end(&worker->turn);
     suspend_if_timed(worker, true);
     if (oj_process_runs(&worker->process)) oj_shared_trim(&worker->process.memory, pool->limits.kept_bytes);
     pthread_mutex_lock(&pool->lock);

@@ -3,6 +3,7 @@
 #define OJ_HARNESS_WORKER_POOL_H
 
 #include "harness/worker/nursery.h"
+#include "harness/worker/turn.h"
 
 #include <pthread.h>
 
@@ -23,6 +24,7 @@ typedef struct oj_worker {
     int ordinal;
     bool has_run;    /* so its next process is a replacement */
     bool recovering; /* it has been replaced since it was acquired */
+    oj_turn turn;
     /* The checks that this process has run, oldest first. It is emptied with each new process. */
     struct oj_past_check *history;
     size_t history_count, history_capacity;
@@ -67,6 +69,10 @@ void oj_pool_release(oj_worker *worker);
 
 /* Starts the worker's process unless it runs. */
 bool oj_worker_ensure(oj_worker *worker, oj_error *error);
+
+/* Waits for the worker's turn on its device, if the call is so small that changing workers would outlast it.
+ */
+void oj_worker_take_turn(oj_worker *worker, const oj_request *request);
 
 /* The pool of the backend that the table names as its fallback. Null, with the reason, where there
  * is none or it cannot start. It is this pool's own, so that holding a worker of each cannot deadlock. */

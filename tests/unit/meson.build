@@ -6,6 +6,7 @@ unit_tests = [
   'json',
   'plan',
   'row_sums',
+  'turn',
   'values',
   'write',
   'reports',
