@@ -54,7 +54,7 @@ def test_the_suite_finds_only_known_faults(opjudge, write_case, probes, every, l
 def test_the_suite_finds_only_known_faults_of_pytorch_on_cuda(opjudge):
     if not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a CUDA build of PyTorch")
-    outcome = opjudge.run("--backend", "torch:cuda", "--known", known_file("torch"), "--probes", "none")
+    outcome = opjudge.run("--backend", "torch:cuda", "--known", known_file("torch"))
     assert_only_known_findings(outcome, ["torch:cuda"], 5000)
 
 
