@@ -9,7 +9,7 @@
 enum { MOST_INTERPRETERS = 4, MOST_RECOVERING = 7 };
 enum { CORES_FOR_SPINNING = 8 }; /* for each worker: several backends may spin at once, on both sides */
 enum { MOST_BYTES_IN_TURN = 512 << 10 };
-static const double SECONDS_TO_START = 180;
+static const double SECONDS_TO_START = 180, SECONDS_TO_WATCH = 1e-3;
 
 static oj_worker *add_worker(oj_pool *pool) {
     oj_worker *worker = calloc(1, sizeof *worker);
@@ -116,10 +116,30 @@ static void suspend_if_timed(const oj_worker *worker, bool idle) {
         kill(worker->process.pid, idle ? SIGSTOP : SIGCONT);
 }
 
+/* Waking a thread takes as long as a small call on a device, so the next in line stays awake for a while.
+ * The lock is held. False if no worker was released. */
+static bool watch(oj_pool *pool) {
+    unsigned seen = pool->releases;
+    pool->watched = true;
+    pthread_mutex_unlock(&pool->lock);
+    for (double until = oj_seconds() + SECONDS_TO_WATCH; pool->releases == seen && oj_seconds() < until;) {
+    }
+    pthread_mutex_lock(&pool->lock);
+    pool->watched = false;
+    return pool->releases != seen;
+}
+
 oj_worker *oj_pool_acquire(oj_pool *pool) {
     pthread_mutex_lock(&pool->lock);
-    while (pool->active >= pool->most_active || (!pool->idle && pool->size >= pool->most_workers))
-        pthread_cond_wait(&pool->released, &pool->lock);
+    bool hopeful = pool->eager;
+    while (pool->active >= pool->most_active || (!pool->idle && pool->size >= pool->most_workers)) {
+        if (hopeful && !pool->watched) {
+            hopeful = watch(pool);
+        } else {
+            pthread_cond_wait(&pool->released, &pool->lock);
+            hopeful = pool->eager;
+        }
+    }
     oj_worker *worker = pool->idle ? pool->idle : add_worker(pool);
     pool->idle = worker->next_idle;
     pool->active++;
@@ -143,6 +163,7 @@ void oj_pool_release(oj_worker *worker) {
     *place = worker;
     pool->active -= !worker->recovering;
     pthread_mutex_unlock(&pool->lock);
+    pool->releases++;
     pthread_cond_signal(&pool->released);
 }
 

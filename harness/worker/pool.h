@@ -51,7 +51,9 @@ typedef struct oj_pool {
     /* A replacement takes seconds on a device, so a worker that is recovering is not `active`, and
      * others may start beside it. */
     int size, most_workers, active, most_active;
-    bool eager; /* see oj_request */
+    bool eager;   /* see oj_request */
+    bool watched; /* by a thread that spins until `releases` grows */
+    _Atomic unsigned releases;
     struct oj_pool *fallback;
     const char *fallback_failure;
 } oj_pool;
