@@ -8,6 +8,9 @@
 /* Short enough that the reads of one piece overlap the writes of the last. */
 enum { PIECE = 256, PIECES_A_TASK = 64 };
 
+/* A conversion does so little that it gains more from the shared cache than from streaming, while it fits. */
+enum { USUAL_SHARED_CACHE = 32 << 20 };
+
 /* Defines a loop that sets to[i] to the expression, in which x is from[i]. */
 #define CONVERTER(name, To, From, expression)                     \
     static void name(void *to, const void *from, int64_t count) { \
@@ -25,6 +28,7 @@ CONVERTER(f32_to_f64, double, float, x)
 CONVERTER(i32_to_f64, double, int32_t, x)
 CONVERTER(i64_to_f64, double, int64_t, x)
 /* A value out of range is unspecified, but converting it would be undefined. */
+CONVERTER(f32_to_i32, int32_t, float, fabsf(x) < 0x1p31F ? x : -0x1p31F)
 CONVERTER(f64_to_i32, int32_t, double, fabs(x) < 0x1p31 ? x : -0x1p31)
 CONVERTER(f64_to_i64, int64_t, double, fabs(x) < 0x1p63 ? x : -0x1p63)
 CONVERTER(f64_to_u8, uint8_t, double, (int32_t)(fabs(x) < 256 ? x : 0))
@@ -71,6 +75,8 @@ static void OJ_TYPED(cast_piece)(void *to, oj_dtype target, const void *from, oj
         to_floats(to, from, source, count);
     } else if (target == OJ_F64) {
         to_doubles(to, from, source, count);
+    } else if (target == OJ_I32 && source == OJ_F32) {
+        f32_to_i32(to, from, count);
     } else if (oj_is_half(target)) {
         if (source != OJ_F32) to_floats(between.floats, from, source, count);
         oj_narrow_to_halves(to, source == OJ_F32 ? from : between.floats, target, count);
@@ -105,7 +111,9 @@ static void convert_range(conversion c, int64_t begin, int64_t end, bool streams
 
 static oj_status convert(conversion c, int64_t count) {
     const int64_t task = (int64_t)PIECE * PIECES_A_TASK;
-    const bool streams = oj_should_stream((size_t)count * oj_dtypes[c.target].bytes);
+    const size_t written = (size_t)count * oj_dtypes[c.target].bytes;
+    const size_t read = c.repeats ? 0 : (size_t)count * oj_dtypes[c.source].bytes;
+    const bool streams = oj_should_stream(written) && read + written >= USUAL_SHARED_CACHE;
     OJ_PARALLEL_FOR(2 * count)
     for (int64_t i = 0; i < count; i += task) convert_range(c, i, oj_min(i + task, count), streams);
     return OJ_OK;

@@ -102,6 +102,17 @@ OJ_INLINE void unfold_run(const real *pixels, real *entries, run r) {
     for (int64_t i = r.before + r.inside; i < r.length; i += V_LANES) v_store(entries + i, (vreal){0});
 }
 
+/* The same for a run that one vector holds, in each of several channels, with the branches outside. */
+OJ_INLINE void unfold_short_runs(const real *pixels, int64_t plane, real *entries, int64_t rows,
+                                 int64_t channels, run r) {
+    for (int64_t channel = 0; channel < channels; channel++) v_store(entries + channel * rows, (vreal){0});
+    entries += r.before;
+    for (int64_t channel = 0; channel < channels && r.inside > 0 && r.step == 1; channel++)
+        v_store(entries + channel * rows, v_load_part(pixels + channel * plane, r.inside));
+    for (int64_t channel = 0; channel < channels && r.inside > 0 && r.step == 2; channel++)
+        v_store(entries + channel * rows, v_load_even(pixels + channel * plane, r.inside));
+}
+
 OJ_INLINE void move_run(motion how, real *pixels, real *entries, run r) {
     const real *inside = entries + r.before;
     if (how == UNFOLD) {
@@ -135,8 +146,11 @@ OJ_INLINE void move_tap(motion how, const oj_conv *c, region part, int64_t tap, 
         int64_t start =
             image * c->groups * c->channels * c->pixels + y * c->w.image + from * c->w.stride + right;
         real *pixels = planes + (r.inside > 0 ? start : 0);
-        for (int64_t channel = 0; channel < part.channels; channel++)
-            move_run(how, pixels + channel * c->pixels, rows + channel * c->taps * stride + done, r);
+        if (how == UNFOLD && length <= V_LANES && r.step <= 2)
+            unfold_short_runs(pixels, c->pixels, rows + done, c->taps * stride, part.channels, r);
+        else
+            for (int64_t channel = 0; channel < part.channels; channel++)
+                move_run(how, pixels + channel * c->pixels, rows + channel * c->taps * stride + done, r);
         done += length;
         if (++i == c->h.response) i = 0, image++;
     }

@@ -74,7 +74,10 @@ void oj_widen_halves(float *to, const uint16_t *from, oj_dtype dtype, int64_t co
 
 void oj_narrow_to_halves(uint16_t *to, const float *from, oj_dtype dtype, int64_t count) {
     int64_t i = 0;
-    for (; i + V_LANES <= count; i += V_LANES) narrow_lanes(to + i, from + i, dtype, V_LANES);
+    /* With one loop the compiler converts to f16 whatever the dtype. */
+    for (; i + V_LANES <= count && dtype == OJ_F16; i += V_LANES)
+        narrow_lanes(to + i, from + i, OJ_F16, V_LANES);
+    for (; i + V_LANES <= count; i += V_LANES) narrow_lanes(to + i, from + i, OJ_BF16, V_LANES);
     if (i < count) narrow_lanes(to + i, from + i, dtype, count - i);
 }
 

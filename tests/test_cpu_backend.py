@@ -4,7 +4,7 @@ import pytest
 
 from driver import ROOT
 
-# Just over 2 MiB in f32, with rows that start at every alignment.
+# Just over 2 MiB in f32 (32 for cast and fill), with rows that start at every alignment.
 CASES = ROOT / "tests/data/streaming.json"
 
 
