@@ -1,28 +1,33 @@
 #!/usr/bin/env python3
-"""Sums up a report of `opjudge bench` as a Markdown table: one backend's speed over another's, by operator.
+"""Sums up reports of `opjudge bench` as a Markdown table: one backend's speed over another's, by operator.
 
-Each cell is the geometric mean over the operator's cases, with the least where they differ.
+Each cell is the geometric mean over the operator's cases, with the least where they differ. A case's
+ratio is taken within each report, and then the median over the reports.
 """
 
 import argparse
 import json
 from collections import defaultdict
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 PHASES = ("forward_us", "backward_us")
 
 
-def read_ratios(path: Path, own: str, other: str) -> dict[tuple[str, str], list[float]]:
+def read_ratios(paths: list[Path], own: str, other: str) -> dict[tuple[str, str], list[float]]:
     """By operator and phase."""
-    checks = [check for check in json.loads(path.read_text())["checks"] if PHASES[0] in check]
-    theirs = {check["id"].rpartition("@")[0]: check for check in checks if check["backend"] == other}
+    runs = defaultdict(list)
+    for path in paths:
+        checks = [check for check in json.loads(path.read_text())["checks"] if PHASES[0] in check]
+        theirs = {check["id"].rpartition("@")[0]: check for check in checks if check["backend"] == other}
+        for check in checks:
+            base = theirs.get(check["id"].rpartition("@")[0])
+            for phase in PHASES:
+                if check["backend"] == own and base and check[phase] > 0 and base[phase] > 0:
+                    runs[check["op"], phase, check["id"]].append(base[phase] / check[phase])
     ratios = defaultdict(list)
-    for check in checks:
-        base = theirs.get(check["id"].rpartition("@")[0])
-        for phase in PHASES:
-            if check["backend"] == own and base and check[phase] > 0 and base[phase] > 0:
-                ratios[check["op"], phase].append(base[phase] / check[phase])
+    for (op, phase, _), values in runs.items():
+        ratios[op, phase].append(median(values))
     return ratios
 
 
@@ -35,14 +40,14 @@ def cell(ratios: list[float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("report", type=Path)
+    parser.add_argument("reports", type=Path, nargs="+")
     parser.add_argument("own")
     parser.add_argument("other")
     parser.add_argument(
         "--apart", default="", help="OP or OP:backward, with commas: left out of the last row"
     )
     options = parser.parse_args()
-    ratios = read_ratios(options.report, options.own, options.other)
+    ratios = read_ratios(options.reports, options.own, options.other)
     apart = options.apart.split(",")
     print("| Operator | Forward | Backward |\n|---|---|---|")
     for op in sorted({op for op, _ in ratios}):
