@@ -106,12 +106,21 @@ typedef struct target_list {
     size_t count, capacity;
 } target_list;
 
+/* Whether the filter is the case's name, alone or with this combination. */
+static bool names(const char *filter, const oj_case *c) {
+    size_t length = strlen(c->name);
+    return strncmp(filter, c->name, length) == 0 &&
+           (!filter[length] || strcmp(filter + length, c->combination) == 0);
+}
+
 static void add_target(target_list *list, oj_target target) {
     target.id = oj_format(list->arena, "%s%s@%s%s%s", list->c->name, list->c->combination, target.name,
                           *target.variant ? "/" : "", target.variant);
     bool wanted = list->session->filter_count == 0;
-    for (size_t i = 0; i < list->session->filter_count; i++)
-        wanted = wanted || oj_id_matches(list->session->filters[i], target.id, target.variant);
+    for (size_t i = 0; i < list->session->filter_count && !wanted; i++) {
+        const char *filter = list->session->filters[i];
+        wanted = oj_id_matches(filter, target.id, target.variant) || names(filter, list->c);
+    }
     for (size_t i = 0; i < list->count; i++) wanted = wanted && strcmp(list->items[i].id, target.id) != 0;
     if (!wanted) return;
     if (list->count == list->capacity) {
