@@ -92,6 +92,23 @@ def test_a_common_factor(diagnose):
     ]
 
 
+def test_three_elements_are_enough_for_a_clear_factor(diagnose):
+    x = np.float32([0.3, 0.7, 0.9])
+    assert diagnose("relu", {"x": x}, x * 2) == ["every wrong element is 2 times the expected value"]
+
+
+@pytest.mark.parametrize("right", [0, np.inf])
+def test_no_factor_leads_from_zero_or_infinity(diagnose, right):
+    assert diagnose("relu", {"x": np.full(9, right, np.float32)}, uniform(9) + 2) == []
+
+
+def test_a_few_roundings_in_one_direction_are_no_factor(diagnose):
+    x = np.full(1000, 0.75, np.float16)
+    y = np.tanh(x.astype(np.float64)).astype(np.float16)
+    y[[3, 500, 990]] += np.float16(2**-10)
+    assert diagnose("tanh", {"x": x}, y) == []
+
+
 def border(y):
     y[..., [0, -1], :] += 1
     y[..., [0, -1]] += 1

@@ -10,31 +10,45 @@ static bool is_wrong(const oj_survey *survey, int64_t i) {
     return ((const float *)survey->share.data)[i] > 1;
 }
 
-void oj_describe_wrong_values(oj_text *text, const oj_array *got, const oj_survey *survey) {
-    int64_t count = 0, zeros = 0, not_finite = 0, truncated = 0;
+/* Whether one factor other than 1 explains every wrong element. */
+static bool find_common_factor(const oj_array *got, const oj_survey *survey, double *common) {
     double low = -INFINITY, high = INFINITY; /* the factors that would explain every element so far */
+    double chance = 2;                       /* the first element agrees with itself */
     for (int64_t i = 0; i < oj_count(&got->desc); i++) {
         if (!is_wrong(survey, i)) continue;
-        double value = oj_at(got, i), expected = oj_at(&survey->expected, i),
-               step = oj_ulp(got->desc.dtype, value);
+        double value = oj_at(got, i), expected = oj_at(&survey->expected, i), factor = value / expected;
+        if (!isfinite(factor) || !isfinite(expected)) return false;
+        double slack =
+            (fabs(factor) * oj_at(&survey->radius, i) + oj_ulp(got->desc.dtype, value)) / fabs(expected);
+        low = fmax(low, factor - slack);
+        high = fmin(high, factor + slack);
+        /* Errors of about one rounding step agree as soon as they have the same sign. */
+        chance *= fmin(0.5, slack / fabs(factor - 1));
+    }
+    *common = low / 2 + high / 2;
+    return low <= high && (low > 1 || high < 1) && chance < CHANCE;
+}
+
+void oj_describe_wrong_values(oj_text *text, const oj_array *got, const oj_survey *survey) {
+    int64_t count = 0, zeros = 0, not_finite = 0, truncated = 0;
+    for (int64_t i = 0; i < oj_count(&got->desc); i++) {
+        if (!is_wrong(survey, i)) continue;
+        double value = oj_at(got, i), expected = oj_at(&survey->expected, i);
         count++;
         zeros += value == 0;
         not_finite += !isfinite(value);
-        truncated += fabs(value) < fabs(expected) && fabs(value - expected) < step;
-        double factor = value / expected,
-               slack = (fabs(factor) * oj_at(&survey->radius, i) + step) / fabs(expected);
-        low = isfinite(factor) ? fmax(low, factor - slack) : INFINITY;
-        high = fmin(high, factor + slack);
+        truncated += fabs(value) < fabs(expected) && fabs(value - expected) < oj_ulp(got->desc.dtype, value);
     }
     if (count < 3) return;
+    double factor;
     if (zeros == count)
         oj_text_add(text, "every wrong element is 0\n");
     else if (not_finite == count)
         oj_text_add(text, "every wrong element is NaN or infinite\n");
     else if (truncated == count && pow(0.5, (double)count) < CHANCE)
         oj_text_add(text, "every wrong element was rounded toward zero, not to nearest\n");
-    else if (low <= high && (low > 1 || high < 1))
-        oj_text_add(text, "every wrong element is %.5g times the expected value\n", low / 2 + high / 2);
+    else if (find_common_factor(got, survey, &factor))
+        oj_text_add(text, "every wrong element is %.5g times the expected value\n", factor);
 }
 
 typedef struct spread {
