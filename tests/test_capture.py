@@ -41,7 +41,7 @@ EVERYTHING = """
     grid = F.affine_grid(torch.randn(2, 2, 3), (2, 3, 4, 5), align_corners=True)
     F.grid_sample(image, grid, padding_mode="border", align_corners=False)
 
-    with torch.autocast("cpu"):
+    with torch.autocast(image.device.type):
         F.linear(torch.randn(7, 5, requires_grad=True), torch.randn(6, 5)).mul(0.1).sum().backward()
     torch.add(x, x, alpha=2)
     F.conv1d(x, torch.randn(1, 3, 2)).exp()
@@ -64,13 +64,30 @@ def everything(tmp_path_factory):
     return opjudge, outcome, cases
 
 
-def test_every_operator_is_captured_and_its_real_results_pass(everything):
-    opjudge, _, cases = everything
+def assert_every_operator_passes(opjudge, cases):
     operators = {line.split()[0] for line in opjudge("list", "ops").stdout.splitlines()}
     assert {case["op"] for case in cases.values()} == operators
     outcome = opjudge.run("captured", "--backend", "observed", "--strict")
     assert outcome.status == 0, outcome
     assert {check["op"] for check in outcome.checks if check["verdict"] == "pass"} == operators
+
+
+def test_every_operator_is_captured_and_its_real_results_pass(everything):
+    opjudge, _, cases = everything
+    assert_every_operator_passes(opjudge, cases)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_script_that_sets_a_default_device(opjudge, device):
+    if device == "cuda" and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a CUDA build of PyTorch")
+    source = f"\n    import torch\n    torch.set_default_device({device!r}){EVERYTHING}"
+    outcome, cases = capture(opjudge, source, "--tensors", arguments=["--epochs", "2"])
+    assert outcome.status == 0, outcome
+    assert_every_operator_passes(opjudge, cases)
+    observed = cases["conv2d-1"]["observed"][f"torch-{device}"]
+    assert {"y", "grad.weight"} <= observed.keys()
+    assert ("tf32" in observed.get("arithmetic", [])) == (device == "cuda")
 
 
 def test_a_call_keeps_its_attributes_strides_and_gradients(everything):
