@@ -58,11 +58,19 @@ def test_list_checks_prints_the_ids_of_a_run(opjudge, write_case):
 
 
 @pytest.mark.parametrize("more", [[], ["--filter", "nothing"], ["--shard", "1/1"]])
-@pytest.mark.parametrize(("name", "dtypes"), [("t", ["f32", "f64"]), ("t[dtype=f64]", ["f64"])])
+@pytest.mark.parametrize(
+    ("name", "dtypes"),
+    [("t", ["f32", "f64"]), ("*t", ["f32", "f64"]), ("t[dtype=f64]", ["f64"]), ("t[*64]", ["f64"])],
+)
 def test_a_filter_may_name_a_case_or_a_combination(opjudge, write_case, name, dtypes, more):
     cases = [TANH | {"name": each, "matrix": {"dtype": ["f32", "f64"]}} for each in ("t", "t2")]
     outcome = opjudge.run(write_case(cases), "--backend", "cpu/default", "--filter", name, *more)
     assert [id.partition("@")[0] for id in outcome.verdicts] == [f"t[dtype={dtype}]" for dtype in dtypes]
+
+
+def test_a_filter_for_a_backend_is_not_matched_by_a_case_name(opjudge, write_case):
+    words = [write_case(TANH | {"name": "t@cpu"}), "--backend", "cpu/default,planted/control"]
+    assert {check["backend"] for check in opjudge.run(*words, "--filter", "*@cpu").checks} == {"cpu"}
 
 
 def test_a_command_that_succeeds_prints_no_error(opjudge):

@@ -1,6 +1,8 @@
 /* Opens a session's backends, and works out which checks a case calls for on them. */
 #include "harness/check/session.h"
 
+#include "harness/plan/plan.h"
+
 bool oj_parse_probes(const char *const *words, size_t count, unsigned *probes, oj_error *error) {
     *probes = count ? 0 : OJ_ALL_PROBES;
     for (size_t i = 0; i < count; i++) {
@@ -106,20 +108,14 @@ typedef struct target_list {
     size_t count, capacity;
 } target_list;
 
-/* Whether the filter is the case's name, alone or with this combination. */
-static bool names(const char *filter, const oj_case *c) {
-    size_t length = strlen(c->name);
-    return strncmp(filter, c->name, length) == 0 &&
-           (!filter[length] || strcmp(filter + length, c->combination) == 0);
-}
-
 static void add_target(target_list *list, oj_target target) {
     target.id = oj_format(list->arena, "%s%s@%s%s%s", list->c->name, list->c->combination, target.name,
                           *target.variant ? "/" : "", target.variant);
     bool wanted = list->session->filter_count == 0;
     for (size_t i = 0; i < list->session->filter_count && !wanted; i++) {
         const char *filter = list->session->filters[i];
-        wanted = oj_id_matches(filter, target.id, target.variant) || names(filter, list->c);
+        wanted = oj_id_matches(filter, target.id, target.variant) ||
+                 oj_filter_takes_case(filter, list->c, list->arena);
     }
     for (size_t i = 0; i < list->count; i++) wanted = wanted && strcmp(list->items[i].id, target.id) != 0;
     if (!wanted) return;

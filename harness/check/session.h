@@ -29,7 +29,7 @@ typedef struct oj_late_fault {
 typedef struct oj_session {
     oj_settings settings;
     const oj_known *known;      /* may be null */
-    const char *const *filters; /* a check runs if any matches its id or names its case; with none, all run */
+    const char *const *filters; /* a check runs if any matches its id or its case; with none, all run */
     size_t filter_count;
 
     oj_arena arena;

@@ -22,7 +22,7 @@ typedef struct oj_scope_options {
 #define OJ_BACKEND_ROW OJ_SCOPE_ROW("backend", "A,B", OJ_OPTION_LIST, backends, \
     "Names, NAME/VARIANT, or paths of .so and .py files; default: the built-in ones that can run here, and observed.")
 #define OJ_FILTER_ROW OJ_SCOPE_ROW("filter", "GLOB", OJ_OPTION_PATHS, filters, \
-    "Only the checks whose id matches, or those of the case so named; only * is special; may be repeated.")
+    "Only the checks whose id or case name matches; only * is special; may be repeated.")
 #define OJ_PROBES_ROW OJ_SCOPE_ROW("probes", "A,B", OJ_OPTION_LIST, probes, \
     "One of all (default) and none, or some of grads, layout, align, repeat, exact, adjoint, stream.")
 #define OJ_KNOWN_ROW OJ_SCOPE_ROW("known", "FILE", OJ_OPTION_PATHS, known, \

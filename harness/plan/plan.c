@@ -27,9 +27,15 @@ static void split_filter(planner *p, const char *filter) {
     if (star) p->id_globs[1] = oj_format(&p->plan->arena, "%.*s", (int)(star + 1 - filter), filter);
 }
 
+bool oj_filter_takes_case(const char *filter, const oj_case *c, oj_arena *scratch) {
+    if (strchr(filter, '@')) return false; /* it asks for a backend, though a name may have an "@" too */
+    return oj_glob_matches(filter, c->name) ||
+           oj_glob_matches(filter, oj_format(scratch, "%s%s", c->name, c->combination));
+}
+
 static bool may_match(const planner *p, const oj_case *c, const char *id, oj_arena *scratch) {
     const char *filter = p->selection->filter;
-    if (!filter || oj_glob_matches(filter, id) || oj_glob_matches(filter, c->name)) return true;
+    if (!filter || oj_filter_takes_case(filter, c, scratch)) return true;
     const char *head = oj_format(scratch, "%s@", id);
     for (int i = 0; i < OJ_LENGTH(p->id_globs); i++)
         if (p->id_globs[i] && oj_glob_matches(p->id_globs[i], head)) return true;

@@ -45,6 +45,9 @@ typedef struct oj_plan {
 bool oj_plan_make(oj_plan *plan, const oj_suite *suite, const oj_selection *selection, oj_error *error);
 void oj_plan_free(oj_plan *plan);
 
+/* Whether it matches the case's name, alone or with this combination, and so takes every backend. */
+bool oj_filter_takes_case(const char *filter, const oj_case *c, oj_arena *scratch);
+
 /* In rough arithmetic operations. */
 double oj_case_cost(const oj_case *c);
 
