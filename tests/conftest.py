@@ -28,12 +28,15 @@ def has_gpu():
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not has_gpu():
+    on_gpu = item.get_closest_marker("gpu")
+    if on_gpu and not has_gpu():
         pytest.skip("needs an NVIDIA GPU")
     for marker in item.iter_markers("framework"):
         for module in marker.args:
             if importlib.util.find_spec(module) is None:
                 pytest.skip(f"needs the Python package {module}")
+            if on_gpu and module == "torch" and not importlib.import_module(module).cuda.is_available():
+                pytest.skip("needs a CUDA build of PyTorch")
 
 
 @pytest.fixture

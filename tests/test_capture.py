@@ -79,8 +79,6 @@ def test_every_operator_is_captured_and_its_real_results_pass(everything):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_script_that_sets_a_default_device(opjudge, device):
-    if device == "cuda" and not pytest.importorskip("torch").cuda.is_available():
-        pytest.skip("needs a CUDA build of PyTorch")
     source = f"\n    import torch\n    torch.set_default_device({device!r}){EVERYTHING}"
     outcome, cases = capture(opjudge, source, "--tensors", arguments=["--epochs", "2"])
     assert outcome.status == 0, outcome

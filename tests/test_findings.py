@@ -51,8 +51,6 @@ def test_every_case_passes_on_cpu(opjudge):
 def test_each_case_and_each_script_shows_its_fault(opjudge, framework, device):
     folders = sorted((FINDINGS / f"{framework}-{device}").iterdir())
     outcome = opjudge.run(*folders, "--backend", f"{framework}:{device}", "--probes", "none")
-    if "cannot use a CUDA device" in outcome.stderr:
-        pytest.skip("needs a CUDA build of PyTorch")
     command = [
         sys.executable,
         "-I",

@@ -52,8 +52,6 @@ def test_the_suite_finds_only_known_faults(opjudge, write_case, probes, every, l
 @pytest.mark.gpu
 @pytest.mark.framework("torch")
 def test_the_suite_finds_only_known_faults_of_pytorch_on_cuda(opjudge):
-    if not pytest.importorskip("torch").cuda.is_available():
-        pytest.skip("needs a CUDA build of PyTorch")
     outcome = opjudge.run("--backend", "torch:cuda", "--known", known_file("torch"))
     assert_only_known_findings(outcome, ["torch:cuda"], 5000)
 
@@ -82,8 +80,6 @@ def test_a_reported_case_shows_what_its_note_describes(opjudge, case, backend, v
     outcome = opjudge.run(
         ROOT / "cases" / "reported" / f"{case}.json", "--backend", backend, "--probes", "none"
     )
-    if "cannot use a CUDA device" in outcome.stderr:
-        pytest.skip("needs a CUDA build of PyTorch")
     assert outcome.status == 1, outcome
     finding = outcome.findings[0] | outcome.findings[0].get("worst", {})
     assert finding["verdict"] == verdict
