@@ -63,9 +63,11 @@ source_root = meson.is_subproject() ? meson.project_source_root() : '@SOURCE_ROO
 subdir('base')
 subdir('ops')
 subdir('reference')
+subdir('kernels')
 subdir('cpu')
 subdir('cuda')
 subdir('planted')
+subdir('judge')
 subdir('reports')
 subdir('harness')
 

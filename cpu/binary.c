@@ -1,6 +1,6 @@
 /* The terms of the binary operators and of their gradients. sweep.c has the loops around them. */
 #include "cpu/sweep.h"
-#include "ops/binary_terms.h"
+#include "kernels/binary_terms.h"
 
 #if OJ_REAL_BITS == 32
 typedef double vwide __attribute__((vector_size(2 * V_BYTES)));

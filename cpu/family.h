@@ -9,7 +9,7 @@
 
 #include "cpu/threads.h"
 #include "cpu/vector_math.h"
-#include "ops/kernel.h"
+#include "kernels/kernel.h"
 
 #define OJ_CPU_KERNELS(family) const oj_kernel OJ_TYPED(oj_cpu_##family)[]
 

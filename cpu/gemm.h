@@ -4,7 +4,7 @@
 
 #include "cpu/blas.h"
 #include "cpu/family.h"
-#include "ops/gemm.h"
+#include "kernels/gemm.h"
 
 /* As many multiply-adds take as long as one element of OJ_PARALLEL_FOR's work. */
 #define OJ_PRODUCTS_PER_WORK 8.0

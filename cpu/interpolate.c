@@ -2,7 +2,7 @@
  * gather, and then the columns of that one row. Backward is the same with the weights transposed,
  * so it gathers too and needs no zeroing. */
 #include "cpu/family.h"
-#include "ops/interpolate_weights.h"
+#include "kernels/interpolate_weights.h"
 
 enum { X = OJ_RESIZE_X };
 

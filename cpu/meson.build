@@ -22,7 +22,7 @@ configure_file(output: 'config.h', configuration: {
   'OJ_OPENBLAS_DIR': '"' + openblas.get_variable(pkgconfig: 'libdir', default_value: '') + '"',
 })
 
-cpu_dependencies = [ops, openmp, dl, openblas.partial_dependency(compile_args: true, includes: true)]
+cpu_dependencies = [kernel_support, openmp, dl, openblas.partial_dependency(compile_args: true, includes: true)]
 if has_libmvec
   cpu_dependencies += libmvec
 endif

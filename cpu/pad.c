@@ -2,7 +2,7 @@
  * Backward gathers, so it needs no pass that zeroes the gradient. Short rows are mostly ends, so
  * small slices of the leading axis go through one table of offsets instead. */
 #include "cpu/family.h"
-#include "ops/pad_indices.h"
+#include "kernels/pad_indices.h"
 
 enum { X = OJ_PAD_X, SHORT_ROW = 24, MOST_TILE = 1024, LEAST_TILE = 256, MOST_COPIES = 9 };
 

@@ -22,7 +22,7 @@ typedef struct axis {
 } axis;
 
 typedef struct job {
-    oj_pool pool;
+    oj_pooling pool;
     axis rows, columns;
     char *scratch;
     size_t row_bytes, bytes; /* a thread's scratch is two rows */
@@ -32,7 +32,7 @@ static int32_t *carve_ints(void *workspace, size_t *cursor, int64_t count) {
     return oj_carve(workspace, cursor, (size_t)(count + V_LANES) * sizeof(int32_t));
 }
 
-static axis carve_axis(const oj_pool_axis *a, void *workspace, size_t *cursor) {
+static axis carve_axis(const oj_pooling_axis *a, void *workspace, size_t *cursor) {
     axis carved = {a->size, a->windows, .held.step = (int32_t)a->dilation, .holder.step = 1};
     carved.held.first = carve_ints(workspace, cursor, a->windows);
     carved.held.count = carve_ints(workspace, cursor, a->windows);
@@ -43,7 +43,7 @@ static axis carve_axis(const oj_pool_axis *a, void *workspace, size_t *cursor) {
 }
 
 static job carve_job(const oj_problem *p, void *workspace) {
-    job j = {.pool = oj_pool_flattened(p)};
+    job j = {.pool = oj_pooling_flattened(p)};
     j.rows = carve_axis(&j.pool.rows, workspace, &j.bytes);
     j.columns = carve_axis(&j.pool.columns, workspace, &j.bytes);
     j.row_bytes = (size_t)(oj_max(j.columns.size, j.columns.windows) / V_LANES + 1) * V_BYTES;
@@ -56,7 +56,7 @@ static void end_runs(const runs *r, int64_t count) {
     vi_store(r->count + count, vi_set(0));
 }
 
-static void find_windows(const axis *found, const oj_pool *pool, const oj_pool_axis *a) {
+static void find_windows(const axis *found, const oj_pooling *pool, const oj_pooling_axis *a) {
     for (int64_t i = 0; i < a->windows; i++) {
         int64_t start = i * a->stride - a->padding, stop = start + (a->kernel - 1) * a->dilation + 1;
         if (pool->adaptive) {
@@ -165,13 +165,13 @@ static void mean_gradient_band(const job *j, real *grad_x, const real *grad_y, i
 }
 
 /* Whether a plane is one row, and that row one window without padding. */
-static bool is_global(const oj_pool *pool) {
-    const oj_pool_axis *h = &pool->rows, *w = &pool->columns;
+static bool is_global(const oj_pooling *pool) {
+    const oj_pooling_axis *h = &pool->rows, *w = &pool->columns;
     return h->size == 1 && h->windows == 1 && h->padding == 0 && w->windows == 1 && w->padding == 0 &&
            w->kernel == w->size;
 }
 
-static void OJ_TYPED(spread_over_planes)(const oj_pool *pool, real *grad_x, const real *grad_y) {
+static void OJ_TYPED(spread_over_planes)(const oj_pooling *pool, real *grad_x, const real *grad_y) {
     const int64_t area = pool->columns.size;
     OJ_PARALLEL_FOR(pool->planes * (area + 32))
     for (int64_t plane = 0; plane < pool->planes; plane++) {
@@ -257,7 +257,7 @@ static void OJ_TYPED(max_row)(const job *j, real *y, int64_t *indices, const rea
 }
 
 static oj_status OJ_TYPED(max_backward)(const oj_args *args) {
-    const oj_pool pool = oj_pool_of(args->p);
+    const oj_pooling pool = oj_pooling_of(args->p);
     const int64_t area = pool.rows.size * pool.columns.size,
                   windows = pool.rows.windows * pool.columns.windows;
     const int64_t *indices = args->out[OJ_POOL_INDICES];
@@ -288,7 +288,7 @@ static oj_status OJ_TYPED(forward)(const oj_args *args) {
 }
 
 static oj_status OJ_TYPED(mean_forward)(const oj_args *args) {
-    const oj_pool pool = oj_pool_flattened(args->p);
+    const oj_pooling pool = oj_pooling_flattened(args->p);
     if (!is_global(&pool)) return OJ_TYPED(forward)(args);
     const int64_t area = pool.columns.size;
     const real *x = args->in[OJ_POOL_X];
@@ -300,8 +300,8 @@ static oj_status OJ_TYPED(mean_forward)(const oj_args *args) {
 }
 
 static oj_status plan(const oj_args *args, oj_support *support) {
-    oj_pool pool = oj_pool_of(args->p);
-    if (!oj_pool_has_short_axes(&pool))
+    oj_pooling pool = oj_pooling_of(args->p);
+    if (!oj_pooling_has_short_axes(&pool))
         return oj_refuse(args->call, OJ_DECLINED, "takes no height, width, window or stride beyond 2^29");
     support->workspace_bytes = carve_job(args->p, NULL).bytes;
     return OJ_OK;

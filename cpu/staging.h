@@ -2,7 +2,7 @@
 #ifndef OJ_CPU_STAGING_H
 #define OJ_CPU_STAGING_H
 
-#include "ops/kernel.h"
+#include "kernels/kernel.h"
 
 typedef struct oj_cpu_staging {
     oj_copy_fn copy;

@@ -4,7 +4,7 @@
 
 #include "cpu/family.h"
 #include "cpu/stream.h"
-#include "ops/sweep.h"
+#include "kernels/sweep.h"
 
 #define oj_run_sweep OJ_TYPED(oj_run_sweep)
 #define oj_sweep_workspace OJ_TYPED(oj_sweep_workspace)

@@ -3,7 +3,7 @@
 #include "cuda/sweep.cuh"
 
 extern "C" {
-#include "ops/binary_terms.h"
+#include "kernels/binary_terms.h"
 }
 
 namespace {

@@ -165,8 +165,4 @@ template <class T, class F> OJ_DEVICE T oj_block_reduce(T value, F combine, T id
     return oj_warp_reduce(value, combine);
 }
 
-template <class T> OJ_DEVICE T oj_block_sum(T value) {
-    return oj_block_reduce(value, oj_plus(), T(0));
-}
-
 #endif

@@ -53,7 +53,7 @@ template <class To, class From> __global__ void copy_rows(To *to, const From *fr
             oj_store_some<PACK>(target, count, values);
         } else {
             for (int i = 0; i < PACK && i < count; i++)
-                target[i * row.to] = oj_narrow<To>(oj_widen(source[i * row.from]));
+                target[i * row.to] = oj_narrow<To>(oj_to_compute(source[i * row.from]));
         }
     }
 }
@@ -66,7 +66,7 @@ template <class To, class From> __global__ void copy_tiles(To *to, const From *f
         for (unsigned k = threadIdx.y; k < TILE; k += TILE_ROWS) {
             int64_t i = at.first * TILE + k, j = at.second * TILE + threadIdx.x;
             if (i < written.size && j < read.size)
-                tile[k][threadIdx.x] = oj_narrow<To>(oj_widen(from[at.from + i * written.from + j]));
+                tile[k][threadIdx.x] = oj_narrow<To>(oj_to_compute(from[at.from + i * written.from + j]));
         }
         __syncthreads();
         for (unsigned k = threadIdx.y; k < TILE; k += TILE_ROWS) {

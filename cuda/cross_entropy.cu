@@ -42,7 +42,7 @@ template <class T> struct loss {
         return label != ignored && guard.admits(label) ? label : -1;
     }
 
-    OJ_DEVICE A weight_of(int64_t label) const { return weight ? oj_widen(weight[label]) : 1; }
+    OJ_DEVICE A weight_of(int64_t label) const { return weight ? oj_to_compute(weight[label]) : 1; }
 
     template <class F> OJ_DEVICE typename F::held weights_of(oj_chunk<F> chunk) const {
         if (weight) return chunk.by_position(weight);
@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
     oj_pair<A> spread = {}, own = {};
     if (l.spread_share > 0) spread = spread_of(l, team, z.maximum, logarithm, held);
     if (label >= 0) {
-        A surprise = logarithm - (oj_widen(l.x[team.start + label * team.stride()]) - z.maximum);
+        A surprise = logarithm - (oj_to_compute(l.x[team.start + label * team.stride()]) - z.maximum);
         own.second = l.weight_of(label);
         own.first = l.picked_share * own.second * surprise + l.spread_share * spread.first;
     }
@@ -114,7 +114,7 @@ __global__ void cross_entropy_backward(oj_walk walk, loss<T> l, const T *grad_y,
     saved_position<A> saved = l.saved[team.line];
     A picked = 0, spread = 0;
     if (label >= 0) {
-        A g = l.reduced ? oj_widen(*grad_y) / *l.divisor : oj_widen(grad_y[team.line]);
+        A g = l.reduced ? oj_to_compute(*grad_y) / *l.divisor : oj_to_compute(grad_y[team.line]);
         picked = g * l.picked_share * l.weight_of(label);
         if (l.spread_share > 0) spread = g * l.spread_share;
     }

@@ -79,8 +79,8 @@ template <class R, int AXES, int TAPS> struct rows {
     R depth_slope[COUNT];
 
     template <class T> OJ_DEVICE rows(const sampler &s, const T *coordinates) {
-        position<R> h = locate<TAPS>(s, 1, oj_widen(coordinates[1])), d = {};
-        if (AXES == 3) d = locate<TAPS>(s, 2, oj_widen(coordinates[AXES - 1]));
+        position<R> h = locate<TAPS>(s, 1, oj_to_compute(coordinates[1])), d = {};
+        if (AXES == 3) d = locate<TAPS>(s, 2, oj_to_compute(coordinates[AXES - 1]));
 #pragma unroll
         for (int j = 0; j < COUNT; j++) {
             tap<R> row = tap_at<TAPS>(s, 1, h, j % TAPS);
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(THREADS)
     OJ_GRID_LOOP(i, s.batch * s.samples) {
         int64_t item = i, place = s.per_item.peel(item), plane = item * s.channels + first;
         rows<R, AXES, TAPS> down(s, grid + i * AXES);
-        position<R> w = locate<TAPS>(s, 0, oj_widen(grid[i * AXES]));
+        position<R> w = locate<TAPS>(s, 0, oj_to_compute(grid[i * AXES]));
         tap<R> across[TAPS];
 #pragma unroll
         for (int k = 0; k < TAPS; k++) across[k] = tap_at<TAPS>(s, 0, w, k);
@@ -115,8 +115,9 @@ __global__ void __launch_bounds__(THREADS)
                 R along = 0;
 #pragma unroll
                 for (const tap<R> &column : across)
-                    along += column.weight *
-                             (row.inside && column.inside ? oj_widen(from[row.offset + column.offset]) : 0);
+                    along +=
+                        column.weight *
+                        (row.inside && column.inside ? oj_to_compute(from[row.offset + column.offset]) : 0);
                 sum += row.weight * along;
             }
             *to = oj_narrow<T>(sum);
@@ -129,14 +130,14 @@ template <class T, int AXES, int TAPS, class R>
 OJ_DEVICE void spread_column(const sampler &s, const T *coordinates, int k, const T *__restrict__ upstream,
                              const T *__restrict__ x, R *__restrict__ grad_x, int64_t start, R *slopes) {
     rows<R, AXES, TAPS> down(s, coordinates);
-    tap<R> column = tap_at<TAPS>(s, 0, locate<TAPS>(s, 0, oj_widen(coordinates[0])), k);
+    tap<R> column = tap_at<TAPS>(s, 0, locate<TAPS>(s, 0, oj_to_compute(coordinates[0])), k);
     if (!column.inside) return;
     start += column.offset;
     for (int64_t c = 0; c < s.channels; c++, start += s.pixels, upstream += s.samples) {
-        R g = oj_widen(*upstream), along[3] = {};
+        R g = oj_to_compute(*upstream), along[3] = {};
 #pragma unroll
         for (int j = 0; j < down.COUNT; j++) {
-            R pixel = x && down.at[j].inside ? oj_widen(x[start + down.at[j].offset]) : 0;
+            R pixel = x && down.at[j].inside ? oj_to_compute(x[start + down.at[j].offset]) : 0;
             along[0] += down.at[j].weight * pixel;
             along[1] += down.at[j].slope * pixel;
             along[2] += down.depth_slope[j] * pixel;

@@ -186,7 +186,7 @@ __global__ void add_to_rows(oj_compute<T> *sums, const T *grad_y, lookups l, int
         l.find(first, padding, at);
 #pragma unroll
         for (int k = 0; k < ITEMS; k++)
-            if (at[k] >= 0) atomicAdd(&sums[at[k]], oj_widen(values[k]));
+            if (at[k] >= 0) atomicAdd(&sums[at[k]], oj_to_compute(values[k]));
     }
 }
 

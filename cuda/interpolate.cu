@@ -4,7 +4,7 @@
 #include "cuda/common.cuh"
 
 extern "C" {
-#include "ops/interpolate_weights.h"
+#include "kernels/interpolate_weights.h"
 }
 
 namespace {
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(THREADS)
                         values[p] = from[min(p, last) * (I)z.source_pixels + row + columns.first + k];
                     R weight = outer * width.weight(z.forward, w, columns.first, k);
 #pragma unroll
-                    for (int p = 0; p < PLANES; p++) sums[p] += weight * oj_widen(values[p]);
+                    for (int p = 0; p < PLANES; p++) sums[p] += weight * oj_to_compute(values[p]);
                 }
             }
         T *to = result + group * PLANES * z.result_pixels;

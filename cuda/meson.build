@@ -129,6 +129,6 @@ foreach name, parts : cuda_modules
     sources += objects[kernel]
   endforeach
   modules += shared_module(name, sources, name_prefix: '', gnu_symbol_visibility: 'hidden',
-    dependencies: [ops, dl, nvidia['cudart'], parts[2]], link_args: '-Wl,--no-undefined',
+    dependencies: [kernel_support, dl, nvidia['cudart'], parts[2]], link_args: '-Wl,--no-undefined',
     build_rpath: rpath, install_rpath: rpath, install: true, install_dir: module_dir / 'cuda')
 endforeach

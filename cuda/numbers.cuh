@@ -17,11 +17,11 @@ struct oj_bf16 {
 };
 
 /* A stored value in its compute type: f32 for the half types, else its own. */
-template <class T> OJ_DEVICE T oj_widen(T value) {
+template <class T> OJ_DEVICE T oj_to_compute(T value) {
     return value;
 }
 
-OJ_DEVICE float oj_widen(oj_bf16 value) {
+OJ_DEVICE float oj_to_compute(oj_bf16 value) {
     return __uint_as_float((uint32_t)value.bits << 16);
 }
 
@@ -41,7 +41,7 @@ template <> OJ_DEVICE oj_bf16 oj_narrow<oj_bf16>(float value) {
 }
 
 #ifdef __CUDACC__
-OJ_DEVICE float oj_widen(oj_f16 value) {
+OJ_DEVICE float oj_to_compute(oj_f16 value) {
     float wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
     return wide;
@@ -53,7 +53,7 @@ template <> OJ_DEVICE oj_f16 oj_narrow<oj_f16>(float value) {
     return narrow;
 }
 #else
-OJ_DEVICE float oj_widen(oj_f16 value) {
+OJ_DEVICE float oj_to_compute(oj_f16 value) {
     return emulated_from_f16(value.bits);
 }
 
@@ -78,7 +78,7 @@ template <int N, class T> OJ_DEVICE oj_pack<oj_compute<T>, N> oj_load_pack(const
     oj_pack<T, N> stored = *reinterpret_cast<const oj_pack<T, N> *>(from);
     oj_pack<oj_compute<T>, N> values;
 #pragma unroll
-    for (int i = 0; i < N; i++) values.at[i] = oj_widen(stored.at[i]);
+    for (int i = 0; i < N; i++) values.at[i] = oj_to_compute(stored.at[i]);
     return values;
 }
 
@@ -95,7 +95,7 @@ OJ_DEVICE oj_pack<oj_compute<T>, N> oj_load_some(const T *from, int64_t count, o
     if (count >= N && oj_aligned<N>(from)) return oj_load_pack<N>(from);
     oj_pack<oj_compute<T>, N> values;
 #pragma unroll
-    for (int i = 0; i < N; i++) values.at[i] = i < count ? oj_widen(from[i]) : filler;
+    for (int i = 0; i < N; i++) values.at[i] = i < count ? oj_to_compute(from[i]) : filler;
     return values;
 }
 

@@ -3,7 +3,7 @@
 #include "cuda/common.cuh"
 
 extern "C" {
-#include "ops/pad_indices.h"
+#include "kernels/pad_indices.h"
 }
 
 namespace {
@@ -33,7 +33,7 @@ OJ_DEVICE void add(const T *source, const padding &g, int64_t group, int64_t off
     const T *from = source + group * SLICES * g.source_slice + offset;
 #pragma unroll
     for (int s = 0; s < SLICES; s++)
-        if (group * SLICES + s < g.slices) values[s] += oj_widen(from[s * g.source_slice]);
+        if (group * SLICES + s < g.slices) values[s] += oj_to_compute(from[s * g.source_slice]);
 }
 
 template <class T> __global__ void extend(T *__restrict__ y, const T *__restrict__ x, padding g) {

@@ -69,7 +69,7 @@ __global__ void pool_small(T *y, int64_t *indices, const T *x, int64_t count, po
 #pragma unroll
             for (int b = 0; b < SMALL; b++)
                 if (a < at.rows.count && b < at.columns.count)
-                    result.take(oj_widen(values[a][b]), at.rows.first + a * w.rows.dilation,
+                    result.take(oj_to_compute(values[a][b]), at.rows.first + a * w.rows.dilation,
                                 at.columns.first + b * w.columns.dilation);
         result.store(y, indices, i, (C)at.rows.terms * (C)at.columns.terms, w.columns.size);
     }
@@ -88,7 +88,7 @@ OJ_DEVICE Result scan_window(const T *x, const pool_windows &w, const window &at
         const T *row = x + at.corner + (int64_t)a * w.rows.dilation * w.columns.size;
 #pragma unroll 4
         for (int b = member & (across - 1); b < at.columns.count; b += across)
-            result.take(oj_widen(row[b * w.columns.dilation]), at.rows.first + a * w.rows.dilation,
+            result.take(oj_to_compute(row[b * w.columns.dilation]), at.rows.first + a * w.rows.dilation,
                         at.columns.first + b * w.columns.dilation);
     }
     return result;
@@ -111,7 +111,7 @@ __global__ void pool_in_teams(T *y, int64_t *indices, const T *x, int64_t count,
 }
 
 /* Windows that overlap much are read from the cache, so they get a team only to fill the GPU. */
-team choose_team(const oj_pool &pool, int64_t count) {
+team choose_team(const oj_pooling &pool, int64_t count) {
     int64_t width = oj_min(pool.columns.kernel, pool.columns.size);
     int64_t area = oj_min(pool.rows.kernel, pool.rows.size) * width;
     int64_t spacing = pool.columns.size / pool.columns.windows, enough = oj_gpu.multiprocessors * 1024;
@@ -126,7 +126,7 @@ team choose_team(const oj_pool &pool, int64_t count) {
 }
 
 template <class T, template <class> class Result> oj_status forward(const oj_args *args) {
-    oj_pool pool = oj_pool_flattened(args->p);
+    oj_pooling pool = oj_pooling_flattened(args->p);
     int64_t count = oj_count(&args->p->out[OJ_POOL_Y]);
     T *y = (T *)args->out[OJ_POOL_Y];
     int64_t *indices = (int64_t *)args->out[OJ_POOL_INDICES];
@@ -140,8 +140,8 @@ template <class T, template <class> class Result> oj_status forward(const oj_arg
 }
 
 oj_status plan(const oj_args *args, oj_support *) {
-    oj_pool pool = oj_pool_of(args->p);
-    if (oj_pool_has_short_axes(&pool)) return OJ_OK;
+    oj_pooling pool = oj_pooling_of(args->p);
+    if (oj_pooling_has_short_axes(&pool)) return OJ_OK;
     return oj_refuse(args->call, OJ_DECLINED, "takes no height, width, window or stride beyond 2^29");
 }
 

@@ -18,7 +18,7 @@ struct pool_axis {
     bool adaptive, counts_padding;
     oj_divider by_size, by_windows, by_stride, by_dilation;
 
-    pool_axis(const oj_pool &pool, const oj_pool_axis &a)
+    pool_axis(const oj_pooling &pool, const oj_pooling_axis &a)
         : size(a.size), windows(a.windows), extent((a.kernel - 1) * a.dilation + 1), stride(a.stride),
           padding(a.padding), dilation(a.dilation), adaptive(pool.adaptive),
           counts_padding(pool.counts_padding), by_size(a.size), by_windows(a.windows), by_stride(a.stride),
@@ -58,7 +58,7 @@ struct pool_windows {
     int64_t planes;
     pool_axis rows, columns;
 
-    explicit pool_windows(const oj_pool &pool)
+    explicit pool_windows(const oj_pooling &pool)
         : planes(pool.planes), rows(pool, pool.rows), columns(pool, pool.columns) {}
 };
 

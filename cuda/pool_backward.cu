@@ -33,7 +33,7 @@ __global__ void pool_backward(T *grad_x, const T *grad_y, const int64_t *indices
 #pragma unroll
                 for (int p = 0; p < PLANES; p++) {
                     int64_t at = start + b + min(p, last) * y_plane;
-                    shares[p] = oj_widen(grad_y[at]);
+                    shares[p] = oj_to_compute(grad_y[at]);
                     lanes[p] = takes_max ? indices[at] - position : 0;
                 }
                 pool_span span = takes_max ? pool_span{} : w.columns.window(b);
@@ -56,7 +56,7 @@ __global__ void pool_backward(T *grad_x, const T *grad_y, const int64_t *indices
 }
 
 template <class T> oj_status backward(const oj_args *args) {
-    oj_pool pool = oj_pool_flattened(args->p);
+    oj_pooling pool = oj_pooling_flattened(args->p);
     int64_t packs_in_row = oj_ceil_div(pool.columns.size, PACK);
     int64_t count = oj_ceil_div(pool.planes, PLANES) * pool.rows.size * packs_in_row;
     return oj_launch(args->call, pool.takes_max ? pool_backward<T, true> : pool_backward<T, false>,

@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-#include "ops/kernel.h"
+#include "kernels/kernel.h"
 
 /* Returns from the calling function unless the status is OJ_OK. */
 #define OJ_TRY(expression)                \

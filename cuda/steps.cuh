@@ -59,8 +59,8 @@ inline oj_batch_walk oj_batch_walk_of(const oj_matrices &matrices, const oj_exte
 /* Elements whose dtype is known only at run time, for kernels that wait for memory anyway. C is
  * their compute type. */
 template <class C> OJ_DEVICE C oj_load_any(const void *data, oj_dtype dtype, int64_t i) {
-    if (sizeof(C) == 4 && dtype == OJ_F16) return oj_widen(static_cast<const oj_f16 *>(data)[i]);
-    if (sizeof(C) == 4 && dtype == OJ_BF16) return oj_widen(static_cast<const oj_bf16 *>(data)[i]);
+    if (sizeof(C) == 4 && dtype == OJ_F16) return oj_to_compute(static_cast<const oj_f16 *>(data)[i]);
+    if (sizeof(C) == 4 && dtype == OJ_BF16) return oj_to_compute(static_cast<const oj_bf16 *>(data)[i]);
     return static_cast<const C *>(data)[i];
 }
 

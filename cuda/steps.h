@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-#include "ops/gemm.h"
+#include "kernels/gemm.h"
 
 typedef struct oj_steps oj_steps;
 

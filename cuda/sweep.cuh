@@ -15,7 +15,7 @@
 #include "cuda/common.cuh"
 
 extern "C" {
-#include "ops/sweep.h"
+#include "kernels/sweep.h"
 }
 
 constexpr int OJ_SWEEP_PACK = 4, OJ_SWEEP_THREADS = 256;
@@ -35,7 +35,7 @@ template <class T> struct oj_operand {
     /* For lanes > 0. */
     OJ_DEVICE oj_terms<T> load(int64_t at, int lanes) const {
         if (moves) return oj_load_some<OJ_SWEEP_PACK>(data + at, lanes);
-        oj_compute<T> value = oj_widen(data[at]);
+        oj_compute<T> value = oj_to_compute(data[at]);
         return {{value, value, value, value}};
     }
 };

@@ -149,7 +149,7 @@ template <class F> struct oj_chunk {
             if (has(i * F::PACK)) packs[i] = *reinterpret_cast<const stored *>(place(i * step));
         typename F::held values;
         OJ_UNROLLED (j, F::HELD)
-            values.at[j] = filler == 0 || has(j) ? oj_widen(packs[j / F::PACK].at[j % F::PACK]) : filler;
+            values.at[j] = filler == 0 || has(j) ? oj_to_compute(packs[j / F::PACK].at[j % F::PACK]) : filler;
         return values;
     }
 

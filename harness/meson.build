@@ -3,12 +3,11 @@ subdir('case')
 subdir('plan')
 subdir('manual')
 subdir('worker')
-subdir('judge')
 subdir('check')
 subdir('search')
 subdir('selftest')
 subdir('cli')
 
 harness = declare_dependency(
-  link_with: static_library('oj_harness', harness_sources, dependencies: [reference, reports, worker]),
-  dependencies: [reference, reports, worker])
+  link_with: static_library('oj_harness', harness_sources, dependencies: [judge, reports, worker]),
+  dependencies: [judge, reports, worker])

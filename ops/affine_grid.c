@@ -50,12 +50,12 @@ const oj_op oj_ops_affine_grid[] = {
          "y = theta (w, h, 1), or theta (w, h, d, 1), at every pixel. Pixel i of n has the coordinate "
          "(2i + 1 - n) / (n - 1) with align_corners and (2i + 1 - n) / n without. The one pixel of an axis "
          "of size 1 has the coordinate 0.",
-     .inputs = {{"theta", "[N, 2, 3] or [N, 3, 4]", OJ_HOMOGENEOUS}},
-     .outputs = {{"y", "[N, H, W, 2] or [N, D, H, W, 3]"}},
-     .attrs = {{"size", "[N, C, H, W] or [N, C, D, H, W] of the image to be sampled; C has no effect",
-                OJ_ATTR_INTS, .flags = OJ_REQUIRED},
-               {"align_corners", "-1 and 1 are the centres of the outermost pixels, not their outer edges",
-                OJ_ATTR_BOOL, "false"}},
+     OJ_INPUTS({"theta", "[N, 2, 3] or [N, 3, 4]", OJ_HOMOGENEOUS}),
+     OJ_OUTPUTS({"y", "[N, H, W, 2] or [N, D, H, W, 3]"}),
+     OJ_ATTRS({"size", "[N, C, H, W] or [N, C, D, H, W] of the image to be sampled; C has no effect",
+               OJ_ATTR_INTS, .flags = OJ_REQUIRED},
+              {"align_corners", "-1 and 1 are the centres of the outermost pixels, not their outer edges",
+               OJ_ATTR_BOOL, "false"}),
      .shapes = shapes,
      .flops = flops,
      .draw = draw_call},

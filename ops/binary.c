@@ -33,11 +33,11 @@ static void draw_call(oj_problem *p, oj_draw *draw) {
     draw_operand(p, draw, OJ_BINARY_B, rank, sizes);
 }
 
-#define BINARY(function, y_flags)                                                                           \
-    .tag = (function), .outputs = {{"y", "the shapes of a and b, broadcast", (y_flags)}}, .shapes = shapes, \
+#define BINARY(function, y_flags)                                                                          \
+    .tag = (function), OJ_OUTPUTS({"y", "the shapes of a and b, broadcast", (y_flags)}), .shapes = shapes, \
     .fan_in = fan_in, .draw = draw_call
 
-#define OPERANDS(flags) .inputs = {{"a", "any shape", (flags)}, {"b", "broadcasts against a", (flags)}}
+#define OPERANDS(flags) OJ_INPUTS({"a", "any shape", (flags)}, {"b", "broadcasts against a", (flags)})
 
 #define BROADCASTS                                                                                      \
     " Shapes are matched from the last axis, and an axis that is missing or has size 1 is repeated. A " \
@@ -63,8 +63,8 @@ const oj_op oj_ops_binary[] = {
      .summary = "Divide two tensors, element by element",
      .doc = "y = a / b. Division by 0 gives an infinity, or NaN for 0 / 0." BROADCASTS
             " The gradients at a NaN are unspecified.",
-     .inputs = {{"a", "the dividend, any shape", OJ_KEPT | OJ_HOMOGENEOUS},
-                {"b", "the divisor; broadcasts against a", OJ_KEPT, 0.25, 2}},
+     OJ_INPUTS({"a", "the dividend, any shape", OJ_KEPT | OJ_HOMOGENEOUS},
+               {"b", "the divisor; broadcasts against a", OJ_KEPT, 0.25, 2}),
      BINARY(OJ_DIV, 0)},
     {.name = "pow",
      .summary = "Raise to a power, element by element",
@@ -72,8 +72,8 @@ const oj_op oj_ops_binary[] = {
             "a needs a whole b or gives NaN." BROADCASTS
             " The gradient of a is 0 where b is 0, and that of b is 0 where a is 0 and b >= 0. Unspecified: "
             "the gradient of b at a negative a, and both at a NaN or an infinity.",
-     .inputs = {{"a", "the base, any shape", OJ_KEPT, 0.25, 3},
-                {"b", "the exponent; broadcasts against a", OJ_KEPT, -2, 2}},
+     OJ_INPUTS({"a", "the base, any shape", OJ_KEPT, 0.25, 3},
+               {"b", "the exponent; broadcasts against a", OJ_KEPT, -2, 2}),
      BINARY(OJ_POW, OJ_KEPT)},
     {0},
 };

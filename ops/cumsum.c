@@ -24,9 +24,9 @@ const oj_op oj_ops_cumsum[] = {
      .summary = "Running sum",
      .doc = "y[i] = x[0] + ... + x[i] along dim, summed in any order. A NaN or an infinity reaches the "
             "elements after it, and none before it.",
-     .inputs = {{"x", "any shape", OJ_HOMOGENEOUS | OJ_FACTOR}},
-     .outputs = {{"y", "the shape of x"}},
-     .attrs = {{"dim", "the axis to sum along", OJ_ATTR_INT, "-1"}},
+     OJ_INPUTS({"x", "any shape", OJ_HOMOGENEOUS | OJ_FACTOR}),
+     OJ_OUTPUTS({"y", "the shape of x"}),
+     OJ_ATTRS({"dim", "the axis to sum along", OJ_ATTR_INT, "-1"}),
      .shapes = shapes,
      .fan_in = fan_in,
      .draw = draw_call},

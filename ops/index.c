@@ -137,17 +137,17 @@ static void draw_embedding(oj_problem *p, oj_draw *draw) {
 
 #define INDEX \
     { "index", "x's rank, and at most x's size on every axis but dim", OJ_INDEX | OJ_KEPT }
-#define ALONG_AN_AXIS                                                                                  \
-    .attrs = {{"dim", "the axis that index addresses", OJ_ATTR_INT, "-1"}}, .index_range = axis_range, \
-    .fan_in = axis_fan_in, .draw = draw_indexed
+#define ALONG_AN_AXIS                                                      \
+    OJ_ATTRS({"dim", "the axis that index addresses", OJ_ATTR_INT, "-1"}), \
+        .index_range = axis_range, .fan_in = axis_fan_in, .draw = draw_indexed
 
 const oj_op oj_ops_index[] = {
     {.name = "gather",
      .summary = "Read along an axis at given positions",
      .doc = "y[i, j, k] = x[i, index[i, j, k], k] for dim 1, and likewise for any other. The gradient of "
             "an element is the sum over the places that read it. A negative index is invalid.",
-     .inputs = {{"x", "any shape", OJ_HOMOGENEOUS | OJ_FACTOR}, INDEX},
-     .outputs = {{"y", "the shape of index"}},
+     OJ_INPUTS({"x", "any shape", OJ_HOMOGENEOUS | OJ_FACTOR}, INDEX),
+     OJ_OUTPUTS({"y", "the shape of index"}),
      .shapes = gather_shapes,
      ALONG_AN_AXIS},
     {.name = "scatter_add",
@@ -155,19 +155,18 @@ const oj_op oj_ops_index[] = {
      .doc = "y starts as x, and y[i, index[i, j, k], k] += src[i, j, k] for dim 1, and likewise for any "
             "other, in any order. What src has beyond the shape of index is not read, and its gradient is "
             "0. A negative index is invalid.",
-     .inputs = {{"x", "any shape", OJ_FACTOR},
-                INDEX,
-                {"src", "at least the size of index on every axis", OJ_FACTOR}},
-     .outputs = {{"y", "the shape of x"}},
+     OJ_INPUTS({"x", "any shape", OJ_FACTOR}, INDEX,
+               {"src", "at least the size of index on every axis", OJ_FACTOR}),
+     OJ_OUTPUTS({"y", "the shape of x"}),
      .shapes = scatter_shapes,
      ALONG_AN_AXIS},
     {.name = "embedding",
      .summary = "Look up rows of a table",
      .doc = "y[..., :] = weight[index[...], :]. The gradient of a row is the sum over the places that "
             "read it. The row padding_idx is read like any other, but its gradient is 0.",
-     .inputs = {{"index", "any shape", OJ_INDEX | OJ_KEPT}, {"weight", "[rows, width]", OJ_FACTOR}},
-     .outputs = {{"y", "the shape of index, then width"}},
-     .attrs = {{"padding_idx", "a row, which may count from the end; default: none", OJ_ATTR_INT}},
+     OJ_INPUTS({"index", "any shape", OJ_INDEX | OJ_KEPT}, {"weight", "[rows, width]", OJ_FACTOR}),
+     OJ_OUTPUTS({"y", "the shape of index, then width"}),
+     OJ_ATTRS({"padding_idx", "a row, which may count from the end; default: none", OJ_ATTR_INT}),
      .shapes = embedding_shapes,
      .index_range = row_range,
      .fan_in = row_fan_in,

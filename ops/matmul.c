@@ -94,8 +94,8 @@ const oj_op oj_ops_matmul[] = {
                "times an infinity is NaN. A sum that can overflow in some order is unspecified. With "
                "`rounds_stages`, each batch's share of a broadcast operand's gradient may be rounded before "
                "the shares are added.",
-        .inputs = {{"a", "[..., M, K] or [K]", FACTOR}, {"b", "[..., K, N] or [K]", FACTOR}},
-        .outputs = {{"y", "[..., M, N]"}},
+        OJ_INPUTS({"a", "[..., M, K] or [K]", FACTOR}, {"b", "[..., K, N] or [K]", FACTOR}),
+        OJ_OUTPUTS({"y", "[..., M, N]"}),
         .tag = OJ_MATMUL,
         .shapes = matmul_shapes,
         .fan_in = fan_in,
@@ -108,10 +108,9 @@ const oj_op oj_ops_matmul[] = {
         .doc = "y[..., j] is bias[j] plus the sum over k of x[..., k] * weight[j, k]. An empty sum is 0, and "
                "0 times an infinity is NaN. A sum that can overflow in some order is unspecified. With "
                "`rounds_stages`, the sum may be rounded before the bias is added.",
-        .inputs = {{"x", "[..., in]", FACTOR},
-                   {"weight", "[out, in]", FACTOR},
-                   {"bias", "[out]", OJ_OPTIONAL | OJ_ADDEND | OJ_FACTOR}},
-        .outputs = {{"y", "[..., out]"}},
+        OJ_INPUTS({"x", "[..., in]", FACTOR}, {"weight", "[out, in]", FACTOR},
+                  {"bias", "[out]", OJ_OPTIONAL | OJ_ADDEND | OJ_FACTOR}),
+        OJ_OUTPUTS({"y", "[..., out]"}),
         .tag = OJ_LINEAR,
         .shapes = linear_shapes,
         .fan_in = fan_in,

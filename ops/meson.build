@@ -1,13 +1,9 @@
 ops_sources = files(
   'batches.c',
-  'binary_terms.c',
   'draw.c',
-  'gemm.c',
-  'kernel.c',
   'op.c',
   'registry.c',
   'rules.c',
-  'sweep.c',
 )
 foreach family : families
   ops_sources += files(family + '.c')

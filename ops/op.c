@@ -21,20 +21,6 @@ int oj_attr_count(const oj_op *op) {
     return count;
 }
 
-static int arg_position(const oj_arg_def *args, const char *name) {
-    for (int i = 0; args[i].name; i++)
-        if (strcmp(args[i].name, name) == 0) return i;
-    return -1;
-}
-
-int oj_input_position(const oj_op *op, const char *name) {
-    return arg_position(op->inputs, name);
-}
-
-int oj_output_position(const oj_op *op, const char *name) {
-    return arg_position(op->outputs, name);
-}
-
 int oj_attr_position(const oj_op *op, const char *name) {
     for (int i = 0; op->attrs[i].name; i++)
         if (strcmp(op->attrs[i].name, name) == 0) return i;

@@ -73,9 +73,8 @@ struct oj_op {
     const char *name;
     const char *summary; /* one line */
     const char *doc;     /* the formula, the edges, and what is unspecified */
-    oj_arg_def inputs[OJ_MAX_INPUTS + 1];
-    oj_arg_def outputs[OJ_MAX_OUTPUTS + 1];
-    oj_attr_def attrs[OJ_MAX_ATTRS + 1];
+    const oj_arg_def *inputs, *outputs;
+    const oj_attr_def *attrs;
     int tag; /* tells the operators of a family apart */
 
     /* Checks the preconditions and sets `out`. oj_infer has already checked that required inputs
@@ -91,6 +90,11 @@ struct oj_op {
     void (*draw)(oj_problem *p, oj_draw *draw);
 };
 
+/* The lists of a primitive's row. One that is left out is empty. */
+#define OJ_INPUTS(...) .inputs = ((const oj_arg_def[OJ_MAX_INPUTS + 1]){__VA_ARGS__})
+#define OJ_OUTPUTS(...) .outputs = ((const oj_arg_def[OJ_MAX_OUTPUTS + 1]){__VA_ARGS__})
+#define OJ_ATTRS(...) .attrs = ((const oj_attr_def[OJ_MAX_ATTRS + 1]){__VA_ARGS__})
+
 /* All operators, family by family. */
 int oj_op_count(void);
 const oj_op *oj_op_at(int position);
@@ -101,9 +105,7 @@ int oj_input_count(const oj_op *op);
 int oj_output_count(const oj_op *op);
 int oj_attr_count(const oj_op *op);
 
-/* Positions by name, or -1. */
-int oj_input_position(const oj_op *op, const char *name);
-int oj_output_position(const oj_op *op, const char *name);
+/* The position by name, or -1. */
 int oj_attr_position(const oj_op *op, const char *name);
 
 /* No inputs yet, and every attribute at its default. */

@@ -107,12 +107,12 @@ const oj_op oj_ops_pad[] = {
          "(circular, at most once round). A negative amount crops; circular then wraps what is left.\n\n"
          "All modes but constant pad one to three axes and leave one or two. Unspecified: the padding of a "
          "finite value beyond the dtype's range.",
-     .inputs = {{"x", "any shape", OJ_FACTOR}},
-     .outputs = {{"y", "x with each padded axis longer by its two amounts"}},
-     .attrs = {{"pad", "the amounts before and after each axis, from the last axis backwards", OJ_ATTR_INTS,
-                .flags = OJ_REQUIRED},
-               {"mode", "what the new elements are", OJ_ATTR_ENUM, "constant", modes},
-               {"value", "the new elements of mode constant", OJ_ATTR_FLOAT, "0"}},
+     OJ_INPUTS({"x", "any shape", OJ_FACTOR}),
+     OJ_OUTPUTS({"y", "x with each padded axis longer by its two amounts"}),
+     OJ_ATTRS({"pad", "the amounts before and after each axis, from the last axis backwards", OJ_ATTR_INTS,
+               .flags = OJ_REQUIRED},
+              {"mode", "what the new elements are", OJ_ATTR_ENUM, "constant", modes},
+              {"value", "the new elements of mode constant", OJ_ATTR_FLOAT, "0"}),
      .shapes = shapes,
      .fan_in = fan_in,
      .draw = draw_call},

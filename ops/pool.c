@@ -7,16 +7,16 @@
 
 enum { SHORT_AXIS = 1 << 29 };
 
-static int64_t extent_of(const oj_pool_axis *axis) {
+static int64_t extent_of(const oj_pooling_axis *axis) {
     return axis->dilation * (axis->kernel - 1) + 1;
 }
 
 /* `windows` is left for the caller. */
-static oj_pool_axis plain_axis(const oj_problem *p, int axis) {
+static oj_pooling_axis plain_axis(const oj_problem *p, int axis) {
     const oj_desc *x = &p->in[OJ_POOL_X];
     const oj_attr *attrs = p->attrs;
     int stride = attrs[OJ_POOL_STRIDE].is_set ? OJ_POOL_STRIDE : OJ_POOL_KERNEL_SIZE;
-    return (oj_pool_axis){
+    return (oj_pooling_axis){
         .size = x->shape[x->rank - 2 + axis],
         .kernel = oj_attr_int_at(&attrs[OJ_POOL_KERNEL_SIZE], axis),
         .stride = oj_attr_int_at(&attrs[stride], axis),
@@ -24,61 +24,61 @@ static oj_pool_axis plain_axis(const oj_problem *p, int axis) {
         .dilation = p->op->tag & OJ_POOL_MAX ? oj_attr_int_at(&attrs[OJ_MAX_POOL_DILATION], axis) : 1};
 }
 
-static oj_pool_axis axis_of(const oj_problem *p, int axis) {
+static oj_pooling_axis axis_of(const oj_problem *p, int axis) {
     const oj_desc *x = &p->in[OJ_POOL_X];
     int64_t size = x->shape[x->rank - 2 + axis], windows = p->out[OJ_POOL_Y].shape[x->rank - 2 + axis];
     if (p->op->tag & OJ_POOL_ADAPTIVE) {
         int64_t parts = oj_max(windows, 1), kernel = oj_ceil_div(size, parts) + (size % parts != 0);
-        return (oj_pool_axis){size, windows, oj_min(kernel, size), 1, 0, 1};
+        return (oj_pooling_axis){size, windows, oj_min(kernel, size), 1, 0, 1};
     }
-    oj_pool_axis plain = plain_axis(p, axis);
+    oj_pooling_axis plain = plain_axis(p, axis);
     plain.windows = windows;
     return plain;
 }
 
-oj_pool oj_pool_of(const oj_problem *p) {
+oj_pooling oj_pooling_of(const oj_problem *p) {
     const oj_desc *x = &p->in[OJ_POOL_X];
-    return (oj_pool){.planes = oj_span(x, 0, x->rank - 2),
-                     .rows = axis_of(p, 0),
-                     .columns = axis_of(p, 1),
-                     .takes_max = p->op->tag & OJ_POOL_MAX,
-                     .adaptive = p->op->tag & OJ_POOL_ADAPTIVE,
-                     .counts_padding = p->op->tag == 0 && oj_flag(p, OJ_AVG_POOL_COUNT_INCLUDE_PAD)};
+    return (oj_pooling){.planes = oj_span(x, 0, x->rank - 2),
+                        .rows = axis_of(p, 0),
+                        .columns = axis_of(p, 1),
+                        .takes_max = p->op->tag & OJ_POOL_MAX,
+                        .adaptive = p->op->tag & OJ_POOL_ADAPTIVE,
+                        .counts_padding = p->op->tag == 0 && oj_flag(p, OJ_AVG_POOL_COUNT_INCLUDE_PAD)};
 }
 
-static bool is_one_window(const oj_pool_axis *axis) {
+static bool is_one_window(const oj_pooling_axis *axis) {
     return axis->windows == 1 && axis->kernel == axis->size && axis->padding == 0 && axis->dilation == 1;
 }
 
-oj_pool oj_pool_flattened(const oj_problem *p) {
-    oj_pool pool = oj_pool_of(p);
+oj_pooling oj_pooling_flattened(const oj_problem *p) {
+    oj_pooling pool = oj_pooling_of(p);
     int64_t area = pool.rows.size * pool.columns.size;
     if (is_one_window(&pool.rows) && is_one_window(&pool.columns) && area <= SHORT_AXIS) {
-        pool.rows = (oj_pool_axis){1, 1, 1, 1, 0, 1};
-        pool.columns = (oj_pool_axis){area, 1, area, area, 0, 1};
+        pool.rows = (oj_pooling_axis){1, 1, 1, 1, 0, 1};
+        pool.columns = (oj_pooling_axis){area, 1, area, area, 0, 1};
         pool.adaptive = false;
     }
     return pool;
 }
 
-static bool is_short(const oj_pool_axis *axis) {
+static bool is_short(const oj_pooling_axis *axis) {
     return oj_max(oj_max(axis->size, axis->windows), oj_max(axis->stride, axis->dilation)) <= SHORT_AXIS &&
            extent_of(axis) <= SHORT_AXIS;
 }
 
-bool oj_pool_has_short_axes(const oj_pool *pool) {
+bool oj_pooling_has_short_axes(const oj_pooling *pool) {
     return is_short(&pool->rows) && is_short(&pool->columns);
 }
 
 /* Only a window that starts in the padding can step over all of x. */
-static bool every_window_meets_x(const oj_pool_axis *a, int64_t windows) {
+static bool every_window_meets_x(const oj_pooling_axis *a, int64_t windows) {
     for (int64_t i = 0; a->dilation > a->size && i < windows && i * a->stride < a->padding; i++)
         if ((a->dilation - (a->padding - i * a->stride) % a->dilation) % a->dilation >= a->size) return false;
     return true;
 }
 
 static bool count_windows(const oj_problem *p, int axis, int64_t *windows, oj_error *error) {
-    oj_pool_axis a = plain_axis(p, axis);
+    oj_pooling_axis a = plain_axis(p, axis);
     const char *name = axis == 0 ? "height" : "width";
     if (a.padding > a.kernel / 2)
         return oj_fail(error, "padding is %" PRId64 ", expected at most %" PRId64 " (half of kernel_size)",
@@ -123,19 +123,19 @@ static bool shapes(oj_problem *p, oj_error *error) {
 }
 
 /* The most elements in a window, or windows over an element. */
-static int64_t fan_in_along(const oj_pool *pool, const oj_pool_axis *axis) {
+static int64_t fan_in_along(const oj_pooling *pool, const oj_pooling_axis *axis) {
     int64_t held = oj_min(axis->kernel, axis->size);
     return oj_max(held,
                   pool->adaptive ? axis->windows / axis->size + 2 : oj_min(axis->kernel, axis->windows));
 }
 
 static int64_t fan_in(const oj_problem *p) {
-    oj_pool pool = oj_pool_of(p);
+    oj_pooling pool = oj_pooling_of(p);
     return fan_in_along(&pool, &pool.rows) * fan_in_along(&pool, &pool.columns);
 }
 
 static double flops(const oj_problem *p) {
-    oj_pool pool = oj_pool_of(p);
+    oj_pooling pool = oj_pooling_of(p);
     double window = (double)oj_min(pool.rows.kernel, pool.rows.size) *
                     (double)oj_min(pool.columns.kernel, pool.columns.size);
     return fmax((double)oj_count(&p->out[OJ_POOL_Y]) * window, (double)oj_count(&p->in[OJ_POOL_X]));
@@ -177,11 +177,11 @@ static void draw_call(oj_problem *p, oj_draw *draw) {
 #define HOOKS .shapes = shapes, .fan_in = fan_in, .flops = flops, .draw = draw_call
 
 /* A backward without indices finds the maxima again from x and y. */
-#define MAX_TENSORS                                     \
-    .inputs = {{"x", X_DOC, OJ_KEPT | OJ_HOMOGENEOUS}}, \
-    .outputs = {{"y", Y_DOC, OJ_KEPT},                  \
-                {"indices", "y's shape: row * W + column of each maximum", OJ_KEPT | OJ_INDEX}}
-#define MEAN_TENSORS .inputs = {{"x", X_DOC, OJ_HOMOGENEOUS | OJ_FACTOR}}, .outputs = {{"y", Y_DOC}}
+#define MAX_TENSORS                                    \
+    OJ_INPUTS({"x", X_DOC, OJ_KEPT | OJ_HOMOGENEOUS}), \
+        OJ_OUTPUTS({"y", Y_DOC, OJ_KEPT},              \
+                   {"indices", "y's shape: row * W + column of each maximum", OJ_KEPT | OJ_INDEX})
+#define MEAN_TENSORS OJ_INPUTS({"x", X_DOC, OJ_HOMOGENEOUS | OJ_FACTOR}), OJ_OUTPUTS({"y", Y_DOC})
 
 #define WINDOW_ATTRS                                                                             \
     {"kernel_size", "the window's height and width", OJ_ATTR_INTS, .flags = OJ_REQUIRED},        \
@@ -207,7 +207,7 @@ const oj_op oj_ops_pool[] = {
      .doc = "y[i, j] is the largest x[i stride - padding + a dilation, j stride - padding + b dilation] "
             "for a and b below kernel_size. Padding is never the maximum, and a window must hold an "
             "element of x. " MAX_DOC,
-     .attrs = {WINDOW_ATTRS, {"dilation", "from one element of a window to the next", OJ_ATTR_INTS, "1"}},
+     OJ_ATTRS(WINDOW_ATTRS, {"dilation", "from one element of a window to the next", OJ_ATTR_INTS, "1"}),
      .tag = OJ_POOL_MAX,
      MAX_TENSORS,
      HOOKS},
@@ -216,20 +216,20 @@ const oj_op oj_ops_pool[] = {
      .doc = "y[i, j] is the sum of x[i stride - padding + a, j stride - padding + b] for a and b below "
             "kernel_size, divided by the number of terms. What ceil_mode adds beyond the padding is "
             "never counted. " MEAN_DOC,
-     .attrs = {WINDOW_ATTRS, {"count_include_pad", "the padding counts as zeros", OJ_ATTR_BOOL, "true"}},
+     OJ_ATTRS(WINDOW_ATTRS, {"count_include_pad", "the padding counts as zeros", OJ_ATTR_BOOL, "true"}),
      MEAN_TENSORS,
      HOOKS},
     {.name = "adaptive_avg_pool2d",
      .summary = "Mean of each window, for a given output size",
      .doc = ADAPTIVE_DOC "y is the mean of each window. " MEAN_DOC,
-     .attrs = {OUTPUT_SIZE},
+     OJ_ATTRS(OUTPUT_SIZE),
      .tag = OJ_POOL_ADAPTIVE,
      MEAN_TENSORS,
      HOOKS},
     {.name = "adaptive_max_pool2d",
      .summary = "Maximum of each window, for a given output size",
      .doc = ADAPTIVE_DOC MAX_DOC,
-     .attrs = {OUTPUT_SIZE},
+     OJ_ATTRS(OUTPUT_SIZE),
      .tag = OJ_POOL_ADAPTIVE | OJ_POOL_MAX,
      MAX_TENSORS,
      HOOKS},

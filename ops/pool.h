@@ -14,24 +14,24 @@ enum { OJ_AVG_POOL_COUNT_INCLUDE_PAD = OJ_POOL_CEIL_MODE + 1 };
 enum { OJ_POOL_OUTPUT_SIZE };
 
 /* For an adaptive operator `kernel` is an upper bound, and the rest is as for a plain window. */
-typedef struct oj_pool_axis {
+typedef struct oj_pooling_axis {
     int64_t size, windows;
     int64_t kernel, stride, padding, dilation;
-} oj_pool_axis;
+} oj_pooling_axis;
 
-typedef struct oj_pool {
+typedef struct oj_pooling {
     int64_t planes;
-    oj_pool_axis rows, columns;
+    oj_pooling_axis rows, columns;
     bool takes_max, adaptive, counts_padding;
-} oj_pool;
+} oj_pooling;
 
 /* Of a valid call. */
-oj_pool oj_pool_of(const oj_problem *p);
+oj_pooling oj_pooling_of(const oj_problem *p);
 
 /* For kernels: the same, but a plane that is a single window is described as one long row. */
-oj_pool oj_pool_flattened(const oj_problem *p);
+oj_pooling oj_pooling_flattened(const oj_problem *p);
 
 /* Whether every position along an axis, padding included, fits 31 bits with room for a sum of two. */
-bool oj_pool_has_short_axes(const oj_pool *pool);
+bool oj_pooling_has_short_axes(const oj_pooling *pool);
 
 #endif

@@ -62,10 +62,10 @@ static void draw_call(oj_problem *p, oj_draw *draw) {
 #define KEEPDIM \
     { "keepdim", "whether the reduced axes stay, with size 1", OJ_ATTR_BOOL, "false" }
 
-#define REDUCTION(function, x_flags, y_flags)                                                               \
-    .tag = (function), .inputs = {{"x", "any shape", (x_flags)}},                                           \
-    .outputs = {{"y", "the shape of x, less the reduced axes", (y_flags)}},                                 \
-    .attrs = {{"dim", "the axes to reduce; unset or empty: all", OJ_ATTR_INTS}, KEEPDIM}, .shapes = shapes, \
+#define REDUCTION(function, x_flags, y_flags)                                                              \
+    .tag = (function), OJ_INPUTS({"x", "any shape", (x_flags)}),                                           \
+    OJ_OUTPUTS({"y", "the shape of x, less the reduced axes", (y_flags)}),                                 \
+    OJ_ATTRS({"dim", "the axes to reduce; unset or empty: all", OJ_ATTR_INTS}, KEEPDIM), .shapes = shapes, \
     .fan_in = oj_reduced_count, .draw = draw_call
 
 const oj_op oj_ops_reduce[] = {
@@ -88,9 +88,9 @@ const oj_op oj_ops_reduce[] = {
      .summary = "Position of the largest value along an axis",
      .doc = "y is the position of the first largest x along `dim`. A NaN of either sign is the largest.",
      .tag = OJ_ARGMAX,
-     .inputs = {{"x", "any shape", OJ_NO_GRAD}},
-     .outputs = {{"y", "i64; the shape of x, less the reduced axis", OJ_INDEX}},
-     .attrs = {{"dim", "the axis; unset: all of x, in row-major order", OJ_ATTR_INT}, KEEPDIM},
+     OJ_INPUTS({"x", "any shape", OJ_NO_GRAD}),
+     OJ_OUTPUTS({"y", "i64; the shape of x, less the reduced axis", OJ_INDEX}),
+     OJ_ATTRS({"dim", "the axis; unset: all of x, in row-major order", OJ_ATTR_INT}, KEEPDIM),
      .shapes = shapes,
      .draw = draw_call},
     {0},

@@ -19,10 +19,10 @@ static void draw_call(oj_problem *p, oj_draw *draw) {
     oj_set_int(p, OJ_SOFTMAX_DIM, oj_draw_axis(draw, rank));
 }
 
-#define SOFTMAX(function)                                                                               \
-    .tag = (function), .inputs = {{"x", "logits, of any shape", 0, -4, 4}},                             \
-    .outputs = {{"y", "the shape of x", OJ_KEPT}},                                                      \
-    .attrs = {{"dim", "the axis of the classes", OJ_ATTR_INT, "-1"}}, .shapes = shapes, .flops = flops, \
+#define SOFTMAX(function)                                                                              \
+    .tag = (function), OJ_INPUTS({"x", "logits, of any shape", 0, -4, 4}),                             \
+    OJ_OUTPUTS({"y", "the shape of x", OJ_KEPT}),                                                      \
+    OJ_ATTRS({"dim", "the axis of the classes", OJ_ATTR_INT, "-1"}), .shapes = shapes, .flops = flops, \
     .draw = draw_call
 
 #define EDGES                                                                                         \

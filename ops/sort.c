@@ -45,10 +45,10 @@ static void draw_call(oj_problem *p, oj_draw *draw) {
     oj_set_int(p, OJ_TOPK_K, oj_draw_chance(draw, 0.03) ? 0 : oj_draw_int(draw, oj_min(most, 1), most));
 }
 
-#define TENSORS(y_doc)                                                                                 \
-    .inputs = {{"x", "any shape", OJ_HOMOGENEOUS}},                                                    \
-    .outputs = {{"y", y_doc}, {"indices", "y's shape: positions in x along dim", OJ_KEPT | OJ_INDEX}}, \
-    .shapes = shapes, .flops = flops, .draw = draw_call
+#define TENSORS(y_doc)                                                                                    \
+    OJ_INPUTS({"x", "any shape", OJ_HOMOGENEOUS}),                                                        \
+        OJ_OUTPUTS({"y", y_doc}, {"indices", "y's shape: positions in x along dim", OJ_KEPT | OJ_INDEX}), \
+        .shapes = shapes, .flops = flops, .draw = draw_call
 
 #define EDGES                                                                                          \
     "A NaN is the largest value whatever its sign, and the two zeros are equal. Among tied elements "  \
@@ -59,17 +59,17 @@ const oj_op oj_ops_sort[] = {
     {.name = "sort",
      .summary = "Sort along an axis",
      .doc = "y holds each line of x in order. " EDGES,
-     .attrs = {{"dim", "the axis", OJ_ATTR_INT, "-1"},
-               {"descending", "the largest comes first", OJ_ATTR_BOOL, "false"},
-               {"stable", "tied elements must keep their order", OJ_ATTR_BOOL, "false"}},
+     OJ_ATTRS({"dim", "the axis", OJ_ATTR_INT, "-1"},
+              {"descending", "the largest comes first", OJ_ATTR_BOOL, "false"},
+              {"stable", "tied elements must keep their order", OJ_ATTR_BOOL, "false"}),
      .tag = OJ_SORT,
      TENSORS("the shape of x")},
     {.name = "topk",
      .summary = "The k largest or smallest elements along an axis",
      .doc = "y holds the first k elements of each sorted line of x. " EDGES,
-     .attrs = {{"dim", "the axis", OJ_ATTR_INT, "-1"},
-               {"largest", "the largest come first, or else the smallest", OJ_ATTR_BOOL, "true"},
-               {"k", "at most the size of the axis", OJ_ATTR_INT, .flags = OJ_REQUIRED}},
+     OJ_ATTRS({"dim", "the axis", OJ_ATTR_INT, "-1"},
+              {"largest", "the largest come first, or else the smallest", OJ_ATTR_BOOL, "true"},
+              {"k", "at most the size of the axis", OJ_ATTR_INT, .flags = OJ_REQUIRED}),
      .tag = OJ_TOPK,
      TENSORS("x's shape, with k along dim")},
     {0},

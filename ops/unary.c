@@ -22,9 +22,9 @@ static void draw_call(oj_problem *p, oj_draw *draw) {
 static const char *const approximations[] = {"none", "tanh", NULL};
 
 /* The default fill is [-reach, reach], which takes in the function's bends and tails. */
-#define UNARY(function, x_flags, y_flags, reach)                                     \
-    .tag = (function), .inputs = {{"x", "any shape", (x_flags), -(reach), (reach)}}, \
-    .outputs = {{"y", "the shape of x", (y_flags)}}, .shapes = shapes, .draw = draw_call
+#define UNARY(function, x_flags, y_flags, reach)                                    \
+    .tag = (function), OJ_INPUTS({"x", "any shape", (x_flags), -(reach), (reach)}), \
+    OJ_OUTPUTS({"y", "the shape of x", (y_flags)}), .shapes = shapes, .draw = draw_call
 
 #define EDGES "At an infinity, y and the gradient take their limits. The gradient at a NaN is unspecified."
 
@@ -37,7 +37,7 @@ const oj_op oj_ops_unary[] = {
      .summary = "Rectified linear unit with a slope below zero",
      .doc = "y = x where x > 0, and negative_slope * x elsewhere. At 0 any slope between the two is "
             "right. With a negative_slope of 0, -inf gives 0 or NaN. " EDGES,
-     .attrs = {{"negative_slope", "any finite number", OJ_ATTR_FLOAT, "0.01"}},
+     OJ_ATTRS({"negative_slope", "any finite number", OJ_ATTR_FLOAT, "0.01"}),
      UNARY(OJ_LEAKY_RELU, OJ_KEPT | OJ_HOMOGENEOUS, 0, 1)},
     {.name = "sigmoid",
      .summary = "Logistic function",
@@ -52,7 +52,7 @@ const oj_op oj_ops_unary[] = {
      .doc = "y = x P(x), where P(x) = (1 + erf(x / sqrt(2))) / 2, or in the tanh form "
             "(1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2. The tanh form's gradient is unspecified "
             "where x^3 overflows. " EDGES,
-     .attrs = {{"approximate", "the form of P", OJ_ATTR_ENUM, "none", approximations}},
+     OJ_ATTRS({"approximate", "the form of P", OJ_ATTR_ENUM, "none", approximations}),
      UNARY(OJ_GELU, OJ_KEPT, 0, 4)},
     {.name = "silu",
      .summary = "Sigmoid linear unit (swish)",

@@ -2,7 +2,7 @@
 #ifndef OJ_PLANTED_SAMPLER_H
 #define OJ_PLANTED_SAMPLER_H
 
-#include "ops/portable.h"
+#include "kernels/portable.h"
 #include "planted/planted.h"
 
 #include <math.h>

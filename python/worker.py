@@ -1,4 +1,4 @@
-"""The process that opjudge starts for a Python backend: worker.py LIBOPJUDGE BACKEND [nursery]."""
+"""The process that opjudge starts for a Python backend: worker.py LIBOPJUDGE BACKEND [fork_server]."""
 
 import sys
 

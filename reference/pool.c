@@ -10,7 +10,7 @@ typedef struct span {
     int64_t terms; /* what a mean divides by */
 } span;
 
-static span span_of(const oj_pool *pool, const oj_pool_axis *axis, int64_t i) {
+static span span_of(const oj_pooling *pool, const oj_pooling_axis *axis, int64_t i) {
     if (pool->adaptive) {
         __extension__ __int128 size = axis->size;
         int64_t begin = (int64_t)(i * size / axis->windows);
@@ -24,20 +24,20 @@ static span span_of(const oj_pool *pool, const oj_pool_axis *axis, int64_t i) {
 }
 
 typedef struct windows {
-    oj_pool pool;
+    oj_pooling pool;
     const span *rows, *columns;
     int64_t count, area; /* elements in a plane of y, and of x */
     int64_t largest;     /* elements in a window */
 } windows;
 
-static const span *spans_of(oj_ref *ref, const oj_pool *pool, const oj_pool_axis *axis) {
+static const span *spans_of(oj_ref *ref, const oj_pooling *pool, const oj_pooling_axis *axis) {
     span *spans = OJ_NEW(ref->scratch, span, axis->windows);
     for (int64_t i = 0; i < axis->windows; i++) spans[i] = span_of(pool, axis, i);
     return spans;
 }
 
 static const void *find_windows(oj_ref *ref) {
-    oj_pool pool = oj_pool_of(ref->p);
+    oj_pooling pool = oj_pooling_of(ref->p);
     windows *w = OJ_NEW(ref->scratch, windows, 1);
     *w = (windows){.pool = pool,
                    .rows = spans_of(ref, &pool, &pool.rows),
@@ -50,7 +50,7 @@ static const void *find_windows(oj_ref *ref) {
 }
 
 static int64_t count_planes(const oj_problem *p) {
-    return oj_pool_of(p).planes;
+    return oj_pooling_of(p).planes;
 }
 
 /* One window of one plane. Its elements are positions in the plane. */

@@ -10,7 +10,7 @@ reports = declare_dependency(
     'console.c',
     'console_bench.c',
     'console_findings.c',
-  'console_fuzz.c',
+    'console_fuzz.c',
     'console_table.c',
     'escape.c',
     'fields.c',
@@ -28,5 +28,5 @@ reports = declare_dependency(
     'result.c',
     'wording.c',
     page,
-    dependencies: json),
-  dependencies: json)
+    dependencies: [json, judge]),
+  dependencies: [json, judge])

@@ -11,7 +11,7 @@ typedef struct described {
     cudnnTensorDescriptor_t x, y;
 } described;
 
-static cudnnPoolingMode_t mode_of(const oj_args *args, const oj_pool *pool) {
+static cudnnPoolingMode_t mode_of(const oj_args *args, const oj_pooling *pool) {
     if (pool->takes_max)
         return strcmp(args->call->variant, "atomic") == 0 ? CUDNN_POOLING_MAX
                                                           : CUDNN_POOLING_MAX_DETERMINISTIC;
@@ -19,18 +19,18 @@ static cudnnPoolingMode_t mode_of(const oj_args *args, const oj_pool *pool) {
                                 : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
 }
 
-static bool rounds_up(const oj_pool_axis *a) {
+static bool rounds_up(const oj_pooling_axis *a) {
     return (a->windows - 1) * a->stride + a->kernel > a->size + 2 * a->padding;
 }
 
 static oj_status describe_pooling(const oj_args *args, cudnnPoolingDescriptor_t *pooling) {
     static cudnnPoolingDescriptor_t descriptor;
-    oj_pool pool = oj_pool_of(args->p);
-    oj_pool_axis h = pool.rows, w = pool.columns;
-    const char *lacks = h.dilation > 1 || w.dilation > 1 ? "dilation"
-                        : rounds_up(&h) || rounds_up(&w) ? "ceil_mode"
-                        : !oj_pool_has_short_axes(&pool) ? "64-bit sizes"
-                                                         : NULL;
+    oj_pooling pool = oj_pooling_of(args->p);
+    oj_pooling_axis h = pool.rows, w = pool.columns;
+    const char *lacks = h.dilation > 1 || w.dilation > 1    ? "dilation"
+                        : rounds_up(&h) || rounds_up(&w)    ? "ceil_mode"
+                        : !oj_pooling_has_short_axes(&pool) ? "64-bit sizes"
+                                                            : NULL;
     if (lacks) return oj_refuse(args->call, OJ_DECLINED, "cuDNN's pooling has no %s", lacks);
     if (!descriptor) OJ_CUDNN(args, cudnnCreatePoolingDescriptor, &descriptor);
     OJ_CUDNN(args, cudnnSetPooling2dDescriptor, descriptor, mode_of(args, &pool), CUDNN_PROPAGATE_NAN,
@@ -72,7 +72,7 @@ static oj_status describe(const oj_args *args, described *d) {
 
 static oj_status plan(const oj_args *args, oj_support *support) {
     described d = {0};
-    oj_pool pool = oj_pool_of(args->p);
+    oj_pooling pool = oj_pooling_of(args->p);
     if (pool.takes_max) support->omitted_outputs = OJ_BIT(OJ_POOL_INDICES);
     support->uses_atomics = args->call->phase == OJ_BACKWARD && mode_of(args, &pool) == CUDNN_POOLING_MAX;
     return describe(args, &d);

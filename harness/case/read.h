@@ -46,7 +46,7 @@ bool oj_read_attrs(oj_reader *r, const cJSON *node);
 
 /* read_value.c */
 bool oj_read_value(oj_reader *r, const cJSON *node, oj_property property, oj_value *value);
-bool oj_read_setting(oj_reader *r, const cJSON *node, oj_property property, oj_setting *setting);
+bool oj_read_selector(oj_reader *r, const cJSON *node, oj_property property, oj_selector *selector);
 bool oj_read_name(oj_reader *r, const cJSON *node, const char **name);
 /* The values that "*" stands for, by name and ending with null; null where there is no such list. */
 const char *const *oj_property_choices(oj_property property, int *count);

@@ -100,8 +100,8 @@ bool oj_read_case(oj_suite *suite, oj_json *json, const cJSON *node, int positio
     json->context = NULL;
     return read_header(r, node, position) && oj_read_steps(r, node) && oj_read_sizes(r) &&
            oj_read_attrs(r, node) && read_inputs(r, oj_json_member(node, "inputs")) &&
-           oj_read_setting(r, oj_json_member(node, "dtype"), (oj_property){OJ_CASE_DTYPE}, &source->dtype) &&
-           oj_read_setting(r, oj_json_member(node, "grads"), (oj_property){OJ_GRADS}, &source->grads) &&
+           oj_read_selector(r, oj_json_member(node, "dtype"), (oj_property){OJ_CASE_DTYPE}, &source->dtype) &&
+           oj_read_selector(r, oj_json_member(node, "grads"), (oj_property){OJ_GRADS}, &source->grads) &&
            oj_read_observed(r, oj_json_member(node, "observed")) && oj_read_matrix(r) && check_inputs(r) &&
            oj_check_observed(r);
 }

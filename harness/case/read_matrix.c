@@ -118,7 +118,7 @@ bool oj_read_sizes(oj_reader *r) {
 typedef struct target {
     const char *owner, *name;
     oj_property property;
-    oj_setting *setting;
+    oj_selector *selector;
     oj_tensor_source *tensor;
 } target;
 
@@ -178,7 +178,7 @@ static bool unknown_key(oj_reader *r, const cJSON *node, const targets *all) {
 
 static bool is_taken(const target *t) {
     if (t->property.kind == OJ_FILL && t->tensor->values) return true;
-    return t->setting->fixed || (t->property.kind == OJ_LAYOUT && t->tensor->stride_count >= 0);
+    return t->selector->fixed || (t->property.kind == OJ_LAYOUT && t->tensor->stride_count >= 0);
 }
 
 static bool read_key(oj_reader *r, const cJSON *node, const targets *all, oj_matrix_key *key) {
@@ -188,7 +188,7 @@ static bool read_key(oj_reader *r, const cJSON *node, const targets *all, oj_mat
     if (is_taken(t))
         return oj_json_fail(r->json, node, "%s is in the matrix, but the case also fixes it; keep one",
                             oj_quoted(key->name).text);
-    t->setting->key = key;
+    t->selector->key = key;
     if (t->tensor && !t->tensor->is_declared) {
         t->tensor->is_declared = true;
         t->tensor->place = oj_json_place(r->json, node);

@@ -181,8 +181,8 @@ static bool read_step_attrs(oj_reader *r, const cJSON *attrs, oj_step_source *st
         if (attr < 0)
             return oj_json_unknown(r->json, member, oj_format(r->arena, "%s attribute", step->op->name),
                                    member->string, names);
-        if (!oj_read_setting(r, member, (oj_property){OJ_ATTRIBUTE, &step->op->attrs[attr]},
-                             &step->attrs[attr]))
+        if (!oj_read_selector(r, member, (oj_property){OJ_ATTRIBUTE, &step->op->attrs[attr]},
+                              &step->attrs[attr]))
             return false;
     }
     return true;

@@ -110,11 +110,11 @@ bool oj_read_tensor(oj_reader *r, const cJSON *node, bool is_observed, oj_tensor
     const cJSON *data = oj_json_member(node, "data"), *file = oj_json_member(node, "file");
     return oj_json_object(r->json, node, is_observed ? observed_keys : input_keys) &&
            check_exclusions(r, node) &&
-           oj_read_setting(r, oj_json_member(node, "shape"), (oj_property){OJ_SHAPE}, &tensor->shape) &&
-           oj_read_setting(r, oj_json_member(node, "dtype"), (oj_property){OJ_TENSOR_DTYPE},
-                           &tensor->dtype) &&
-           oj_read_setting(r, oj_json_member(node, "fill"), (oj_property){OJ_FILL}, &tensor->fill) &&
-           oj_read_setting(r, oj_json_member(node, "layout"), (oj_property){OJ_LAYOUT}, &tensor->layout) &&
+           oj_read_selector(r, oj_json_member(node, "shape"), (oj_property){OJ_SHAPE}, &tensor->shape) &&
+           oj_read_selector(r, oj_json_member(node, "dtype"), (oj_property){OJ_TENSOR_DTYPE},
+                            &tensor->dtype) &&
+           oj_read_selector(r, oj_json_member(node, "fill"), (oj_property){OJ_FILL}, &tensor->fill) &&
+           oj_read_selector(r, oj_json_member(node, "layout"), (oj_property){OJ_LAYOUT}, &tensor->layout) &&
            oj_read_patches(r, oj_json_member(node, "set"), &tensor->patches, &tensor->patch_count) &&
            read_strides(r, oj_json_member(node, "strides"), tensor) &&
            oj_json_integer(r->json, oj_json_member(node, "offset"), 0, OJ_MAX_ELEMENTS, &tensor->offset) &&

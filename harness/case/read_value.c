@@ -153,9 +153,9 @@ bool oj_read_value(oj_reader *r, const cJSON *node, oj_property property, oj_val
     }
 }
 
-bool oj_read_setting(oj_reader *r, const cJSON *node, oj_property property, oj_setting *setting) {
+bool oj_read_selector(oj_reader *r, const cJSON *node, oj_property property, oj_selector *selector) {
     if (!node || cJSON_IsNull(node)) return true;
     oj_value *value = OJ_NEW(r->arena, oj_value, 1);
-    setting->fixed = value;
+    selector->fixed = value;
     return oj_read_value(r, node, property, value);
 }

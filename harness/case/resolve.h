@@ -21,8 +21,8 @@ static inline const oj_value *oj_key_value(const oj_resolver *r, const oj_matrix
 }
 
 /* Null where the case says nothing. */
-static inline const oj_value *oj_pick(const oj_resolver *r, oj_setting setting) {
-    return setting.key ? oj_key_value(r, setting.key) : setting.fixed;
+static inline const oj_value *oj_pick(const oj_resolver *r, oj_selector selector) {
+    return selector.key ? oj_key_value(r, selector.key) : selector.fixed;
 }
 
 static inline double oj_term_value(const oj_resolver *r, const oj_term *term) {

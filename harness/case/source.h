@@ -31,16 +31,16 @@ typedef struct oj_matrix_key {
 } oj_matrix_key;
 
 /* A property that is fixed, or comes from the matrix, or neither. */
-typedef struct oj_setting {
+typedef struct oj_selector {
     const oj_value *fixed;
     const oj_matrix_key *key;
-} oj_setting;
+} oj_selector;
 
 typedef struct oj_tensor_source {
     const char *name;
     oj_place place;
     bool is_declared;
-    oj_setting shape, dtype, fill, layout, present;
+    oj_selector shape, dtype, fill, layout, present;
     const oj_array *values;
     const oj_patch *patches;
     int patch_count;
@@ -55,7 +55,7 @@ typedef struct oj_step_source {
     const char *name;
     oj_place place;
     const oj_op *op;
-    oj_setting attrs[OJ_MAX_ATTRS];
+    oj_selector attrs[OJ_MAX_ATTRS];
     int in[OJ_MAX_INPUTS]; /* slots, or -1 */
     int out;               /* the slot of y; the other results follow it */
 } oj_step_source;
@@ -69,7 +69,7 @@ typedef struct oj_observed_source {
 struct oj_source {
     oj_case header; /* the members up to `expect_reject` */
     oj_place place;
-    oj_setting dtype, grads;
+    oj_selector dtype, grads;
     oj_matrix_key *keys;
     int key_count;
     int64_t combinations;
@@ -87,8 +87,8 @@ struct oj_source {
     int observed_count;
 };
 
-static inline bool oj_is_set(oj_setting setting) {
-    return setting.fixed || setting.key;
+static inline bool oj_is_set(oj_selector selector) {
+    return selector.fixed || selector.key;
 }
 
 static inline bool oj_is_program(const oj_source *source) {

@@ -3,7 +3,7 @@
  * be right alone and yet have taken different sides. */
 #include "harness/check/examine.h"
 #include "harness/check/probes.h"
-#include "harness/judge/survey.h"
+#include "judge/survey.h"
 
 /* The inner product of a result with `weights`, and the most that rounding can have moved it. */
 static bool inner_product(oj_trial *t, int result, const oj_array *weights, oj_ball *product) {

@@ -11,7 +11,7 @@ static oj_check blank(const oj_check *check, oj_result *result) {
                           .backend = old->backend,
                           .variant = old->variant};
     return (oj_check){.settings = check->settings,
-                      .material = check->material,
+                      .case_data = check->case_data,
                       .worker = check->worker,
                       .variant = check->variant,
                       .result = result,
@@ -52,17 +52,17 @@ static bool fails_in_replay(oj_check *victim, const oj_past_check *past) {
     check.settings = &settings;
     check.records = check.tensors = &arena;
     oj_case c;
-    oj_material material = {.c = &c, .seed = victim->material->seed};
+    oj_case_data case_data = {.c = &c, .seed = victim->case_data->seed};
     if (past) {
-        check.material = &material;
+        check.case_data = &case_data;
         check.variant = past->variant;
         check.aborted =
-            !past->recipe.make(past->recipe.context, past->recipe.number, &material.arena, &c, check.error);
-        if (!check.aborted) oj_material_fill(&material, settings.probes);
+            !past->recipe.make(past->recipe.context, past->recipe.number, &case_data.arena, &c, check.error);
+        if (!check.aborted) oj_case_data_fill(&case_data, settings.probes);
     }
     if (!check.aborted) oj_check_run(&check);
     victim->aborted |= check.aborted;
-    oj_arena_free(&material.arena);
+    oj_arena_free(&case_data.arena);
     oj_arena_free(&arena);
     return past ? result.fault && check.worker_replaced : recurs(victim, &result);
 }

@@ -1,12 +1,14 @@
 #include "harness/check/check.h"
 
+#include "harness/worker/interrupt.h"
+
 static bool needs_only_inputs(const oj_case *c, const oj_step *step) {
     for (int i = 0; i < OJ_MAX_INPUTS; i++)
         if (step->problem.in[i].present && step->in[i] >= c->input_count) return false;
     return !step->grads || step->out[0] == c->backward;
 }
 
-void oj_material_fill(oj_material *m, unsigned probes) {
+void oj_case_data_fill(oj_case_data *m, unsigned probes) {
     if (m->inputs) return;
     const oj_case *c = m->c;
     m->inputs = OJ_NEW(&m->arena, oj_array, c->input_count);
@@ -15,18 +17,19 @@ void oj_material_fill(oj_material *m, unsigned probes) {
             m->inputs[i] = oj_tensor_values(&m->arena, c, &c->tensors[i], m->seed);
     if (c->backward >= 0) m->upstream = oj_tensor_values(&m->arena, c, &c->upstream, m->seed);
 
-    m->subjects = OJ_NEW(&m->arena, oj_subject *, c->step_count);
+    m->calls = OJ_NEW(&m->arena, oj_call_data *, c->step_count);
     for (int s = 0; s < c->step_count; s++) {
         const oj_step *step = &c->steps[s];
         if (!needs_only_inputs(c, step)) continue;
-        oj_subject *subject = m->subjects[s] = OJ_NEW(&m->arena, oj_subject, 1);
-        subject->arena = &m->arena;
-        subject->given = (oj_oracle){.p = &step->problem,
-                                     .upstream = m->upstream,
-                                     .grads = step->grads,
-                                     .arena = m->reused || probes ? &m->arena : NULL};
+        oj_call_data *call_data = m->calls[s] = OJ_NEW(&m->arena, oj_call_data, 1);
+        call_data->arena = &m->arena;
+        call_data->given = (oj_oracle){.p = &step->problem,
+                                       .upstream = m->upstream,
+                                       .grads = step->grads,
+                                       .interruption = oj_interruption,
+                                       .arena = m->reused || probes ? &m->arena : NULL};
         for (int i = 0; i < OJ_MAX_INPUTS; i++)
-            if (step->problem.in[i].present) subject->given.in[i] = m->inputs[step->in[i]];
+            if (step->problem.in[i].present) call_data->given.in[i] = m->inputs[step->in[i]];
     }
 }
 
@@ -53,5 +56,5 @@ void oj_check_weigh(oj_check *check) {
         result->weak = "most of its elements are unspecified";
     else if (!check->rejects_zero)
         result->weak = "zeros would pass";
-    result->weak_on_purpose = result->weak && check->material->c->weak;
+    result->weak_on_purpose = result->weak && check->case_data->c->weak;
 }

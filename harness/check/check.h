@@ -3,8 +3,8 @@
 #define OJ_HARNESS_CHECK_CHECK_H
 
 #include "harness/case/case.h"
-#include "harness/judge/difference.h"
 #include "harness/worker/pool.h"
+#include "judge/difference.h"
 
 typedef struct oj_settings {
     uint64_t seed;
@@ -22,28 +22,28 @@ typedef struct oj_settings {
 } oj_settings;
 
 /* One call's data, and the data that probes derive from it. */
-typedef struct oj_subject {
+typedef struct oj_call_data {
     oj_oracle given;
     oj_oracle *small_integers, *broadcast; /* made when first needed */
     oj_arena *arena;                       /* where those are made */
-} oj_subject;
+} oj_call_data;
 
 /* What all the checks of one combination share. */
-typedef struct oj_material {
+typedef struct oj_case_data {
     const oj_case *c;
     uint64_t seed;
     bool reused; /* more than one check will run */
     oj_arena arena;
     oj_array *inputs, upstream;
-    oj_subject **subjects; /* by step; null for a step whose data depends on the backend */
-} oj_material;
+    oj_call_data **calls; /* by step; null for a step whose data depends on the backend */
+} oj_case_data;
 
-/* Generates the inputs, unless it has already. The material starts with `c`, `seed` and `reused`. */
-void oj_material_fill(oj_material *material, unsigned probes);
+/* Generates the inputs, unless it has already. It starts with `c`, `seed` and `reused`. */
+void oj_case_data_fill(oj_case_data *case_data, unsigned probes);
 
 typedef struct oj_check {
     const oj_settings *settings;
-    oj_material *material;
+    oj_case_data *case_data;
     oj_worker *worker;   /* null for observed results */
     const char *variant; /* a step whose operator has no such variant takes its default one */
     oj_result *result;

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "harness/case/npy.h"
 #include "harness/check/call_text.h"
-#include "harness/judge/diagnosis.h"
+#include "judge/diagnosis.h"
 #include "reports/output.h"
 
 #include <ctype.h>

@@ -86,9 +86,9 @@ static oj_finding *crash(const oj_trial *t, const oj_request *request) {
     return finding;
 }
 
-static oj_finding *fault_of_death(oj_trial *t, const oj_request *request, oj_answer answer) {
+static oj_finding *fault_of_death(oj_trial *t, const oj_request *request, oj_ending ending) {
     const char *stack = t->worker->process.reply.text;
-    oj_finding *finding = answer == OJ_DIED
+    oj_finding *finding = ending == OJ_DIED
                               ? crash(t, request)
                               : oj_new_fault(t, OJ_FAULT_TIMEOUT, request->phase,
                                              "no answer within %g seconds", t->worker->pool->limits.timeout);
@@ -97,12 +97,12 @@ static oj_finding *fault_of_death(oj_trial *t, const oj_request *request, oj_ans
     return finding;
 }
 
-oj_finding *oj_fault_of_answer(oj_trial *t, const oj_request *request, oj_answer answer) {
-    if (answer == OJ_INTERRUPTED) {
+oj_finding *oj_fault_of_ending(oj_trial *t, const oj_request *request, oj_ending ending) {
+    if (ending == OJ_INTERRUPTED) {
         oj_error_set(t->check->error, "interrupted");
         return oj_abort(t->check);
     }
-    if (answer != OJ_ANSWERED) return fault_of_death(t, request, answer);
+    if (ending != OJ_ANSWERED) return fault_of_death(t, request, ending);
     const oj_reply *reply = &t->worker->process.reply;
     if (reply->device_status == OJ_OK &&
         (reply->status == OJ_OK || (request->query && reply->status == OJ_DECLINED)))

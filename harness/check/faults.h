@@ -11,7 +11,7 @@ oj_finding *oj_new_fault(const oj_trial *trial, oj_fault kind, oj_phase phase, c
 oj_finding *oj_abort(oj_check *check);
 
 /* Null where the worker answered and all is well, or declined a query. */
-oj_finding *oj_fault_of_answer(oj_trial *trial, const oj_request *request, oj_answer answer);
+oj_finding *oj_fault_of_ending(oj_trial *trial, const oj_request *request, oj_ending ending);
 
 oj_finding *oj_fault_of_breach(oj_trial *trial, oj_phase phase, int slot, const oj_guarded *tensor,
                                const oj_breach *breach);

@@ -2,8 +2,8 @@
 #include "harness/check/explain.h"
 
 void oj_check_observation(oj_check *check, const oj_observation *observation) {
-    const oj_material *material = check->material;
-    oj_oracle *oracle = &material->subjects[0]->given;
+    const oj_case_data *case_data = check->case_data;
+    oj_oracle *oracle = &case_data->calls[0]->given;
     oj_outcome *outcome = &check->outcome;
     double resolution[OJ_MAX_RESULTS] = {0};
     oj_answers answers = {
@@ -11,7 +11,7 @@ void oj_check_observation(oj_check *check, const oj_observation *observation) {
     for (int i = 0; i < OJ_MAX_RESULTS; i++) {
         const oj_tensor_spec *spec = &observation->results[i];
         if (!spec->desc.present) continue;
-        outcome->got[i] = oj_tensor_values(check->tensors, material->c, spec, material->seed);
+        outcome->got[i] = oj_tensor_values(check->tensors, case_data->c, spec, case_data->seed);
         resolution[i] = spec->resolution;
         answers.results |= OJ_BIT(i);
     }

@@ -9,9 +9,9 @@ enum { LONGEST_SUM_OF_THREES = 64 };
  * 4 sqrt(n) u, which is as much up to this n. */
 enum { MOST_COPIES = 64 };
 
-static oj_oracle *derive(oj_subject *subject) {
-    oj_oracle *oracle = OJ_NEW(subject->arena, oj_oracle, 1);
-    *oracle = subject->given;
+static oj_oracle *derive(oj_call_data *call_data) {
+    oj_oracle *oracle = OJ_NEW(call_data->arena, oj_oracle, 1);
+    *oracle = call_data->given;
     oracle->kept = NULL;
     oracle->kept_bytes = 0;
     return oracle;
@@ -30,20 +30,20 @@ static void make_integers(oj_arena *arena, oj_array *array, uint64_t key, uint64
                &values[oj_random_below(oj_random(key, (uint64_t)i), 2 * largest)], bytes);
 }
 
-oj_oracle *oj_small_integers(oj_subject *subject, uint64_t seed) {
-    const oj_problem *p = subject->given.p;
+oj_oracle *oj_small_integers(oj_call_data *call_data, uint64_t seed) {
+    const oj_problem *p = call_data->given.p;
     bool has_factor = false;
     for (int i = 0; i < OJ_MAX_INPUTS; i++)
         has_factor |= p->in[i].present && (p->op->inputs[i].flags & OJ_FACTOR);
-    if (subject->small_integers || !has_factor) return subject->small_integers;
+    if (call_data->small_integers || !has_factor) return call_data->small_integers;
 
-    oj_oracle *oracle = subject->small_integers = derive(subject);
+    oj_oracle *oracle = call_data->small_integers = derive(call_data);
     oracle->integers = true;
     uint64_t largest = p->op->fan_in(p) > LONGEST_SUM_OF_THREES ? 1 : 3;
     for (int i = 0; i < OJ_MAX_INPUTS; i++)
         if (p->op->inputs[i].flags & (OJ_FACTOR | OJ_ADDEND))
-            make_integers(subject->arena, &oracle->in[i], oj_random(seed, (uint64_t)i), largest);
-    make_integers(subject->arena, &oracle->upstream, oj_random(seed, OJ_MAX_INPUTS), largest);
+            make_integers(call_data->arena, &oracle->in[i], oj_random(seed, (uint64_t)i), largest);
+    make_integers(call_data->arena, &oracle->upstream, oj_random(seed, OJ_MAX_INPUTS), largest);
     return oracle;
 }
 
@@ -60,12 +60,12 @@ static bool broadcast_layout(const oj_desc *desc, bool all_axes, oj_layout *layo
     return true;
 }
 
-oj_oracle *oj_broadcast_data(oj_subject *subject, oj_layout *layouts) {
-    bool is_new = !subject->broadcast, any = false;
-    if (is_new) subject->broadcast = derive(subject);
+oj_oracle *oj_broadcast_data(oj_call_data *call_data, oj_layout *layouts) {
+    bool is_new = !call_data->broadcast, any = false;
+    if (is_new) call_data->broadcast = derive(call_data);
     for (int i = 0; i <= OJ_MAX_INPUTS; i++) {
         bool upstream = i == OJ_MAX_INPUTS; /* which the backward of a sum hands on with no stride at all */
-        oj_array *array = upstream ? &subject->broadcast->upstream : &subject->broadcast->in[i];
+        oj_array *array = upstream ? &call_data->broadcast->upstream : &call_data->broadcast->in[i];
         oj_layout *layout = &layouts[upstream ? OJ_SLOT_UPSTREAM : i];
         if (!array->data || !broadcast_layout(&array->desc, upstream, layout)) continue;
         any = true;
@@ -73,8 +73,8 @@ oj_oracle *oj_broadcast_data(oj_subject *subject, oj_layout *layouts) {
         double constant; /* dyadic, so that its sums are exact */
         oj_store(&constant, array->desc.dtype, 0, -0.75);
         const void *values = upstream ? &constant : array->data;
-        *array = oj_array_new(subject->arena, &array->desc);
+        *array = oj_array_new(call_data->arena, &array->desc);
         oj_gather(array, values, layout->strides);
     }
-    return any ? subject->broadcast : NULL;
+    return any ? call_data->broadcast : NULL;
 }

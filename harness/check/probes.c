@@ -9,7 +9,7 @@ enum { THINNED_FROM = 1 << 17, UNPROBED_FROM = 1 << 24 };
 
 typedef struct prober {
     oj_trial *first;
-    oj_subject *subject;
+    oj_call_data *call_data;
     oj_probe probe;
     bool thinned;
     bool failed; /* this probe has found a fault, so its other runs would say nothing new */
@@ -126,7 +126,7 @@ static void probe_layout(prober *pr) {
     try_layout(pr, OJ_STRIDED, READ_SLOTS & ~OJ_BIT(0), "all inputs but the first strided");
     try_layout(pr, OJ_STRIDED, ALL_SLOTS & ~READ_SLOTS, "the results strided");
     oj_setup setup = pr->first->setup;
-    oj_oracle *broadcast = oj_broadcast_data(pr->subject, setup.layouts);
+    oj_oracle *broadcast = oj_broadcast_data(pr->call_data, setup.layouts);
     if (broadcast) try_on(pr, broadcast, &setup, "the inputs broadcast with stride 0");
 }
 
@@ -155,8 +155,9 @@ static void probe_exact(prober *pr) {
     oj_setup setup = pr->first->setup;
     for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) /* explicit strides may make elements overlap */
         if (setup.layouts[slot].kind == OJ_EXPLICIT) setup.layouts[slot] = (oj_layout){0};
-    const oj_material *material = pr->first->check->material;
-    oj_oracle *integers = oj_small_integers(pr->subject, oj_random_key(material->seed, material->c->name));
+    const oj_case_data *case_data = pr->first->check->case_data;
+    oj_oracle *integers =
+        oj_small_integers(pr->call_data, oj_random_key(case_data->seed, case_data->c->name));
     if (integers) try_on(pr, integers, &setup, "small integers");
 }
 
@@ -171,7 +172,7 @@ static void probe_stream(prober *pr) {
         try_setup(pr, &setup, "a stream whose inputs arrive late");
 }
 
-void oj_run_probes(oj_trial *first, oj_subject *subject) {
+void oj_run_probes(oj_trial *first, oj_call_data *call_data) {
     /* `repeat` comes first, so that a race is not taken for the work of what another probe changed. */
     static const struct {
         oj_probe probe;
@@ -191,7 +192,7 @@ void oj_run_probes(oj_trial *first, oj_subject *subject) {
 
     for (int i = 0; i < OJ_LENGTH(probes); i++) {
         if (!(check->settings->probes & OJ_BIT(probes[i].probe))) continue;
-        prober pr = {first, subject, probes[i].probe, elements > THINNED_FROM};
+        prober pr = {first, call_data, probes[i].probe, elements > THINNED_FROM};
         const char *name = oj_probe_names[pr.probe];
         if (is_over(check))
             oj_check_skip(check, name, "a fault ended the check");

@@ -5,15 +5,15 @@
 #include "harness/check/trial.h"
 
 /* `first` is the step's first run, which had no fault. */
-void oj_run_probes(oj_trial *first, oj_subject *subject);
+void oj_run_probes(oj_trial *first, oj_call_data *call_data);
 
 /* The call with small integers in its factors, addends and upstream gradient. Null where the
  * operator marks no factor. */
-oj_oracle *oj_small_integers(oj_subject *subject, uint64_t seed);
+oj_oracle *oj_small_integers(oj_call_data *call_data, uint64_t seed);
 
 /* The call with each tensor repeated along one axis, and in `layouts`, by slot, the strides of 0
  * that say so. Null where no tensor has two elements. */
-oj_oracle *oj_broadcast_data(oj_subject *subject, oj_layout *layouts);
+oj_oracle *oj_broadcast_data(oj_call_data *call_data, oj_layout *layouts);
 
 /* Compares <y, grad.y> with <x, grad.x>. False where no input scales the result. */
 bool oj_probe_adjoint(oj_trial *first);

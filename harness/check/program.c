@@ -3,12 +3,13 @@
 #include "harness/check/examine.h"
 #include "harness/check/probes.h"
 #include "harness/check/timing.h"
+#include "harness/worker/interrupt.h"
 
 typedef struct program {
     oj_check *check;
     const oj_case *c;
     oj_trial *trials; /* by step */
-    oj_subject **subjects;
+    oj_call_data **calls;
     oj_array *values; /* by tensor */
     double **grads;   /* by tensor: the sum of what its users have sent back */
     bool *lost;       /* by tensor: a step that it needs a gradient from has not given one */
@@ -25,20 +26,22 @@ static const char *variant_for(const oj_pool *pool, const oj_op *op, const char 
 static void set_up_step(program *g, int s) {
     const oj_step *step = &g->c->steps[s];
     oj_check *check = g->check;
-    oj_subject *subject = check->material->subjects[s];
-    if (!subject) {
-        subject = OJ_NEW(&g->arena, oj_subject, 1);
-        subject->arena = &g->arena;
-        subject->given = (oj_oracle){
-            .p = &step->problem, .grads = step->grads, .arena = check->settings->probes ? &g->arena : NULL};
+    oj_call_data *call_data = check->case_data->calls[s];
+    if (!call_data) {
+        call_data = OJ_NEW(&g->arena, oj_call_data, 1);
+        call_data->arena = &g->arena;
+        call_data->given = (oj_oracle){.p = &step->problem,
+                                       .grads = step->grads,
+                                       .interruption = oj_interruption,
+                                       .arena = check->settings->probes ? &g->arena : NULL};
     }
-    g->subjects[s] = subject;
+    g->calls[s] = call_data;
     oj_trial *t = &g->trials[s];
     *t = (oj_trial){.check = check,
                     .worker = check->worker,
                     .variant = variant_for(check->worker->pool, step->problem.op, check->variant),
                     .step = step,
-                    .oracle = &subject->given,
+                    .oracle = &call_data->given,
                     .setup = {.grads = step->grads,
                               .placement = check->settings->timed_seconds > 0 ? OJ_ALIGNED : OJ_USUAL,
                               .patterns = oj_nan_patterns,
@@ -129,7 +132,7 @@ static bool run_forward(program *g, int s) {
 /* False where no gradient reaches the step. */
 static bool find_upstream(program *g, oj_trial *t) {
     int y = t->step->out[0];
-    if (y == g->c->backward) t->oracle->upstream = g->check->material->upstream;
+    if (y == g->c->backward) t->oracle->upstream = g->check->case_data->upstream;
     if (y == g->c->backward || g->lost[y] || !g->grads[y]) return y == g->c->backward;
     oj_array *upstream = &t->oracle->upstream;
     *upstream = oj_array_new(&g->arena, &t->step->problem.out[0]);
@@ -179,7 +182,7 @@ static void run_valid(program *g) {
     for (int s = 0; s < steps && sound; s++) sound = run_forward(g, s);
     for (int s = steps - 1; s >= 0 && sound; s--) sound = run_backward(g, s);
     for (int s = 0; s < steps && sound; s++)
-        if (g->trials[s].worker == check->worker) oj_run_probes(&g->trials[s], g->subjects[s]);
+        if (g->trials[s].worker == check->worker) oj_run_probes(&g->trials[s], g->calls[s]);
     if (!sound) return;
     if (check->settings->timed_seconds > 0) {
         oj_timing *timing = OJ_NEW(check->records, oj_timing, 1);
@@ -228,14 +231,14 @@ static unsigned guards_of(const oj_pool *pool) {
 }
 
 void oj_check_run(oj_check *check) {
-    const oj_case *c = check->material->c;
+    const oj_case *c = check->case_data->c;
     program g = {.check = check, .c = c};
     g.trials = oj_alloc_uninitialized(&g.arena, sizeof(oj_trial) * (size_t)c->step_count);
-    g.subjects = OJ_NEW(&g.arena, oj_subject *, c->step_count);
+    g.calls = OJ_NEW(&g.arena, oj_call_data *, c->step_count);
     g.values = OJ_NEW(&g.arena, oj_array, c->tensor_count);
     g.grads = OJ_NEW(&g.arena, double *, c->tensor_count);
     g.lost = OJ_NEW(&g.arena, bool, c->tensor_count);
-    memcpy(g.values, check->material->inputs, sizeof(oj_array) * (size_t)c->input_count);
+    memcpy(g.values, check->case_data->inputs, sizeof(oj_array) * (size_t)c->input_count);
     (c->expect_reject ? run_invalid : run_valid)(&g);
     if (check->result->verdict != OJ_UNSUPPORTED) check->result->guards = guards_of(check->worker->pool);
     if (g.fallback) oj_pool_release(g.fallback);

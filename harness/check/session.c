@@ -9,7 +9,7 @@ static const size_t MOST_COMPARED_BYTES = (size_t)256 << 20;
 typedef struct visit {
     oj_session *session;
     const oj_recipe *recipe;
-    oj_material material;
+    oj_case_data case_data;
     oj_arena *records;
     oj_error *error;
     const oj_outcome **outcomes; /* the first of each backend */
@@ -63,7 +63,7 @@ static bool blame_earlier(const visit *v, const oj_target *victim, const oj_past
         oj_late_fault *late = OJ_NEW(v->records, oj_late_fault, 1);
         late->id = oj_format(v->records, "%s%s@%s%s%s", c.name, c.combination, victim->name,
                              *culprit->variant ? "/" : "", culprit->variant);
-        late->command = oj_session_command(v->session, v->material.c, victim, &c, late->id, v->records);
+        late->command = oj_session_command(v->session, v->case_data.c, victim, &c, late->id, v->records);
         late->backend = victim->name;
         late->variant = culprit->variant;
         late->recipe = culprit->recipe;
@@ -90,7 +90,7 @@ static void mark_known(const visit *v, const oj_target *target, oj_result *resul
 static void confirm(const visit *v, const oj_target *target, oj_check *check, size_t history) {
     oj_result *result = check->result;
     mark_known(v, target, result);
-    int op = oj_op_position(v->material.c->steps[0].problem.op);
+    int op = oj_op_position(v->case_data.c->steps[0].problem.op);
     /* A worker takes up to seconds to replace. Once a finding that it outlives has come back in a fresh
      * one, the next of that kind in that operator are taken at their word. */
     atomic_bool *confirmed = &target->backend->confirmed[op][result->fault];
@@ -108,12 +108,12 @@ static void confirm(const visit *v, const oj_target *target, oj_check *check, si
 /* A device has few workers, so the reference is computed before one is taken, where it is sure to be needed.
  */
 static bool compute_ahead(const visit *v, const oj_pool *pool) {
-    const oj_case *c = v->material.c;
+    const oj_case *c = v->case_data.c;
     if (v->session->settings.unjudged) return true;
     if (!pool->profile.device_count || c->expect_reject || c->step_count > 1 || *pool->profile.fallback)
         return true;
     return !pool->variants[oj_op_position(c->steps[0].problem.op)].listed ||
-           oj_oracle_prepare(&v->material.subjects[0]->given, pool->profile.arithmetic, v->error);
+           oj_oracle_prepare(&v->case_data.calls[0]->given, pool->profile.arithmetic, v->error);
 }
 
 static void run_on_backend(const visit *v, const oj_target *target, oj_check *check) {
@@ -136,12 +136,12 @@ static bool compare(visit *v, oj_check *check, bool keep) {
     for (size_t i = 0; any && i < v->outcome_count; i++) {
         const oj_result *theirs = v->their_results[i];
         if (theirs->backend == result->backend && theirs->verdict == result->verdict) continue;
-        if (!oj_compare_outcomes(result, v->records, &v->material.subjects[0]->given, &check->outcome,
+        if (!oj_compare_outcomes(result, v->records, &v->case_data.calls[0]->given, &check->outcome,
                                  v->outcomes[i], v->error))
             return false;
     }
     if (!any || !keep) return true;
-    oj_outcome *kept = OJ_NEW(&v->material.arena, oj_outcome, 1);
+    oj_outcome *kept = OJ_NEW(&v->case_data.arena, oj_outcome, 1);
     *kept = check->outcome;
     v->outcomes[v->outcome_count] = kept;
     v->their_results[v->outcome_count++] = result;
@@ -149,15 +149,15 @@ static bool compare(visit *v, oj_check *check, bool keep) {
 }
 
 static bool worth_keeping(const visit *v, const oj_target *target) {
-    const oj_problem *p = &v->material.c->steps[0].problem;
+    const oj_problem *p = &v->case_data.c->steps[0].problem;
     size_t bytes = 0;
     for (int i = 0; i < OJ_MAX_RESULTS; i++) bytes += oj_bytes(oj_result_desc(p, i));
     bool has_one = v->outcome_count && v->their_results[v->outcome_count - 1]->backend == target->name;
-    return !has_one && v->material.c->step_count == 1 && bytes <= MOST_COMPARED_BYTES;
+    return !has_one && v->case_data.c->step_count == 1 && bytes <= MOST_COMPARED_BYTES;
 }
 
 static bool run_target(visit *v, const oj_target *target, const char *case_name, oj_result *result) {
-    const oj_case *c = v->material.c;
+    const oj_case *c = v->case_data.c;
     double started = oj_seconds();
     *result = (oj_result){.id = target->id,
                           .case_name = case_name,
@@ -167,11 +167,11 @@ static bool run_target(visit *v, const oj_target *target, const char *case_name,
     oj_arena tensors = {0};
     bool keep = worth_keeping(v, target);
     oj_check check = {.settings = &v->session->settings,
-                      .material = &v->material,
+                      .case_data = &v->case_data,
                       .variant = target->variant,
                       .result = result,
                       .records = v->records,
-                      .tensors = keep ? &v->material.arena : &tensors,
+                      .tensors = keep ? &v->case_data.arena : &tensors,
                       .outcome.backend = target->id + strlen(c->name) + strlen(c->combination) + 1,
                       .error = v->error};
     if (target->backend)
@@ -193,15 +193,15 @@ bool oj_session_check(oj_session *session, const oj_case *c, const oj_recipe *re
     *results = (oj_results){OJ_NEW(records, oj_result, count), 0};
     if (!count) return true;
     visit v = {session, recipe, {.c = c, .seed = session->settings.seed}, records, error};
-    v.material.reused = count > 1 || (targets[0].backend && targets[0].backend->pool.profile.device_count);
-    v.outcomes = OJ_NEW(&v.material.arena, const oj_outcome *, count);
-    v.their_results = OJ_NEW(&v.material.arena, const oj_result *, count);
-    oj_material_fill(&v.material, session->settings.probes);
+    v.case_data.reused = count > 1 || (targets[0].backend && targets[0].backend->pool.profile.device_count);
+    v.outcomes = OJ_NEW(&v.case_data.arena, const oj_outcome *, count);
+    v.their_results = OJ_NEW(&v.case_data.arena, const oj_result *, count);
+    oj_case_data_fill(&v.case_data, session->settings.probes);
     const char *case_name = oj_copy_text(records, c->name);
     while (results->count < count &&
            run_target(&v, &targets[results->count], case_name, &results->items[results->count]))
         results->count++;
-    oj_arena_free(&v.material.arena);
+    oj_arena_free(&v.case_data.arena);
     return results->count == count;
 }
 
@@ -222,7 +222,7 @@ bool oj_session_declines(const oj_session *session, const oj_case *c, const oj_t
     oj_error error;
     oj_worker *worker = oj_pool_acquire(&target->backend->pool);
     oj_check check = {&session->settings,
-                      &(oj_material){.c = c},
+                      &(oj_case_data){.c = c},
                       worker,
                       target->variant,
                       &(oj_result){.id = target->id},

@@ -63,10 +63,10 @@ static oj_finding *exchange(oj_trial *t, oj_request *request) {
     t->refused = t->bad_address = false;
     if (!oj_worker_ensure(t->worker, t->check->error)) return oj_abort(t->check);
     oj_worker_take_turn(t->worker, request);
-    oj_answer answer = oj_process_exchange(&t->worker->process, request,
+    oj_ending ending = oj_process_exchange(&t->worker->process, request,
                                            t->worker->pool->limits.timeout + request->timed_seconds);
     t->seconds = t->worker->process.reply.seconds;
-    return oj_fault_of_answer(t, request, answer);
+    return oj_fault_of_ending(t, request, ending);
 }
 
 oj_finding *oj_trial_query(oj_trial *t) {

@@ -6,7 +6,7 @@
 #include "harness/worker/locate.h"
 
 /* More would only wait for one another on a GPU. */
-enum { DEFAULT_LANES = 4 };
+enum { DEFAULT_JOBS = 4 };
 static const size_t KEPT_BYTES = (size_t)64 << 20;
 
 typedef struct selftest_options {
@@ -82,13 +82,13 @@ static int exit_status(const oj_bugs *bugs, oj_error *error) {
 
 static int hunt_bugs(const selftest_options *o, oj_bugs bugs, const oj_plan *plan, oj_error *error) {
     double started = oj_seconds();
-    int64_t lanes = o->scope.jobs ? o->scope.jobs : oj_min(oj_core_count(), DEFAULT_LANES);
+    int64_t jobs = o->scope.jobs ? o->scope.jobs : oj_min(oj_core_count(), DEFAULT_JOBS);
     oj_hunt hunt = {.bugs = bugs,
                     .plan = plan,
                     .settings = {.seed = o->scope.seed,
                                  .limits = {1, 1, OJ_DEFAULT_TIMEOUT, OJ_AMONG_OTHERS, KEPT_BYTES},
                                  .terse = true},
-                    .lanes = (int)oj_min(lanes, (int64_t)bugs.count),
+                    .jobs = (int)oj_min(jobs, (int64_t)bugs.count),
                     .needs_gpu = o->scope.backends.count > 0,
                     .on_fate = oj_show_fate};
     if (!oj_parse_probes(o->scope.probes.items, o->scope.probes.count, &hunt.settings.probes, error))

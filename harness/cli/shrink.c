@@ -42,7 +42,7 @@ typedef struct job {
     oj_result *result;
     const oj_finding *finding;
     oj_shrinker shrinker;
-    oj_sketch step; /* the blamed one, with the data that it really got */
+    oj_draft step; /* the blamed one, with the data that it really got */
 } job;
 
 /* The first check with a mismatch or a fault, or else the first imprecise one. */
@@ -82,7 +82,7 @@ static void keep_values(job *j, int tensor, const oj_array *array) {
 
 static void witness_step(void *context, const oj_oracle *oracle, const oj_finding *finding) {
     job *j = context;
-    if (oj_symptom(finding) != j->shrinker.quarry.symptom || strcmp(finding->step, j->finding->step) != 0)
+    if (oj_symptom(finding) != j->shrinker.goal.symptom || strcmp(finding->step, j->finding->step) != 0)
         return;
     for (int i = 0; i < OJ_MAX_INPUTS; i++) keep_values(j, i, &oracle->in[i]);
     keep_values(j, OJ_UPSTREAM, &oracle->upstream);
@@ -93,18 +93,18 @@ static bool begin(job *j) {
     oj_shrinker *sh = &j->shrinker;
     const oj_step *step = j->c.steps;
     while (j->finding->step && strcmp(step->name, j->finding->step) != 0) step++;
-    oj_quarry whole = sh->quarry;
+    oj_goal whole = sh->goal;
     const oj_variants *variants = &whole.backend->pool.variants[oj_op_position(step->problem.op)];
-    if (oj_name_position(variants->names, whole.variant) < 0) sh->quarry.variant = variants->names[0];
-    j->step = oj_sketch_of_step(&j->c, step);
+    if (oj_name_position(variants->names, whole.variant) < 0) sh->goal.variant = variants->names[0];
+    j->step = oj_draft_of_step(&j->c, step);
     if (oj_shrink_begin(sh, &j->step)) return true;
     oj_settings settings = j->scope->session.settings;
     settings.witness = witness_step;
     settings.witness_context = j;
-    if (step->name && !*sh->error.text && oj_quarry_check(&whole, &j->c, &settings, j->arena, &sh->error) &&
+    if (step->name && !*sh->error.text && oj_goal_check(&whole, &j->c, &settings, j->arena, &sh->error) &&
         oj_shrink_begin(sh, &j->step))
         return true;
-    sh->quarry = whole;
+    sh->goal = whole;
     return false;
 }
 
@@ -129,7 +129,7 @@ static bool shrink(job *j, oj_report *report, oj_error *error) {
     oj_console console;
     oj_console_open(&console, report);
     oj_shrinker *sh = &j->shrinker;
-    sh->quarry = oj_quarry_of(&j->scope->session, j->result, j->finding);
+    sh->goal = oj_goal_of(&j->scope->session, j->result, j->finding);
     sh->deadline = oj_seconds() + (j->o->seconds ? j->o->seconds : DEFAULT_SECONDS);
     if (!begin(j))
         return oj_fail(error, "%s: %s", j->result->id,
@@ -138,12 +138,12 @@ static bool shrink(job *j, oj_report *report, oj_error *error) {
                                           : "the finding does not come back, so it cannot be shrunk");
     oj_shrink(sh);
     oj_shrink_finish(sh, new_name(j));
-    oj_case c = oj_sketch_case(j->arena, &sh->best);
+    oj_case c = oj_draft_case(j->arena, &sh->best);
     c.source = j->c.source;
     c.note = oj_format(j->arena, "%s, shrunk from %s", oj_finding_kind(j->finding), j->result->id);
     c.large = j->c.large && elements_of(&c) > INT32_MAX / 8;
     sh->result->shrunk = !sh->cut_short;
-    if (!oj_write_finding(&sh->quarry, &c, j->o->out, sh->result, j->arena, error)) return false;
+    if (!oj_write_finding(&sh->goal, &c, j->o->out, sh->result, j->arena, error)) return false;
     report->results = sh->result;
     report->result_count = 1;
     report->partial = *sh->error.text;

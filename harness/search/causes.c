@@ -1,5 +1,5 @@
-/* From clusters to causes. The smallest sighting is shrunk, and the traits that survive are taken for
- * what the bug needs. It then accounts for every sighting that has them. The smallest of the rest
+/* From clusters to causes. The smallest hit is shrunk, and the traits that survive are taken for
+ * what the bug needs. It then accounts for every hit that has them. The smallest of the rest
  * is shrunk in turn, and so on. */
 #include "harness/search/fuzz.h"
 
@@ -44,12 +44,12 @@ static bool has_time(const inquiry *q) {
     return !*q->error.text && !oj_interruption() && oj_seconds() < q->deadline;
 }
 
-static bool fails_too(inquiry *q, const oj_quarry *quarry, const oj_sketch *s) {
+static bool fails_too(inquiry *q, const oj_goal *goal, const oj_draft *s) {
     oj_arena arena = {0};
-    oj_settings settings = quarry->session->settings;
+    oj_settings settings = goal->session->settings;
     settings.terse = settings.unconfirmed = true;
-    oj_case c = oj_sketch_case(&arena, s);
-    bool fails = has_time(q) && oj_quarry_check(quarry, &c, &settings, &arena, &q->error);
+    oj_case c = oj_draft_case(&arena, s);
+    bool fails = has_time(q) && oj_goal_check(goal, &c, &settings, &arena, &q->error);
     oj_arena_free(&arena);
     return fails;
 }
@@ -57,13 +57,13 @@ static bool fails_too(inquiry *q, const oj_quarry *quarry, const oj_sketch *s) {
 /* Another variant may be another kernel, with a bug of its own. */
 static bool accounts_for(inquiry *q, cause *c, oj_traits traits, const char *variant) {
     if (!oj_has_traits(traits, c->needs)) return false;
-    oj_quarry quarry = c->shrinker.quarry;
-    const oj_variants *all = &quarry.backend->pool.variants[oj_op_position(q->cluster->lane->source.op)];
+    oj_goal goal = c->shrinker.goal;
+    const oj_variants *all = &goal.backend->pool.variants[oj_op_position(q->cluster->op_search->source.op)];
     int position = oj_name_position(all->names, variant);
-    if (strcmp(variant, quarry.variant) == 0 || position < 0 || position >= MOST_VARIANTS) return true;
+    if (strcmp(variant, goal.variant) == 0 || position < 0 || position >= MOST_VARIANTS) return true;
     uint64_t bit = UINT64_C(1) << position;
-    quarry.variant = variant;
-    if (!(c->asked & bit) && fails_too(q, &quarry, &c->shrinker.best)) c->shown |= bit;
+    goal.variant = variant;
+    if (!(c->asked & bit) && fails_too(q, &goal, &c->shrinker.best)) c->shown |= bit;
     c->asked |= bit;
     return c->shown & bit;
 }
@@ -75,65 +75,64 @@ static cause *find_cause(inquiry *q, oj_traits traits, const char *variant) {
 }
 
 /* Shrinking keeps the dtype, so one more run tells whether that matters. */
-static oj_traits needs_of(inquiry *q, const oj_shrinker *sh, const oj_sighting *sighting) {
-    oj_traits needs = oj_traits_of(&sh->best, sh->quarry.probe) & sighting->traits;
-    oj_sketch single = sh->best;
+static oj_traits needs_of(inquiry *q, const oj_shrinker *sh, const oj_hit *hit) {
+    oj_traits needs = oj_traits_of(&sh->best, sh->goal.probe) & hit->traits;
+    oj_draft single = sh->best;
     if (single.invalid || needs == oj_without_dtype(needs)) return oj_without_dtype(needs);
-    oj_sketch_convert(&single, OJ_F32);
-    return fails_too(q, &sh->quarry, &single) ? oj_without_dtype(needs) : needs;
+    oj_draft_convert(&single, OJ_F32);
+    return fails_too(q, &sh->goal, &single) ? oj_without_dtype(needs) : needs;
 }
 
 /* Tells apart the files of all runs, calls, backends and symptoms. */
-static const char *label_of(inquiry *q, const oj_sighting *sighting) {
+static const char *label_of(inquiry *q, const oj_hit *hit) {
     const oj_cluster *cluster = q->cluster;
-    uint64_t hash =
-        oj_random(oj_random(cluster->quarry.symptom, q->f->source.seed), (uint64_t)sighting->number);
-    hash = oj_random_key(oj_random_key(hash, cluster->result->backend), sighting->variant);
+    uint64_t hash = oj_random(oj_random(cluster->goal.symptom, q->f->source.seed), (uint64_t)hit->number);
+    hash = oj_random_key(oj_random_key(hash, cluster->result->backend), hit->variant);
     return oj_format(&q->arena, "%08" PRIx32, (uint32_t)hash);
 }
 
-static const char *path_of(inquiry *q, const oj_sighting *sighting, const char *suffix) {
+static const char *path_of(inquiry *q, const oj_hit *hit, const char *suffix) {
     const oj_result *result = q->cluster->result;
     return oj_format(&q->arena, "%s/%s-%s-%s%s.json", q->f->folder, result->op,
-                     oj_finding_kind(oj_main_finding(result)), label_of(q, sighting), suffix);
+                     oj_finding_kind(oj_main_finding(result)), label_of(q, hit), suffix);
 }
 
-static bool write_cause(inquiry *q, const oj_sighting *sighting, const oj_quarry *quarry, const oj_sketch *s,
+static bool write_cause(inquiry *q, const oj_hit *hit, const oj_goal *goal, const oj_draft *s,
                         oj_result *result, oj_case *c) {
     oj_error error;
-    *c = oj_sketch_case(&q->arena, s);
-    c->note = oj_format(&q->arena, "%s on %s, from call %" PRId64 " of opjudge fuzz --seed %" PRIu64,
-                        oj_finding_kind(oj_main_finding(result)), result->backend, sighting->number,
-                        q->f->source.seed);
+    *c = oj_draft_case(&q->arena, s);
+    c->note =
+        oj_format(&q->arena, "%s on %s, from call %" PRId64 " of opjudge fuzz --seed %" PRIu64,
+                  oj_finding_kind(oj_main_finding(result)), result->backend, hit->number, q->f->source.seed);
     if (oj_make_folder(q->f->folder, &error) &&
-        oj_write_finding(quarry, c, path_of(q, sighting, ""), result, &q->arena, &error))
+        oj_write_finding(goal, c, path_of(q, hit, ""), result, &q->arena, &error))
         return true;
     q->error = error;
     return false;
 }
 
 /* Null where the finding does not come back. */
-static cause *shrink_sighting(inquiry *q, const oj_sighting *sighting) {
+static cause *shrink_hit(inquiry *q, const oj_hit *hit) {
     cause *c = &q->causes[q->count], *found = NULL;
     oj_shrinker *sh = &c->shrinker;
-    *c = (cause){{q->cluster->quarry, q->deadline}};
-    sh->quarry.variant = sighting->variant;
-    sh->quarry.probe = sighting->probe;
+    *c = (cause){{q->cluster->goal, q->deadline}};
+    sh->goal.variant = hit->variant;
+    sh->goal.probe = hit->probe;
     q->shrunk++;
-    oj_sketch s;
-    if (oj_generate(&q->cluster->lane->source, sighting->number, &q->arena, &s, &q->error) &&
+    oj_draft s;
+    if (oj_generate(&q->cluster->op_search->source, hit->number, &q->arena, &s, &q->error) &&
         oj_shrink_begin(sh, &s)) {
         oj_shrink(sh);
-        c->needs = needs_of(q, sh, sighting);
-        found = find_cause(q, c->needs, sighting->variant);
+        c->needs = needs_of(q, sh, hit);
+        found = find_cause(q, c->needs, hit->variant);
         if (!found) found = &q->causes[q->count++];
     }
     if (found == c) {
-        oj_shrink_finish(sh, oj_fuzz_name(&q->arena, &s.problem, label_of(q, sighting)));
+        oj_shrink_finish(sh, oj_fuzz_name(&q->arena, &s.problem, label_of(q, hit)));
         c->result = sh->result;
         c->result->shrunk = !sh->cut_short;
         if (c->result->shrunk) c->result->needs = oj_traits_text(&q->arena, s.problem.op, c->needs);
-        write_cause(q, sighting, &sh->quarry, &sh->best, c->result, &(oj_case){0});
+        write_cause(q, hit, &sh->goal, &sh->best, c->result, &(oj_case){0});
     }
     if (*sh->error.text) q->error = sh->error;
     if (found != c) oj_shrinker_free(sh);
@@ -143,17 +142,17 @@ static cause *shrink_sighting(inquiry *q, const oj_sighting *sighting) {
 /* The two files go into one command, since the damage shows only in the second. */
 static void write_victim(inquiry *q, const oj_case *culprit, oj_result *result) {
     const oj_cluster *cluster = q->cluster;
-    oj_sketch s;
+    oj_draft s;
     oj_error error;
     if (!oj_generate(&cluster->victim->source, cluster->victim_number, &q->arena, &s, &q->error)) return;
-    oj_case c = oj_sketch_case(&q->arena, &s);
+    oj_case c = oj_draft_case(&q->arena, &s);
     c.path = path_of(q, &cluster->smallest, "-victim");
     if (!oj_case_write(c.path, &c, &(oj_write_options){.keep_fills = true}, &error)) q->error = error;
-    oj_target target = {cluster->quarry.backend, .variant = "", .id = result->findings->surfaced_in};
+    oj_target target = {cluster->goal.backend, .variant = "", .id = result->findings->surfaced_in};
     result->command = oj_session_command(q->f->session, &c, &target, culprit, result->id, &q->arena);
 }
 
-/* The smallest sighting stands for all. A known failure gets no file. */
+/* The smallest hit stands for all. A known failure gets no file. */
 static void keep_as_found(inquiry *q) {
     oj_cluster *cluster = q->cluster;
     oj_result *result = cluster->result;
@@ -161,22 +160,22 @@ static void keep_as_found(inquiry *q) {
     result->hits = (int64_t)cluster->count;
     for (oj_finding *f = result->findings; f && q->shrunk && !*q->error.text; f = f->next)
         f->not_reproduced = true;
-    oj_sketch s;
+    oj_draft s;
     oj_case c;
     if (!result->known &&
-        oj_generate(&cluster->lane->source, cluster->smallest.number, &q->arena, &s, &q->error) &&
-        write_cause(q, &cluster->smallest, &cluster->quarry, &s, result, &c) && cluster->victim)
+        oj_generate(&cluster->op_search->source, cluster->smallest.number, &q->arena, &s, &q->error) &&
+        write_cause(q, &cluster->smallest, &cluster->goal, &s, result, &c) && cluster->victim)
         write_victim(q, &c, result);
 }
 
 static void inquire(inquiry *q) {
     oj_cluster *cluster = q->cluster;
-    qsort(cluster->sightings, cluster->count, sizeof *cluster->sightings, oj_compare_sightings);
+    qsort(cluster->hits, cluster->count, sizeof *cluster->hits, oj_compare_hits);
     bool shrinkable = !cluster->victim && !cluster->result->known;
     int64_t unexplained = 0;
-    for (const oj_sighting *s = cluster->sightings; s < cluster->sightings + cluster->count; s++) {
+    for (const oj_hit *s = cluster->hits; s < cluster->hits + cluster->count; s++) {
         cause *c = find_cause(q, s->traits, s->variant);
-        if (!c && shrinkable && q->shrunk < MOST_SHRUNK && has_time(q)) c = shrink_sighting(q, s);
+        if (!c && shrinkable && q->shrunk < MOST_SHRUNK && has_time(q)) c = shrink_hit(q, s);
         *(c ? &c->result->hits : &unexplained) += 1;
     }
     if (q->count)
@@ -208,18 +207,18 @@ static int compare_clusters(const void *left, const void *right) {
     if (x->known != y->known) return x->known ? 1 : -1;
     oj_verdict worst[] = {oj_main_finding(x)->verdict, oj_main_finding(y)->verdict};
     if (worst[0] != worst[1]) return worst[0] > worst[1] ? -1 : 1;
-    if (a->lane != b->lane) return a->lane < b->lane ? -1 : 1;
-    if (a->quarry.backend != b->quarry.backend) return a->quarry.backend < b->quarry.backend ? -1 : 1;
-    return oj_compare_sightings(&a->smallest, &b->smallest);
+    if (a->op_search != b->op_search) return a->op_search < b->op_search ? -1 : 1;
+    if (a->goal.backend != b->goal.backend) return a->goal.backend < b->goal.backend ? -1 : 1;
+    return oj_compare_hits(&a->smallest, &b->smallest);
 }
 
 static void add_counts(const oj_fuzzer *f, oj_report *report) {
     size_t backends = f->session->backend_count;
-    report->searched = OJ_NEW(&report->arena, oj_search_record, (size_t)f->lane_count * backends);
-    for (const oj_lane *lane = f->lanes; lane < f->lanes + f->lane_count; lane++)
+    report->searched = OJ_NEW(&report->arena, oj_search_record, (size_t)f->search_count * backends);
+    for (const oj_op_search *op_search = f->searches; op_search < f->searches + f->search_count; op_search++)
         for (size_t i = 0; i < backends; i++)
-            if (lane->ledgers[i].counts.checks)
-                report->searched[report->searched_count++] = lane->ledgers[i].counts;
+            if (op_search->stats[i].counts.checks)
+                report->searched[report->searched_count++] = op_search->stats[i].counts;
 }
 
 bool oj_fuzz_conclude(oj_fuzzer *f, oj_report *report, oj_error *error) {

@@ -20,46 +20,47 @@ void oj_keep_records(oj_fuzzer *f, oj_arena *arena) {
     *arena = (oj_arena){0};
 }
 
-int oj_compare_sightings(const void *left, const void *right) {
-    const oj_sighting *a = left, *b = right;
+int oj_compare_hits(const void *left, const void *right) {
+    const oj_hit *a = left, *b = right;
     if (a->elements != b->elements) return a->elements < b->elements ? -1 : 1;
     if (a->number != b->number) return a->number < b->number ? -1 : 1;
     return strcmp(a->variant, b->variant);
 }
 
 /* A known failure must not hide an unknown one that looks like it. */
-static oj_cluster *find_cluster(oj_fuzzer *f, const oj_lane *lane, const oj_quarry *quarry,
+static oj_cluster *find_cluster(oj_fuzzer *f, const oj_op_search *op_search, const oj_goal *goal,
                                 const oj_finding *finding) {
     for (size_t i = 0; i < f->cluster_count; i++) {
         oj_cluster *c = &f->clusters[i];
         const oj_finding *theirs = oj_main_finding(c->result);
-        if (c->lane == lane && c->quarry.backend == quarry->backend && c->quarry.symptom == quarry->symptom &&
-            theirs->known_reason == finding->known_reason && !theirs->surfaced_in == !finding->surfaced_in)
+        if (c->op_search == op_search && c->goal.backend == goal->backend &&
+            c->goal.symptom == goal->symptom && theirs->known_reason == finding->known_reason &&
+            !theirs->surfaced_in == !finding->surfaced_in)
             return c;
     }
     f->clusters = oj_grow(f->clusters, f->cluster_count, &f->cluster_capacity, sizeof *f->clusters);
-    f->clusters[f->cluster_count] = (oj_cluster){lane};
+    f->clusters[f->cluster_count] = (oj_cluster){op_search};
     return &f->clusters[f->cluster_count++];
 }
 
-oj_cluster *oj_add_sighting(oj_fuzzer *f, const oj_lane *lane, int64_t number, const oj_sketch *s,
-                            oj_result *result) {
+oj_cluster *oj_add_hit(oj_fuzzer *f, const oj_op_search *op_search, int64_t number, const oj_draft *s,
+                       oj_result *result) {
     const oj_finding *finding = oj_main_finding(result);
-    oj_quarry quarry = oj_quarry_of(f->session, result, finding);
-    oj_cluster *c = find_cluster(f, lane, &quarry, finding);
-    oj_sighting sighting = {number, oj_problem_elements(&s->problem), oj_traits_of(s, finding->probe),
-                            quarry.variant, finding->probe};
-    c->sightings = oj_grow(c->sightings, c->count, &c->capacity, sizeof sighting);
-    c->sightings[c->count++] = sighting;
-    if (c->result && oj_compare_sightings(&c->smallest, &sighting) <= 0) return NULL;
-    c->smallest = sighting;
-    c->quarry = quarry;
+    oj_goal goal = oj_goal_of(f->session, result, finding);
+    oj_cluster *c = find_cluster(f, op_search, &goal, finding);
+    oj_hit hit = {number, oj_problem_elements(&s->problem), oj_traits_of(s, finding->probe), goal.variant,
+                  finding->probe};
+    c->hits = oj_grow(c->hits, c->count, &c->capacity, sizeof hit);
+    c->hits[c->count++] = hit;
+    if (c->result && oj_compare_hits(&c->smallest, &hit) <= 0) return NULL;
+    c->smallest = hit;
+    c->goal = goal;
     c->result = result;
     return c;
 }
 
 void oj_fuzzer_free(oj_fuzzer *f) {
-    for (size_t i = 0; i < f->cluster_count; i++) free(f->clusters[i].sightings);
+    for (size_t i = 0; i < f->cluster_count; i++) free(f->clusters[i].hits);
     for (size_t i = 0; i < f->record_count; i++) oj_arena_free(&f->records[i]);
     free(f->clusters);
     free(f->records);

@@ -7,38 +7,38 @@
 #include "harness/search/shrink.h"
 
 /* What the search has seen of one operator on one backend. */
-typedef struct oj_ledger {
+typedef struct oj_backend_stats {
     oj_search_record counts;
     int64_t deaths; /* of workers, with the time that they took and what all those calls had in common */
     double lost_seconds;
     oj_traits deadly;
-} oj_ledger;
+} oj_backend_stats;
 
 /* The calls of one operator. */
-typedef struct oj_lane {
+typedef struct oj_op_search {
     oj_call_source source;
     int64_t next, idle_calls;
-    double charge;      /* the seconds that it has had, and a charge for calls that nobody ran */
-    oj_ledger *ledgers; /* by backend */
-} oj_lane;
+    double charge;           /* the seconds that it has had, and a charge for calls that nobody ran */
+    oj_backend_stats *stats; /* by backend */
+} oj_op_search;
 
 /* A check with a finding. */
-typedef struct oj_sighting {
+typedef struct oj_hit {
     int64_t number, elements;
     oj_traits traits;
     const char *variant;
     oj_probe probe;
-} oj_sighting;
+} oj_hit;
 
-/* The sightings of one symptom in one operator on one backend. */
+/* The hits of one symptom in one operator on one backend. */
 typedef struct oj_cluster {
-    const oj_lane *lane;
-    oj_quarry quarry; /* of the smallest sighting, as `result` is */
+    const oj_op_search *op_search;
+    oj_goal goal; /* of the smallest hit, as `result` is */
     oj_result *result;
-    oj_sighting smallest, *sightings;
+    oj_hit smallest, *hits;
     size_t count, capacity;
-    /* Where the smallest sighting left damage, the call that died of it. */
-    const oj_lane *victim;
+    /* Where the smallest hit left damage, the call that died of it. */
+    const oj_op_search *victim;
     int64_t victim_number;
 } oj_cluster;
 
@@ -62,8 +62,8 @@ typedef struct oj_fuzzer {
     void *context;
 
     oj_arena arena;
-    oj_lane *lanes;
-    int lane_count;
+    oj_op_search *searches;
+    int search_count;
     oj_cluster *clusters;
     size_t cluster_count, cluster_capacity;
     oj_fuzz_totals totals;
@@ -87,10 +87,10 @@ void oj_on_threads(int count, void *(*work)(void *), void *argument);
 void oj_keep_records(oj_fuzzer *f, oj_arena *arena);
 
 /* Adds the result's main finding to its cluster. Returns the cluster if it now points to the result. */
-oj_cluster *oj_add_sighting(oj_fuzzer *f, const oj_lane *lane, int64_t number, const oj_sketch *s,
-                            oj_result *result);
+oj_cluster *oj_add_hit(oj_fuzzer *f, const oj_op_search *op_search, int64_t number, const oj_draft *s,
+                       oj_result *result);
 
 /* For qsort: the smaller call first, in an order that does not depend on which ran first. */
-int oj_compare_sightings(const void *left, const void *right);
+int oj_compare_hits(const void *left, const void *right);
 
 #endif

@@ -87,7 +87,7 @@ static void narrow_indices(oj_problem *p) {
         if (p->in[i].present && (p->op->inputs[i].flags & OJ_INDEX)) p->in[i].dtype = OJ_I32;
 }
 
-static void break_index(oj_arena *arena, oj_sketch *s, int input, oj_draw *draw) {
+static void break_index(oj_arena *arena, oj_draft *s, int input, oj_draw *draw) {
     oj_tensor_spec *spec = &s->tensors[input];
     double limit = (double)s->problem.op->index_range(&s->problem, input).limit;
     double wrong[] = {-1, limit, -limit - 1, spec->desc.dtype == OJ_I64 ? 0x1p32 : INT32_MAX};
@@ -99,30 +99,30 @@ static void break_index(oj_arena *arena, oj_sketch *s, int input, oj_draw *draw)
 }
 
 /* Changes one index, size or integer attribute, which need not make the call invalid. */
-static void disturb(oj_arena *arena, oj_sketch *s, oj_draw *draw) {
+static void disturb(oj_arena *arena, oj_draft *s, oj_draw *draw) {
     oj_problem *p = &s->problem;
     int inputs = oj_input_count(p->op), part = (int)oj_draw_int(draw, 0, inputs + oj_attr_count(p->op) - 1);
     if (part >= inputs) {
         oj_attr *attr = &p->attrs[part - inputs];
         if (attr->is_set && attr->count && (attr->kind == OJ_ATTR_INT || attr->kind == OJ_ATTR_INTS))
             attr->ints[oj_draw_int(draw, 0, attr->count - 1)] = oj_draw_int(draw, -9, 9);
-    } else if (oj_sketch_is_index(s, part) && oj_count(&p->in[part]) && oj_draw_chance(draw, 0.7)) {
+    } else if (oj_draft_is_index(s, part) && oj_count(&p->in[part]) && oj_draw_chance(draw, 0.7)) {
         break_index(arena, s, part, draw);
     } else if (p->in[part].present && p->in[part].rank) {
         p->in[part].shape[oj_draw_int(draw, 0, p->in[part].rank - 1)]++;
     }
 }
 
-static bool break_call(oj_arena *arena, oj_sketch *s, oj_draw *draw) {
+static bool break_call(oj_arena *arena, oj_draft *s, oj_draw *draw) {
     for (int i = 0; i < TRIES; i++) {
-        oj_sketch broken = *s;
+        oj_draft broken = *s;
         oj_error flaw;
         broken.invalid = true;
         broken.grads = 0;
         disturb(arena, &broken, draw);
         oj_infer(&broken.problem, &flaw);
         oj_refit(arena, &broken, OJ_KEEP_HEAD);
-        if (!oj_sketch_flaw(&broken, &flaw)) continue;
+        if (!oj_draft_flaw(&broken, &flaw)) continue;
         *s = broken;
         return true;
     }
@@ -133,7 +133,7 @@ const char *oj_fuzz_name(oj_arena *arena, const oj_problem *p, const char *label
     return oj_format(arena, "%s/fuzz-%s-dtype=%s", p->op->name, label, oj_dtype_names[p->dtype]);
 }
 
-bool oj_generate(const oj_call_source *source, int64_t number, oj_arena *arena, oj_sketch *s,
+bool oj_generate(const oj_call_source *source, int64_t number, oj_arena *arena, oj_draft *s,
                  oj_error *error) {
     oj_draw draw = {.key = oj_random(oj_random_key(source->seed, source->op->name), (uint64_t)number)};
     oj_problem p;
@@ -141,7 +141,7 @@ bool oj_generate(const oj_call_source *source, int64_t number, oj_arena *arena, 
         return oj_fail(error, "the draw hook of %s gives no valid call", source->op->name);
     if (oj_draw_chance(&draw, 0.15)) restore_defaults(&p, &draw);
     if (oj_draw_chance(&draw, 0.25)) narrow_indices(&p);
-    *s = oj_sketch_of_problem(oj_fuzz_name(arena, &p, oj_format(arena, "%" PRId64, number)), &p);
+    *s = oj_draft_of_problem(oj_fuzz_name(arena, &p, oj_format(arena, "%" PRId64, number)), &p);
     s->seed = source->seed;
     bool breaks = oj_draw_chance(&draw, 0.05) && source->invalid;
     if (breaks && oj_problem_elements(&p) <= 1 << 12 && break_call(arena, s, &draw)) return true;

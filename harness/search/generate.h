@@ -2,7 +2,7 @@
 #ifndef OJ_HARNESS_SEARCH_GENERATE_H
 #define OJ_HARNESS_SEARCH_GENERATE_H
 
-#include "harness/search/sketch.h"
+#include "harness/search/draft.h"
 #include "ops/draw.h"
 
 typedef struct oj_call_source {
@@ -14,14 +14,13 @@ typedef struct oj_call_source {
 } oj_call_source;
 
 /* Fails only where the operator's `draw` hook gives nothing valid. */
-bool oj_generate(const oj_call_source *source, int64_t number, oj_arena *arena, oj_sketch *s,
-                 oj_error *error);
+bool oj_generate(const oj_call_source *source, int64_t number, oj_arena *arena, oj_draft *s, oj_error *error);
 
 /* "OP/fuzz-LABEL-dtype=f16", so that known failures can name an operator and a dtype. */
 const char *oj_fuzz_name(oj_arena *arena, const oj_problem *p, const char *label);
 
 /* The parts of a call that the operator's own hook leaves open. */
-void oj_draw_values(oj_arena *arena, oj_sketch *s, oj_draw *draw);
-void oj_draw_layouts(oj_sketch *s, oj_draw *draw);
+void oj_draw_values(oj_arena *arena, oj_draft *s, oj_draw *draw);
+void oj_draw_layouts(oj_draft *s, oj_draw *draw);
 
 #endif

@@ -103,14 +103,14 @@ static oj_fill draw_integers(oj_draw *draw, oj_dtype dtype) {
     return (oj_fill){OJ_FILL_CONST, oj_draw_chance(draw, 0.5) ? low : high};
 }
 
-void oj_draw_values(oj_arena *arena, oj_sketch *s, oj_draw *draw) {
+void oj_draw_values(oj_arena *arena, oj_draft *s, oj_draw *draw) {
     static const double odd_shares[] = {0, 0, 0.4, 0.4, 0.9}, patched_shares[] = {0, 0, 0, 0.4, 0.8};
     double odd = oj_draw_among(draw, OJ_LENGTH(odd_shares), odd_shares);
     double patched = oj_draw_among(draw, OJ_LENGTH(patched_shares), patched_shares);
-    for (int i = 0; i < OJ_SKETCH_TENSORS; i++) {
+    for (int i = 0; i < OJ_DRAFT_TENSORS; i++) {
         oj_tensor_spec *spec = &s->tensors[i];
         if (oj_count(&spec->desc) == 0) continue;
-        bool is_index = oj_sketch_is_index(s, i);
+        bool is_index = oj_draft_is_index(s, i);
         if (oj_draw_chance(draw, odd))
             spec->fill =
                 is_index ? draw_indices(arena, draw, s->problem.op->index_range(&s->problem, i), spec->fill)
@@ -141,11 +141,11 @@ static oj_layout draw_view(oj_draw *draw, const oj_desc *desc) {
     return layout;
 }
 
-void oj_draw_layouts(oj_sketch *s, oj_draw *draw) {
+void oj_draw_layouts(oj_draft *s, oj_draw *draw) {
     if (oj_draw_chance(draw, 0.75)) return;
     bool alike = oj_draw_chance(draw, 0.3);
     oj_layout_kind kind = oj_draw_chance(draw, 0.6) ? OJ_CHANNELS_LAST : OJ_TRANSPOSED;
-    for (oj_tensor_spec *spec = s->tensors; spec < s->tensors + OJ_SKETCH_TENSORS; spec++) {
+    for (oj_tensor_spec *spec = s->tensors; spec < s->tensors + OJ_DRAFT_TENSORS; spec++) {
         if (!spec->desc.present || (!alike && oj_draw_chance(draw, 0.35))) continue;
         if (!alike)
             kind = oj_draw_chance(draw, 0.5)

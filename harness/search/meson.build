@@ -9,6 +9,6 @@ harness_sources += files(
   'shrink_form.c',
   'shrink_sizes.c',
   'shrink_values.c',
-  'sketch.c',
+  'draft.c',
   'symptom.c',
 )

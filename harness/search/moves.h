@@ -7,7 +7,7 @@
 
 /* Runs the candidate, unless it has before, and makes it `best` if it has the finding. Whatever
  * pointed into `scratch`, and after a success into the old `best`, is gone. */
-bool oj_attempt(oj_shrinker *sh, const oj_sketch *candidate);
+bool oj_attempt(oj_shrinker *sh, const oj_draft *candidate);
 
 /* Infers the results. True where the problem is valid, or invalid for the same reason as `best`. */
 bool oj_admits(const oj_shrinker *sh, oj_problem *p);

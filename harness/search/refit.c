@@ -94,7 +94,7 @@ static double valid_index(oj_index_range range, double index) {
     return fmax(0, fmin(index, (double)range.limit - 1));
 }
 
-static void refit_indices(oj_arena *arena, oj_sketch *s, int input) {
+static void refit_indices(oj_arena *arena, oj_draft *s, int input) {
     oj_tensor_spec *spec = &s->tensors[input];
     oj_index_range range = s->problem.op->index_range(&s->problem, input);
     oj_fill *fill = &spec->fill;
@@ -104,7 +104,7 @@ static void refit_indices(oj_arena *arena, oj_sketch *s, int input) {
         fill->b = valid_index((oj_index_range){range.limit}, fill->b);
         if (fill->kind == OJ_FILL_CONST || fill->a <= fill->b) return;
     }
-    oj_sketch_freeze(arena, s, input, 0);
+    oj_draft_freeze(arena, s, input, 0);
     oj_array *valid = OJ_NEW(arena, oj_array, 1);
     *valid = oj_array_new(arena, &spec->desc);
     for (int64_t i = 0; i < oj_count(&spec->desc); i++)
@@ -112,12 +112,12 @@ static void refit_indices(oj_arena *arena, oj_sketch *s, int input) {
     spec->values = valid;
 }
 
-void oj_refit(oj_arena *arena, oj_sketch *s, oj_anchor anchor) {
+void oj_refit(oj_arena *arena, oj_draft *s, oj_anchor anchor) {
     const oj_problem *p = &s->problem;
     s->grads &= oj_differentiable_inputs(p);
     refit_tensor(arena, &s->tensors[OJ_UPSTREAM], s->grads ? &p->out[0] : &(oj_desc){0}, anchor);
     for (int i = 0; i < OJ_MAX_INPUTS; i++) {
         refit_tensor(arena, &s->tensors[i], &p->in[i], anchor);
-        if (p->in[i].present && oj_sketch_is_index(s, i) && !s->invalid) refit_indices(arena, s, i);
+        if (p->in[i].present && oj_draft_is_index(s, i) && !s->invalid) refit_indices(arena, s, i);
     }
 }

@@ -10,26 +10,26 @@
 enum { FIRST_RUNS = 3, MOST_FROZEN = 1 << 22, MOST_READABLE = 512 };
 enum { ROOM_TO_GROW = 256, ROOM_FOR_WORK = 1 << 20 };
 
-oj_quarry oj_quarry_of(const oj_session *session, const oj_result *result, const oj_finding *finding) {
+oj_goal oj_goal_of(const oj_session *session, const oj_result *result, const oj_finding *finding) {
     oj_session_backend *backend = session->backends;
     while (backend->not_run || strcmp(backend->pool.profile.name, result->backend) != 0) backend++;
-    return (oj_quarry){session, backend, result->variant ? result->variant : "", oj_symptom(finding),
-                       finding->probe};
+    return (oj_goal){session, backend, result->variant ? result->variant : "", oj_symptom(finding),
+                     finding->probe};
 }
 
 /* Its one filter is the id of the check. */
-static oj_session narrowed(const oj_quarry *quarry, const oj_case *c, oj_arena *arena) {
+static oj_session narrowed(const oj_goal *goal, const oj_case *c, oj_arena *arena) {
     const char **id = OJ_NEW(arena, const char *, 1);
-    *id = oj_format(arena, "%s%s@%s%s%s", c->name, c->combination, quarry->backend->pool.profile.name,
-                    *quarry->variant ? "/" : "", quarry->variant);
-    oj_session session = oj_session_view(quarry->session, id, 1);
-    session.settings.probes = OJ_BIT(quarry->probe) & OJ_ALL_PROBES;
+    *id = oj_format(arena, "%s%s@%s%s%s", c->name, c->combination, goal->backend->pool.profile.name,
+                    *goal->variant ? "/" : "", goal->variant);
+    oj_session session = oj_session_view(goal->session, id, 1);
+    session.settings.probes = OJ_BIT(goal->probe) & OJ_ALL_PROBES;
     return session;
 }
 
-oj_result *oj_quarry_check(const oj_quarry *quarry, const oj_case *c, const oj_settings *settings,
-                           oj_arena *arena, oj_error *error) {
-    oj_session session = narrowed(quarry, c, arena);
+oj_result *oj_goal_check(const oj_goal *goal, const oj_case *c, const oj_settings *settings, oj_arena *arena,
+                         oj_error *error) {
+    oj_session session = narrowed(goal, c, arena);
     unsigned probes = session.settings.probes;
     session.settings = *settings;
     session.settings.probes = probes;
@@ -37,14 +37,14 @@ oj_result *oj_quarry_check(const oj_quarry *quarry, const oj_case *c, const oj_s
     if (!oj_session_check(&session, c, NULL, arena, &results, error)) return NULL;
     error->text[0] = '\0';
     for (const oj_finding *f = results.count ? results.items->findings : NULL; f; f = f->next)
-        if (oj_symptom(f) == quarry->symptom) return results.items;
+        if (oj_symptom(f) == goal->symptom) return results.items;
     return NULL;
 }
 
-bool oj_write_finding(const oj_quarry *quarry, oj_case *c, const char *path, oj_result *result,
-                      oj_arena *arena, oj_error *error) {
-    oj_session session = narrowed(quarry, c, arena);
-    oj_target target = {quarry->backend, .variant = quarry->variant, .id = result->id};
+bool oj_write_finding(const oj_goal *goal, oj_case *c, const char *path, oj_result *result, oj_arena *arena,
+                      oj_error *error) {
+    oj_session session = narrowed(goal, c, arena);
+    oj_target target = {goal->backend, .variant = goal->variant, .id = result->id};
     result->file = c->path = path;
     result->command = oj_session_command(&session, c, &target, NULL, NULL, arena);
     bool is_small = c->step_count == 1 && oj_problem_elements(&c->steps[0].problem) <= MOST_READABLE;
@@ -52,17 +52,16 @@ bool oj_write_finding(const oj_quarry *quarry, oj_case *c, const char *path, oj_
                          error);
 }
 
-static bool adopt_if_failing(oj_shrinker *sh, const oj_sketch *candidate, bool thorough) {
-    oj_settings settings = sh->quarry.session->settings;
+static bool adopt_if_failing(oj_shrinker *sh, const oj_draft *candidate, bool thorough) {
+    oj_settings settings = sh->goal.session->settings;
     settings.terse = settings.unconfirmed = !thorough;
     oj_arena arena = {0};
-    oj_sketch copy = oj_sketch_copy(&arena, candidate);
+    oj_draft copy = oj_draft_copy(&arena, candidate);
     oj_arena_free(&sh->scratch);
-    for (oj_tensor_spec *t = copy.tensors; t < copy.tensors + OJ_SKETCH_TENSORS; t++)
+    for (oj_tensor_spec *t = copy.tensors; t < copy.tensors + OJ_DRAFT_TENSORS; t++)
         if (t->values) oj_apply_overlap(&(oj_array){t->values->desc, t->values->data}, &t->layout);
-    oj_case c = oj_sketch_case(&arena, &copy);
-    oj_result *result =
-        *sh->error.text ? NULL : oj_quarry_check(&sh->quarry, &c, &settings, &arena, &sh->error);
+    oj_case c = oj_draft_case(&arena, &copy);
+    oj_result *result = *sh->error.text ? NULL : oj_goal_check(&sh->goal, &c, &settings, &arena, &sh->error);
     sh->attempts++;
     sh->cut_short |= *sh->error.text != '\0';
     oj_arena_free(result ? &sh->arena : &arena);
@@ -72,12 +71,12 @@ static bool adopt_if_failing(oj_shrinker *sh, const oj_sketch *candidate, bool t
     sh->result = result;
     /* Once the call fails as it stands, it needs no probe. */
     for (const oj_finding *f = result->findings; f; f = f->next)
-        if (oj_symptom(f) == sh->quarry.symptom && !f->probe) sh->quarry.probe = OJ_NO_PROBE;
+        if (oj_symptom(f) == sh->goal.symptom && !f->probe) sh->goal.probe = OJ_NO_PROBE;
     return true;
 }
 
-static bool is_new(oj_shrinker *sh, const oj_sketch *candidate) {
-    uint64_t hash = oj_sketch_hash(candidate);
+static bool is_new(oj_shrinker *sh, const oj_draft *candidate) {
+    uint64_t hash = oj_draft_hash(candidate);
     for (size_t i = 0; i < sh->tried_count; i++)
         if (sh->tried[i] == hash) return false;
     sh->tried = oj_grow(sh->tried, sh->tried_count, &sh->tried_capacity, sizeof hash);
@@ -85,12 +84,12 @@ static bool is_new(oj_shrinker *sh, const oj_sketch *candidate) {
     return true;
 }
 
-static uint64_t flaw_of(const oj_sketch *s) {
+static uint64_t flaw_of(const oj_draft *s) {
     oj_error flaw;
-    return s->invalid && oj_sketch_flaw(s, &flaw) ? oj_gist(flaw.text) : 0;
+    return s->invalid && oj_draft_flaw(s, &flaw) ? oj_gist(flaw.text) : 0;
 }
 
-bool oj_attempt(oj_shrinker *sh, const oj_sketch *candidate) {
+bool oj_attempt(oj_shrinker *sh, const oj_draft *candidate) {
     sh->cut_short |= oj_seconds() > sh->deadline;
     if (!sh->cut_short && flaw_of(candidate) == sh->flaw && is_new(sh, candidate))
         return adopt_if_failing(sh, candidate, false);
@@ -105,14 +104,14 @@ bool oj_admits(const oj_shrinker *sh, oj_problem *p) {
     return oj_infer(p, &flaw) ? !needs_flaw : needs_flaw && oj_gist(flaw.text) == sh->flaw;
 }
 
-static bool has_values(const oj_sketch *s) {
-    for (int i = 0; i < OJ_SKETCH_TENSORS; i++)
+static bool has_values(const oj_draft *s) {
+    for (int i = 0; i < OJ_DRAFT_TENSORS; i++)
         if (s->tensors[i].values) return true;
     return false;
 }
 
 /* The work counts too: an axis that moves can square it, with the same elements. */
-static bool outgrows(const oj_problem *p, const oj_sketch *best) {
+static bool outgrows(const oj_problem *p, const oj_draft *best) {
     return oj_problem_elements(p) > 2 * oj_problem_elements(&best->problem) + ROOM_TO_GROW ||
            (!best->invalid && oj_flops(p) > 2 * oj_flops(&best->problem) + ROOM_FOR_WORK);
 }
@@ -121,7 +120,7 @@ bool oj_attempt_problem(oj_shrinker *sh, oj_problem *p) {
     if (sh->cut_short || !oj_admits(sh, p) || outgrows(p, &sh->best)) return false;
     for (int anchor = OJ_KEEP_HEAD; anchor <= (has_values(&sh->best) ? OJ_KEEP_TAIL : OJ_KEEP_HEAD);
          anchor++) {
-        oj_sketch candidate = sh->best;
+        oj_draft candidate = sh->best;
         candidate.problem = *p;
         oj_refit(&sh->scratch, &candidate, (oj_anchor)anchor);
         if (oj_attempt(sh, &candidate)) return true;
@@ -129,7 +128,7 @@ bool oj_attempt_problem(oj_shrinker *sh, oj_problem *p) {
     return false;
 }
 
-bool oj_shrink_begin(oj_shrinker *sh, const oj_sketch *s) {
+bool oj_shrink_begin(oj_shrinker *sh, const oj_draft *s) {
     sh->flaw = flaw_of(s);
     is_new(sh, s);
     for (int i = 0; i < FIRST_RUNS && !sh->cut_short; i++)
@@ -146,12 +145,12 @@ static bool shrink_call(oj_shrinker *sh) {
 }
 
 /* Constants stay fills: no cut changes them. */
-static oj_sketch frozen(oj_shrinker *sh) {
-    oj_sketch s = sh->best;
-    for (int i = 0; i < OJ_SKETCH_TENSORS; i++) {
+static oj_draft frozen(oj_shrinker *sh) {
+    oj_draft s = sh->best;
+    for (int i = 0; i < OJ_DRAFT_TENSORS; i++) {
         const oj_tensor_spec *t = &s.tensors[i];
         if (t->values || t->fill.kind != OJ_FILL_CONST || t->fill.patch_count)
-            oj_sketch_freeze(&sh->scratch, &s, i, sh->quarry.session->settings.seed);
+            oj_draft_freeze(&sh->scratch, &s, i, sh->goal.session->settings.seed);
     }
     return s;
 }
@@ -161,7 +160,7 @@ static void shrink_frozen(oj_shrinker *sh) {
     int64_t before = oj_problem_elements(&sh->best.problem);
     if (before > MOST_FROZEN) return;
     oj_arena arena = {0};
-    oj_sketch filled = oj_sketch_copy(&arena, &sh->best), candidate = frozen(sh);
+    oj_draft filled = oj_draft_copy(&arena, &sh->best), candidate = frozen(sh);
     if (has_values(&candidate) && adopt_if_failing(sh, &candidate, false)) {
         while (shrink_call(sh) || oj_flatten_fills(sh) || oj_simplify_elements(sh)) {
         }
@@ -186,7 +185,7 @@ void oj_shrink(oj_shrinker *sh) {
 }
 
 void oj_shrink_finish(oj_shrinker *sh, const char *name) {
-    oj_sketch renamed = sh->best;
+    oj_draft renamed = sh->best;
     renamed.name = name;
     if (adopt_if_failing(sh, &renamed, true)) return;
     renamed = frozen(sh);

@@ -2,7 +2,7 @@
 #include "harness/search/moves.h"
 
 static bool attempt_grads(oj_shrinker *sh, unsigned grads) {
-    oj_sketch candidate = sh->best;
+    oj_draft candidate = sh->best;
     candidate.grads = grads;
     if (!grads) candidate.tensors[OJ_UPSTREAM] = (oj_tensor_spec){0};
     return oj_attempt(sh, &candidate);
@@ -43,7 +43,7 @@ static bool restore_dtypes(oj_shrinker *sh) {
 }
 
 static bool attempt_layout(oj_shrinker *sh, int tensor, oj_layout layout) {
-    oj_sketch candidate = sh->best;
+    oj_draft candidate = sh->best;
     candidate.tensors[tensor].layout = layout;
     return oj_attempt(sh, &candidate);
 }
@@ -103,7 +103,7 @@ bool oj_simplify_form(oj_shrinker *sh) {
     bool improved = drop_grads(sh);
     improved |= drop_inputs(sh);
     improved |= restore_dtypes(sh);
-    for (int i = 0; i < OJ_SKETCH_TENSORS; i++) improved |= simplify_layout(sh, i);
+    for (int i = 0; i < OJ_DRAFT_TENSORS; i++) improved |= simplify_layout(sh, i);
     for (int i = 0; sh->best.problem.op->attrs[i].name; i++) improved |= simplify_attr(sh, i);
     return improved;
 }

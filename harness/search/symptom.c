@@ -86,7 +86,7 @@ static oj_traits of_size(const oj_desc *desc) {
            trait_if(VERY_LONG, oj_count(desc) >= VERY_LONG_FROM);
 }
 
-oj_traits oj_traits_of(const oj_sketch *s, oj_probe probe) {
+oj_traits oj_traits_of(const oj_draft *s, oj_probe probe) {
     const oj_problem *p = &s->problem;
     oj_traits traits = trait_if(LAYOUT, probe == OJ_PROBE_LAYOUT || probe == OJ_PROBE_ALIGN) |
                        trait_if(HALF, oj_is_half(p->dtype)) | trait_if(DOUBLE, p->dtype == OJ_F64) |
@@ -95,7 +95,7 @@ oj_traits oj_traits_of(const oj_sketch *s, oj_probe probe) {
         traits |= trait_if(i, !(p->op->attrs[i].flags & OJ_REQUIRED) && !oj_attr_is_default(p, i));
     for (int i = 0; p->op->inputs[i].name; i++)
         traits |= trait_if(FIRST_INPUT + i, p->in[i].present && (p->op->inputs[i].flags & OJ_OPTIONAL));
-    for (const oj_tensor_spec *spec = s->tensors; spec < s->tensors + OJ_SKETCH_TENSORS; spec++) {
+    for (const oj_tensor_spec *spec = s->tensors; spec < s->tensors + OJ_DRAFT_TENSORS; spec++) {
         traits |= of_size(&spec->desc) | trait_if(LAYOUT, spec->layout.kind != OJ_CONTIGUOUS);
         if (oj_count(&spec->desc) && oj_is_floating(spec->desc.dtype)) traits |= of_data(spec);
     }

@@ -2,7 +2,7 @@
 #ifndef OJ_HARNESS_SEARCH_SYMPTOM_H
 #define OJ_HARNESS_SEARCH_SYMPTOM_H
 
-#include "harness/search/sketch.h"
+#include "harness/search/draft.h"
 #include "reports/result.h"
 
 /* Equal for findings of the same kind, phase, tensor and signal, with the same error but for its numbers. */
@@ -16,7 +16,7 @@ uint64_t oj_gist(const char *message);
 typedef uint64_t oj_traits;
 
 /* `probe` is the one that had the finding, since some of them change the call. */
-oj_traits oj_traits_of(const oj_sketch *s, oj_probe probe);
+oj_traits oj_traits_of(const oj_draft *s, oj_probe probe);
 oj_traits oj_without_dtype(oj_traits traits);
 
 static inline bool oj_has_traits(oj_traits traits, oj_traits wanted) {

@@ -13,12 +13,12 @@ typedef struct shared {
     oj_item *items; /* the cheapest first */
     pthread_mutex_t lock;
     size_t next, shown;
-    int lanes_started;
+    int hunters_started;
     bool failed;
     oj_error *error;
 } shared;
 
-typedef struct lane {
+typedef struct hunter {
     const shared *s;
     oj_arena *records;
     oj_session session;
@@ -26,7 +26,7 @@ typedef struct lane {
     const char *not_started; /* why that did not start, or null */
     const char *variants[3];
     oj_error error;
-} lane;
+} hunter;
 
 static int by_cost(const void *a, const void *b) {
     const oj_item *x = a, *y = b;
@@ -59,17 +59,17 @@ static void weigh(oj_bug *bug, const oj_results *results) {
     }
 }
 
-static bool try_item(lane *l, oj_bug *bug, const oj_item *item) {
+static bool try_item(hunter *h, oj_bug *bug, const oj_item *item) {
     oj_recipe recipe = oj_item_recipe(item);
     oj_arena arena = {0};
     oj_case c;
     oj_results results;
-    bool ok = recipe.make(recipe.context, recipe.number, &arena, &c, &l->error) &&
-              oj_session_check(&l->session, &c, &recipe, l->records, &results, &l->error);
+    bool ok = recipe.make(recipe.context, recipe.number, &arena, &c, &h->error) &&
+              oj_session_check(&h->session, &c, &recipe, h->records, &results, &h->error);
     oj_arena_free(&arena);
-    if (!ok) return oj_fail_in(&l->error, "%s: %s", bug->id, item->id);
+    if (!ok) return oj_fail_in(&h->error, "%s: %s", bug->id, item->id);
     weigh(bug, &results);
-    const oj_late_fault *late = atomic_exchange(&l->session.late_faults, NULL);
+    const oj_late_fault *late = atomic_exchange(&h->session.late_faults, NULL);
     if (late && !bug->fate) {
         const char *variant = strrchr(late->id, '/') + 1;
         settle(bug, strcmp(variant, bug->variant) == 0 ? OJ_CAUGHT : OJ_CONTROL_FAILED, late->id,
@@ -78,42 +78,42 @@ static bool try_item(lane *l, oj_bug *bug, const oj_item *item) {
     return true;
 }
 
-/* A lane keeps its worker from bug to bug, since one on a GPU takes a second to start. */
-static void open_backend(lane *l, const char *backend) {
-    if (l->backend && strcmp(l->backend, backend) == 0) return;
-    oj_session_close(&l->session);
-    l->session = (oj_session){.settings = l->s->hunt->settings};
-    l->backend = backend;
-    bool started = oj_session_open(&l->session, &backend, 1, &l->error);
-    l->not_started = started ? NULL : oj_copy_text(l->records, l->error.text);
+/* A hunter keeps its worker from bug to bug, since one on a GPU takes a second to start. */
+static void open_backend(hunter *h, const char *backend) {
+    if (h->backend && strcmp(h->backend, backend) == 0) return;
+    oj_session_close(&h->session);
+    h->session = (oj_session){.settings = h->s->hunt->settings};
+    h->backend = backend;
+    bool started = oj_session_open(&h->session, &backend, 1, &h->error);
+    h->not_started = started ? NULL : oj_copy_text(h->records, h->error.text);
 }
 
-static bool choose_variant(lane *l, const oj_bug *bug) {
-    oj_session_backend *b = &l->session.backends[0];
-    l->variants[0] = OJ_CONTROL_VARIANT;
-    l->variants[1] = bug->variant;
-    b->variants = l->variants;
-    b->pool.limits.timeout = bug->timeout ? bug->timeout : l->s->hunt->settings.limits.timeout;
-    l->session.settings.limits.timeout = b->pool.limits.timeout;
-    for (const char **name = l->variants; *name; name++)
+static bool choose_variant(hunter *h, const oj_bug *bug) {
+    oj_session_backend *b = &h->session.backends[0];
+    h->variants[0] = OJ_CONTROL_VARIANT;
+    h->variants[1] = bug->variant;
+    b->variants = h->variants;
+    b->pool.limits.timeout = bug->timeout ? bug->timeout : h->s->hunt->settings.limits.timeout;
+    h->session.settings.limits.timeout = b->pool.limits.timeout;
+    for (const char **name = h->variants; *name; name++)
         if (oj_name_position(b->pool.variants[oj_op_position(bug->op)].names, *name) < 0)
-            return oj_fail(&l->error, "backend %s has no variant \"%s\" of %s", bug->backend, *name,
+            return oj_fail(&h->error, "backend %s has no variant \"%s\" of %s", bug->backend, *name,
                            bug->op->name);
     return true;
 }
 
-static bool hunt_one(lane *l, oj_bug *bug) {
+static bool hunt_one(hunter *h, oj_bug *bug) {
     double started = oj_seconds();
-    open_backend(l, bug->backend);
-    if (l->not_started) {
-        if (!bug->needs_gpu || l->s->hunt->needs_gpu) return oj_fail(&l->error, "%s", l->not_started);
+    open_backend(h, bug->backend);
+    if (h->not_started) {
+        if (!bug->needs_gpu || h->s->hunt->needs_gpu) return oj_fail(&h->error, "%s", h->not_started);
         bug->fate = OJ_SKIPPED;
-        bug->reason = l->not_started;
+        bug->reason = h->not_started;
         return true;
     }
-    if (!choose_variant(l, bug)) return false;
-    for (size_t i = 0; i < l->s->hunt->plan->count && !bug->fate; i++)
-        if (uses_op(&l->s->items[i], bug->op) && !try_item(l, bug, &l->s->items[i])) return false;
+    if (!choose_variant(h, bug)) return false;
+    for (size_t i = 0; i < h->s->hunt->plan->count && !bug->fate; i++)
+        if (uses_op(&h->s->items[i], bug->op) && !try_item(h, bug, &h->s->items[i])) return false;
     if (!bug->fate) bug->fate = OJ_ESCAPED;
     bug->seconds = oj_seconds() - started;
     return true;
@@ -123,36 +123,36 @@ static void *work(void *argument) {
     shared *s = argument;
     oj_bugs *bugs = &s->hunt->bugs;
     pthread_mutex_lock(&s->lock);
-    lane l = {s, &s->hunt->records[s->lanes_started++]};
+    hunter h = {s, &s->hunt->records[s->hunters_started++]};
     while (s->next < bugs->count && !s->failed && !oj_interruption()) {
         size_t position = s->next++;
         oj_bug bug = bugs->items[position];
         pthread_mutex_unlock(&s->lock);
-        bool ok = bug.fate || hunt_one(&l, &bug);
+        bool ok = bug.fate || hunt_one(&h, &bug);
         pthread_mutex_lock(&s->lock);
-        if (!ok && !s->failed) *s->error = l.error;
+        if (!ok && !s->failed) *s->error = h.error;
         s->failed |= !ok;
         bugs->items[position] = bug;
         while (s->shown < bugs->count && bugs->items[s->shown].fate)
             s->hunt->on_fate(&bugs->items[s->shown++]);
     }
     pthread_mutex_unlock(&s->lock);
-    oj_session_close(&l.session);
+    oj_session_close(&h.session);
     return NULL;
 }
 
 bool oj_hunt_run(oj_hunt *hunt, oj_error *error) {
-    hunt->records = calloc((size_t)hunt->lanes, sizeof *hunt->records);
-    if (!hunt->records) oj_out_of_memory((size_t)hunt->lanes * sizeof *hunt->records);
+    hunt->records = calloc((size_t)hunt->jobs, sizeof *hunt->records);
+    if (!hunt->records) oj_out_of_memory((size_t)hunt->jobs * sizeof *hunt->records);
     oj_arena arena = {0};
     size_t count = hunt->plan->count;
     shared s = {hunt, OJ_NEW(&arena, oj_item, count), PTHREAD_MUTEX_INITIALIZER, .error = error};
     for (size_t i = 0; i < count; i++) s.items[i] = hunt->plan->items[i];
     qsort(s.items, count, sizeof *s.items, by_cost);
 
-    pthread_t *threads = OJ_NEW(&arena, pthread_t, hunt->lanes);
+    pthread_t *threads = OJ_NEW(&arena, pthread_t, hunt->jobs);
     int started = 0;
-    while (started < hunt->lanes - 1 && pthread_create(&threads[started], NULL, work, &s) == 0) started++;
+    while (started < hunt->jobs - 1 && pthread_create(&threads[started], NULL, work, &s) == 0) started++;
     work(&s);
     while (started > 0) pthread_join(threads[--started], NULL);
     oj_arena_free(&arena);
@@ -160,7 +160,7 @@ bool oj_hunt_run(oj_hunt *hunt, oj_error *error) {
 }
 
 void oj_hunt_free(oj_hunt *hunt) {
-    for (int i = 0; hunt->records && i < hunt->lanes; i++) oj_arena_free(&hunt->records[i]);
+    for (int i = 0; hunt->records && i < hunt->jobs; i++) oj_arena_free(&hunt->records[i]);
     free(hunt->records);
     hunt->records = NULL;
 }

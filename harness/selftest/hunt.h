@@ -12,12 +12,12 @@ typedef struct oj_hunt {
     oj_bugs bugs; /* those that have no fate yet are hunted */
     const oj_plan *plan;
     oj_settings settings;
-    int lanes;      /* bugs at a time; each lane has a worker of its own */
+    int jobs;       /* bugs at a time; each job has a worker of its own */
     bool needs_gpu; /* without one the hunt fails, where it would skip */
     /* Called in the table's order, by one thread at a time. */
     void (*on_fate)(const oj_bug *bug);
 
-    oj_arena *records; /* by lane: what the bugs' findings point to */
+    oj_arena *records; /* by job: what the bugs' findings point to */
 } oj_hunt;
 
 /* False after a signal or a failure of the harness. The hunt is to be freed whatever this returns. */

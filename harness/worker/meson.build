@@ -4,7 +4,7 @@ harness_sources += files(
   'interrupt.c',
   'locate.c',
   'memory.c',
-  'nursery.c',
+  'fork_server.c',
   'pool.c',
   'process.c',
   'turn.c',

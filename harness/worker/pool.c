@@ -23,8 +23,8 @@ static bool spawn(oj_worker *worker, oj_error *error) {
     worker->history_count = 0;
     worker->has_run = true;
     oj_pool *pool = worker->pool;
-    oj_nursery *nursery = !pool->spec.module && pool->versions ? &pool->nursery : NULL;
-    return oj_process_spawn(&worker->process, &pool->spec, worker->ordinal, pool->limits.mode, nursery,
+    oj_fork_server *fork_server = !pool->spec.module && pool->versions ? &pool->fork_server : NULL;
+    return oj_process_spawn(&worker->process, &pool->spec, worker->ordinal, pool->limits.mode, fork_server,
                             error);
 }
 
@@ -61,7 +61,7 @@ bool oj_pool_begin(oj_pool *pool, const char *backend, const oj_pool_limits *lim
     *pool = (oj_pool){.limits = *limits,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .released = PTHREAD_COND_INITIALIZER,
-                      .nursery.lock = PTHREAD_MUTEX_INITIALIZER};
+                      .fork_server.lock = PTHREAD_MUTEX_INITIALIZER};
     if (!oj_backend_spec_parse(&pool->arena, backend, &pool->spec, error)) return false;
     pool->idle = add_worker(pool);
     return spawn(pool->idle, error);
@@ -97,7 +97,7 @@ bool oj_pool_await(oj_pool *pool, oj_error *error) {
 
 void oj_pool_close(oj_pool *pool) {
     if (pool->fallback) oj_pool_close(pool->fallback);
-    oj_nursery_close(&pool->nursery);
+    oj_fork_server_close(&pool->fork_server);
     while (pool->idle) {
         oj_worker *worker = pool->idle;
         pool->idle = worker->next_idle;

@@ -2,7 +2,7 @@
 #ifndef OJ_HARNESS_WORKER_POOL_H
 #define OJ_HARNESS_WORKER_POOL_H
 
-#include "harness/worker/nursery.h"
+#include "harness/worker/fork_server.h"
 #include "harness/worker/turn.h"
 
 #include <pthread.h>
@@ -46,7 +46,7 @@ typedef struct oj_pool {
 
     pthread_mutex_t lock;
     pthread_cond_t released;
-    oj_nursery nursery;
+    oj_fork_server fork_server;
     oj_worker *idle;
     /* A replacement takes seconds on a device, so a worker that is recovering is not `active`, and
      * others may start beside it. */

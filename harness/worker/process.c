@@ -1,9 +1,9 @@
 #include "harness/worker/process.h"
 
 #include "base/parallel.h"
+#include "harness/worker/fork_server.h"
 #include "harness/worker/interrupt.h"
 #include "harness/worker/locate.h"
-#include "harness/worker/nursery.h"
 #include "harness/worker/server.h"
 
 #include <errno.h>
@@ -62,13 +62,13 @@ int oj_spawn(pid_t *pid, const oj_backend_spec *spec, oj_spawn_mode mode, oj_des
 }
 
 static bool start_process(oj_process *process, const oj_backend_spec *spec, oj_spawn_mode mode,
-                          oj_nursery *nursery, const oj_greeting *greeting, oj_error *error) {
+                          oj_fork_server *fork_server, const oj_greeting *greeting, oj_error *error) {
     int sockets[2] = {-1, -1}, pipes[2] = {-1, -1}, failure = 0;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0 || pipe2(pipes, O_CLOEXEC) != 0 ||
         fcntl(pipes[0], F_SETFL, O_NONBLOCK) != 0 || send(sockets[0], greeting, sizeof *greeting, 0) < 0)
         failure = errno;
     oj_descriptors descriptors = {sockets[1], process->memory.fd, pipes[1]};
-    process->pid = !failure && nursery ? oj_nursery_fork(nursery, spec, mode, descriptors) : 0;
+    process->pid = !failure && fork_server ? oj_fork_server_fork(fork_server, spec, mode, descriptors) : 0;
     if (!failure && !process->pid) failure = oj_spawn(&process->pid, spec, mode, descriptors);
     for (int end = failure ? 0 : 1; end < 2; end++) {
         if (sockets[end] >= 0) close(sockets[end]);
@@ -93,14 +93,14 @@ static bool start_here(oj_process *process, const oj_backend_spec *spec, const o
 }
 
 bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, oj_spawn_mode mode,
-                      oj_nursery *nursery, oj_error *error) {
+                      oj_fork_server *fork_server, oj_error *error) {
     process->output_bytes = 0;
     process->output[0] = '\0';
     if (!oj_shared_open(&process->memory, error)) return false;
     oj_greeting greeting = {.stamp = oj_protocol_stamp(), .ordinal = ordinal};
     snprintf(greeting.modules, sizeof greeting.modules, "%s", oj_locate()->modules);
     if (mode == OJ_IN_PROCESS ? start_here(process, spec, &greeting, error)
-                              : start_process(process, spec, mode, nursery, &greeting, error))
+                              : start_process(process, spec, mode, fork_server, &greeting, error))
         return true;
     oj_shared_close(&process->memory);
     return false;
@@ -124,7 +124,7 @@ static void read_output(oj_process *process) {
     }
 }
 
-static oj_answer receive(oj_process *process, oj_reply *reply, double seconds) {
+static oj_ending receive(oj_process *process, oj_reply *reply, double seconds) {
     double deadline = oj_seconds() + seconds;
     for (;;) {
         struct pollfd fds[] = {
@@ -171,20 +171,20 @@ static void collect_stack(oj_process *process, double seconds) {
     free(more);
 }
 
-static oj_answer await_reply(oj_process *process, double seconds) {
+static oj_ending await_reply(oj_process *process, double seconds) {
     oj_reply *reply = &process->reply;
-    oj_answer answer = receive(process, reply, seconds);
-    if (answer == OJ_ANSWERED && reply->kind <= OJ_REPLY_DONE) return answer;
-    if (answer == OJ_ANSWERED && reply->kind == OJ_REPLY_SIGNAL) {
+    oj_ending ending = receive(process, reply, seconds);
+    if (ending == OJ_ANSWERED && reply->kind <= OJ_REPLY_DONE) return ending;
+    if (ending == OJ_ANSWERED && reply->kind == OJ_REPLY_SIGNAL) {
         collect_stack(process, SECONDS_FOR_LAST_WORDS);
     } else {
         oj_reply_reset(reply, OJ_REPLY_SIGNAL);
-        if (answer == OJ_TIMED_OUT && kill(process->pid, SIGQUIT) == 0)
+        if (ending == OJ_TIMED_OUT && kill(process->pid, SIGQUIT) == 0)
             collect_stack(process, SECONDS_FOR_HUNG_STACK);
     }
     oj_process_stop(process);
     if (!reply->signal && WIFSIGNALED(process->wait_status)) reply->signal = WTERMSIG(process->wait_status);
-    return oj_interruption() ? OJ_INTERRUPTED : answer == OJ_ANSWERED ? OJ_DIED : answer;
+    return oj_interruption() ? OJ_INTERRUPTED : ending == OJ_ANSWERED ? OJ_DIED : ending;
 }
 
 const char *oj_process_signal_name(const oj_process *process, oj_arena *arena) {
@@ -208,16 +208,16 @@ static void set_reason(oj_error *error, const char *lead, const char *text) {
 }
 
 bool oj_process_await(oj_process *process, double seconds, oj_error *error) {
-    oj_answer answer = process->local ? OJ_ANSWERED : await_reply(process, seconds);
-    if (answer == OJ_ANSWERED && process->reply.kind == OJ_REPLY_READY) return true;
+    oj_ending ending = process->local ? OJ_ANSWERED : await_reply(process, seconds);
+    if (ending == OJ_ANSWERED && process->reply.kind == OJ_REPLY_READY) return true;
     oj_process_stop(process);
     oj_arena arena = {0};
     const char *signal_name = oj_process_signal_name(process, &arena), *colon = *process->output ? ": " : "";
-    if (answer == OJ_ANSWERED)
+    if (ending == OJ_ANSWERED)
         set_reason(error, "", *process->reply.text ? process->reply.text : "it refused to start");
-    else if (answer == OJ_INTERRUPTED)
+    else if (ending == OJ_INTERRUPTED)
         oj_error_set(error, "interrupted");
-    else if (answer == OJ_TIMED_OUT)
+    else if (ending == OJ_TIMED_OUT)
         oj_error_set(error, "its worker did not start within %g seconds", seconds);
     else if (signal_name)
         set_reason(error, oj_format(&arena, "its worker died of %s%s", signal_name, colon), process->output);
@@ -230,7 +230,7 @@ bool oj_process_await(oj_process *process, double seconds, oj_error *error) {
     return false;
 }
 
-oj_answer oj_process_exchange(oj_process *process, oj_request *request, double seconds) {
+oj_ending oj_process_exchange(oj_process *process, oj_request *request, double seconds) {
     memcpy(request->slots, process->memory.slots, sizeof request->slots);
     if (process->local) {
         oj_server_handle(process->local, request, &process->reply);

@@ -20,12 +20,12 @@ typedef struct oj_process {
     char output[OJ_OUTPUT_KEPT + 1]; /* the end of what it printed */
 } oj_process;
 
-typedef enum oj_answer {
+typedef enum oj_ending {
     OJ_ANSWERED,
     OJ_DIED, /* the reply has what the worker could still say: `signal` and the rest, and the stack as text */
     OJ_TIMED_OUT, /* the reply's text may have the stack */
     OJ_INTERRUPTED,
-} oj_answer;
+} oj_ending;
 
 typedef enum oj_spawn_mode {
     OJ_AMONG_OTHERS, /* its idle threads sleep: spinning ones would starve the other workers */
@@ -37,23 +37,23 @@ typedef struct oj_descriptors {
     int socket, memory, output;
 } oj_descriptors;
 
-typedef struct oj_nursery oj_nursery;
+typedef struct oj_fork_server oj_fork_server;
 
 /* Starts the spec's command on a worker's descriptors. Returns 0 or an errno. */
 int oj_spawn(pid_t *pid, const oj_backend_spec *spec, oj_spawn_mode mode, oj_descriptors descriptors);
 
 /* Two steps, so that several backends load at once. After the second the reply is OJ_REPLY_READY.
- * `nursery` may be null. */
+ * `fork_server` may be null. */
 bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, oj_spawn_mode mode,
-                      oj_nursery *nursery, oj_error *error);
+                      oj_fork_server *fork_server, oj_error *error);
 bool oj_process_await(oj_process *process, double seconds, oj_error *error);
 
 static inline bool oj_process_runs(const oj_process *process) {
     return process->pid || process->local;
 }
 
-/* With any answer but OJ_ANSWERED, the process has been stopped. */
-oj_answer oj_process_exchange(oj_process *process, oj_request *request, double seconds);
+/* With any ending but OJ_ANSWERED, the process has been stopped. */
+oj_ending oj_process_exchange(oj_process *process, oj_request *request, double seconds);
 
 /* Kills the worker and its children. Does nothing where there is none. */
 void oj_process_stop(oj_process *process);

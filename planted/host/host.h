@@ -3,8 +3,8 @@
 #ifndef OJ_PLANTED_HOST_HOST_H
 #define OJ_PLANTED_HOST_HOST_H
 
+#include "kernels/kernel.h"
 #include "ops/batches.h"
-#include "ops/kernel.h"
 #include "planted/planted.h"
 
 #define OJ_BUGS(...) .variants = ((const char *const[]){OJ_CONTROL, __VA_ARGS__, NULL})

@@ -15,8 +15,8 @@ typedef struct tap {
     bool inside, inside_padding;
 } tap;
 
-static tap tap_of(const oj_pool *pool, int64_t window, int64_t k) {
-    const oj_pool_axis *h = &pool->rows, *w = &pool->columns;
+static tap tap_of(const oj_pooling *pool, int64_t window, int64_t k) {
+    const oj_pooling_axis *h = &pool->rows, *w = &pool->columns;
     int64_t row = window / w->windows % h->windows * h->stride - h->padding + k / w->kernel * h->dilation;
     int64_t column = window % w->windows * w->stride - w->padding + k % w->kernel * w->dilation;
     return (tap){window / w->windows / h->windows * h->size * w->size, row * w->size + column,
@@ -25,7 +25,7 @@ static tap tap_of(const oj_pool *pool, int64_t window, int64_t k) {
 }
 
 static oj_status avg_pool(const oj_args *args) {
-    oj_pool pool = oj_pool_of(args->p);
+    oj_pooling pool = oj_pooling_of(args->p);
     const float *x = args->in[0];
     float *y = args->out[0];
     bool counts_all = oj_has_bug(args, "avg-pool-counts-overhang");
@@ -42,7 +42,7 @@ static oj_status avg_pool(const oj_args *args) {
 }
 
 static oj_status max_pool(const oj_args *args) {
-    oj_pool pool = oj_pool_of(args->p);
+    oj_pooling pool = oj_pooling_of(args->p);
     const float *x = args->in[0];
     float *y = args->out[OJ_POOL_Y];
     int64_t *indices = args->out[OJ_POOL_INDICES];

@@ -12,7 +12,7 @@ from types import ModuleType
 from opjudge.adapter import Adapter
 from opjudge.call import Failure
 from opjudge.kernels import load_kernels
-from opjudge.nursery import fork_workers
+from opjudge.fork_server import fork_workers
 from opjudge.server import backend_table, explain
 
 _PROTOCOL_DESCRIPTORS = (3, 4)
@@ -48,7 +48,7 @@ def _load(spec: str) -> Adapter:
 
 def main(library_path: str, spec: str, role: str = "worker") -> int:
     library = ctypes.CDLL(library_path)
-    if role == "nursery":
+    if role == "fork_server":
         if spec not in _SURVIVE_A_FORK:
             return 0
         _adapter_module(spec.partition(":")[0])

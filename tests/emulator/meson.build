@@ -22,7 +22,7 @@ emulator = static_library('emulator', 'block.c', 'fiber.c', 'runtime.c', include
   dependencies: base, c_args: '-fno-sanitize=address', pic: true, gnu_symbol_visibility: 'hidden')
 
 emulated = shared_module('emulated', 'backend.c', cuda_runtime_source, emulated_kernels, name_prefix: '',
-  include_directories: 'toolkit', link_with: emulator, dependencies: ops, gnu_symbol_visibility: 'hidden',
+  include_directories: 'toolkit', link_with: emulator, dependencies: kernel_support, gnu_symbol_visibility: 'hidden',
   link_args: '-Wl,--no-undefined')
 
 own_test = custom_target(input: 'own_test.cu', output: 'own_test.o', depfile: 'own_test.d', command: compile_emulated)

@@ -14,10 +14,10 @@ START_TEST(calls_read_back_from_their_files) {
         oj_arena arena = {0};
         oj_suite suite = {0};
         oj_error error;
-        oj_sketch s;
+        oj_draft s;
         ck_assert_msg(oj_generate(&source, number, &arena, &s, &error), "%s", error.text);
-        ck_assert_msg(oj_sketch_flaw(&s, &error) == s.invalid, "%s", s.name);
-        oj_case c = oj_sketch_case(&arena, &s), read;
+        ck_assert_msg(oj_draft_flaw(&s, &error) == s.invalid, "%s", s.name);
+        oj_case c = oj_draft_case(&arena, &s), read;
         const char *text = oj_case_text(&arena, &c, &(oj_write_options){.keep_fills = number % 2});
         ck_assert_msg(oj_suite_parse(&suite, "case.json", text, strlen(text), &error) &&
                           oj_resolve(suite.sources[0], 0, &arena, &read, &error) == OJ_RESOLVED,
@@ -43,7 +43,7 @@ START_TEST(most_calls_are_small_and_some_are_empty_or_very_long) {
     for (int64_t number = 0; number < CALLS; number++) {
         oj_arena arena = {0};
         oj_error error;
-        oj_sketch s;
+        oj_draft s;
         ck_assert_msg(oj_generate(&source, number, &arena, &s, &error), "%s", error.text);
         const oj_desc *x = &s.problem.in[0], *y = &s.problem.out[0];
         small += oj_problem_elements(&s.problem) < 4096;

@@ -2,7 +2,7 @@
  * combination of the operator's booleans and enumerations. */
 #include "base/random.h"
 #include "harness/case/case.h"
-#include "harness/judge/oracle.h"
+#include "judge/oracle.h"
 #include "ops/draw.h"
 #include "tests/unit/unit.h"
 

@@ -22,7 +22,7 @@ from opjudge.eager import as_sequence
 from opjudge.recording import torch_calls
 from opjudge.recording.folder import CaseFolder
 from opjudge.recording.record import Inexpressible
-from opjudge.recording.torch_sighting import Sighting, TorchCall
+from opjudge.recording.torch_first_call import FirstCall, TorchCall
 from opjudge.server import explain
 
 Translator = Callable[..., TorchCall | None]
@@ -111,7 +111,7 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
             return self._call_other(func, name, args, kwargs)
         try:
             call = _translate(translator, args, kwargs)
-            key = call and Sighting(call).key
+            key = call and FirstCall(call).key
             if key and key not in self._reasons:
                 return self._call_first(key, func, translator, args, kwargs)
             reason = self._reasons[key] if key else None
@@ -144,12 +144,12 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
             args, kwargs = tuple(map(_alias, args)), {k: _alias(v) for k, v in kwargs.items()}
         call = _translate(translator, args, kwargs)
         assert call
-        sighting = Sighting(call)
+        first_call = FirstCall(call)
         if self._tensors:
-            sighting.keep_inputs()
-        sighting.record.note = place = _place()
+            first_call.keep_inputs()
+        first_call.record.note = place = _place()
         case = self._folder.new_name(self._origin, call.op)
-        write = partial(self._folder.write, case, sighting.record)
+        write = partial(self._folder.write, case, first_call.record)
         write()  # now, in case the call ends the process
         self._reasons[key] = None
         returned = None
@@ -158,7 +158,7 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
         finally:
             try:
                 if returned is not None:
-                    sighting.note_results(returned, with_values=self._tensors)
+                    first_call.note_results(returned, with_values=self._tensors)
                     write()
                 self._folder.validate(case)
             except Inexpressible as error:
@@ -166,7 +166,7 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
                 self._folder.leave_out(name.strip("_"), str(error), place)
                 self._reasons[key] = str(error)
         if watch and not self._reasons[key]:
-            sighting.watch_gradients(returned, write)
+            first_call.watch_gradients(returned, write)
         return returned
 
 

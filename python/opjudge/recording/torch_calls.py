@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from opjudge.recording.record import require
-from opjudge.recording.torch_sighting import TorchCall, dtype_name
+from opjudge.recording.torch_first_call import TorchCall, dtype_name
 
 
 def _ints(value: Any) -> list[int] | None:

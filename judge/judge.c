@@ -1,0 +1,153 @@
+#include "judge/judge.h"
+
+#include "base/parallel.h"
+#include "judge/element.h"
+
+#include <inttypes.h>
+
+/* The worst-case radius alone would accept 0 for a sum of a million terms. */
+static const double MOST_TYPICAL_RADII = 128;
+
+/* A thread's judgements are cleared when it first needs them. */
+typedef struct tally {
+    const oj_answers *answers;
+    bool used[OJ_MAX_THREADS];
+    struct {
+        _Alignas(64) oj_judgement of[OJ_MAX_RESULTS];
+    } threads[OJ_MAX_THREADS];
+} tally;
+
+static oj_judgement *judgement_of(tally *t, int thread, int result) {
+    if (!t->used[thread]) {
+        memset(&t->threads[thread], 0, sizeof t->threads[thread]);
+        t->used[thread] = true;
+    }
+    return &t->threads[thread].of[result];
+}
+
+/* Of equal shares the first element's stands, however the work was split. */
+static void note_share(oj_judgement *j, double share, int64_t i, oj_ball ball) {
+    if (share < j->share || (share == j->share && i >= j->worst)) return;
+    j->share = share;
+    j->worst = i;
+    j->ball = ball;
+}
+
+static void weigh(oj_judgement *j, int64_t i, oj_ball ball, oj_dtype dtype, double got) {
+    j->unspecified += oj_is_unspecified(ball);
+    double share = oj_share_of(ball, dtype, got);
+    j->wrong += share > 1;
+    note_share(j, share, i, ball);
+}
+
+/* An element that is inside its ball by more than the worst so far cannot change the judgement,
+ * and nearly all are. Each comparison is false for a NaN. */
+static inline void weigh_all(oj_judgement *j, const void *data, oj_dtype dtype, double more, int64_t first,
+                             const oj_ball *balls, int64_t count) {
+    double limit = j->share < 1 ? j->share : 1;
+    for (int64_t k = 0; k < count; k++) {
+        oj_ball ball = {balls[k].v, balls[k].r + more};
+        double got = oj_load(data, dtype, first + k), error = fabs(got - ball.v), room = limit * ball.r;
+        if (balls[k].r < 0) continue;
+        if (ball.r < INFINITY && (error <= room || error - oj_rounding_reach(dtype, got, ball.v) < room))
+            continue;
+        weigh(j, first + k, ball, dtype, got);
+        limit = j->share < 1 ? j->share : 1;
+    }
+}
+
+static void judge_balls(void *context, int thread, int result, int64_t first, const oj_ball *balls,
+                        int64_t count) {
+    tally *t = context;
+    oj_judgement *j = judgement_of(t, thread, result);
+    const oj_array *got = &t->answers->got[result];
+    double more = t->answers->resolution ? t->answers->resolution[result] : 0;
+    if (got->desc.dtype == OJ_F32)
+        weigh_all(j, got->data, OJ_F32, more, first, balls, count);
+    else
+        weigh_all(j, got->data, got->desc.dtype, more, first, balls, count);
+    for (int64_t k = 0; k < count && !j->rejects_zero; k++)
+        j->rejects_zero = balls[k].r >= 0 && (balls[k].v != 0) &&
+                          oj_share_of(oj_widen(balls[k], more), got->desc.dtype, 0) > 1;
+}
+
+static void judge_jump(void *context, int thread, int result, int64_t i, const oj_jump *jump) {
+    tally *t = context;
+    oj_judgement *j = judgement_of(t, thread, result);
+    const oj_array *got = &t->answers->got[result];
+    double more = t->answers->resolution ? t->answers->resolution[result] : 0;
+    oj_ball side;
+    j->rejects_zero = j->rejects_zero || oj_share_at_jump(jump, more, got->desc.dtype, 0, &side) > 1;
+    double share = oj_share_at_jump(jump, more, got->desc.dtype, oj_at(got, i), &side);
+    j->at_jumps++;
+    j->wrong += share > 1;
+    note_share(j, share, i, side);
+}
+
+static bool judge_once(oj_oracle *oracle, const oj_answers *answers, bool worst, oj_judgement *judgements,
+                       oj_error *error) {
+    tally t;
+    t.answers = answers;
+    memset(t.used, 0, sizeof t.used);
+    if (!oj_oracle_visit(oracle, answers, worst, &(oj_visitor){judge_balls, judge_jump, &t}, error))
+        return false;
+    for (int result = 0; result < OJ_MAX_RESULTS; result++) {
+        if (!(answers->results & OJ_BIT(result))) continue;
+        oj_judgement *sum = &judgements[result];
+        *sum = (oj_judgement){0};
+        for (int thread = 0; thread < OJ_MAX_THREADS; thread++) {
+            if (!t.used[thread]) continue;
+            const oj_judgement *part = &t.threads[thread].of[result];
+            sum->wrong += part->wrong;
+            sum->at_jumps += part->at_jumps;
+            sum->unspecified += part->unspecified;
+            sum->rejects_zero |= part->rejects_zero;
+            note_share(sum, part->share, part->worst, part->ball);
+        }
+    }
+    return true;
+}
+
+bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
+    if (!judge_once(oracle, answers, false, judgements, error)) return false;
+    oj_answers doubtful = *answers;
+    doubtful.results = 0;
+    for (int result = 0; result < OJ_MAX_RESULTS; result++) {
+        oj_judgement *j = &judgements[result];
+        if (!(answers->results & OJ_BIT(result)) || !j->wrong) continue;
+        j->verdict = j->share > MOST_TYPICAL_RADII ? OJ_MISMATCH : OJ_IMPRECISE;
+        if (j->verdict == OJ_IMPRECISE) doubtful.results |= OJ_BIT(result);
+    }
+    if (!doubtful.results) return true;
+    oj_judgement at_worst[OJ_MAX_RESULTS];
+    if (!judge_once(oracle, &doubtful, true, at_worst, error)) return false;
+    for (int result = 0; result < OJ_MAX_RESULTS; result++)
+        if ((doubtful.results & OJ_BIT(result)) && at_worst[result].wrong)
+            judgements[result].verdict = OJ_MISMATCH;
+    return true;
+}
+
+oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj_array *got,
+                          const oj_judgement *judgement) {
+    oj_element *worst = OJ_NEW(arena, oj_element, 1);
+    *worst = (oj_element){.rank = got->desc.rank,
+                          .value = oj_at(got, judgement->worst),
+                          .expected = judgement->ball.v,
+                          .share = judgement->share};
+    oj_unravel(&got->desc, judgement->worst, worst->index);
+    oj_accepted_range(judgement->ball, got->desc.dtype, &worst->low, &worst->high);
+
+    oj_finding *finding = OJ_NEW(arena, oj_finding, 1);
+    *finding = (oj_finding){.verdict = judgement->verdict,
+                            .phase = result < OJ_MAX_OUTPUTS ? OJ_FORWARD : OJ_BACKWARD,
+                            .op = op->name,
+                            .tensor = oj_result_name(arena, op, result),
+                            .count = judgement->wrong,
+                            .total = oj_count(&got->desc),
+                            .worst = worst};
+    finding->message = oj_format(arena, "%s is %s", finding->tensor,
+                                 finding->verdict == OJ_MISMATCH
+                                     ? "wrong beyond rounding"
+                                     : "outside the typical bound, though rounding could explain it");
+    return finding;
+}

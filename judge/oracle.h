@@ -1,0 +1,51 @@
+/* One call with its data, and the reference's balls for it. The balls are computed once for each
+ * declared arithmetic and serve every backend; those that would take too much memory stream. */
+#ifndef OJ_JUDGE_ORACLE_H
+#define OJ_JUDGE_ORACLE_H
+
+#include "reference/reference.h"
+
+/* The caller fills in all but the last two members. It belongs to one thread. */
+typedef struct oj_oracle {
+    const oj_problem *p;
+    oj_array in[OJ_MAX_INPUTS], upstream;
+    unsigned grads; /* OJ_BIT of each input whose gradient may be judged */
+    bool integers;  /* see oj_rounding */
+    /* Where balls are kept for a second use; null if there will be none. */
+    oj_arena *arena;
+    int (*interruption)(void); /* see oj_sink */
+
+    struct oj_kept_balls *kept;
+    size_t kept_bytes;
+} oj_oracle;
+
+/* What a backend gave for some results, and the arithmetic by which to judge it. */
+typedef struct oj_answers {
+    const oj_array *got; /* by result, contiguous; the forward ones too when gradients are judged */
+    unsigned results;    /* OJ_BIT of each one to judge */
+    unsigned arithmetic;
+    const double *resolution; /* by result, added to each radius; may be null */
+} oj_answers;
+
+/* Several threads call it at once, each with its own number below OJ_MAX_THREADS. */
+typedef struct oj_visitor {
+    /* A ball with a negative radius stands in for a jump, and is to be passed over. */
+    void (*balls)(void *context, int thread, int result, int64_t first, const oj_ball *balls, int64_t count);
+    void (*jump)(void *context, int thread, int result, int64_t i, const oj_jump *jump);
+    void *context;
+} oj_visitor;
+
+/* Shows the visitor every element of the answers' results. Fails only on a defect in a reference. */
+bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, const oj_visitor *visitor,
+                     oj_error *error);
+
+/* Computes ahead of time the balls that a backend with this arithmetic will need, if they can be kept. */
+bool oj_oracle_prepare(oj_oracle *oracle, unsigned arithmetic, oj_error *error);
+
+/* OJ_BIT of each result of a phase: the outputs that are present, or the gradients of `grads`. */
+unsigned oj_phase_results(const oj_problem *p, oj_phase phase, unsigned grads);
+
+/* "y" or "grad.x". */
+const char *oj_result_name(oj_arena *arena, const oj_op *op, int result);
+
+#endif

@@ -1,0 +1,128 @@
+#include "kernels/kernel.h"
+
+enum { MOST_TENSORS = 2 * OJ_MAX_INPUTS + OJ_MAX_OUTPUTS + 1 };
+
+/* A tensor of the call, and its contiguous stand-in in the workspace. */
+typedef struct stand_in {
+    const DLTensor *given;
+    DLTensor staged;
+    int64_t strides[OJ_MAX_RANK];
+    bool written;
+} stand_in;
+
+typedef struct staged_call {
+    oj_problem problem;
+    oj_args args;
+    oj_staging staging;
+    stand_in stand_ins[MOST_TENSORS];
+    int count;
+    size_t bytes;
+    bool has_results;
+} staged_call;
+
+const oj_kernel *oj_kernel_find(const oj_kernel *const *families, const char *op) {
+    for (; *families; families++)
+        for (const oj_kernel *kernel = *families; kernel->op; kernel++)
+            if (strcmp(kernel->op, op) == 0) return kernel;
+    return NULL;
+}
+
+static bool fits(const DLTensor *tensor, const oj_desc *expected) {
+    oj_desc desc = oj_desc_of(tensor);
+    return desc.present == expected->present && oj_same_shape(&desc, expected) &&
+           desc.dtype == expected->dtype;
+}
+
+static oj_status validate(const oj_call *call, oj_problem *p) {
+    const oj_op *op = oj_op_find(call->op);
+    oj_problem_init(p, op, oj_tensor_dtype(call->outputs[0]));
+    for (int i = 0; i < call->attr_count; i++) p->attrs[i] = *call->attrs[i];
+    for (int i = 0; i < call->input_count; i++) p->in[i] = oj_desc_of(call->inputs[i]);
+    oj_error error;
+    if (!oj_infer(p, &error)) return oj_refuse(call, OJ_INVALID, "%s", error.text);
+    for (int i = 0; i < call->output_count; i++)
+        if (!fits(call->outputs[i], &p->out[i]))
+            return oj_refuse(call, OJ_INVALID, "%s should be %s %s", op->outputs[i].name,
+                             oj_dtype_names[p->out[i].dtype], oj_shape_text(&p->out[i]).text);
+    return OJ_OK;
+}
+
+/* Where the kernel finds a tensor that this phase reads or writes. */
+static void *stage(staged_call *s, const DLTensor *given, bool wide, bool written) {
+    if (!given) return NULL;
+    oj_desc desc = oj_desc_of(given);
+    if (oj_count(&desc) == 0) return given->data;
+    s->has_results |= written;
+    if (s->staging == OJ_AS_GIVEN) return given->data;
+    if (wide) desc.dtype = desc.dtype == OJ_I32 ? OJ_I64 : oj_compute_dtype(desc.dtype);
+    if (desc.dtype == oj_tensor_dtype(given) && oj_tensor_is_contiguous(given)) return given->data;
+
+    stand_in *t = &s->stand_ins[s->count++];
+    *t = (stand_in){.given = given, .staged = *given, .written = written};
+    for (int axis = 0; axis < desc.rank; axis++) t->strides[axis] = oj_span(&desc, axis + 1, desc.rank);
+    t->staged.strides = t->strides;
+    t->staged.dtype = oj_dtypes[desc.dtype].dl;
+    t->staged.data = oj_carve(s->args.call->workspace, &s->bytes, oj_bytes(&desc));
+    return t->staged.data;
+}
+
+static void stage_tensors(staged_call *s, const oj_kernel *kernel, const oj_call *call) {
+    const oj_op *op = s->problem.op;
+    bool forward = call->phase == OJ_FORWARD, widened = kernel->staging == OJ_WIDENED;
+    for (int i = 0; i < call->input_count; i++) {
+        unsigned flags = op->inputs[i].flags;
+        bool floating = oj_is_floating(s->problem.in[i].dtype);
+        bool wide = floating ? widened || (flags & OJ_PARAMETER) : flags & OJ_INDEX;
+        if (call->grad_inputs[i]) s->args.wanted |= OJ_BIT(i);
+        if (forward || (flags & OJ_KEPT)) s->args.in[i] = stage(s, call->inputs[i], wide, false);
+        if (!forward)
+            s->args.grad[i] = stage(s, call->grad_inputs[i], wide || (kernel->wide_grads & OJ_BIT(i)), true);
+    }
+    for (int i = 0; i < call->output_count; i++) {
+        bool wide =
+            oj_is_floating(s->problem.out[i].dtype) && (widened || (kernel->wide_outputs & OJ_BIT(i)));
+        if (forward || (op->outputs[i].flags & OJ_KEPT))
+            s->args.out[i] = stage(s, call->outputs[i], wide, forward);
+    }
+    if (!forward) s->args.grad_y = stage(s, call->grad_outputs[0], widened, false);
+    s->args.workspace = call->workspace ? (char *)call->workspace + s->bytes : NULL;
+}
+
+static oj_status prepare(staged_call *s, const oj_kernel *kernel, const oj_call *call) {
+    s->count = 0;
+    s->bytes = 0;
+    s->has_results = false;
+    if (!kernel) return oj_refuse(call, OJ_DECLINED, "has no %s", call->op);
+    if (call->phase == OJ_BACKWARD && !kernel->backward)
+        return oj_refuse(call, OJ_DECLINED, "has no backward for %s", call->op);
+    oj_status status = validate(call, &s->problem);
+    if (status != OJ_OK) return status;
+    s->args = (oj_args){.p = &s->problem, .call = call, .saved = call->saved};
+    s->staging = kernel->staging;
+    stage_tensors(s, kernel, call);
+    return OJ_OK;
+}
+
+oj_status oj_kernel_supports(const oj_kernel *kernel, const oj_call *call, oj_support *support) {
+    staged_call s;
+    oj_status status = prepare(&s, kernel, call);
+    if (status != OJ_OK) return status;
+    if (kernel->plan) status = kernel->plan(&s.args, support);
+    support->workspace_bytes += s.bytes;
+    return status;
+}
+
+oj_status oj_kernel_run(const oj_kernel *kernel, const oj_call *call, oj_copy_fn copy,
+                        oj_precheck_fn precheck) {
+    staged_call s;
+    oj_status status = prepare(&s, kernel, call);
+    if (status != OJ_OK) return status;
+    for (int i = 0; i < s.count && status == OJ_OK; i++)
+        if (!s.stand_ins[i].written) status = copy(call, &s.stand_ins[i].staged, s.stand_ins[i].given);
+    if (status == OJ_OK && precheck && !kernel->checks_indices) status = precheck(&s.args);
+    if (status == OJ_OK && s.has_results)
+        status = call->phase == OJ_FORWARD ? kernel->forward(&s.args) : kernel->backward(&s.args);
+    for (int i = 0; i < s.count && status == OJ_OK; i++)
+        if (s.stand_ins[i].written) status = copy(call, s.stand_ins[i].given, &s.stand_ins[i].staged);
+    return status;
+}

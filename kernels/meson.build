@@ -1,0 +1,11 @@
+kernels_sources = files(
+  'binary_terms.c',
+  'gemm.c',
+  'kernel.c',
+  'sweep.c',
+)
+
+kernel_support = declare_dependency(
+  link_with: static_library('oj_kernels', kernels_sources, dependencies: ops, pic: true,
+    gnu_symbol_visibility: 'hidden'),
+  dependencies: ops)
