@@ -66,9 +66,9 @@ static const char *blame(oj_arena *records, const oj_outcome *own, const oj_outc
                      (mine > theirs ? mine : theirs) == OJ_IMPRECISE ? "imprecise" : "wrong");
 }
 
-bool oj_compare_outcomes(oj_result *result, oj_arena *records, oj_oracle *oracle, const oj_outcome *own,
+bool oj_compare_outcomes(oj_difference **list, oj_arena *records, oj_oracle *oracle, const oj_outcome *own,
                          const oj_outcome *other, oj_error *error) {
-    oj_difference **end = &result->differences;
+    oj_difference **end = list;
     while (*end) end = &(*end)->next;
     for (int i = 0; i < OJ_MAX_RESULTS; i++) {
         if (!own->got[i].data || !other->got[i].data) continue;

@@ -20,8 +20,8 @@ typedef struct oj_disagreement {
 
 oj_disagreement oj_compare(const oj_array *a, const oj_array *b);
 
-/* Appends to `result` a difference for each tensor in which `own` departs from `other`. */
-bool oj_compare_outcomes(oj_result *result, oj_arena *records, oj_oracle *oracle, const oj_outcome *own,
+/* Appends to the list a difference for each tensor in which `own` departs from `other`. */
+bool oj_compare_outcomes(oj_difference **list, oj_arena *records, oj_oracle *oracle, const oj_outcome *own,
                          const oj_outcome *other, oj_error *error);
 
 #endif

@@ -5,6 +5,7 @@
 #include "harness/case/case.h"
 #include "harness/worker/pool.h"
 #include "judge/difference.h"
+#include "reports/result.h"
 
 typedef struct oj_settings {
     uint64_t seed;

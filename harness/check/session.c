@@ -136,8 +136,8 @@ static bool compare(visit *v, oj_check *check, bool keep) {
     for (size_t i = 0; any && i < v->outcome_count; i++) {
         const oj_result *theirs = v->their_results[i];
         if (theirs->backend == result->backend && theirs->verdict == result->verdict) continue;
-        if (!oj_compare_outcomes(result, v->records, &v->case_data.calls[0]->given, &check->outcome,
-                                 v->outcomes[i], v->error))
+        if (!oj_compare_outcomes(&result->differences, v->records, &v->case_data.calls[0]->given,
+                                 &check->outcome, v->outcomes[i], v->error))
             return false;
     }
     if (!any || !keep) return true;
