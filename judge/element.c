@@ -32,6 +32,6 @@ double oj_share_at_jump(const oj_jump *jump, double more, oj_dtype dtype, double
     if (!jump->between) return best;
     oj_ball a = jump->sides[0], b = jump->sides[1];
     if (!(fmin(a.v, b.v) <= got && got <= fmax(a.v, b.v))) return best;
-    *side = oj_widen((oj_ball){got, fmax(a.r, b.r)}, more);
+    *side = oj_widen(oj_around(got, fmax(a.r, b.r)), more);
     return 0;
 }

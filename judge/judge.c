@@ -42,33 +42,34 @@ static void weigh(oj_judgement *j, int64_t i, oj_ball ball, oj_dtype dtype, doub
 
 /* An element that is inside its ball by more than the worst so far cannot change the judgement,
  * and nearly all are. Each comparison is false for a NaN. */
-static inline void weigh_all(oj_judgement *j, const void *data, oj_dtype dtype, double more, int64_t first,
-                             const oj_ball *balls, int64_t count) {
+static inline void weigh_all(oj_judgement *j, const void *data, oj_dtype dtype, double more, oj_tile tile) {
     double limit = j->share < 1 ? j->share : 1;
-    for (int64_t k = 0; k < count; k++) {
-        oj_ball ball = {balls[k].v, balls[k].r + more};
-        double got = oj_load(data, dtype, first + k), error = fabs(got - ball.v), room = limit * ball.r;
-        if (balls[k].r < 0) continue;
+    for (int64_t k = 0, i = tile.first; k < tile.count; k++, i += tile.step) {
+        oj_ball ball = oj_planes_at(&tile.planes, k);
+        if (oj_is_jump_mark(ball)) continue;
+        if (more > 0) ball = oj_widen(ball, more);
+        double got = oj_load(data, dtype, i), error = fabs(got - ball.v), room = limit * ball.r;
         if (ball.r < INFINITY && (error <= room || error - oj_rounding_reach(dtype, got, ball.v) < room))
             continue;
-        weigh(j, first + k, ball, dtype, got);
+        weigh(j, i, ball, dtype, got);
         limit = j->share < 1 ? j->share : 1;
     }
 }
 
-static void judge_balls(void *context, int thread, int result, int64_t first, const oj_ball *balls,
-                        int64_t count) {
+static void judge_tile(void *context, int thread, int result, const oj_tile *tile) {
     tally *t = context;
     oj_judgement *j = judgement_of(t, thread, result);
     const oj_array *got = &t->answers->got[result];
     double more = t->answers->resolution ? t->answers->resolution[result] : 0;
     if (got->desc.dtype == OJ_F32)
-        weigh_all(j, got->data, OJ_F32, more, first, balls, count);
+        weigh_all(j, got->data, OJ_F32, more, *tile);
     else
-        weigh_all(j, got->data, got->desc.dtype, more, first, balls, count);
-    for (int64_t k = 0; k < count && !j->rejects_zero; k++)
-        j->rejects_zero = balls[k].r >= 0 && (balls[k].v != 0) &&
-                          oj_share_of(oj_widen(balls[k], more), got->desc.dtype, 0) > 1;
+        weigh_all(j, got->data, got->desc.dtype, more, *tile);
+    for (int64_t k = 0; k < tile->count && !j->rejects_zero; k++) {
+        oj_ball ball = oj_planes_at(&tile->planes, k);
+        j->rejects_zero = !oj_is_jump_mark(ball) && ball.v != 0 &&
+                          oj_share_of(oj_widen(ball, more), got->desc.dtype, 0) > 1;
+    }
 }
 
 static void judge_jump(void *context, int thread, int result, int64_t i, const oj_jump *jump) {
@@ -89,8 +90,7 @@ static bool judge_once(oj_oracle *oracle, const oj_answers *answers, bool worst,
     tally t;
     t.answers = answers;
     memset(t.used, 0, sizeof t.used);
-    if (!oj_oracle_visit(oracle, answers, worst, &(oj_visitor){judge_balls, judge_jump, &t}, error))
-        return false;
+    if (!oj_oracle_visit(oracle, answers, worst, &(oj_sink){judge_tile, judge_jump, &t}, error)) return false;
     for (int result = 0; result < OJ_MAX_RESULTS; result++) {
         if (!(answers->results & OJ_BIT(result))) continue;
         oj_judgement *sum = &judgements[result];

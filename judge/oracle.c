@@ -18,7 +18,7 @@ typedef struct kept_jump {
 typedef struct oj_kept_balls {
     struct oj_kept_balls *next;
     unsigned arithmetic, results;
-    oj_ball *balls[OJ_MAX_RESULTS];
+    oj_planes balls[OJ_MAX_RESULTS];
     kept_jump *jumps[OJ_MAX_RESULTS];
     oj_arena *arena;
     pthread_mutex_t lock; /* of the jumps and the arena, while the reference runs */
@@ -39,18 +39,16 @@ const char *oj_result_name(oj_arena *arena, const oj_op *op, int result) {
 static bool evaluate(const oj_oracle *oracle, const oj_answers *answers, bool worst, const oj_sink *sink,
                      oj_error *error) {
     oj_rounding rounding = oj_rounding_for(oracle->p->dtype, answers->arithmetic, worst, oracle->integers);
-    oj_ref request = {.p = oracle->p,
-                      .in = oracle->in,
-                      .upstream = &oracle->upstream,
-                      .got = answers->got,
-                      .wanted = answers->results,
-                      .sink = sink};
-    return oj_evaluate(&request, &rounding, error);
+    oj_balls in[OJ_MAX_INPUTS], upstream[OJ_MAX_OUTPUTS] = {oj_balls_of(&oracle->upstream)};
+    for (int i = 0; i < OJ_MAX_INPUTS; i++) in[i] = oj_balls_of(&oracle->in[i]);
+    for (int i = 1; i < OJ_MAX_OUTPUTS; i++) upstream[i].desc = oracle->p->out[i];
+    oj_ref request = {oracle->p, &rounding, in, upstream, answers->got, answers->results, sink};
+    return oj_evaluate(&request, error);
 }
 
-static void keep_jump(const oj_ref *ref, int result, int64_t i, const oj_jump *jump) {
-    oj_kept_balls *kept = ref->sink->context;
-    kept->balls[result][i] = (oj_ball){0, -1};
+static void keep_jump(void *context, int thread, int result, int64_t i, const oj_jump *jump) {
+    (void)thread;
+    oj_kept_balls *kept = context;
     pthread_mutex_lock(&kept->lock);
     kept_jump *copy = OJ_NEW(kept->arena, kept_jump, 1);
     oj_ball *sides = OJ_NEW(kept->arena, oj_ball, jump->count);
@@ -76,16 +74,17 @@ static oj_kept_balls *kept_for(oj_oracle *oracle, unsigned arithmetic) {
 static bool keep_phase(oj_oracle *oracle, oj_kept_balls *kept, oj_phase phase, oj_error *error) {
     unsigned missing = oj_phase_results(oracle->p, phase, oracle->grads) & ~kept->results;
     if (missing) missing &= ~oj_following_results(oracle->p->op);
-    size_t bytes[OJ_MAX_RESULTS] = {0}, total = 0;
+    size_t total = 0;
     for (int result = 0; result < OJ_MAX_RESULTS; result++)
         if (missing & OJ_BIT(result))
-            total += bytes[result] = sizeof(oj_ball) * (size_t)oj_count(oj_result_desc(oracle->p, result));
+            total += sizeof(oj_ball) * (size_t)oj_count(oj_result_desc(oracle->p, result));
     if (!missing || oracle->kept_bytes + total > MOST_KEPT_BYTES) return true;
 
-    oj_sink sink = {.jump = keep_jump, .context = kept, .interruption = oracle->interruption};
+    oj_sink sink = {
+        .jump = keep_jump, .context = kept, .kept = kept->balls, .interruption = oracle->interruption};
     for (int result = 0; result < OJ_MAX_RESULTS; result++)
         if (missing & OJ_BIT(result))
-            sink.kept[result] = kept->balls[result] = oj_alloc_uninitialized(oracle->arena, bytes[result]);
+            kept->balls[result] = oj_planes_new(oracle->arena, oj_count(oj_result_desc(oracle->p, result)));
     oracle->kept_bytes += total;
     kept->results |= missing;
     return evaluate(oracle, &(oj_answers){.results = missing, .arithmetic = kept->arithmetic}, false, &sink,
@@ -99,36 +98,27 @@ bool oj_oracle_prepare(oj_oracle *oracle, unsigned arithmetic, oj_error *error) 
 }
 
 typedef struct replay {
-    const oj_visitor *visitor;
-    const oj_ball *balls;
+    const oj_sink *visitor;
+    const oj_planes *balls;
     int result;
 } replay;
 
 static void replay_range(void *context, int thread, int64_t begin, int64_t end) {
     const replay *r = context;
-    r->visitor->balls(r->visitor->context, thread, r->result, begin, r->balls + begin, end - begin);
+    r->visitor->tile(r->visitor->context, thread, r->result,
+                     &(oj_tile){begin, 1, end - begin, oj_planes_from(r->balls, begin)});
 }
 
 static void visit_kept(const oj_oracle *oracle, const oj_kept_balls *kept, int result,
-                       const oj_visitor *visitor) {
+                       const oj_sink *visitor) {
     int64_t count = oj_count(oj_result_desc(oracle->p, result));
     oj_parallel_for(count, COMPARISON_COST * (double)count, replay_range,
-                    &(replay){visitor, kept->balls[result], result});
+                    &(replay){visitor, &kept->balls[result], result});
     for (const kept_jump *j = kept->jumps[result]; j; j = j->next)
         visitor->jump(visitor->context, 0, result, j->i, &j->jump);
 }
 
-static void stream_ball(const oj_ref *ref, int result, int64_t i, oj_ball ball) {
-    const oj_visitor *visitor = ref->sink->context;
-    visitor->balls(visitor->context, ref->thread, result, i, &ball, 1);
-}
-
-static void stream_jump(const oj_ref *ref, int result, int64_t i, const oj_jump *jump) {
-    const oj_visitor *visitor = ref->sink->context;
-    visitor->jump(visitor->context, ref->thread, result, i, jump);
-}
-
-bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, const oj_visitor *visitor,
+bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, const oj_sink *visitor,
                      oj_error *error) {
     oj_answers rest = *answers;
     if (oracle->arena && !worst) {
@@ -140,8 +130,7 @@ bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, c
             if (rest.results & kept->results & OJ_BIT(result)) visit_kept(oracle, kept, result, visitor);
         rest.results &= ~kept->results;
     }
-    oj_visitor streamed = *visitor;
-    oj_sink sink = {
-        .ball = stream_ball, .jump = stream_jump, .context = &streamed, .interruption = oracle->interruption};
+    oj_sink sink = *visitor;
+    sink.interruption = oracle->interruption;
     return !rest.results || evaluate(oracle, &rest, worst, &sink, error);
 }

@@ -27,16 +27,9 @@ typedef struct oj_answers {
     const double *resolution; /* by result, added to each radius; may be null */
 } oj_answers;
 
-/* Several threads call it at once, each with its own number below OJ_MAX_THREADS. */
-typedef struct oj_visitor {
-    /* A ball with a negative radius stands in for a jump, and is to be passed over. */
-    void (*balls)(void *context, int thread, int result, int64_t first, const oj_ball *balls, int64_t count);
-    void (*jump)(void *context, int thread, int result, int64_t i, const oj_jump *jump);
-    void *context;
-} oj_visitor;
-
-/* Shows the visitor every element of the answers' results. Fails only on a defect in a reference. */
-bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, const oj_visitor *visitor,
+/* Shows the visitor's `tile` and `jump` every element of the answers' results. A tile may hold jump marks,
+ * which are to be passed over. Fails only on a defect in a reference. */
+bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, const oj_sink *visitor,
                      oj_error *error);
 
 /* Computes ahead of time the balls that a backend with this arithmetic will need, if they can be kept. */

@@ -18,16 +18,15 @@ static void record(const oj_survey *survey, int64_t i, oj_ball ball, double shar
     ((float *)survey->share.data)[i] = share > 1 ? fmaxf((float)share, 1 + FLT_EPSILON) : (float)share;
 }
 
-static void survey_balls(void *context, int thread, int result, int64_t first, const oj_ball *balls,
-                         int64_t count) {
+static void survey_tile(void *context, int thread, int result, const oj_tile *tile) {
     (void)thread;
     (void)result;
     const surveyor *s = context;
-    for (int64_t k = 0; k < count; k++) {
-        oj_ball ball = oj_widen(balls[k], s->more);
-        if (balls[k].r >= 0)
-            record(s->survey, first + k, ball,
-                   oj_share_of(ball, s->got->desc.dtype, oj_at(s->got, first + k)));
+    for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step) {
+        oj_ball ball = oj_planes_at(&tile->planes, k);
+        if (oj_is_jump_mark(ball)) continue;
+        ball = oj_widen(ball, s->more);
+        record(s->survey, i, ball, oj_share_of(ball, s->got->desc.dtype, oj_at(s->got, i)));
     }
 }
 
@@ -51,7 +50,7 @@ bool oj_survey_make(oj_survey *survey, oj_arena *arena, oj_oracle *oracle, const
     oj_answers one = *answers;
     one.results = OJ_BIT(result);
     surveyor s = {survey, &answers->got[result], answers->resolution ? answers->resolution[result] : 0};
-    return oj_oracle_visit(oracle, &one, false, &(oj_visitor){survey_balls, survey_jump, &s}, error);
+    return oj_oracle_visit(oracle, &one, false, &(oj_sink){survey_tile, survey_jump, &s}, error);
 }
 
 const oj_heat_map *oj_heat_map_of(oj_arena *arena, const oj_survey *survey) {

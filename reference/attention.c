@@ -1,4 +1,4 @@
-/* With the weights P = softmax(scale q k' + mask) and the upstream gradient g:
+/* With the weights P = softmax(const oj_rounding *how, scale q k' + mask) and the upstream gradient g:
  *
  *     y = P v        dP = g v'        dS = P (dP - sum(P dP))
  *     grad q = scale dS k        grad k = scale dS' q        grad v = P' g        grad mask = dS
@@ -13,7 +13,6 @@ enum { Q = OJ_ATTENTION_Q, K = OJ_ATTENTION_K, V = OJ_ATTENTION_V, MASK = OJ_ATT
 typedef struct operands {
     const oj_ref *ref;
     oj_attention at;
-    oj_rounding rounding;
     oj_rows columns_of_k, v;
     const double *largest_q, *largest_k; /* finite magnitudes, by matrix */
     /* For backward. The balls have the shape of the scores. */
@@ -28,8 +27,8 @@ typedef struct query_state {
     double log_sum_reach; /* the magnitudes of the largest score and of log(sum(exp)) after it */
 } query_state;
 
-static query_state new_state(oj_arena *arena, const oj_attention *at) {
-    return (query_state){oj_row_sums_new(arena, at->keys), oj_row_sums_new(arena, at->value_depth),
+static query_state new_state(const oj_rounding *how, oj_arena *arena, const oj_attention *at) {
+    return (query_state){oj_row_sums_new(how, arena, at->keys), oj_row_sums_new(how, arena, at->value_depth),
                          OJ_NEW(arena, oj_ball, at->keys)};
 }
 
@@ -51,20 +50,21 @@ static void add_weighted(oj_row_sums *sums, oj_ball weight, const oj_rows *rows,
 /* A kernel may multiply each factor by the rounded root of the scale, which is 3 more roundings.
  * Or it may scale the other factors, of which `largest` is the largest, or the sum of all `terms`.
  * With a scale of 0, BLAS does not read the factors. */
-static oj_ball scaled(const oj_attention *at, oj_ball factor, double largest, int64_t terms) {
-    if (fabs(at->scale) < 1) factor = oj_regrouped(factor, oj_reach(factor) * largest * (double)terms);
-    if (fabs(at->scale) > 1) factor = oj_regrouped(factor, fabs(at->scale) * largest);
+static oj_ball scaled(const oj_rounding *how, const oj_attention *at, oj_ball factor, double largest,
+                      int64_t terms) {
+    if (fabs(at->scale) < 1) factor = oj_regrouped(how, factor, oj_reach(factor) * largest * (double)terms);
+    if (fabs(at->scale) > 1) factor = oj_regrouped(how, factor, fabs(at->scale) * largest);
     if (at->scale == 0) return oj_is_finite(factor) ? oj_exact(0) : oj_unspecified();
-    oj_ball product = oj_mul(factor, oj_const(at->scale));
-    return oj_widen(product, 3 * oj_now.u * fabs(product.v));
+    oj_ball product = oj_mul(how, factor, oj_const(how, at->scale));
+    return oj_widen(product, 3 * how->u * fabs(product.v));
 }
 
 /* A fused kernel stores a weight before it is normalized, and a score's gradient before or after it
  * is scaled. So the rounding is known only relative to the value, not by its binade. */
-static oj_ball staged(oj_ball a) {
-    if (!(oj_now.declared & OJ_ROUNDS_STAGES) || !oj_is_half(oj_now.storage) || is_hidden(a)) return a;
-    if (oj_is_unspecified(oj_stored(a))) return oj_unspecified();
-    return oj_widen(a, ((fabs(a.v) + a.r) * oj_ulp(oj_now.storage, 1) + oj_ulp(oj_now.storage, 0)) / 2);
+static oj_ball staged(const oj_rounding *how, oj_ball a) {
+    if (!(how->declared & OJ_ROUNDS_STAGES) || !oj_is_half(how->storage) || is_hidden(a)) return a;
+    if (oj_is_unspecified(oj_stored(how, a))) return oj_unspecified();
+    return oj_widen(a, ((fabs(a.v) + a.r) * oj_ulp(how->storage, 1) + oj_ulp(how->storage, 0)) / 2);
 }
 
 /* A hidden score can be replaced by -inf, or have -inf added. */
@@ -76,15 +76,15 @@ static void mask_scores(const operands *o, int64_t batch, int64_t i, oj_ball *sc
     const oj_attention *at = &o->at;
     for (int64_t j = i + 1; at->causal && j < at->keys; j++) scores[j] = hidden(scores[j]);
     if (!o->ref->p->in[MASK].present) return;
-    const oj_array *mask = &o->ref->in[MASK];
+    const oj_balls *mask = &o->ref->in[MASK];
     int64_t height = oj_size_from_end(&mask->desc, 2), width = oj_size_from_end(&mask->desc, 1);
     int64_t start = (matrix_of(at, MASK, batch) * height + (height > 1 ? i : 0)) * width;
     for (int64_t j = 0; j < at->keys; j++) {
-        oj_ball entry = oj_get(mask, start + (width > 1 ? j : 0));
+        oj_ball entry = oj_get(o->ref->how, mask, start + (width > 1 ? j : 0));
         if (entry.v == (mask->desc.dtype == OJ_BOOL ? 0 : -INFINITY))
             scores[j] = hidden(scores[j]);
         else if (mask->desc.dtype != OJ_BOOL)
-            scores[j] = oj_add(scores[j], entry);
+            scores[j] = oj_add(o->ref->how, scores[j], entry);
     }
 }
 
@@ -93,7 +93,7 @@ static void fill(oj_ball *balls, int64_t count, oj_ball with) {
 }
 
 /* Turns the scores in `state->weights` into weights. */
-static void softmax(query_state *state, int64_t keys) {
+static void softmax(const oj_rounding *how, query_state *state, int64_t keys) {
     oj_ball *w = state->weights;
     double top = -INFINITY;
     bool unspecified = false, poisoned = false;
@@ -110,32 +110,33 @@ static void softmax(query_state *state, int64_t keys) {
     oj_sum sum = {0};
     for (int64_t j = 0; j < keys; j++) {
         /* Any shift cancels, so `top` has no radius. Not oj_sub: a difference that overflows gives 0. */
-        oj_ball shifted = {w[j].v - top, w[j].r};
-        w[j] = oj_exp(oj_widen(shifted, oj_now.u * fabs(shifted.v)));
-        if (!is_hidden(w[j])) oj_sum_add(&sum, w[j]);
+        oj_ball shifted = oj_shifted(w[j], -top);
+        w[j] = oj_exp(how, oj_widen(shifted, how->u * fabs(shifted.v)));
+        if (!is_hidden(w[j])) oj_sum_add(how, &sum, w[j]);
     }
-    oj_ball total = oj_sum_total(&sum), reciprocal = oj_div(oj_exact(1), total);
+    oj_ball total = oj_sum_total(how, &sum), reciprocal = oj_div(how, oj_exact(1), total);
     for (int64_t j = 0; j < keys; j++)
-        if (!is_hidden(w[j])) w[j] = oj_mul(w[j], reciprocal);
+        if (!is_hidden(w[j])) w[j] = oj_mul(how, w[j], reciprocal);
     state->log_sum_reach = fabs(top) + log(fmax(total.v, 1));
 }
 
 /* Leaves a query's weights in `weights`, and its row of y in `by_value`. */
 static void attend(const operands *o, query_state *state, int64_t query) {
+    const oj_rounding *how = o->ref->how;
     const oj_attention *at = &o->at;
     int64_t batch = query / at->queries, i = query % at->queries;
     int64_t q = matrix_of(at, Q, batch), k = matrix_of(at, K, batch), v = matrix_of(at, V, batch);
     for (int64_t e = 0; e < at->depth; e++)
         add_weighted(&state->by_key,
-                     scaled(at, oj_get(&o->ref->in[Q], (q * at->queries + i) * at->depth + e),
+                     scaled(how, at, oj_get(how, &o->ref->in[Q], (q * at->queries + i) * at->depth + e),
                             o->largest_k[k], at->depth),
                      &o->columns_of_k, k * at->depth + e);
     for (int64_t j = 0; j < at->keys; j++) state->weights[j] = oj_row_sums_total(&state->by_key, j);
     oj_row_sums_clear(&state->by_key);
     mask_scores(o, batch, i, state->weights);
-    softmax(state, at->keys);
+    softmax(how, state, at->keys);
     for (int64_t j = 0; j < at->keys; j++)
-        add_weighted(&state->by_value, staged(state->weights[j]), &o->v, v * at->keys + j);
+        add_weighted(&state->by_value, staged(how, state->weights[j]), &o->v, v * at->keys + j);
 }
 
 static int64_t query_count(const oj_problem *p) {
@@ -143,17 +144,17 @@ static int64_t query_count(const oj_problem *p) {
 }
 
 /* The rows (axis -1) or the columns (axis -2) of a tensor's matrices. */
-static oj_rows lines_of(oj_ref *ref, const oj_array *array, int axis) {
-    return oj_rows_of(ref->scratch, array, oj_lines_along(&array->desc, axis));
+static oj_rows lines_of(oj_ref *ref, const oj_balls *array, int axis) {
+    return oj_rows_of(ref->how, ref->scratch, array, oj_lines_along(&array->desc, axis));
 }
 
-static const double *largest_of(oj_ref *ref, const oj_array *array) {
+static const double *largest_of(oj_ref *ref, const oj_balls *array) {
     const oj_desc *desc = &array->desc;
     int64_t matrices = oj_span(desc, 0, desc->rank - 2), size = oj_span(desc, desc->rank - 2, desc->rank);
     double *largest = OJ_NEW(ref->scratch, double, matrices);
     for (int64_t m = 0; m < matrices; m++)
         for (int64_t i = 0; i < size; i++)
-            largest[m] = fmax(largest[m], oj_reach(oj_get(array, m * size + i)));
+            largest[m] = fmax(largest[m], oj_reach(oj_get(ref->how, array, m * size + i)));
     return largest;
 }
 
@@ -161,7 +162,6 @@ static operands *new_operands(oj_ref *ref) {
     operands *o = OJ_NEW(ref->scratch, operands, 1);
     *o = (operands){ref,
                     oj_attention_of(ref->p),
-                    oj_now,
                     lines_of(ref, &ref->in[K], -2),
                     lines_of(ref, &ref->in[V], -1),
                     largest_of(ref, &ref->in[Q]),
@@ -175,7 +175,7 @@ static const void *prepare_forward(oj_ref *ref) {
 
 static void eval_forward(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
-    query_state state = new_state(ref->scratch, &o->at);
+    query_state state = new_state(ref->how, ref->scratch, &o->at);
     for (int64_t query = begin; query < end; query++) {
         attend(o, &state, query);
         oj_row_sums_put(&state.by_value, ref, 0, query * o->at.value_depth, 1, 0);
@@ -184,42 +184,44 @@ static void eval_forward(oj_ref *ref, int64_t begin, int64_t end) {
 
 /* Backward may find a weight again as exp(score - saved log(sum(exp(scores)))). That costs a
  * logarithm and two roundings in the exponent. */
-static oj_ball recomputed(const query_state *state, oj_ball weight) {
+static oj_ball recomputed(const oj_rounding *how, const query_state *state, oj_ball weight) {
     if (!oj_is_finite(weight)) return oj_unspecified();
-    return oj_widen(weight, weight.v * expm1(8 * oj_now.u * state->log_sum_reach));
+    return oj_widen(weight, weight.v * expm1(8 * how->u * state->log_sum_reach));
 }
 
 /* sum(P dP) equals sum(g y), and fused kernels take the second, from the saved y. */
 static oj_ball mean_weight_grad(const operands *o, query_state *state, int64_t query) {
+    const oj_rounding *how = o->ref->how;
     const oj_attention *at = &o->at;
     const oj_ball *weights = o->weights + query * at->keys, *weight_grads = o->score_grads + query * at->keys;
     oj_sum by_weights = {0}, by_results = {0};
     for (int64_t j = 0; j < at->keys; j++)
-        oj_sum_add(&by_weights, oj_mul(staged(weights[j]), weight_grads[j]));
+        oj_sum_add(how, &by_weights, oj_mul(how, staged(how, weights[j]), weight_grads[j]));
     for (int64_t e = 0; e < at->value_depth; e++)
-        oj_sum_add(&by_results, oj_mul(oj_get(o->ref->upstream, query * at->value_depth + e),
-                                       oj_stored(oj_row_sums_total(&state->by_value, e))));
-    oj_ball mean = oj_sum_total(&by_weights), other = oj_sum_total(&by_results);
-    return oj_is_finite(mean) && oj_is_finite(other) ? (oj_ball){mean.v, fmax(mean.r, other.r)}
-                                                     : oj_unspecified();
+        oj_sum_add(how, &by_results,
+                   oj_mul(how, oj_get(how, o->ref->upstream, query * at->value_depth + e),
+                          oj_stored(how, oj_row_sums_total(&state->by_value, e))));
+    oj_ball mean = oj_sum_total(how, &by_weights), other = oj_sum_total(how, &by_results);
+    return oj_is_finite(mean) && oj_is_finite(other) ? oj_widen_to(mean, other) : oj_unspecified();
 }
 
 static void differentiate_query(const operands *o, query_state *state, int64_t query) {
+    const oj_rounding *how = o->ref->how;
     const oj_attention *at = &o->at;
     oj_ball *weights = o->weights + query * at->keys, *grads = o->score_grads + query * at->keys;
     int64_t v = matrix_of(at, V, query / at->queries);
     attend(o, state, query);
     for (int64_t e = 0; e < at->value_depth; e++)
-        oj_row_sums_add(&state->by_key, oj_get(o->ref->upstream, query * at->value_depth + e),
+        oj_row_sums_add(&state->by_key, oj_get(how, o->ref->upstream, query * at->value_depth + e),
                         &o->columns_of_v, v * at->value_depth + e);
     for (int64_t j = 0; j < at->keys; j++) {
-        weights[j] = recomputed(state, state->weights[j]);
+        weights[j] = recomputed(how, state, state->weights[j]);
         grads[j] = oj_row_sums_total(&state->by_key, j);
     }
     oj_ball mean = mean_weight_grad(o, state, query);
     for (int64_t j = 0; j < at->keys; j++) {
-        weights[j] = staged(weights[j]);
-        grads[j] = staged(oj_mul(weights[j], oj_sub(grads[j], mean)));
+        weights[j] = staged(how, weights[j]);
+        grads[j] = staged(how, oj_mul(how, weights[j], oj_sub(how, grads[j], mean)));
     }
     oj_row_sums_clear(&state->by_key);
     oj_row_sums_clear(&state->by_value);
@@ -228,9 +230,8 @@ static void differentiate_query(const operands *o, query_state *state, int64_t q
 static void differentiate_queries(void *context, int thread, int64_t begin, int64_t end) {
     (void)thread;
     const operands *o = context;
-    oj_now = o->rounding;
     oj_arena scratch = {0};
-    query_state state = new_state(&scratch, &o->at);
+    query_state state = new_state(o->ref->how, &scratch, &o->at);
     for (int64_t query = begin; query < end; query++) differentiate_query(o, &state, query);
     oj_arena_free(&scratch);
 }
@@ -254,13 +255,15 @@ static void add_share(const operands *o, oj_row_sums *sums, int input, int64_t b
     if (input == Q) {
         for (int64_t j = 0, k = matrix_of(at, K, batch); j < at->keys; j++)
             add_weighted(sums,
-                         scaled(at, o->score_grads[first + line * at->keys + j], o->largest_k[k], at->keys),
+                         scaled(o->ref->how, at, o->score_grads[first + line * at->keys + j], o->largest_k[k],
+                                at->keys),
                          &o->k, k * at->keys + j);
     } else if (input == K) {
         for (int64_t i = 0, q = matrix_of(at, Q, batch); i < at->queries; i++)
-            add_weighted(
-                sums, scaled(at, o->score_grads[first + i * at->keys + line], o->largest_q[q], at->queries),
-                &o->q, q * at->queries + i);
+            add_weighted(sums,
+                         scaled(o->ref->how, at, o->score_grads[first + i * at->keys + line], o->largest_q[q],
+                                at->queries),
+                         &o->q, q * at->queries + i);
     } else {
         for (int64_t i = 0; i < at->queries; i++)
             add_weighted(sums, o->weights[first + i * at->keys + line], &o->upstream,
@@ -272,7 +275,7 @@ static void put_rows(oj_ref *ref, int input, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_desc *own = &o->at.own_batches[input], *all = &o->at.batches, *desc = &ref->p->in[input];
     int64_t height = oj_size_from_end(desc, 2), copies = oj_batch_copies(own, all);
-    oj_row_sums sums = oj_row_sums_new(ref->scratch, oj_size_from_end(desc, 1));
+    oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, oj_size_from_end(desc, 1));
     for (int64_t row = begin; row < end; row++) {
         for (int64_t copy = 0; copy < copies; copy++) {
             add_share(o, &sums, input, oj_batch_copy(own, all, row / height, copy), row % height);
@@ -289,8 +292,8 @@ static void put_mask_rows(oj_ref *ref, int64_t begin, int64_t end) {
     for (int64_t i = begin * width; i < end * width; i++) {
         oj_sum sum = {0};
         for (int64_t copy = 0; copy < copies; copy++)
-            oj_sum_add(&sum, o->score_grads[oj_batch_copy(mask, &o->at.scores, i, copy)]);
-        oj_put(ref, OJ_GRAD(MASK), i, oj_sum_total(&sum));
+            oj_sum_add(ref->how, &sum, o->score_grads[oj_batch_copy(mask, &o->at.scores, i, copy)]);
+        oj_put(ref, OJ_GRAD(MASK), i, oj_sum_total(ref->how, &sum));
     }
 }
 

@@ -16,30 +16,36 @@ static oj_population channel_of(const oj_batch_norm *norm, int64_t channel) {
 static oj_statistics statistics_of(const oj_ref *ref, const oj_batch_norm *norm,
                                    const oj_population *channel) {
     if (norm->training) return oj_measure(ref, channel, true, norm->eps);
-    return oj_fixed_statistics(ref, oj_get(&ref->in[OJ_RUNNING_MEAN], channel->parameter),
-                               oj_get(&ref->in[OJ_RUNNING_VAR], channel->parameter), norm->eps);
+    return oj_fixed_statistics(ref, oj_get(ref->how, &ref->in[OJ_RUNNING_MEAN], channel->parameter),
+                               oj_get(ref->how, &ref->in[OJ_RUNNING_VAR], channel->parameter), norm->eps);
 }
 
 /* Where the running statistics are of a half type, the factors and the product are stages. */
-static oj_ball product(const oj_problem *p, oj_ball a, oj_ball b) {
-    return oj_is_half(p->in[OJ_RUNNING_MEAN].dtype) ? oj_stage(oj_mul(oj_stage(a), oj_stage(b)))
-                                                    : oj_mul(a, b);
+static oj_ball product(const oj_rounding *how, const oj_problem *p, oj_ball a, oj_ball b) {
+    return oj_is_half(p->in[OJ_RUNNING_MEAN].dtype)
+               ? oj_stage(how, oj_mul(how, oj_stage(how, a), oj_stage(how, b)))
+               : oj_mul(how, a, b);
 }
 
 /* The extra radius covers the form old + momentum (batch - old). */
-static oj_ball blended(const oj_problem *p, oj_ball old, oj_ball batch, double momentum) {
-    oj_ball share = oj_const(momentum);
-    oj_ball blend = oj_add(product(p, oj_sub(oj_exact(1), share), old), product(p, share, batch));
-    return oj_widen(blend, 2 * oj_now.u * fabs(momentum) * (fabs(old.v) + fabs(batch.v)));
+static oj_ball blended(const oj_rounding *how, const oj_problem *p, oj_ball old, oj_ball batch,
+                       double momentum) {
+    oj_ball share = oj_const(how, momentum);
+    oj_ball blend =
+        oj_add(how, product(how, p, oj_sub(how, oj_exact(1), share), old), product(how, p, share, batch));
+    return oj_widen(blend, 2 * how->u * fabs(momentum) * (fabs(old.v) + fabs(batch.v)));
 }
 
 static void put_running_statistics(oj_ref *ref, const oj_batch_norm *norm, int64_t c,
                                    const oj_statistics *s) {
-    oj_ball mean = oj_get(&ref->in[OJ_RUNNING_MEAN], c), variance = oj_get(&ref->in[OJ_RUNNING_VAR], c);
+    const oj_rounding *how = ref->how;
+    oj_ball mean = oj_get(how, &ref->in[OJ_RUNNING_MEAN], c),
+            variance = oj_get(how, &ref->in[OJ_RUNNING_VAR], c);
     if (norm->count > 0) {
-        oj_ball correction = oj_div(oj_const((double)norm->count), oj_const((double)norm->count - 1));
-        mean = blended(ref->p, mean, s->mean, norm->momentum);
-        variance = blended(ref->p, variance, oj_mul(s->variance, correction), norm->momentum);
+        oj_ball correction =
+            oj_div(how, oj_const(how, (double)norm->count), oj_const(how, (double)norm->count - 1));
+        mean = blended(how, ref->p, mean, s->mean, norm->momentum);
+        variance = blended(how, ref->p, variance, oj_mul(how, s->variance, correction), norm->momentum);
     }
     /* A running update of the mean turns an infinity into NaN at the next element. */
     oj_put_any(ref, OJ_NEW_RUNNING_MEAN, c, (oj_ball[]){mean, oj_exact(NAN)}, isinf(mean.v) ? 2 : 1);

@@ -30,19 +30,21 @@ static oj_ball truncated(oj_dtype from, oj_dtype to, double value) {
 }
 
 static void cast(oj_ref *ref, int64_t begin, int64_t end) {
-    const oj_array *x = &ref->in[OJ_CAST_X];
+    const oj_balls *x = &ref->in[OJ_CAST_X];
     oj_dtype from = x->desc.dtype, to = ref->p->out[0].dtype;
     for (int64_t i = begin; i < end; i++) {
         if (!oj_is_floating(to))
-            oj_put(ref, 0, i, truncated(from, to, oj_at(x, i)));
+            oj_put(ref, 0, i, truncated(from, to, oj_value_at(x, i)));
         else
             put_rounded(ref, 0, i,
-                        from == OJ_I64 && to != OJ_F64 ? sticky_double(oj_int_at(x, i)) : oj_at(x, i));
+                        from == OJ_I64 && to != OJ_F64 ? sticky_double(oj_index_at(x, i))
+                                                       : oj_value_at(x, i));
     }
 }
 
 static void cast_back(oj_ref *ref, int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; i++) put_rounded(ref, OJ_GRAD(OJ_CAST_X), i, oj_at(ref->upstream, i));
+    for (int64_t i = begin; i < end; i++)
+        put_rounded(ref, OJ_GRAD(OJ_CAST_X), i, oj_value_at(ref->upstream, i));
 }
 
 static void fill(oj_ref *ref, int64_t begin, int64_t end) {

@@ -11,7 +11,7 @@ static const double TRANSFORM_GAIN = 256, FACTOR_GAIN = 64;
 /* A product of the tensor `factors`, read an element at a time, and the tensor in `rows`. */
 typedef struct operands {
     oj_conv conv;
-    const oj_array *factors;
+    const oj_balls *factors;
     oj_rows rows, bias;
     bool has_bias;
     int result;
@@ -22,48 +22,48 @@ typedef struct magnitudes {
     double largest, mean;
 } magnitudes;
 
-static magnitudes magnitudes_of(const oj_array *array) {
+static magnitudes magnitudes_of(const oj_balls *array) {
     double largest = 0, sum = 0;
     int64_t count = oj_count(&array->desc);
     for (int64_t i = 0; i < count; i++) {
-        largest = fmax(largest, fabs(oj_at(array, i)));
-        sum += oj_at(array, i);
+        largest = fmax(largest, fabs(oj_value_at(array, i)));
+        sum += oj_value_at(array, i);
     }
     return (magnitudes){largest, fabs(sum) / (double)oj_max(count, 1)};
 }
 
 /* A transform mixes the elements of a tile or of a plane, so each result has a share in the errors of
  * all. Those of the tensors' means add up over the terms, and the rest add like noise. */
-static double transform_slack(const oj_array *a, const oj_array *b, int64_t terms) {
-    if (!(oj_now.declared & OJ_TRANSFORM)) return 0;
+static double transform_slack(const oj_rounding *how, const oj_balls *a, const oj_balls *b, int64_t terms) {
+    if (!(how->declared & OJ_TRANSFORM)) return 0;
     magnitudes of_a = magnitudes_of(a), of_b = magnitudes_of(b);
     double n = (double)terms, scale = sqrt(n) * of_a.largest * of_b.largest + n * of_a.mean * of_b.mean;
-    double factor_u = oj_now.product_u > 0 ? 0x1p-11 : 0;
-    if (oj_is_half(oj_now.storage) && (oj_now.declared & OJ_TRUNCATES))
-        factor_u = oj_ulp(oj_now.storage, 1) / 2;
-    if (!(TRANSFORM_GAIN * scale <= oj_now.huge)) return INFINITY;
-    return (TRANSFORM_GAIN * oj_now.u + FACTOR_GAIN * factor_u) * scale;
+    double factor_u = how->product_u > 0 ? 0x1p-11 : 0;
+    if (oj_is_half(how->storage) && (how->declared & OJ_TRUNCATES)) factor_u = oj_ulp(how->storage, 1) / 2;
+    if (!(TRANSFORM_GAIN * scale <= how->huge)) return INFINITY;
+    return (TRANSFORM_GAIN * how->u + FACTOR_GAIN * factor_u) * scale;
 }
 
-static operands *new_operands(oj_ref *ref, int result, const oj_array *factors, const oj_array *rows,
+static operands *new_operands(oj_ref *ref, int result, const oj_balls *factors, const oj_balls *rows,
                               oj_lines lines, int64_t terms) {
+    const oj_rounding *how = ref->how;
     operands *o = OJ_NEW(ref->scratch, operands, 1);
     *o = (operands){.conv = oj_conv_of(ref->p),
                     .factors = factors,
-                    .rows = oj_rows_of(ref->scratch, rows, lines),
+                    .rows = oj_rows_of(how, ref->scratch, rows, lines),
                     .has_bias = result == 0 && ref->p->in[BIAS].present,
                     .result = result,
-                    .slack = transform_slack(factors, rows, terms)};
+                    .slack = transform_slack(how, factors, rows, terms)};
     if (o->has_bias)
-        o->bias = oj_rows_of(ref->scratch, &ref->in[BIAS], (oj_lines){o->conv.groups, lines.length, 1});
+        o->bias = oj_rows_of(how, ref->scratch, &ref->in[BIAS], (oj_lines){o->conv.groups, lines.length, 1});
     return o;
 }
 
-static const oj_array *image_of(const oj_ref *ref, const oj_conv *c) {
+static const oj_balls *image_of(const oj_ref *ref, const oj_conv *c) {
     return c->transposed ? ref->upstream : &ref->in[X];
 }
 
-static const oj_array *response_of(const oj_ref *ref, const oj_conv *c) {
+static const oj_balls *response_of(const oj_ref *ref, const oj_conv *c) {
     return c->transposed ? &ref->in[X] : ref->upstream;
 }
 
@@ -93,11 +93,12 @@ static int64_t position_over(const oj_conv_axis *axis, int64_t i, int64_t tap) {
 }
 
 /* Adds the factor at `place` of the plane that starts at `plane`, times a row. */
-static void add_product(oj_row_sums *sums, const operands *o, int64_t plane, int64_t place, int64_t row) {
+static void add_product(const oj_rounding *how, oj_row_sums *sums, const operands *o, int64_t plane,
+                        int64_t place, int64_t row) {
     if (place == NOWHERE)
         oj_row_sums_skip(sums, &o->rows, row);
     else
-        oj_row_sums_add(sums, oj_get(o->factors, plane + place), &o->rows, row);
+        oj_row_sums_add(sums, oj_get(how, o->factors, plane + place), &o->rows, row);
 }
 
 /* ---- To the response. An `item` is one group of one image. ---- */
@@ -116,7 +117,7 @@ static const void *prepare_response(oj_ref *ref) {
 static void eval_response(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_conv *c = &o->conv;
-    oj_row_sums sums = oj_row_sums_new(ref->scratch, c->filters);
+    oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, c->filters);
     for (int64_t slice = begin; slice < end; slice++) {
         int64_t item = slice / c->positions, position = slice % c->positions, group = item % c->groups;
         int64_t i = position / c->w.response, j = position % c->w.response,
@@ -124,7 +125,7 @@ static void eval_response(oj_ref *ref, int64_t begin, int64_t end) {
         for (int64_t channel = 0; channel < c->channels; channel++)
             for (int64_t s = 0; s < c->h.taps; s++)
                 for (int64_t t = 0; t < c->w.taps; t++)
-                    add_product(&sums, o, (item * c->channels + channel) * c->pixels,
+                    add_product(ref->how, &sums, o, (item * c->channels + channel) * c->pixels,
                                 pixel_under(c, i, j, s, t), row++);
         if (o->has_bias) oj_row_sums_add_bias(&sums, &o->bias, group);
         oj_row_sums_put(&sums, ref, o->result, item * c->filters * c->positions + position, c->positions,
@@ -157,7 +158,8 @@ static int64_t list_copies(oj_conv_mode mode, const oj_conv_axis *axis, int64_t 
 }
 
 /* Adds what all windows give to one place of the padded image. */
-static void add_windows(oj_row_sums *sums, const operands *o, int64_t item, int64_t row, int64_t column) {
+static void add_windows(const oj_rounding *how, oj_row_sums *sums, const operands *o, int64_t item,
+                        int64_t row, int64_t column) {
     const oj_conv *c = &o->conv;
     int64_t first_filter = item % c->groups * c->filters;
     for (int64_t s = 0; s < c->h.taps; s++)
@@ -165,7 +167,7 @@ static void add_windows(oj_row_sums *sums, const operands *o, int64_t item, int6
             int64_t j = position_over(&c->w, column, t);
             int64_t position = i == NOWHERE || j == NOWHERE ? NOWHERE : i * c->w.response + j;
             for (int64_t filter = 0; filter < c->filters; filter++)
-                add_product(sums, o, (item * c->filters + filter) * c->positions, position,
+                add_product(how, sums, o, (item * c->filters + filter) * c->positions, position,
                             (first_filter + filter) * c->taps + s * c->w.taps + t);
         }
 }
@@ -173,7 +175,7 @@ static void add_windows(oj_row_sums *sums, const operands *o, int64_t item, int6
 static void eval_image(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_conv *c = &o->conv;
-    oj_row_sums sums = oj_row_sums_new(ref->scratch, c->channels);
+    oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, c->channels);
     int64_t most_copies = c->mode == OJ_CONV_ZEROS ? 1 : 1 + 2 * oj_max(c->h.padding, c->w.padding);
     int64_t *rows = OJ_NEW(ref->scratch, int64_t, 2 * most_copies), *columns = rows + most_copies;
     for (int64_t slice = begin; slice < end; slice++) {
@@ -182,7 +184,7 @@ static void eval_image(oj_ref *ref, int64_t begin, int64_t end) {
         int64_t width = list_copies(c->mode, &c->w, pixel % c->w.image, columns);
         for (int64_t i = 0; i < height; i++)
             for (int64_t j = 0; j < width; j++) {
-                add_windows(&sums, o, item, rows[i], columns[j]);
+                add_windows(ref->how, &sums, o, item, rows[i], columns[j]);
                 if (height * width > 1) oj_row_sums_stage(&sums);
             }
         if (o->has_bias) oj_row_sums_add_bias(&sums, &o->bias, item % c->groups);
@@ -207,7 +209,7 @@ static const void *prepare_filter(oj_ref *ref) {
 static void eval_filter(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_conv *c = &o->conv;
-    oj_row_sums sums = oj_row_sums_new(ref->scratch, c->filters);
+    oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, c->filters);
     int64_t size = c->channels * c->taps;
     for (int64_t slice = begin; slice < end; slice++) {
         int64_t group = slice / size, channel = slice % size / c->taps, tap = slice % c->taps;
@@ -215,7 +217,7 @@ static void eval_filter(oj_ref *ref, int64_t begin, int64_t end) {
         for (int64_t item = group; item < c->batch * c->groups; item += c->groups)
             for (int64_t i = 0; i < c->h.response; i++)
                 for (int64_t j = 0; j < c->w.response; j++)
-                    add_product(&sums, o, (item * c->channels + channel) * c->pixels,
+                    add_product(ref->how, &sums, o, (item * c->channels + channel) * c->pixels,
                                 pixel_under(c, i, j, s, t), item * c->positions + i * c->w.response + j);
         oj_row_sums_put(&sums, ref, o->result, group * c->filters * size + slice % size, size, o->slack);
     }

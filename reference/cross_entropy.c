@@ -11,68 +11,75 @@ static bool smoothed(const oj_problem *p) {
     return oj_float(p, OJ_LOSS_SMOOTHING) > 0;
 }
 
-static oj_ball picked_share(const oj_problem *p) {
-    return oj_sub(oj_exact(1), oj_const(oj_float(p, OJ_LOSS_SMOOTHING)));
+static oj_ball picked_share(const oj_rounding *how, const oj_problem *p) {
+    return oj_sub(how, oj_exact(1), oj_const(how, oj_float(p, OJ_LOSS_SMOOTHING)));
 }
 
-static oj_ball spread_share(const oj_problem *p) {
-    return oj_div(oj_const(oj_float(p, OJ_LOSS_SMOOTHING)), oj_const((double)oj_loss_lines(p).length));
+static oj_ball spread_share(const oj_rounding *how, const oj_problem *p) {
+    return oj_div(how, oj_const(how, oj_float(p, OJ_LOSS_SMOOTHING)),
+                  oj_const(how, (double)oj_loss_lines(p).length));
 }
 
 /* The target, or -1 at an ignored position. */
 static int64_t label_at(const oj_ref *ref, int64_t position) {
-    int64_t target = oj_int_at(&ref->in[OJ_LOSS_TARGET], position);
+    int64_t target = oj_index_at(&ref->in[OJ_LOSS_TARGET], position);
     return target == oj_int(ref->p, OJ_LOSS_IGNORE_INDEX) ? -1 : target;
 }
 
 static oj_ball weighted(const oj_ref *ref, int64_t label, oj_ball a) {
+    const oj_rounding *how = ref->how;
     if (!ref->p->in[OJ_LOSS_WEIGHT].present) return a;
-    return oj_stage(oj_mul(oj_get(&ref->in[OJ_LOSS_WEIGHT], label), a));
+    return oj_stage(how, oj_mul(how, oj_get(how, &ref->in[OJ_LOSS_WEIGHT], label), a));
 }
 
 /* What the mean divides by. */
 static oj_ball total_weight(const oj_ref *ref) {
+    const oj_rounding *how = ref->how;
     oj_sum sum = {0};
     for (int64_t position = 0; position < oj_count(&ref->p->in[OJ_LOSS_TARGET]); position++) {
         int64_t label = label_at(ref, position);
         if (label < 0) continue;
         bool has_weight = ref->p->in[OJ_LOSS_WEIGHT].present;
-        oj_sum_add(&sum, has_weight ? oj_get(&ref->in[OJ_LOSS_WEIGHT], label) : oj_exact(1));
+        oj_sum_add(how, &sum, has_weight ? oj_get(how, &ref->in[OJ_LOSS_WEIGHT], label) : oj_exact(1));
     }
-    return oj_stage(oj_sum_total(&sum));
+    return oj_stage(how, oj_sum_total(how, &sum));
 }
 
 /* `l` is scratch for one line. */
 static terms terms_at(const oj_ref *ref, const oj_lines *lines, int64_t position, oj_ball *l) {
+    const oj_rounding *how = ref->how;
     int64_t label = label_at(ref, position);
     if (label < 0) return (terms){0};
-    oj_log_softmax_line(&ref->in[OJ_LOSS_X], lines, position, l);
+    oj_log_softmax_line(how, &ref->in[OJ_LOSS_X], lines, position, l);
     oj_sum all = {0};
     for (int64_t c = 0; c < lines->length && smoothed(ref->p); c++)
-        oj_sum_add(&all, weighted(ref, c, oj_stage(l[c])));
-    return (terms){oj_neg(weighted(ref, label, oj_stage(l[label]))), oj_neg(oj_stage(oj_sum_total(&all)))};
+        oj_sum_add(how, &all, weighted(ref, c, oj_stage(how, l[c])));
+    return (terms){oj_neg(weighted(ref, label, oj_stage(how, l[label]))),
+                   oj_neg(oj_stage(how, oj_sum_total(how, &all)))};
 }
 
-static oj_ball loss_of(const oj_problem *p, terms t) {
+static oj_ball loss_of(const oj_rounding *how, const oj_problem *p, terms t) {
     if (!smoothed(p)) return t.picked;
     if (isinf(t.picked.v) && oj_float(p, OJ_LOSS_SMOOTHING) == 1) return oj_unspecified();
-    return oj_add(oj_stage(oj_mul(picked_share(p), oj_stage(t.picked))),
-                  oj_stage(oj_mul(spread_share(p), oj_stage(t.spread))));
+    return oj_add(how, oj_stage(how, oj_mul(how, picked_share(how, p), oj_stage(how, t.picked))),
+                  oj_stage(how, oj_mul(how, spread_share(how, p), oj_stage(how, t.spread))));
 }
 
 static terms reduce(const oj_ref *ref, const oj_lines *lines, oj_ball *l) {
+    const oj_rounding *how = ref->how;
     oj_sum picked = {0}, spread = {0};
     for (int64_t position = 0; position < lines->outer * lines->inner; position++) {
         terms t = terms_at(ref, lines, position, l);
-        oj_sum_add(&picked, t.picked);
-        oj_sum_add(&spread, t.spread);
+        oj_sum_add(how, &picked, t.picked);
+        oj_sum_add(how, &spread, t.spread);
     }
-    terms sums = {oj_sum_total(&picked), oj_sum_total(&spread)};
+    terms sums = {oj_sum_total(how, &picked), oj_sum_total(how, &spread)};
     if (oj_int(ref->p, OJ_LOSS_REDUCTION) == OJ_LOSS_SUM) return sums;
     oj_ball divisor = total_weight(ref);
     /* Term by term this is 0 / 0 plus an infinity, and as a whole just the infinity. */
     if (divisor.v == 0 && sums.spread.v != 0) divisor = oj_unspecified();
-    return (terms){oj_div(oj_stage(sums.picked), divisor), oj_div(oj_stage(sums.spread), divisor)};
+    return (terms){oj_div(how, oj_stage(how, sums.picked), divisor),
+                   oj_div(how, oj_stage(how, sums.spread), divisor)};
 }
 
 static int64_t loss_count(const oj_problem *p) {
@@ -86,7 +93,7 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; i++) {
         /* Without a position there may be no class to divide by. */
         terms t = reduced ? reduce(ref, &lines, l) : terms_at(ref, &lines, i, l);
-        oj_put(ref, 0, i, lines.length == 0 ? t.picked : loss_of(ref->p, t));
+        oj_put(ref, 0, i, lines.length == 0 ? t.picked : loss_of(ref->how, ref->p, t));
     }
 }
 
@@ -104,48 +111,52 @@ static const void *prepare_divisor(oj_ref *ref) {
 
 /* The gradient of a position's loss, times a term's share of it. */
 static oj_ball upstream_share(const oj_ref *ref, int64_t position, oj_ball share) {
+    const oj_rounding *how = ref->how;
     const oj_ball *divisor = ref->shared;
-    oj_ball g = oj_get(ref->upstream, oj_int(ref->p, OJ_LOSS_REDUCTION) == OJ_LOSS_NONE ? position : 0);
-    double divided_first = divisor ? oj_reach(oj_div(g, *divisor)) : 0;
-    if (smoothed(ref->p)) g = oj_stage(oj_mul(g, share));
-    return divisor ? oj_regrouped(oj_stage(oj_div(g, *divisor)), divided_first) : g;
+    oj_ball g = oj_get(how, ref->upstream, oj_int(ref->p, OJ_LOSS_REDUCTION) == OJ_LOSS_NONE ? position : 0);
+    double divided_first = divisor ? oj_reach(oj_div(how, g, *divisor)) : 0;
+    if (smoothed(ref->p)) g = oj_stage(how, oj_mul(how, g, share));
+    return divisor ? oj_regrouped(how, oj_stage(how, oj_div(how, g, *divisor)), divided_first) : g;
 }
 
 /* Puts a, the gradient of -l, and returns its sum. */
 static oj_ball class_gradients(const oj_ref *ref, int64_t classes, int64_t position, oj_ball *a) {
+    const oj_rounding *how = ref->how;
     int64_t label = label_at(ref, position);
     if (label < 0) {
         memset(a, 0, (size_t)classes * sizeof *a);
         return oj_exact(0);
     }
-    oj_ball picked = weighted(ref, label, upstream_share(ref, position, picked_share(ref->p)));
-    oj_ball spread = upstream_share(ref, position, spread_share(ref->p));
+    oj_ball picked = weighted(ref, label, upstream_share(ref, position, picked_share(how, ref->p)));
+    oj_ball spread = upstream_share(ref, position, spread_share(how, ref->p));
     /* An infinity times the weights' sum is not the sum of its products, where one is 0 or negative. */
     if (isinf(spread.v) && ref->p->in[OJ_LOSS_WEIGHT].present) spread = oj_unspecified();
     for (int64_t c = 0; c < classes; c++) a[c] = smoothed(ref->p) ? weighted(ref, c, spread) : oj_exact(0);
-    a[label] = smoothed(ref->p) ? oj_stage(oj_add(a[label], picked)) : picked;
+    a[label] = smoothed(ref->p) ? oj_stage(how, oj_add(how, a[label], picked)) : picked;
     if (!smoothed(ref->p)) return picked;
     oj_sum sum = {0};
     double weights = 0; /* kernels add these up once, and multiply afterwards */
     for (int64_t c = 0; c < classes; c++) {
-        oj_sum_add(&sum, a[c]);
+        oj_sum_add(how, &sum, a[c]);
         weights += oj_reach(weighted(ref, c, oj_exact(1)));
     }
-    return oj_regrouped(oj_sum_total(&sum), weights);
+    return oj_regrouped(how, oj_sum_total(how, &sum), weights);
 }
 
 /* grad.x = exp(l) sum(a) - a. */
 static void backward(oj_ref *ref, int64_t begin, int64_t end) {
+    const oj_rounding *how = ref->how;
     oj_lines lines = oj_loss_lines(ref->p);
     oj_ball *l = OJ_NEW(ref->scratch, oj_ball, lines.length),
             *a = OJ_NEW(ref->scratch, oj_ball, lines.length);
     for (int64_t position = begin; position < end; position++) {
         int64_t start = oj_line_start(&lines, position);
-        bool defined = oj_log_softmax_line(&ref->in[OJ_LOSS_X], &lines, position, l);
+        bool defined = oj_log_softmax_line(how, &ref->in[OJ_LOSS_X], &lines, position, l);
         oj_ball total = class_gradients(ref, lines.length, position, a);
         for (int64_t c = 0; c < lines.length; c++)
             oj_put(ref, OJ_GRAD(OJ_LOSS_X), start + c * lines.inner,
-                   defined ? oj_sub(oj_mul(oj_exp(oj_stage(l[c])), total), a[c]) : oj_unspecified());
+                   defined ? oj_sub(how, oj_mul(how, oj_exp(how, oj_stage(how, l[c])), total), a[c])
+                           : oj_unspecified());
     }
 }
 

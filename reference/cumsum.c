@@ -6,14 +6,15 @@ static int64_t line_count(const oj_problem *p) {
     return lines.outer * lines.inner;
 }
 
-static void put_sums(oj_ref *ref, int result, const oj_array *terms, bool reversed, int64_t line) {
+static void put_sums(oj_ref *ref, int result, const oj_balls *terms, bool reversed, int64_t line) {
+    const oj_rounding *how = ref->how;
     oj_lines lines = oj_cumsum_lines(ref->p);
     int64_t start = oj_line_start(&lines, line);
     oj_sum sum = {0};
     for (int64_t k = 0; k < lines.length; k++) {
         int64_t i = start + (reversed ? lines.length - 1 - k : k) * lines.inner;
-        oj_sum_add(&sum, oj_get(terms, i));
-        oj_put(ref, result, i, oj_sum_total(&sum));
+        oj_sum_add(how, &sum, oj_get(how, terms, i));
+        oj_put(ref, result, i, oj_sum_total(how, &sum));
     }
 }
 

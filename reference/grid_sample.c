@@ -41,18 +41,18 @@ typedef struct sample {
 
 /* Whether every intermediate value is representable, in any order of evaluation: all of them are
  * multiples of half the coordinate's last bit, and smaller than half of `reach`. */
-static bool is_exact(double g, double size) {
+static bool is_exact(const oj_rounding *how, double g, double size) {
     double magnitude = fabs(g), reach = 2 * (magnitude + 2) * size;
-    if (oj_now.storage == OJ_F64) return reach < 0x1p52 && (reach + magnitude) - reach == magnitude;
+    if (how->storage == OJ_F64) return reach < 0x1p52 && (reach + magnitude) - reach == magnitude;
     double narrow = (float)reach;
     return reach < 0x1p22 && (float)(narrow + magnitude) - narrow == magnitude;
 }
 
-static void unnormalize(const oj_sampler *s, double g, double size, axis_taps *a) {
+static void unnormalize(const oj_rounding *how, const oj_sampler *s, double g, double size, axis_taps *a) {
     if (fabs(g) > 1e30) g = copysign(1e30, g); /* as far outside, and clear of overflow */
     a->scale = (s->align_corners ? size - 1 : size) / 2;
-    a->position.v = g * a->scale + (size - 1) / 2;
-    a->position.r = is_exact(g, size) ? 0 : 4 * oj_now.u * (fabs(g) + 1) * a->scale;
+    a->position = oj_around(g * a->scale + (size - 1) / 2,
+                            is_exact(how, g, size) ? 0 : 4 * how->u * (fabs(g) + 1) * a->scale);
 }
 
 /* Mirrors a position into the image, and turns `direction` with each reflection. */
@@ -99,7 +99,7 @@ static void find_nearest_taps(const oj_sampler *s, int64_t size, axis_taps *a) {
     a->taps[1] = (oj_tap){padded_index(s, other, size), 1};
 }
 
-static void find_taps(const oj_sampler *s, int64_t size, axis_taps *a) {
+static void find_taps(const oj_rounding *how, const oj_sampler *s, int64_t size, axis_taps *a) {
     oj_ball p = a->position;
     int support = s->mode == OJ_SAMPLE_CUBIC ? 2 : 1;
     a->first = -floor_of(p.r - p.v) - support;
@@ -107,8 +107,8 @@ static void find_taps(const oj_sampler *s, int64_t size, axis_taps *a) {
     for (int k = 0; k < a->count; k++) {
         int64_t index = padded_index(s, a->first + k, size);
         double distance = p.v - (double)(a->first + k);
-        a->taps[k] = s->mode == OJ_SAMPLE_CUBIC ? oj_cubic_tap(index, distance, p.r, KEYS_A)
-                                                : oj_linear_tap(index, distance, p.r);
+        a->taps[k] = s->mode == OJ_SAMPLE_CUBIC ? oj_cubic_tap(how, index, distance, p.r, KEYS_A)
+                                                : oj_linear_tap(how, index, distance, p.r);
     }
 }
 
@@ -126,9 +126,9 @@ static void add_axis(sample *at, const axis_taps *a, int64_t stride) {
 static void locate(const oj_ref *ref, const oj_sampler *s, int64_t i, sample *at) {
     bool finite = true, touches = true, sharp = true;
     for (int axis = 0; axis < s->axes; axis++) {
-        double g = oj_at(&ref->in[GRID], i * s->axes + axis), size = (double)s->size[axis];
+        double g = oj_value_at(&ref->in[GRID], i * s->axes + axis), size = (double)s->size[axis];
         finite &= isfinite(g) != 0;
-        unnormalize(s, finite ? g : 0, size, &at->along[axis]);
+        unnormalize(ref->how, s, finite ? g : 0, size, &at->along[axis]);
         touches &= pad_position(s, size, &at->along[axis]);
         sharp &= at->along[axis].position.r < 0.49;
     }
@@ -139,7 +139,7 @@ static void locate(const oj_ref *ref, const oj_sampler *s, int64_t i, sample *at
         if (s->mode == OJ_SAMPLE_NEAREST)
             find_nearest_taps(s, s->size[axis], &at->along[axis]);
         else
-            find_taps(s, s->size[axis], &at->along[axis]);
+            find_taps(ref->how, s, s->size[axis], &at->along[axis]);
         add_axis(at, &at->along[axis], s->stride[axis]);
     }
 }
@@ -165,7 +165,7 @@ static const sample *step(const oj_ref *ref, const oj_sampler *s, walk *w, int64
 }
 
 static void look_at_x(const oj_ref *ref, const oj_sampler *s, int64_t item, walk *w) {
-    w->count = oj_min(s->channels, GROUP);
+    w->count = ref->in[X].data ? oj_min(s->channels, GROUP) : 0;
     w->pixel_bytes = (int64_t)oj_dtypes[ref->p->dtype].bytes;
     w->plane_bytes = s->pixels * w->pixel_bytes;
     if (w->count > 0) w->planes = (const char *)ref->in[X].data + item * s->channels * w->plane_bytes;
@@ -173,19 +173,19 @@ static void look_at_x(const oj_ref *ref, const oj_sampler *s, int64_t item, walk
 
 static inline void read_pixels(const oj_ref *ref, const oj_sampler *s, const sample *at, int64_t plane,
                                oj_ball *pixels) {
-    const oj_array *x = &ref->in[X];
+    const oj_balls *x = &ref->in[X];
     int64_t start = plane * s->pixels;
     for (int i = 0; i < at->count; i++)
-        pixels[i] = oj_exact(at->offsets[i] == OUTSIDE ? 0 : oj_at(x, start + at->offsets[i]));
+        pixels[i] = at->offsets[i] == OUTSIDE ? oj_exact(0) : oj_read(x, start + at->offsets[i]);
 }
 
-static oj_ball mix_axes(const oj_sampler *s, const sample *at, const oj_tap *const *taps,
-                        const oj_ball *pixels) {
+static oj_ball mix_axes(const oj_rounding *how, const oj_sampler *s, const sample *at,
+                        const oj_tap *const *taps, const oj_ball *pixels) {
     oj_ball mixed[MOST_PIXELS];
     int left = at->count;
     for (int axis = 0; axis < s->axes; axis++) {
         int count = at->along[axis].count, lines = 0;
-        for (int i = 0; i < left; i += count) mixed[lines++] = oj_mix(taps[axis], pixels + i, count);
+        for (int i = 0; i < left; i += count) mixed[lines++] = oj_mix(how, taps[axis], pixels + i, count);
         pixels = mixed;
         left = lines;
     }
@@ -193,10 +193,11 @@ static oj_ball mix_axes(const oj_sampler *s, const sample *at, const oj_tap *con
 }
 
 /* Mixes a sample's pixels along one axis after the other. The usual two by two are written out. */
-static inline oj_ball mix_pixels(const oj_sampler *s, const sample *at, const oj_tap *const *taps,
-                                 const oj_ball *pixels) {
-    if (at->count != 4) return mix_axes(s, at, taps, pixels);
-    return oj_mix(taps[1], (oj_ball[]){oj_mix(taps[0], pixels, 2), oj_mix(taps[0], pixels + 2, 2)}, 2);
+static inline oj_ball mix_pixels(const oj_rounding *how, const oj_sampler *s, const sample *at,
+                                 const oj_tap *const *taps, const oj_ball *pixels) {
+    if (at->count != 4) return mix_axes(how, s, at, taps, pixels);
+    return oj_mix(how, taps[1],
+                  (oj_ball[]){oj_mix(how, taps[0], pixels, 2), oj_mix(how, taps[0], pixels + 2, 2)}, 2);
 }
 
 /* The range of each plane of one batch item, kept for the next vague sample. */
@@ -207,15 +208,16 @@ typedef struct plane_ranges {
 
 static oj_ball plane_range(oj_ref *ref, const oj_sampler *s, plane_ranges *ranges, int64_t item,
                            int64_t channel) {
+    const oj_rounding *how = ref->how;
     if (ranges->of_channel && ranges->item == item) return ranges->of_channel[channel];
     if (!ranges->of_channel) ranges->of_channel = OJ_NEW(ref->scratch, oj_ball, s->channels);
     ranges->item = item;
     for (int64_t c = 0; c < s->channels; c++) {
         int64_t start = (item * s->channels + c) * s->pixels;
-        oj_ball range = s->padding == OJ_BEYOND_ZEROS ? oj_exact(0) : oj_get(&ref->in[X], start);
-        for (int64_t i = 0; i < s->pixels; i++) range = oj_hull(range, oj_get(&ref->in[X], start + i));
+        oj_ball range = s->padding == OJ_BEYOND_ZEROS ? oj_exact(0) : oj_get(how, &ref->in[X], start);
+        for (int64_t i = 0; i < s->pixels; i++) range = oj_hull(range, oj_get(how, &ref->in[X], start + i));
         /* The rounding of the noisiest sample, a bicubic one. */
-        range = oj_widen(range, 256 * oj_now.u * (fabs(range.v) + range.r));
+        range = oj_widen(range, 256 * how->u * (fabs(range.v) + range.r));
         ranges->of_channel[c] = oj_is_finite(range) ? range : oj_unspecified();
     }
     return ranges->of_channel[channel];
@@ -246,10 +248,10 @@ static void put_samples(oj_ref *ref, const oj_sampler *s, const sample *at, plan
             if (s->mode == OJ_SAMPLE_NEAREST)
                 oj_put_any(ref, 0, to, pixels, at->count);
             else
-                oj_put(ref, 0, to, mix_pixels(s, at, taps, pixels));
+                oj_put(ref, 0, to, mix_pixels(ref->how, s, at, taps, pixels));
         } else if (at->kind == VAGUE) {
             oj_ball range = plane_range(ref, s, ranges, item, c);
-            oj_put(ref, 0, to, (oj_ball){range.v, weight_gain(s) * range.r});
+            oj_put(ref, 0, to, oj_around(range.v, weight_gain(s) * range.r));
         } else {
             oj_put(ref, 0, to, at->kind == EMPTY ? oj_exact(0) : oj_unspecified());
         }
@@ -267,8 +269,8 @@ typedef struct derivative {
 } derivative;
 
 /* A tent's slopes are -1 and 1 on the two ends of a cell. With three taps `side` picks the cell. */
-static inline void start_derivative(const oj_sampler *s, const sample *at, int axis, int side,
-                                    derivative *d) {
+static inline void start_derivative(const oj_rounding *how, const oj_sampler *s, const sample *at, int axis,
+                                    int side, derivative *d) {
     const axis_taps *a = &at->along[axis];
     for (int other = 0; other < 3; other++)
         d->taps[other] = other == axis ? d->slopes : at->along[other].taps;
@@ -279,23 +281,24 @@ static inline void start_derivative(const oj_sampler *s, const sample *at, int a
         double distance = a->position.v - (double)(a->first + k);
         bool cubic = s->mode == OJ_SAMPLE_CUBIC;
         double slope = cubic ? oj_keys_slope(distance, KEYS_A) : (k == side + 1) - (k == side);
-        d->slopes[k] =
-            (oj_tap){.weight = slope,
-                     .drift = cubic ? OJ_KEYS_CURVATURE * a->position.r : 0,
-                     .noise = (cubic ? oj_keys_noise(distance) : 0) + SLOPE_NOISE_U * oj_now.u * fabs(slope)};
+        d->slopes[k] = (oj_tap){.weight = slope,
+                                .drift = cubic ? OJ_KEYS_CURVATURE * a->position.r : 0,
+                                .noise = (cubic ? oj_keys_noise(how, distance) : 0) +
+                                         SLOPE_NOISE_U * how->u * fabs(slope)};
     }
 }
 
-static inline oj_ball difference(oj_ball low, oj_ball high) {
-    return oj_widen(oj_exact(high.v - low.v), SLOPE_NOISE_U * oj_now.u * (fabs(low.v) + fabs(high.v)));
+static inline oj_ball difference(const oj_rounding *how, oj_ball low, oj_ball high) {
+    return oj_widen(oj_exact(high.v - low.v), SLOPE_NOISE_U * how->u * (fabs(low.v) + fabs(high.v)));
 }
 
 /* With two by two pixels, the slope along one axis is a mix of two differences along the other. */
-static inline oj_ball slope_of(const oj_sampler *s, const sample *at, const derivative *d,
-                               const oj_ball *pixels) {
-    if (at->count != 4) return mix_axes(s, at, d->taps, pixels);
-    oj_ball ends[] = {difference(pixels[0], pixels[1 + d->axis]), difference(pixels[2 - d->axis], pixels[3])};
-    return oj_mix(d->taps[1 - d->axis], ends, 2);
+static inline oj_ball slope_of(const oj_rounding *how, const oj_sampler *s, const sample *at,
+                               const derivative *d, const oj_ball *pixels) {
+    if (at->count != 4) return mix_axes(how, s, at, d->taps, pixels);
+    oj_ball ends[] = {difference(how, pixels[0], pixels[1 + d->axis]),
+                      difference(how, pixels[2 - d->axis], pixels[3])};
+    return oj_mix(how, d->taps[1 - d->axis], ends, 2);
 }
 
 /* The most that a slope along one axis can be before the weights of the other axes scale it down. */
@@ -306,19 +309,20 @@ static inline double steepest(const oj_sampler *s, const sample *at, const oj_ba
     return slope_gain(s) * largest;
 }
 
-static inline void add_channel(derivative *d, oj_ball upstream, oj_ball slope, double unweighted) {
+static inline void add_channel(const oj_rounding *how, derivative *d, oj_ball upstream, oj_ball slope,
+                               double unweighted) {
     /* The radius is several u of the terms. Before they cancel, a kernel may multiply their factors in
      * any order: a partial product can overflow, or underflow and then meet a large pixel. */
-    double terms = isinf(slope.v) ? INFINITY : 1 + slope.r * (0.25 / oj_now.u);
+    double terms = isinf(slope.v) ? INFINITY : 1 + slope.r * (0.25 / how->u);
     bool in_range =
         (unweighted > terms ? unweighted : terms) * (1 + fabs(upstream.v)) * (1 + fabs(d->scale)) <=
-        oj_now.huge;
-    oj_sum_add(&d->sum,
-               in_range ? oj_widen(oj_weigh(upstream, slope), terms * oj_now.tiny) : oj_unspecified());
+        how->huge;
+    oj_sum_add(how, &d->sum,
+               in_range ? oj_widen(oj_weigh(how, upstream, slope), terms * how->tiny) : oj_unspecified());
 }
 
-static oj_ball total_of(const derivative *d) {
-    return oj_weigh(oj_exact(d->scale), oj_sum_total(&d->sum));
+static oj_ball total_of(const oj_rounding *how, const derivative *d) {
+    return oj_weigh(how, oj_exact(d->scale), oj_sum_total(how, &d->sum));
 }
 
 static bool holds_kink(const oj_sampler *s, const sample *at, int axis) {
@@ -328,27 +332,29 @@ static bool holds_kink(const oj_sampler *s, const sample *at, int axis) {
 
 static void put_derivatives(oj_ref *ref, const oj_sampler *s, const sample *at, plane_ranges *ranges,
                             int64_t item, int64_t place) {
+    const oj_rounding *how = ref->how;
     derivative all[6];
     oj_ball pixels[MOST_PIXELS];
     int count = 0;
     for (int axis = 0; axis < s->axes; axis++)
         for (int side = 0; side <= holds_kink(s, at, axis); side++)
-            start_derivative(s, at, axis, side, &all[count++]);
+            start_derivative(how, s, at, axis, side, &all[count++]);
     for (int64_t c = 0; c < s->channels; c++) {
         int64_t plane = item * s->channels + c;
-        oj_ball upstream = oj_get(ref->upstream, plane * s->samples + place), any = oj_exact(0);
+        oj_ball upstream = oj_get(how, ref->upstream, plane * s->samples + place), any = oj_exact(0);
         if (at->kind == SHARP) read_pixels(ref, s, at, plane, pixels);
-        if (at->kind == VAGUE) any.r = slope_gain(s) * plane_range(ref, s, ranges, item, c).r;
+        if (at->kind == VAGUE) any = oj_around(0, slope_gain(s) * plane_range(ref, s, ranges, item, c).r);
         double unweighted = at->kind == SHARP ? steepest(s, at, pixels) : 0;
         for (derivative *d = all; d < all + count; d++)
-            add_channel(d, upstream, at->kind == SHARP ? slope_of(s, at, d, pixels) : any, unweighted);
+            add_channel(how, d, upstream, at->kind == SHARP ? slope_of(how, s, at, d, pixels) : any,
+                        unweighted);
     }
     const derivative *d = all;
     int64_t i = item * s->samples + place;
     for (int axis = 0; axis < s->axes; axis++) {
-        oj_ball total = total_of(d++);
+        oj_ball total = total_of(how, d++);
         if (holds_kink(s, at, axis))
-            oj_put_between(ref, OJ_GRAD(GRID), i * s->axes + axis, total, total_of(d++));
+            oj_put_between(ref, OJ_GRAD(GRID), i * s->axes + axis, total, total_of(how, d++));
         else
             oj_put(ref, OJ_GRAD(GRID), i * s->axes + axis, total);
     }
@@ -359,7 +365,7 @@ static void put_no_derivatives(oj_ref *ref, const oj_sampler *s, const sample *a
                                int64_t place) {
     bool defined = at->kind != UNDEFINED;
     for (int64_t c = 0; c < s->channels; c++)
-        defined &= isfinite(oj_at(ref->upstream, (item * s->channels + c) * s->samples + place)) != 0;
+        defined &= isfinite(oj_value_at(ref->upstream, (item * s->channels + c) * s->samples + place)) != 0;
     for (int axis = 0; axis < s->axes; axis++)
         oj_put(ref, OJ_GRAD(GRID), (item * s->samples + place) * s->axes + axis,
                defined ? oj_exact(0) : oj_unspecified());
@@ -393,7 +399,7 @@ static int find_weights(const oj_sampler *s, const sample *at, oj_ball *weights)
             for (int i = 0; i < count; i++) {
                 oj_ball w = oj_tap_weight(&a->taps[k]), before = weights[i];
                 weights[k * count + i] =
-                    (oj_ball){before.v * w.v, fabs(before.v) * w.r + (fabs(w.v) + w.r) * before.r};
+                    oj_around(before.v * w.v, fabs(before.v) * w.r + (fabs(w.v) + w.r) * before.r);
             }
         count *= a->count;
     }
@@ -418,7 +424,8 @@ typedef struct gathered {
     double anywhere[GROUP]; /* what samples without a known place may add to any pixel */
 } gathered;
 
-static void scatter(const oj_sampler *s, const sample *at, const oj_ball *upstream, gathered *g) {
+static void scatter(const oj_rounding *how, const oj_sampler *s, const sample *at, const oj_ball *upstream,
+                    gathered *g) {
     if (at->kind != SHARP) {
         for (int64_t c = 0; c < g->width; c++)
             g->anywhere[c] += at->kind == VAGUE ? weight_gain(s) * fabs(upstream[c].v) : INFINITY;
@@ -429,7 +436,7 @@ static void scatter(const oj_sampler *s, const sample *at, const oj_ball *upstre
     for (int i = 0; i < count; i++)
         for (int64_t c = 0; c < g->width && at->offsets[i] >= g->begin && at->offsets[i] < g->end; c++) {
             int64_t to = (at->offsets[i] - g->begin) * g->width + c;
-            oj_sum_add(&g->sums[to], oj_weigh(weights[i], upstream[c]));
+            oj_sum_add(how, &g->sums[to], oj_weigh(how, weights[i], upstream[c]));
             if (g->tied && count > 1) oj_tied_add(&g->tied[to], upstream[c].v);
         }
 }
@@ -444,8 +451,8 @@ static void scatter_all(const oj_ref *ref, const oj_sampler *s, int64_t plane, g
         const sample *at = step(ref, s, &w, first + place);
         if (at->kind == EMPTY) continue;
         for (int64_t c = 0; c < g->width; c++)
-            upstream[c] = oj_get(ref->upstream, (plane + c) * s->samples + place);
-        scatter(s, at, upstream, g);
+            upstream[c] = oj_get(ref->how, ref->upstream, (plane + c) * s->samples + place);
+        scatter(ref->how, s, at, upstream, g);
     }
 }
 
@@ -453,10 +460,11 @@ static void put_gathered(oj_ref *ref, const oj_sampler *s, int64_t plane, const 
     for (int64_t i = g->begin; i < g->end; i++)
         for (int64_t c = 0; c < g->width; c++) {
             int64_t from = (i - g->begin) * g->width + c;
-            oj_ball total = oj_sum_total(&g->sums[from]);
+            oj_ball total = oj_sum_total(ref->how, &g->sums[from]);
             if (g->anywhere[c] != 0)
-                total = isfinite(g->anywhere[c]) ? oj_add(total, (oj_ball){0, 1.01 * g->anywhere[c]})
-                                                 : oj_unspecified();
+                total = isfinite(g->anywhere[c])
+                            ? oj_add(ref->how, total, oj_around(0, 1.01 * g->anywhere[c]))
+                            : oj_unspecified();
             oj_put_tied(ref, OJ_GRAD(X), (plane + c) * s->pixels + i, total,
                         g->tied ? g->tied[from] : (oj_tied){0});
         }

@@ -34,31 +34,33 @@ static line line_of(const oj_problem *p, int input, int owner, int64_t number) {
 }
 
 /* Reads `table`, which has the shape of x, into a result with the shape of the input `like`. */
-static void gather(oj_ref *ref, int result, int like, const oj_array *table, int64_t begin, int64_t end) {
+static void gather(oj_ref *ref, int result, int like, const oj_balls *table, int64_t begin, int64_t end) {
     for (int64_t number = begin; number < end; number++) {
         line to = line_of(ref->p, like, like, number), index = line_of(ref->p, INDEX, like, number);
         line from = line_of(ref->p, X, like, number);
         for (int64_t j = 0; j < to.length; j++) {
-            double value =
-                j < index.length ? oj_at(table, at(from, oj_int_at(&ref->in[INDEX], at(index, j)))) : 0;
-            oj_put(ref, result, at(to, j), oj_exact(value));
+            oj_put(ref, result, at(to, j),
+                   j < index.length ? oj_read(table, at(from, oj_index_at(&ref->in[INDEX], at(index, j))))
+                                    : oj_exact(0));
         }
     }
 }
 
 /* Adds `terms`, which have the shape of the input `like`, to x or to zeros. */
-static void scatter(oj_ref *ref, int result, bool onto_x, int like, const oj_array *terms, int64_t begin,
+static void scatter(oj_ref *ref, int result, bool onto_x, int like, const oj_balls *terms, int64_t begin,
                     int64_t end) {
+    const oj_rounding *how = ref->how;
     oj_sum *sums = OJ_NEW(ref->scratch, oj_sum, line_of(ref->p, X, X, 0).length);
     for (int64_t number = begin; number < end; number++) {
         line to = line_of(ref->p, X, X, number), index = line_of(ref->p, INDEX, X, number);
         line from = line_of(ref->p, like, X, number);
         for (int64_t i = 0; onto_x && i < to.length; i++)
-            oj_sum_add(&sums[i], oj_get(&ref->in[X], at(to, i)));
+            oj_sum_add(how, &sums[i], oj_get(how, &ref->in[X], at(to, i)));
         for (int64_t j = 0; j < index.length; j++)
-            oj_sum_add(&sums[oj_int_at(&ref->in[INDEX], at(index, j))], oj_get(terms, at(from, j)));
+            oj_sum_add(how, &sums[oj_index_at(&ref->in[INDEX], at(index, j))],
+                       oj_get(how, terms, at(from, j)));
         for (int64_t i = 0; i < to.length; i++) {
-            oj_put(ref, result, at(to, i), oj_sum_total(&sums[i]));
+            oj_put(ref, result, at(to, i), oj_sum_total(how, &sums[i]));
             sums[i] = (oj_sum){0};
         }
     }
@@ -93,7 +95,7 @@ static void scatter_forward(oj_ref *ref, int64_t begin, int64_t end) {
 }
 
 static void scatter_grad_x(oj_ref *ref, int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; i++) oj_put(ref, OJ_GRAD(X), i, oj_exact(oj_at(ref->upstream, i)));
+    for (int64_t i = begin; i < end; i++) oj_put(ref, OJ_GRAD(X), i, oj_read(ref->upstream, i));
 }
 
 static void scatter_grad_src(oj_ref *ref, int64_t begin, int64_t end) {
@@ -111,12 +113,12 @@ static int64_t count_rows(const oj_problem *p) {
 }
 
 static void embedding_forward(oj_ref *ref, int64_t begin, int64_t end) {
-    const oj_array *weight = &ref->in[OJ_EMBEDDING_WEIGHT];
+    const oj_balls *weight = &ref->in[OJ_EMBEDDING_WEIGHT];
     int64_t width = weight->desc.shape[1];
     for (int64_t lookup = begin; lookup < end; lookup++) {
-        int64_t row = oj_int_at(&ref->in[OJ_EMBEDDING_INDEX], lookup);
+        int64_t row = oj_index_at(&ref->in[OJ_EMBEDDING_INDEX], lookup);
         for (int64_t k = 0; k < width; k++)
-            oj_put(ref, 0, lookup * width + k, oj_exact(oj_at(weight, row * width + k)));
+            oj_put(ref, 0, lookup * width + k, oj_read(weight, row * width + k));
     }
 }
 
@@ -131,7 +133,7 @@ static const void *find_readers(oj_ref *ref) {
     r->next = OJ_NEW(ref->scratch, int64_t, count_lookups(ref->p));
     for (int64_t row = 0; row < count_rows(ref->p); row++) r->first[row] = -1;
     for (int64_t lookup = count_lookups(ref->p) - 1; lookup >= 0; lookup--) {
-        int64_t row = oj_int_at(&ref->in[OJ_EMBEDDING_INDEX], lookup);
+        int64_t row = oj_index_at(&ref->in[OJ_EMBEDDING_INDEX], lookup);
         if (row == oj_padding_row(ref->p)) continue;
         r->next[lookup] = r->first[row];
         r->first[row] = lookup;
@@ -140,14 +142,15 @@ static const void *find_readers(oj_ref *ref) {
 }
 
 static void embedding_backward(oj_ref *ref, int64_t begin, int64_t end) {
+    const oj_rounding *how = ref->how;
     const readers *r = ref->shared;
     int64_t width = ref->p->in[OJ_EMBEDDING_WEIGHT].shape[1];
     for (int64_t row = begin; row < end; row++)
         for (int64_t k = 0; k < width; k++) {
             oj_sum sum = {0};
             for (int64_t lookup = r->first[row]; lookup >= 0; lookup = r->next[lookup])
-                oj_sum_add(&sum, oj_get(ref->upstream, lookup * width + k));
-            oj_put(ref, OJ_GRAD(OJ_EMBEDDING_WEIGHT), row * width + k, oj_sum_total(&sum));
+                oj_sum_add(how, &sum, oj_get(how, ref->upstream, lookup * width + k));
+            oj_put(ref, OJ_GRAD(OJ_EMBEDDING_WEIGHT), row * width + k, oj_sum_total(how, &sum));
         }
 }
 

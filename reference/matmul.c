@@ -20,7 +20,8 @@ static oj_rows rows_of_b(oj_ref *ref, const oj_matmul *mm, bool transposed) {
     int64_t matrices = oj_count(&mm->b_batches);
     int64_t height = transposed ? mm->n : mm->k, width = transposed ? mm->k : mm->n;
     oj_lines as_stored = {matrices * height, width, 1}, across = {matrices, width, height};
-    return oj_rows_of(ref->scratch, &ref->in[B], transposed == mm->b_transposed ? as_stored : across);
+    return oj_rows_of(ref->how, ref->scratch, &ref->in[B],
+                      transposed == mm->b_transposed ? as_stored : across);
 }
 
 static int64_t rows_of_y(const oj_problem *p) {
@@ -32,20 +33,20 @@ static const void *prepare_y(oj_ref *ref) {
     operands *o = new_operands(ref);
     o->right = rows_of_b(ref, &o->mm, false);
     if (ref->p->in[BIAS].present)
-        o->bias = oj_rows_of(ref->scratch, &ref->in[BIAS], (oj_lines){1, o->mm.n, 1});
+        o->bias = oj_rows_of(ref->how, ref->scratch, &ref->in[BIAS], (oj_lines){1, o->mm.n, 1});
     return o;
 }
 
 static void eval_y(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_matmul *mm = &o->mm;
-    oj_row_sums sums = oj_row_sums_new(ref->scratch, mm->n);
+    oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, mm->n);
     for (int64_t row = begin; row < end; row++) {
         int64_t batch = row / mm->m, i = row % mm->m;
         int64_t a = oj_batch_source(&mm->a_batches, &mm->batches, batch);
         int64_t b = oj_batch_source(&mm->b_batches, &mm->batches, batch);
         for (int64_t k = 0; k < mm->k; k++)
-            oj_row_sums_add(&sums, oj_get(&ref->in[A], (a * mm->m + i) * mm->k + k), &o->right,
+            oj_row_sums_add(&sums, oj_get(ref->how, &ref->in[A], (a * mm->m + i) * mm->k + k), &o->right,
                             b * mm->k + k);
         if (ref->p->in[BIAS].present) oj_row_sums_add_bias(&sums, &o->bias, 0);
         oj_row_sums_put(&sums, ref, 0, row * mm->n, 1, 0);
@@ -66,7 +67,7 @@ static const void *prepare_grad_a(oj_ref *ref) {
 static void eval_grad_a(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_matmul *mm = &o->mm;
-    oj_row_sums sums = oj_row_sums_new(ref->scratch, mm->k);
+    oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, mm->k);
     int64_t copies = oj_batch_copies(&mm->a_batches, &mm->batches);
     for (int64_t row = begin; row < end; row++) {
         int64_t a = row / mm->m, i = row % mm->m;
@@ -74,8 +75,8 @@ static void eval_grad_a(oj_ref *ref, int64_t begin, int64_t end) {
             int64_t batch = oj_batch_copy(&mm->a_batches, &mm->batches, a, copy);
             int64_t b = oj_batch_source(&mm->b_batches, &mm->batches, batch);
             for (int64_t j = 0; j < mm->n; j++)
-                oj_row_sums_add(&sums, oj_get(ref->upstream, (batch * mm->m + i) * mm->n + j), &o->right,
-                                b * mm->n + j);
+                oj_row_sums_add(&sums, oj_get(ref->how, ref->upstream, (batch * mm->m + i) * mm->n + j),
+                                &o->right, b * mm->n + j);
             if (copies > 1) oj_row_sums_stage(&sums);
         }
         oj_row_sums_put(&sums, ref, OJ_GRAD(A), row * mm->k, 1, 0);
@@ -89,14 +90,14 @@ static int64_t rows_of_grad_b(const oj_problem *p) {
 
 static const void *prepare_grad_b(oj_ref *ref) {
     operands *o = new_operands(ref);
-    o->right = oj_rows_of(ref->scratch, ref->upstream, (oj_lines){rows_of_y(ref->p), o->mm.n, 1});
+    o->right = oj_rows_of(ref->how, ref->scratch, ref->upstream, (oj_lines){rows_of_y(ref->p), o->mm.n, 1});
     return o;
 }
 
 static void eval_grad_b(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_matmul *mm = &o->mm;
-    oj_row_sums sums = oj_row_sums_new(ref->scratch, mm->n);
+    oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, mm->n);
     int64_t copies = oj_batch_copies(&mm->b_batches, &mm->batches);
     for (int64_t row = begin; row < end; row++) {
         int64_t b = row / mm->k, k = row % mm->k;
@@ -104,7 +105,7 @@ static void eval_grad_b(oj_ref *ref, int64_t begin, int64_t end) {
             int64_t batch = oj_batch_copy(&mm->b_batches, &mm->batches, b, copy);
             int64_t a = oj_batch_source(&mm->a_batches, &mm->batches, batch);
             for (int64_t i = 0; i < mm->m; i++)
-                oj_row_sums_add(&sums, oj_get(&ref->in[A], (a * mm->m + i) * mm->k + k), &o->right,
+                oj_row_sums_add(&sums, oj_get(ref->how, &ref->in[A], (a * mm->m + i) * mm->k + k), &o->right,
                                 batch * mm->m + i);
             if (copies > 1) oj_row_sums_stage(&sums);
         }

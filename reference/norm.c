@@ -29,7 +29,6 @@ static void put_rows(oj_ref *ref, int64_t begin, int64_t end) {
 
 typedef struct survey {
     const oj_ref *ref;
-    oj_rounding rounding;
     oj_statistics *rows;
 } survey;
 
@@ -37,7 +36,6 @@ static void measure_rows(void *context, int thread, int64_t begin, int64_t end) 
     (void)thread;
     const survey *s = context;
     oj_norm norm = oj_norm_of(s->ref->p);
-    oj_now = s->rounding;
     for (int64_t row = begin; row < end; row++) {
         oj_population population = row_of(&norm, row);
         s->rows[row] = oj_measure(s->ref, &population, norm.centered, norm.eps);
@@ -46,7 +44,7 @@ static void measure_rows(void *context, int thread, int64_t begin, int64_t end) 
 
 /* A parameter's gradient has terms from the rows of every batch item. */
 static const void *prepare_statistics(oj_ref *ref) {
-    survey s = {ref, oj_now, OJ_NEW(ref->scratch, oj_statistics, row_count(ref->p))};
+    survey s = {ref, OJ_NEW(ref->scratch, oj_statistics, row_count(ref->p))};
     oj_parallel_for(row_count(ref->p), oj_flops(ref->p), measure_rows, &s);
     return s.rows;
 }

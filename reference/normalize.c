@@ -13,58 +13,59 @@ static const double EXPANSION_U = 2;
  * number. Each of its roundings then loses u of the smallest normal number. */
 static const double SUBNORMAL_SLOPE_U = 4;
 
-static oj_ball count_of(const oj_population *population) {
-    return oj_const((double)(population->runs * population->length));
+static oj_ball count_of(const oj_rounding *how, const oj_population *population) {
+    return oj_const(how, (double)(population->runs * population->length));
 }
 
 /* A kernel may sum the distances from any one of the elements. */
-static oj_ball mean_of(const oj_array *x, const oj_population *population) {
+static oj_ball mean_of(const oj_rounding *how, const oj_balls *x, const oj_population *population) {
     oj_sum sum = {0};
     double largest = 0;
     EACH_RUN (population, run)
         EACH_IN_RUN (population, run, i) {
-            oj_ball element = oj_get(x, i);
-            oj_sum_add(&sum, element);
+            oj_ball element = oj_get(how, x, i);
+            oj_sum_add(how, &sum, element);
             if (oj_reach(element) > largest) largest = oj_reach(element);
         }
-    oj_ball count = count_of(population);
-    return oj_regrouped(oj_div(oj_sum_total(&sum), count), count.v * largest);
+    oj_ball count = count_of(how, population);
+    return oj_regrouped(how, oj_div(how, oj_sum_total(how, &sum), count), count.v * largest);
 }
 
 /* Welford's update rounds the running mean at each step j, by up to u |mean|, and each such error e
  * moves the variance by 2 e D / n, where D is the sum of the first j deviations. `drift` is the sum of
  * D^2 from left to right; the term in the spread stands for other orders, and for merging in a tree. */
-static double welford_error(double mean, double spread, double drift, double n) {
+static double welford_error(const oj_rounding *how, double mean, double spread, double drift, double n) {
     double typical = 6 * sqrt(drift) / n + 4 * spread, worst = n * spread;
-    return oj_now.u * fabs(mean) * (oj_now.worst || !(typical < worst) ? worst : typical);
+    return how->u * fabs(mean) * (how->worst || !(typical < worst) ? worst : typical);
 }
 
 /* Around the true mean. */
-static oj_ball variance_of(const oj_array *x, const oj_population *population, double mean) {
+static oj_ball variance_of(const oj_rounding *how, const oj_balls *x, const oj_population *population,
+                           double mean) {
     oj_sum squares = {0};
     double deviations = 0, drift = 0;
     EACH_RUN (population, run)
         EACH_IN_RUN (population, run, i) {
-            oj_ball deviation = oj_sub(oj_get(x, i), oj_exact(mean));
-            oj_sum_add(&squares, oj_mul(deviation, deviation));
+            oj_ball deviation = oj_sub(how, oj_get(how, x, i), oj_exact(mean));
+            oj_sum_add(how, &squares, oj_mul(how, deviation, deviation));
             deviations += deviation.v;
             drift += deviations * deviations;
         }
-    oj_ball count = count_of(population), variance = oj_div(oj_sum_total(&squares), count);
-    return oj_widen(variance, welford_error(mean, sqrt(variance.v), drift, count.v));
+    oj_ball count = count_of(how, population), variance = oj_div(how, oj_sum_total(how, &squares), count);
+    return oj_widen(variance, welford_error(how, mean, sqrt(variance.v), drift, count.v));
 }
 
 /* The statistics are a stage, unless the call has f32 parameters, whose type they then take. */
-static oj_statistics staged(const oj_problem *p, oj_statistics s) {
+static oj_statistics staged(const oj_rounding *how, const oj_problem *p, oj_statistics s) {
     for (int input = OJ_NORM_WEIGHT; input < OJ_MAX_INPUTS; input++)
         if (p->in[input].present && p->in[input].dtype != p->dtype) return s;
-    s.mean = oj_stage(s.mean);
-    s.rstd = oj_stage(s.rstd);
+    s.mean = oj_stage(how, s.mean);
+    s.rstd = oj_stage(how, s.rstd);
     return s;
 }
 
-static oj_ball rstd_of(oj_ball variance, double eps) {
-    return oj_rsqrt(oj_add(variance, oj_const(eps)));
+static oj_ball rstd_of(const oj_rounding *how, oj_ball variance, double eps) {
+    return oj_rsqrt(how, oj_add(how, variance, oj_const(how, eps)));
 }
 
 /* Whether an infinite factor ends as an infinity or as NaN depends on how the products are grouped. */
@@ -73,27 +74,29 @@ static oj_ball factor(oj_ball a) {
 }
 
 oj_statistics oj_fixed_statistics(const oj_ref *ref, oj_ball mean, oj_ball variance, double eps) {
-    return staged(ref->p, (oj_statistics){mean, variance, factor(rstd_of(variance, eps)), .centered = true,
-                                          .fixed = true});
+    return staged(ref->how, ref->p,
+                  (oj_statistics){mean, variance, factor(rstd_of(ref->how, variance, eps)), .centered = true,
+                                  .fixed = true});
 }
 
 /* An error d in the mean adds d^2 to the variance, as the first-order term cancels. It never lowers
  * the variance, so a constant row with a large mean still has a bounded rstd, unless the
  * square of the deviations' sum, which corrects for d, overflows. */
 oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, bool centered, double eps) {
-    const oj_array *x = &ref->in[OJ_NORM_X];
-    oj_ball mean = centered ? mean_of(x, population) : oj_exact(0);
-    oj_ball variance = oj_is_unspecified(mean) ? mean : variance_of(x, population, mean.v);
-    double excess = mean.r * mean.r, count = count_of(population).v;
-    if (isfinite(variance.v)) variance = oj_regrouped(variance, excess * count * count);
-    oj_ball rstd = rstd_of(variance, eps);
+    const oj_rounding *how = ref->how;
+    const oj_balls *x = &ref->in[OJ_NORM_X];
+    oj_ball mean = centered ? mean_of(how, x, population) : oj_exact(0);
+    oj_ball variance = oj_is_unspecified(mean) ? mean : variance_of(how, x, population, mean.v);
+    double excess = mean.r * mean.r, count = count_of(how, population).v;
+    if (isfinite(variance.v)) variance = oj_regrouped(how, variance, excess * count * count);
+    oj_ball rstd = rstd_of(how, variance, eps);
     if (rstd.v > 0) rstd = oj_widen(rstd, fabs(rstd.v - 1 / sqrt(variance.v + eps + excess)));
-    return staged(ref->p, (oj_statistics){mean, oj_widen(variance, excess), rstd, centered});
+    return staged(how, ref->p, (oj_statistics){mean, oj_widen(variance, excess), rstd, centered});
 }
 
-static oj_ball standardized(oj_ball x, oj_ball mean, oj_ball rstd) {
-    oj_ball deviation = oj_sub(x, mean);
-    return oj_mul(oj_widen(deviation, EXPANSION_U * oj_now.u * (fabs(x.v) + fabs(mean.v))), rstd);
+static oj_ball standardized(const oj_rounding *how, oj_ball x, oj_ball mean, oj_ball rstd) {
+    oj_ball deviation = oj_sub(how, x, mean);
+    return oj_mul(how, oj_widen(deviation, EXPANSION_U * how->u * (fabs(x.v) + fabs(mean.v))), rstd);
 }
 
 static bool has(const oj_ref *ref, int input) {
@@ -102,7 +105,8 @@ static bool has(const oj_ref *ref, int input) {
 
 static oj_ball parameter_of(const oj_ref *ref, int input, const oj_population *population, int64_t run) {
     if (!has(ref, input)) return oj_exact(input == OJ_NORM_WEIGHT);
-    oj_ball value = oj_get(&ref->in[input], population->parameter + run * population->parameter_step);
+    oj_ball value =
+        oj_get(ref->how, &ref->in[input], population->parameter + run * population->parameter_step);
     return input == OJ_NORM_WEIGHT ? factor(value) : value;
 }
 
@@ -112,32 +116,34 @@ static double leverage(oj_ball x, oj_ball mean) {
 }
 
 /* Kernels fold rstd and the weight into one factor. It may underflow, and then loses what it multiplies. */
-static oj_ball folded(oj_ball result, oj_ball rstd, oj_ball weight, double operand) {
-    if (rstd.v == 0 || weight.v == 0 || !(fabs(rstd.v * weight.v) < 2 * oj_now.tiny)) return result;
-    return isinf(result.v) ? oj_unspecified() : oj_widen(result, 2 * oj_now.tiny * operand);
+static oj_ball folded(const oj_rounding *how, oj_ball result, oj_ball rstd, oj_ball weight, double operand) {
+    if (rstd.v == 0 || weight.v == 0 || !(fabs(rstd.v * weight.v) < 2 * how->tiny)) return result;
+    return isinf(result.v) ? oj_unspecified() : oj_widen(result, 2 * how->tiny * operand);
 }
 
 void oj_put_normalized(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
+    const oj_rounding *how = ref->how;
     EACH_RUN (population, run) {
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
         oj_ball bias = parameter_of(ref, OJ_NORM_BIAS, population, run);
         /* In x a + b the bias is rounded once more, as a part of b. */
-        bias = oj_widen(bias, oj_now.u * fabs(bias.v));
+        bias = oj_widen(bias, how->u * fabs(bias.v));
         double slope = oj_reach(s->rstd) * oj_reach(weight);
         EACH_IN_RUN (population, run, i) {
-            oj_ball x = oj_get(&ref->in[OJ_NORM_X], i), y = standardized(x, s->mean, s->rstd);
-            if (has(ref, OJ_NORM_WEIGHT)) y = oj_mul(oj_stage(y), weight);
-            if (has(ref, OJ_NORM_BIAS)) y = oj_add(oj_stage(y), bias);
+            oj_ball x = oj_get(how, &ref->in[OJ_NORM_X], i), y = standardized(how, x, s->mean, s->rstd);
+            if (has(ref, OJ_NORM_WEIGHT)) y = oj_mul(how, oj_stage(how, y), weight);
+            if (has(ref, OJ_NORM_BIAS)) y = oj_add(how, oj_stage(how, y), bias);
             double operand = leverage(x, s->mean);
-            oj_put(ref, 0, i, oj_regrouped(folded(y, s->rstd, weight, operand), slope * operand));
+            oj_put(ref, 0, i, oj_regrouped(how, folded(how, y, s->rstd, weight, operand), slope * operand));
         }
     }
 }
 
 /* grad.y, or the gradient of z. */
 static oj_ball gradient_at(const oj_ref *ref, int64_t i, const oj_ball *weight) {
-    oj_ball g = oj_get(ref->upstream, i);
-    return weight && has(ref, OJ_NORM_WEIGHT) ? oj_stage(oj_mul(g, *weight)) : g;
+    const oj_rounding *how = ref->how;
+    oj_ball g = oj_get(how, ref->upstream, i);
+    return weight && has(ref, OJ_NORM_WEIGHT) ? oj_stage(how, oj_mul(how, g, *weight)) : g;
 }
 
 /* The errors of the mean and of rstd are the same in every term, so they scale the sums, in which signs
@@ -145,18 +151,22 @@ static oj_ball gradient_at(const oj_ref *ref, int64_t i, const oj_ball *weight) 
  * expanded form lose as much as the mean's own sum did. */
 static void project(const oj_ref *ref, const oj_population *population, const oj_statistics *s, bool weighted,
                     oj_projection *projection) {
+    const oj_rounding *how = ref->how;
     oj_ball mean = oj_exact(s->mean.v), rstd = oj_exact(s->rstd.v);
     double plain = 0, deviations = 0;
     EACH_RUN (population, run) {
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
         EACH_IN_RUN (population, run, i) {
-            oj_ball h = gradient_at(ref, i, weighted ? &weight : NULL), x = oj_get(&ref->in[OJ_NORM_X], i);
-            oj_sum_add(&projection->plain, h);
-            oj_ball z = standardized(x, mean, rstd);
+            oj_ball h = gradient_at(ref, i, weighted ? &weight : NULL),
+                    x = oj_get(how, &ref->in[OJ_NORM_X], i);
+            oj_sum_add(how, &projection->plain, h);
+            oj_ball z = standardized(how, x, mean, rstd);
             /* A weight that is applied by a broadcast of its own has its terms stored before their sum. */
-            oj_sum_add(&projection->along,
-                       weighted ? oj_mul(factor(h), z) : oj_stage(oj_mul(factor(h), oj_stage(z))));
-            projection->reach += fmax(oj_reach(h), oj_reach(oj_get(ref->upstream, i))) * leverage(x, mean);
+            oj_sum_add(how, &projection->along,
+                       weighted ? oj_mul(how, factor(h), z)
+                                : oj_stage(how, oj_mul(how, factor(h), oj_stage(how, z))));
+            projection->reach +=
+                fmax(oj_reach(h), oj_reach(oj_get(how, ref->upstream, i))) * leverage(x, mean);
             plain += h.v;
             deviations += h.v * (x.v - mean.v);
         }
@@ -167,9 +177,9 @@ static void project(const oj_ref *ref, const oj_population *population, const oj
         2 * fabs(plain) * s->mean.r * (rstd.v + s->rstd.r) + fabs(deviations) * s->rstd.r;
 }
 
-static oj_ball total_along(const oj_projection *projection) {
+static oj_ball total_along(const oj_rounding *how, const oj_projection *projection) {
     if (isinf(projection->common_error)) return oj_unspecified();
-    return oj_regrouped(oj_widen(oj_sum_total(&projection->along), projection->common_error),
+    return oj_regrouped(how, oj_widen(oj_sum_total(how, &projection->along), projection->common_error),
                         projection->reach);
 }
 
@@ -179,18 +189,20 @@ void oj_project(const oj_ref *ref, const oj_population *population, const oj_sta
 }
 
 void oj_put_parameter_gradients(oj_ref *ref, int64_t parameter, const oj_projection *projection) {
-    oj_put(ref, OJ_GRAD(OJ_NORM_WEIGHT), parameter, total_along(projection));
-    oj_put(ref, OJ_GRAD(OJ_NORM_BIAS), parameter, oj_sum_total(&projection->plain));
+    oj_put(ref, OJ_GRAD(OJ_NORM_WEIGHT), parameter, total_along(ref->how, projection));
+    oj_put(ref, OJ_GRAD(OJ_NORM_BIAS), parameter, oj_sum_total(ref->how, &projection->plain));
 }
 
 /* With h = grad.y weight: grad.x = rstd (h - mean(h) - z mean(h z)). The means come from the statistics'
  * dependence on x. Kernels multiply it out, to g (weight rstd) + x slope + offset. */
 void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
+    const oj_rounding *how = ref->how;
     oj_projection projection = {0};
     if (!s->fixed) project(ref, population, s, true, &projection);
-    oj_ball count = count_of(population);
-    oj_ball plain = s->centered ? oj_div(oj_sum_total(&projection.plain), count) : oj_exact(0);
-    oj_ball along = isfinite(s->variance.v) ? oj_div(total_along(&projection), count) : oj_unspecified();
+    oj_ball count = count_of(how, population);
+    oj_ball plain = s->centered ? oj_div(how, oj_sum_total(how, &projection.plain), count) : oj_exact(0);
+    oj_ball along =
+        isfinite(s->variance.v) ? oj_div(how, total_along(how, &projection), count) : oj_unspecified();
     double rstd = oj_reach(s->rstd), slope = oj_reach(along) * rstd * rstd;
     EACH_RUN (population, run) {
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
@@ -198,13 +210,14 @@ void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const o
             oj_ball h = gradient_at(ref, i, &weight);
             double parts = (oj_reach(weight) + oj_reach(h) + oj_reach(plain)) * rstd, lost = 0;
             if (!s->fixed) {
-                oj_ball x = oj_get(&ref->in[OJ_NORM_X], i), z = standardized(x, s->mean, s->rstd);
+                oj_ball x = oj_get(how, &ref->in[OJ_NORM_X], i), z = standardized(how, x, s->mean, s->rstd);
                 parts += slope * leverage(x, s->mean);
-                lost = oj_now.tiny * leverage(x, s->mean) * SUBNORMAL_SLOPE_U * oj_now.u;
-                h = oj_sub(oj_sub(h, plain), oj_stage(oj_mul(z, along)));
+                lost = how->tiny * leverage(x, s->mean) * SUBNORMAL_SLOPE_U * how->u;
+                h = oj_sub(how, oj_sub(how, h, plain), oj_stage(how, oj_mul(how, z, along)));
             }
-            h = folded(oj_mul(h, s->rstd), s->rstd, weight, oj_reach(oj_get(ref->upstream, i)));
-            oj_put(ref, OJ_GRAD(OJ_NORM_X), i, oj_regrouped(oj_widen(h, lost), parts));
+            h = folded(how, oj_mul(how, h, s->rstd), s->rstd, weight,
+                       oj_reach(oj_get(how, ref->upstream, i)));
+            oj_put(ref, OJ_GRAD(OJ_NORM_X), i, oj_regrouped(how, oj_widen(h, lost), parts));
         }
     }
 }

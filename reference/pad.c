@@ -54,7 +54,7 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
             if (from == NOWHERE || i == NOWHERE)
                 put_constant(ref, to, g.value);
             else
-                oj_put(ref, 0, to, oj_exact(oj_at(&ref->in[X], from * g.axes[0].in + i)));
+                oj_put(ref, 0, to, oj_read(&ref->in[X], from * g.axes[0].in + i));
         }
     }
 }
@@ -90,7 +90,7 @@ static void add_copies(const oj_ref *ref, const oj_padding *g, const int64_t *pl
     for (int64_t index = c->first[place[axis]]; index != NOWHERE; index = c->next[index]) {
         int64_t position = outer * g->axes[axis].out + index;
         if (axis == 0)
-            oj_sum_add(sum, oj_exact(oj_at(ref->upstream, position)));
+            oj_sum_add(ref->how, sum, oj_read(ref->upstream, position));
         else
             add_copies(ref, g, place, axis - 1, position, sum);
     }
@@ -109,7 +109,7 @@ static void backward(oj_ref *ref, int64_t begin, int64_t end) {
                 place[axis] = rest % g.axes[axis].in;
         oj_sum sum = {0};
         add_copies(ref, &g, place, g.rank - 1, 0, &sum);
-        oj_put(ref, OJ_GRAD(X), i, oj_sum_total(&sum));
+        oj_put(ref, OJ_GRAD(X), i, oj_sum_total(ref->how, &sum));
     }
 }
 

@@ -78,6 +78,7 @@ static void move_to(window *at, const windows *w, int64_t number) {
 /* ---- Means ---- */
 
 static void mean_forward(oj_ref *ref, int64_t begin, int64_t end) {
+    const oj_rounding *how = ref->how;
     const windows *w = ref->shared;
     window at = new_window(ref);
     for (int64_t plane = begin; plane < end; plane++)
@@ -85,27 +86,29 @@ static void mean_forward(oj_ref *ref, int64_t begin, int64_t end) {
             move_to(&at, w, o);
             oj_sum sum = {0};
             for (int64_t k = 0; k < at.count; k++)
-                oj_sum_add(&sum, oj_get(&ref->in[OJ_POOL_X], plane * w->area + at.elements[k]));
-            oj_ball mean = oj_div(oj_sum_total(&sum), oj_const(at.terms));
+                oj_sum_add(how, &sum, oj_get(how, &ref->in[OJ_POOL_X], plane * w->area + at.elements[k]));
+            oj_ball mean = oj_div(how, oj_sum_total(how, &sum), oj_const(how, at.terms));
             /* A kernel may scale each term before it adds, or average rows and then columns. */
-            double scaled_first = 2 * oj_now.u * sum.magnitude / at.terms + (double)at.count * oj_now.tiny;
+            double scaled_first = 2 * how->u * sum.magnitude / at.terms + (double)at.count * how->tiny;
             oj_put(ref, Y, plane * w->count + o, oj_widen(mean, sum.magnitude > 0 ? scaled_first : 0));
         }
 }
 
 static void mean_backward(oj_ref *ref, int64_t begin, int64_t end) {
+    const oj_rounding *how = ref->how;
     const windows *w = ref->shared;
     window at = new_window(ref);
     oj_sum *sums = OJ_NEW(ref->scratch, oj_sum, w->area);
     for (int64_t plane = begin; plane < end; plane++) {
         for (int64_t o = 0; o < w->count; o++) {
             move_to(&at, w, o);
-            oj_ball share = oj_div(oj_get(ref->upstream, plane * w->count + o), oj_const(at.terms));
-            share = oj_stage(share); /* a tensor of y's shape, which is then summed as a broadcast is */
-            for (int64_t k = 0; k < at.count; k++) oj_sum_add(&sums[at.elements[k]], share);
+            oj_ball share =
+                oj_div(how, oj_get(how, ref->upstream, plane * w->count + o), oj_const(how, at.terms));
+            share = oj_stage(how, share); /* a tensor of y's shape, which is then summed as a broadcast is */
+            for (int64_t k = 0; k < at.count; k++) oj_sum_add(how, &sums[at.elements[k]], share);
         }
         for (int64_t i = 0; i < w->area; i++) {
-            oj_put(ref, GRAD_X, plane * w->area + i, oj_sum_total(&sums[i]));
+            oj_put(ref, GRAD_X, plane * w->area + i, oj_sum_total(how, &sums[i]));
             sums[i] = (oj_sum){0};
         }
     }
@@ -120,7 +123,7 @@ static double move_to_maxima(window *at, const oj_ref *ref, int64_t plane, int64
     double best = -INFINITY;
     int64_t tied = 0;
     for (int64_t k = 0; k < at->count; k++) {
-        double value = oj_at(&ref->in[OJ_POOL_X], plane * w->area + at->elements[k]);
+        double value = oj_value_at(&ref->in[OJ_POOL_X], plane * w->area + at->elements[k]);
         if (value > best || (isnan(value) && !isnan(best))) {
             best = value;
             tied = 0;
@@ -158,20 +161,21 @@ static void max_indices(oj_ref *ref, int64_t begin, int64_t end) {
 }
 
 static bool at_nan(const oj_ref *ref, int64_t i) {
-    return isnan(oj_at(&ref->in[OJ_POOL_X], i));
+    return isnan(oj_value_at(&ref->in[OJ_POOL_X], i));
 }
 
 static void backward_by_indices(oj_ref *ref, int64_t begin, int64_t end) {
+    const oj_rounding *how = ref->how;
     const windows *w = ref->shared;
     window at = new_window(ref);
     oj_sum *sums = OJ_NEW(ref->scratch, oj_sum, w->area);
     for (int64_t plane = begin; plane < end; plane++) {
         for (int64_t o = 0, i = plane * w->count; o < w->count; o++, i++) {
             move_to_maxima(&at, ref, plane, o);
-            oj_sum_add(&sums[chosen(ref, &at, i)], oj_get(ref->upstream, i));
+            oj_sum_add(how, &sums[chosen(ref, &at, i)], oj_get(how, ref->upstream, i));
         }
         for (int64_t e = 0, i = plane * w->area; e < w->area; e++, i++) {
-            oj_put(ref, GRAD_X, i, at_nan(ref, i) ? oj_unspecified() : oj_sum_total(&sums[e]));
+            oj_put(ref, GRAD_X, i, at_nan(ref, i) ? oj_unspecified() : oj_sum_total(how, &sums[e]));
             sums[e] = (oj_sum){0};
         }
     }
@@ -192,14 +196,14 @@ static int64_t leader_of(claim *claims, int64_t e) {
     return e;
 }
 
-static void add_claims(claim *claims, const window *maxima, oj_ball g) {
+static void add_claims(const oj_rounding *how, claim *claims, const window *maxima, oj_ball g) {
     bool tied = maxima->count > 1;
     if (tied) g = oj_is_finite(g) ? g : oj_unspecified();
-    oj_ball none = {0, g.r};
+    oj_ball none = oj_around(0, g.r);
     for (int64_t k = 0; k < maxima->count; k++) {
         claim *c = &claims[maxima->elements[k]];
-        oj_sum_add(&c->least, tied && g.v > 0 ? none : g);
-        oj_sum_add(&c->most, tied && g.v < 0 ? none : g);
+        oj_sum_add(how, &c->least, tied && g.v > 0 ? none : g);
+        oj_sum_add(how, &c->most, tied && g.v < 0 ? none : g);
         c->tied |= tied;
         int64_t a = leader_of(claims, maxima->elements[0]), b = leader_of(claims, maxima->elements[k]);
         claims[oj_min(a, b)].leader = oj_max(a, b);
@@ -207,19 +211,22 @@ static void add_claims(claim *claims, const window *maxima, oj_ball g) {
 }
 
 /* What a kernel can lose in taking an element's shares and adding them. */
-static double claim_error(const claim *c) {
-    return (double)(c->least.count + 4) * oj_now.u * (c->least.magnitude + c->most.magnitude);
+static double claim_error(const oj_rounding *how, const claim *c) {
+    return (double)(c->least.count + 4) * how->u * (c->least.magnitude + c->most.magnitude);
 }
 
 static void put_claim(oj_ref *ref, claim *claims, int64_t e, int64_t i) {
+    const oj_rounding *how = ref->how;
     claim *c = &claims[e], *leader = &claims[leader_of(claims, e)];
-    oj_ball least = oj_sum_total(&c->least), most = oj_sum_total(&c->most);
+    oj_ball least = oj_sum_total(how, &c->least), most = oj_sum_total(how, &c->most);
     if (c->tied && ref->got && ref->got[GRAD_X].data) {
         double got = oj_at(&ref->got[GRAD_X], i);
         if (c != leader) {
-            oj_sum_add(&leader->rest, (oj_ball){-got, claim_error(c) + oj_ulp(oj_now.storage, got) / 2});
+            oj_sum_add(how, &leader->rest,
+                       oj_around(-got, claim_error(how, c) + oj_ulp(how->storage, got) / 2));
         } else {
-            oj_ball rest = oj_widen(oj_sum_total(&c->rest), claim_error(c)), range = oj_hull(least, most);
+            oj_ball rest = oj_widen(oj_sum_total(how, &c->rest), claim_error(how, c)),
+                    range = oj_hull(least, most);
             if (oj_is_finite(rest) && fabs(got - rest.v) - rest.r > fmax(fabs(got - range.v) - range.r, 0))
                 least = most = rest;
         }
@@ -233,6 +240,7 @@ static void put_claim(oj_ref *ref, claim *claims, int64_t e, int64_t i) {
 }
 
 static void backward_by_claims(oj_ref *ref, int64_t begin, int64_t end) {
+    const oj_rounding *how = ref->how;
     const windows *w = ref->shared;
     window at = new_window(ref);
     claim *claims = OJ_NEW(ref->scratch, claim, w->area);
@@ -241,12 +249,12 @@ static void backward_by_claims(oj_ref *ref, int64_t begin, int64_t end) {
         for (int64_t e = 0; e < w->area; e++) claims[e] = (claim){.leader = e};
         for (int64_t o = 0; o < w->count; o++) {
             move_to_maxima(&at, ref, plane, o);
-            add_claims(claims, &at, oj_get(ref->upstream, plane * w->count + o));
+            add_claims(how, claims, &at, oj_get(how, ref->upstream, plane * w->count + o));
             first_maximum[o] = at.elements[0];
         }
         for (int64_t o = 0; o < w->count; o++)
-            oj_sum_add(&claims[leader_of(claims, first_maximum[o])].rest,
-                       oj_get(ref->upstream, plane * w->count + o));
+            oj_sum_add(how, &claims[leader_of(claims, first_maximum[o])].rest,
+                       oj_get(how, ref->upstream, plane * w->count + o));
         for (int64_t e = 0; e < w->area; e++) put_claim(ref, claims, e, plane * w->area + e);
     }
 }

@@ -6,7 +6,7 @@
 enum { GRAD_X = OJ_GRAD(OJ_REDUCE_X) };
 
 typedef struct group {
-    const oj_array *x;
+    const oj_balls *x;
     int64_t strides[OJ_MAX_RANK];
     oj_repeats at;
 } group;
@@ -31,25 +31,29 @@ static int64_t next_member(group *g) {
 }
 
 /* A kernel may as well divide each term, which rounds each. */
-static oj_ball mean(const oj_sum *sum, int64_t count) {
+static oj_ball mean(const oj_rounding *how, const oj_sum *sum, int64_t count) {
     if (count == 0) return oj_exact(NAN);
-    return oj_div(oj_widen(oj_sum_total(sum), oj_now.u * sum->magnitude), oj_const((double)count));
+    return oj_div(how, oj_widen(oj_sum_total(how, sum), how->u * sum->magnitude),
+                  oj_const(how, (double)count));
 }
 
 static void sum_forward(oj_ref *ref, int64_t begin, int64_t end) {
+    const oj_rounding *how = ref->how;
     group g = group_of(ref, begin);
     for (int64_t slice = begin; slice < end; slice++, next_group(&g)) {
         oj_sum sum = {0};
-        for (int64_t k = 0; k < g.at.count; k++) oj_sum_add(&sum, oj_get(g.x, next_member(&g)));
-        oj_put(ref, 0, slice, ref->p->op->tag == OJ_MEAN ? mean(&sum, g.at.count) : oj_sum_total(&sum));
+        for (int64_t k = 0; k < g.at.count; k++) oj_sum_add(how, &sum, oj_get(how, g.x, next_member(&g)));
+        oj_put(ref, 0, slice,
+               ref->p->op->tag == OJ_MEAN ? mean(how, &sum, g.at.count) : oj_sum_total(how, &sum));
     }
 }
 
 static void sum_backward(oj_ref *ref, int64_t begin, int64_t end) {
+    const oj_rounding *how = ref->how;
     group g = group_of(ref, begin);
     for (int64_t slice = begin; slice < end; slice++, next_group(&g)) {
-        oj_ball each = oj_get(ref->upstream, slice);
-        if (ref->p->op->tag == OJ_MEAN) each = oj_div(each, oj_const((double)g.at.count));
+        oj_ball each = oj_get(how, ref->upstream, slice);
+        if (ref->p->op->tag == OJ_MEAN) each = oj_div(how, each, oj_const(how, (double)g.at.count));
         for (int64_t k = 0; k < g.at.count; k++) oj_put(ref, GRAD_X, next_member(&g), each);
     }
 }
@@ -62,7 +66,7 @@ typedef struct peak {
 static peak peak_of(group *g) {
     peak top = {-INFINITY, 0, 0};
     for (int64_t k = 0; k < g->at.count; k++) {
-        double x = oj_at(g->x, next_member(g));
+        double x = oj_value_at(g->x, next_member(g));
         if (x > top.value || (isnan(x) && !isnan(top.value))) top = (peak){x, k, 0};
         top.ties += x == top.value;
     }
@@ -74,7 +78,7 @@ static void max_forward(oj_ref *ref, int64_t begin, int64_t end) {
     for (int64_t slice = begin; slice < end; slice++, next_group(&g)) {
         peak top = peak_of(&g);
         oj_put(ref, 0, slice,
-               ref->p->op->tag == OJ_AMAX ? oj_operand(top.value) : oj_exact((double)top.first));
+               ref->p->op->tag == OJ_AMAX ? oj_operand(ref->how, top.value) : oj_exact((double)top.first));
     }
 }
 
@@ -85,9 +89,9 @@ typedef struct shares {
     int64_t to_come;
 } shares;
 
-static shares share_out(oj_ball upstream, int64_t ties) {
-    oj_ball count = oj_stage(oj_const((double)ties));
-    return (shares){upstream, oj_mul(oj_div(upstream, count), oj_exact((double)ties)), ties};
+static shares share_out(const oj_rounding *how, oj_ball upstream, int64_t ties) {
+    oj_ball count = oj_stage(how, oj_const(how, (double)ties));
+    return (shares){upstream, oj_mul(how, oj_div(how, upstream, count), oj_exact((double)ties)), ties};
 }
 
 static void put_share(oj_ref *ref, int64_t i, shares *s) {
@@ -100,19 +104,19 @@ static void put_share(oj_ref *ref, int64_t i, shares *s) {
         oj_put_between(ref, GRAD_X, i, s->whole, oj_exact(0));
     if (!is_part) return;
     /* The share was rounded to its dtype, or flushed; the subtraction here rounds in double. */
-    double rounding = oj_ulp(oj_now.storage, taken) / 2 + oj_now.tiny + 0x1p-53 * fabs(s->left.v);
-    s->left = oj_widen((oj_ball){s->left.v - taken, s->left.r}, rounding);
+    double rounding = oj_ulp(ref->how->storage, taken) / 2 + ref->how->tiny + 0x1p-53 * fabs(s->left.v);
+    s->left = oj_widen(oj_shifted(s->left, -taken), rounding);
 }
 
 static void amax_backward(oj_ref *ref, int64_t begin, int64_t end) {
     group g = group_of(ref, begin);
     for (int64_t slice = begin; slice < end; slice++, next_group(&g)) {
         peak top = peak_of(&g);
-        oj_ball upstream = oj_get(ref->upstream, slice);
-        shares s = share_out(upstream, top.ties);
+        oj_ball upstream = oj_get(ref->how, ref->upstream, slice);
+        shares s = share_out(ref->how, upstream, top.ties);
         for (int64_t k = 0; k < g.at.count; k++) {
             int64_t i = next_member(&g);
-            bool is_top = oj_at(g.x, i) == top.value;
+            bool is_top = oj_value_at(g.x, i) == top.value;
             if (isnan(top.value) || (is_top && top.ties > 1 && !isfinite(upstream.v)))
                 oj_put(ref, GRAD_X, i, oj_unspecified());
             else if (is_top && top.ties > 1)

@@ -15,12 +15,28 @@ static const oj_reference *const families[] = {OJ_FAMILIES(LIST) NULL};
 /* A ball operation costs about as much as this many plain ones. */
 static const double BALL_COST = 8;
 
+enum { TILE_LENGTH = 256 };
+
 static const oj_pass *passes_of(const oj_op *op) {
     static const oj_pass none = {0};
     for (const oj_reference *const *family = families; *family; family++)
         for (const oj_reference *reference = *family; reference->op; reference++)
             if (strcmp(reference->op, op->name) == 0) return reference->passes;
     return &none;
+}
+
+static void pass_tile_on(oj_ref *ref, int result) {
+    oj_tile *tile = &ref->outlets[result].tile;
+    if (tile->count > 0) ref->sink->tile(ref->sink->context, ref->thread, result, tile);
+    tile->count = 0;
+}
+
+void oj_put_in_tile(oj_ref *ref, int result, int64_t i, oj_ball ball) {
+    oj_tile *tile = &ref->outlets[result].tile;
+    if (tile->count == 1) tile->step = i - tile->first;
+    if (tile->count == TILE_LENGTH || i != tile->first + tile->count * tile->step) pass_tile_on(ref, result);
+    if (tile->count == 0) tile->first = i;
+    oj_planes_set(&tile->planes, tile->count++, ball);
 }
 
 static void put_jump(oj_ref *ref, int result, int64_t i, const oj_jump *jump) {
@@ -30,14 +46,16 @@ static void put_jump(oj_ref *ref, int result, int64_t i, const oj_jump *jump) {
     for (int side = 1; side < jump->count; side++) {
         if (oj_is_unspecified(jump->sides[side])) widest = jump->sides[side];
         alike &= jump->sides[side].v == jump->sides[0].v;
-        widest.r = fmax(widest.r, jump->sides[side].r);
+        widest = oj_widen_to(widest, jump->sides[side]);
     }
     if (alike || oj_is_unspecified(widest)) {
         oj_put(ref, result, i, widest);
         return;
     }
-    ref->put_count[result]++;
-    ref->sink->jump(ref, result, i, jump);
+    oj_outlet *outlet = &ref->outlets[result];
+    outlet->put++;
+    if (outlet->kept) oj_planes_set(&outlet->tile.planes, i, oj_jump_mark());
+    ref->sink->jump(ref->sink->context, ref->thread, result, i, jump);
 }
 
 void oj_put_any(oj_ref *ref, int result, int64_t i, const oj_ball *sides, int count) {
@@ -58,12 +76,17 @@ unsigned oj_following_results(const oj_op *op) {
 typedef struct pass_run {
     oj_ref ref;
     const oj_pass *pass;
-    const oj_rounding *rounding;
     atomic_llong *put_count;
 } pass_run;
 
 static bool is_interrupted(const oj_sink *sink) {
     return sink->interruption && sink->interruption();
+}
+
+static oj_outlet outlet_for(const oj_ref *ref, int result) {
+    const oj_planes *kept = ref->sink->kept;
+    if (kept && kept[result].v) return (oj_outlet){.kept = true, .tile.planes = kept[result]};
+    return (oj_outlet){.tile = {.step = 1, .planes = oj_planes_new(ref->scratch, TILE_LENGTH)}};
 }
 
 static void eval_range(void *context, int thread, int64_t begin, int64_t end) {
@@ -73,10 +96,14 @@ static void eval_range(void *context, int thread, int64_t begin, int64_t end) {
     oj_ref ref = run->ref;
     ref.scratch = &scratch;
     ref.thread = thread;
-    oj_now = *run->rounding;
-    run->pass->eval(&ref, begin, end);
     for (int result = 0; result < OJ_MAX_RESULTS; result++)
-        if (ref.put_count[result]) atomic_fetch_add(&run->put_count[result], ref.put_count[result]);
+        if (oj_wants(&ref, result)) ref.outlets[result] = outlet_for(&ref, result);
+    run->pass->eval(&ref, begin, end);
+    for (int result = 0; result < OJ_MAX_RESULTS; result++) {
+        if (!oj_wants(&ref, result)) continue;
+        pass_tile_on(&ref, result);
+        atomic_fetch_add(&run->put_count[result], ref.outlets[result].put);
+    }
     oj_arena_free(&scratch);
 }
 
@@ -86,18 +113,17 @@ static unsigned with_elements(const oj_problem *p, unsigned results) {
     return results;
 }
 
-bool oj_evaluate(const oj_ref *request, const oj_rounding *rounding, oj_error *error) {
+bool oj_evaluate(const oj_ref *request, oj_error *error) {
     const oj_problem *p = request->p;
     unsigned wanted = with_elements(p, request->wanted);
     atomic_llong put_count[OJ_MAX_RESULTS] = {0};
     for (const oj_pass *pass = passes_of(p->op); pass->results; pass++) {
         if (!(pass->results & wanted)) continue;
         oj_arena shared = {0};
-        pass_run run = {*request, pass, rounding, put_count};
+        pass_run run = {*request, pass, put_count};
         run.ref.wanted = pass->results & wanted;
         run.ref.scratch = &shared;
         if (!pass->follows) run.ref.got = NULL;
-        oj_now = *rounding;
         if (pass->prepare) run.ref.shared = pass->prepare(&run.ref);
         oj_parallel_for(pass->slices(p), BALL_COST * oj_flops(p), eval_range, &run);
         oj_arena_free(&shared);

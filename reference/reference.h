@@ -5,6 +5,7 @@
 #define OJ_REFERENCE_REFERENCE_H
 
 #include "ops/op.h"
+#include "reference/balls.h"
 #include "reference/sum.h"
 
 /* Results are numbered: the operator's own, then the gradient of each input. */
@@ -22,30 +23,53 @@ typedef struct oj_jump {
     bool between; /* so is everything between the two sides */
 } oj_jump;
 
-typedef struct oj_ref oj_ref;
+/* Stands in kept planes where the sink was given a jump instead. */
+static inline oj_ball oj_jump_mark(void) {
+    return oj_around(0, -1);
+}
 
-/* Where the balls go. Several threads call it at once, each with its own `ref->thread`. */
+static inline bool oj_is_jump_mark(oj_ball a) {
+    return a.r < 0;
+}
+
+/* A run of a result's elements: ball k of the planes is element first + k step. */
+typedef struct oj_tile {
+    int64_t first, step, count;
+    oj_planes planes;
+} oj_tile;
+
+/* Where the balls go. Several threads call it at once, each with its own number below OJ_MAX_THREADS. */
 typedef struct oj_sink {
-    oj_ball *kept[OJ_MAX_RESULTS]; /* where not null, balls are stored here and not passed to `ball` */
-    void (*ball)(const oj_ref *ref, int result, int64_t i, oj_ball ball);
-    void (*jump)(const oj_ref *ref, int result, int64_t i, const oj_jump *jump);
+    void (*tile)(void *context, int thread, int result, const oj_tile *tile);
+    void (*jump)(void *context, int thread, int result, int64_t i, const oj_jump *jump);
     void *context;
+    /* Optional, by result: where there are planes, the balls are stored there and not passed to `tile`. */
+    const oj_planes *kept;
     int (*interruption)(void); /* optional: once it is not 0, the slices that are left are given up */
 } oj_sink;
 
-struct oj_ref {
+/* One thread's way to the sink, for one result. */
+typedef struct oj_outlet {
+    bool kept;    /* the tile's planes are the whole result's */
+    oj_tile tile; /* else the balls that the sink has yet to see */
+    int64_t put;
+} oj_outlet;
+
+typedef struct oj_ref {
     const oj_problem *p;
-    const oj_array *in;       /* by input; contiguous whatever the layout under test */
-    const oj_array *upstream; /* the gradient of y */
+    const oj_rounding *how;
+    const oj_balls *in;       /* by input; contiguous whatever the layout under test */
+    const oj_balls *upstream; /* by output: its gradient, so the first is y's */
     /* By result: what the backend gave, for a pass that `follows`. `data` is null where it gave none. */
     const oj_array *got;
-    unsigned wanted;    /* OJ_BIT of each result that someone is waiting for */
+    unsigned wanted; /* OJ_BIT of each result that someone is waiting for */
+    const oj_sink *sink;
+
     const void *shared; /* what the pass's `prepare` returned */
     oj_arena *scratch;  /* freed after each `eval`; in `prepare`, after the pass */
-    const oj_sink *sink;
     int thread;
-    int64_t put_count[OJ_MAX_RESULTS];
-};
+    oj_outlet outlets[OJ_MAX_RESULTS];
+} oj_ref;
 
 typedef struct oj_pass {
     unsigned results; /* OJ_BIT of each; all forward or all backward */
@@ -68,15 +92,20 @@ static inline bool oj_wants(const oj_ref *ref, int result) {
     return ref->wanted & OJ_BIT(result);
 }
 
+/* Adds a ball to the result's tile, which goes to the sink when it is full or the ball does not continue it.
+ */
+void oj_put_in_tile(oj_ref *ref, int result, int64_t i, oj_ball ball);
+
 /* The ball is the value before its last rounding, to the result's dtype: the judge allows for that.
  * So a correctly rounded operator puts oj_exact of the true value. An unwanted result is dropped. */
 static inline void oj_put(oj_ref *ref, int result, int64_t i, oj_ball ball) {
     if (!oj_wants(ref, result)) return;
-    ref->put_count[result]++;
-    if (ref->sink->kept[result])
-        ref->sink->kept[result][i] = ball;
+    oj_outlet *outlet = &ref->outlets[result];
+    outlet->put++;
+    if (outlet->kept)
+        oj_planes_set(&outlet->tile.planes, i, ball);
     else
-        ref->sink->ball(ref, result, i, ball);
+        oj_put_in_tile(ref, result, i, ball);
 }
 
 /* Any one of `count` balls is right. The first is the nominal one. */
@@ -94,8 +123,7 @@ static inline const oj_desc *oj_result_desc(const oj_problem *p, int result) {
 }
 
 /* Runs the passes that yield `request->wanted`, on several threads where that pays. The request
- * has `p`, `in`, `upstream`, `got`, `wanted` and `sink`. Fails on an interruption, or on a defect in a
- * reference. */
-bool oj_evaluate(const oj_ref *request, const oj_rounding *rounding, oj_error *error);
+ * has the members up to `sink`. Fails on an interruption, or on a defect in a reference. */
+bool oj_evaluate(const oj_ref *request, oj_error *error);
 
 #endif

@@ -31,13 +31,13 @@ static void *allocate_aligned(oj_arena *arena, size_t bytes) {
 }
 
 /* No product of two such factors overflows, and in the exact probe none is rounded. */
-static inline bool is_ordinary(oj_ball factor) {
+static inline bool is_ordinary(const oj_rounding *how, oj_ball factor) {
     double reach = fabs(factor.v) + factor.r;
-    if (oj_now.integers) return factor.r == 0 && reach <= SMALL_INTEGER && factor.v == (int32_t)factor.v;
-    return 2 * reach * reach <= oj_now.huge;
+    if (how->integers) return factor.r == 0 && reach <= SMALL_INTEGER && factor.v == (int32_t)factor.v;
+    return 2 * reach * reach <= how->huge;
 }
 
-oj_rows oj_rows_of(oj_arena *arena, const oj_array *array, oj_lines lines) {
+oj_rows oj_rows_of(const oj_rounding *how, oj_arena *arena, const oj_balls *array, oj_lines lines) {
     int64_t count = lines.outer * lines.inner;
     /* A row's last block reads on into the next row, for lanes that nobody looks at. */
     double *values = allocate_aligned(arena, (size_t)(count * lines.length + LANES) * sizeof(double));
@@ -46,16 +46,21 @@ oj_rows oj_rows_of(oj_arena *arena, const oj_array *array, oj_lines lines) {
         int64_t start = oj_line_start(&lines, row);
         ordinary[row] = true;
         for (int64_t j = 0; j < lines.length; j++) {
-            oj_ball element = oj_get(array, start + j * lines.inner);
+            oj_ball element = oj_get(how, array, start + j * lines.inner);
             values[row * lines.length + j] = element.v;
-            ordinary[row] &= element.r == 0 && is_ordinary(element);
+            ordinary[row] &= element.r == 0 && is_ordinary(how, element);
         }
     }
-    return (oj_rows){lines.length, values, ordinary};
+    return (oj_rows){lines.length, array, lines, values, ordinary};
 }
 
-oj_row_sums oj_row_sums_new(oj_arena *arena, int64_t width) {
-    return (oj_row_sums){.width = width,
+static oj_ball element_of(const oj_rounding *how, const oj_rows *rows, int64_t row, int64_t j) {
+    return oj_get(how, rows->source, oj_line_start(&rows->lines, row) + j * rows->lines.inner);
+}
+
+oj_row_sums oj_row_sums_new(const oj_rounding *how, oj_arena *arena, int64_t width) {
+    return (oj_row_sums){.how = how,
+                         .width = width,
                          .blocks = allocate_aligned(arena, (size_t)block_count(width) * sizeof(block))};
 }
 
@@ -80,7 +85,7 @@ static oj_sum sum_at(const oj_row_sums *sums, int64_t j) {
 
 static void add_term(oj_row_sums *sums, int64_t j, oj_ball term) {
     oj_sum sum = sum_at(sums, j);
-    oj_sum_add(&sum, term);
+    oj_sum_add(sums->how, &sum, term);
     block *b = &sums->blocks[j / LANES];
     int64_t lane = j % LANES;
     b->value[lane] = sum.value;
@@ -97,10 +102,10 @@ typedef struct bit_rounding {
     uint64_t dropped, half, odd, kept;
 } bit_rounding;
 
-static inline bit_rounding accumulator_rounding(void) {
-    int dropped = oj_now.sum_dropped_bits ? oj_now.sum_dropped_bits : DBL_MANT_DIG - FLT_MANT_DIG;
+static inline bit_rounding accumulator_rounding(const oj_rounding *how) {
+    int dropped = how->sum_dropped_bits ? how->sum_dropped_bits : DBL_MANT_DIG - FLT_MANT_DIG;
     uint64_t unit = UINT64_C(1) << dropped;
-    bool nearest = !(oj_now.declared & OJ_TRUNCATES);
+    bool nearest = !(how->declared & OJ_TRUNCATES);
     return (bit_rounding){(uint64_t)dropped, nearest ? unit / 2 - 1 : 0, nearest, ~(unit - 1)};
 }
 
@@ -124,11 +129,11 @@ __attribute__((always_inline)) static inline void add_block(block *restrict b, c
     }
 }
 
-FOR_EACH_INSTRUCTION_SET static void add_rows(block *restrict blocks, int64_t width,
+FOR_EACH_INSTRUCTION_SET static void add_rows(const oj_rounding *how, block *restrict blocks, int64_t width,
                                               const oj_scaled_row *restrict rows, int count) {
-    bit_rounding rounding = accumulator_rounding();
+    bit_rounding rounding = accumulator_rounding(how);
     for (int64_t j = 0; j < width; j += LANES, blocks++) {
-        if (oj_now.storage == OJ_F64)
+        if (how->storage == OJ_F64)
             for (int k = 0; k < count; k++)
                 add_block(blocks, rows[k].values + j, rows[k].factor, rows[k].spread, true, rounding);
         else
@@ -138,25 +143,27 @@ FOR_EACH_INSTRUCTION_SET static void add_rows(block *restrict blocks, int64_t wi
 }
 
 static void add_waiting_rows(oj_row_sums *sums) {
-    if (sums->waiting_count > 0) add_rows(sums->blocks, sums->width, sums->waiting, sums->waiting_count);
+    if (sums->waiting_count > 0)
+        add_rows(sums->how, sums->blocks, sums->width, sums->waiting, sums->waiting_count);
     sums->waiting_count = 0;
 }
 
 void oj_row_sums_add(oj_row_sums *sums, oj_ball factor, const oj_rows *rows, int64_t row) {
+    const oj_rounding *how = sums->how;
     const double *values = rows->values + row * rows->width;
-    if (rows->ordinary[row] && is_ordinary(factor)) {
+    if (rows->ordinary[row] && is_ordinary(how, factor)) {
         double reach = fabs(factor.v) + factor.r, spread = 0;
         if (reach == 0) return;
-        if (!oj_now.integers) {
-            spread = factor.r + (oj_now.u + oj_now.product_u * (1 + oj_now.u)) * reach;
-            sums->underflow += oj_now.tiny;
+        if (!how->integers) {
+            spread = factor.r + (how->u + how->product_u * (1 + how->u)) * reach;
+            sums->underflow += how->tiny;
         }
         sums->waiting[sums->waiting_count++] = (oj_scaled_row){values, factor.v, spread};
         if (sums->waiting_count == OJ_LENGTH(sums->waiting)) add_waiting_rows(sums);
     } else {
         add_waiting_rows(sums);
         for (int64_t j = 0; j < sums->width; j++)
-            add_term(sums, j, oj_product(factor, oj_operand(values[j])));
+            add_term(sums, j, oj_product(how, factor, element_of(how, rows, row, j)));
     }
     sums->count++;
 }
@@ -164,23 +171,23 @@ void oj_row_sums_add(oj_row_sums *sums, oj_ball factor, const oj_rows *rows, int
 void oj_row_sums_skip(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
     if (rows->ordinary[row]) return;
     for (int64_t j = 0; j < sums->width; j++)
-        if (!isfinite(rows->values[row * rows->width + j])) add_term(sums, j, oj_unspecified());
+        if (!oj_is_finite(element_of(sums->how, rows, row, j))) add_term(sums, j, oj_unspecified());
 }
 
 static oj_ball unstaged_total(const oj_row_sums *sums, int64_t j) {
     oj_sum sum = sum_at(sums, j);
     if (sum.magnitude > 0 || sum.radius > 0) sum.radius += sums->underflow;
-    return oj_sum_total(&sum);
+    return oj_sum_total(sums->how, &sum);
 }
 
 void oj_row_sums_stage(oj_row_sums *sums) {
-    if (!(oj_now.declared & OJ_ROUNDS_STAGES)) return;
+    if (!(sums->how->declared & OJ_ROUNDS_STAGES)) return;
     add_waiting_rows(sums);
     for (int64_t j = 0; j < sums->width; j++) {
         block *b = &sums->blocks[j / LANES];
         int64_t lane = j % LANES;
-        oj_ball part = {b->value[lane] - b->marked[lane], unstaged_total(sums, j).r};
-        if (oj_is_finite(part)) b->staged[lane] += oj_stage(part).r - part.r;
+        oj_ball part = oj_around(b->value[lane] - b->marked[lane], unstaged_total(sums, j).r);
+        if (oj_is_finite(part)) b->staged[lane] += oj_stage(sums->how, part).r - part.r;
         b->marked[lane] = b->value[lane];
     }
 }
@@ -188,8 +195,7 @@ void oj_row_sums_stage(oj_row_sums *sums) {
 void oj_row_sums_add_bias(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
     add_waiting_rows(sums);
     oj_row_sums_stage(sums);
-    for (int64_t j = 0; j < sums->width; j++)
-        add_term(sums, j, oj_operand(rows->values[row * rows->width + j]));
+    for (int64_t j = 0; j < sums->width; j++) add_term(sums, j, element_of(sums->how, rows, row, j));
     sums->count++;
 }
 
@@ -210,12 +216,14 @@ void oj_row_sums_put(oj_row_sums *sums, oj_ref *ref, int result, int64_t first, 
 }
 
 void oj_put_bias_gradient(oj_ref *ref, int result, oj_lines upstream, int64_t begin, int64_t end) {
+    const oj_rounding *how = ref->how;
     for (int64_t j = begin; j < end; j++) {
         oj_sum sum = {0};
         for (int64_t outer = 0; outer < upstream.outer; outer++)
             for (int64_t inner = 0; inner < upstream.inner; inner++)
-                oj_sum_add(&sum,
-                           oj_get(ref->upstream, (outer * upstream.length + j) * upstream.inner + inner));
-        oj_put(ref, result, j, oj_sum_total(&sum));
+                oj_sum_add(
+                    how, &sum,
+                    oj_get(how, ref->upstream, (outer * upstream.length + j) * upstream.inner + inner));
+        oj_put(ref, result, j, oj_sum_total(how, &sum));
     }
 }

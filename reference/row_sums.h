@@ -1,5 +1,6 @@
 /* A row of sums, to which multiples of rows are added: the one step of every matrix product and
- * convolution. Each sum comes out as oj_sum_add(oj_product(...)) would make it, many times faster. */
+ * convolution. Each sum comes out as oj_sum_add(how, oj_product(how, ...)) would make it, many times faster.
+ */
 #ifndef OJ_REFERENCE_ROW_SUMS_H
 #define OJ_REFERENCE_ROW_SUMS_H
 
@@ -9,12 +10,13 @@
 /* The lines of a tensor along one axis, numbered as in oj_line_start. */
 typedef struct oj_rows {
     int64_t width;
+    const oj_balls *source;
+    oj_lines lines;
     const double *values;
-    const bool *ordinary; /* by row: no element is infinite, NaN, subnormal or near overflow */
+    const bool *ordinary; /* by row: no element is inexact, infinite, NaN, subnormal or near overflow */
 } oj_rows;
 
-/* Depends on oj_now, so it belongs in a pass's `prepare`. */
-oj_rows oj_rows_of(oj_arena *arena, const oj_array *array, oj_lines lines);
+oj_rows oj_rows_of(const oj_rounding *how, oj_arena *arena, const oj_balls *array, oj_lines lines);
 
 /* `spread` is the radius of a product, for each unit of the row's element. */
 typedef struct oj_scaled_row {
@@ -23,6 +25,7 @@ typedef struct oj_scaled_row {
 } oj_scaled_row;
 
 typedef struct oj_row_sums {
+    const oj_rounding *how;
     int64_t width, count;
     double underflow; /* what the products may have lost to it */
     struct oj_sum_block *blocks;
@@ -31,7 +34,7 @@ typedef struct oj_row_sums {
 } oj_row_sums;
 
 /* The sums start at 0. */
-oj_row_sums oj_row_sums_new(oj_arena *arena, int64_t width);
+oj_row_sums oj_row_sums_new(const oj_rounding *how, oj_arena *arena, int64_t width);
 void oj_row_sums_clear(oj_row_sums *sums);
 
 /* Adds factor * rows[row][j] to each sum j. */

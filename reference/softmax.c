@@ -7,9 +7,9 @@ static int64_t line_count(const oj_problem *p) {
 }
 
 static bool evaluate_line(const oj_ref *ref, const oj_lines *lines, int64_t line, oj_ball *y) {
-    const oj_array *x = &ref->in[OJ_SOFTMAX_X];
-    return ref->p->op->tag == OJ_SOFTMAX ? oj_softmax_line(x, lines, line, y)
-                                         : oj_log_softmax_line(x, lines, line, y);
+    const oj_balls *x = &ref->in[OJ_SOFTMAX_X];
+    return ref->p->op->tag == OJ_SOFTMAX ? oj_softmax_line(ref->how, x, lines, line, y)
+                                         : oj_log_softmax_line(ref->how, x, lines, line, y);
 }
 
 static void forward(oj_ref *ref, int64_t begin, int64_t end) {
@@ -26,6 +26,7 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
  * log_softmax. This form rounds no less than y (g - sum(g y)), so it covers that too, unless
  * the difference overflows. */
 static void backward(oj_ref *ref, int64_t begin, int64_t end) {
+    const oj_rounding *how = ref->how;
     oj_lines lines = oj_softmax_lines(ref->p);
     bool logarithmic = ref->p->op->tag == OJ_LOG_SOFTMAX;
     oj_ball *y = OJ_NEW(ref->scratch, oj_ball, lines.length),
@@ -35,18 +36,18 @@ static void backward(oj_ref *ref, int64_t begin, int64_t end) {
         bool defined = evaluate_line(ref, &lines, line, y);
         oj_sum sum = {0};
         for (int64_t k = 0; k < lines.length; k++) {
-            oj_ball g = oj_get(ref->upstream, start + k * lines.inner);
-            y[k] = oj_stored(y[k]);
-            t[k] = logarithmic ? g : oj_stage(oj_mul(g, y[k]));
-            oj_sum_add(&sum, t[k]);
+            oj_ball g = oj_get(how, ref->upstream, start + k * lines.inner);
+            y[k] = oj_stored(how, y[k]);
+            t[k] = logarithmic ? g : oj_stage(how, oj_mul(how, g, y[k]));
+            oj_sum_add(how, &sum, t[k]);
         }
-        oj_ball total = defined ? oj_sum_total(&sum) : oj_unspecified();
+        oj_ball total = defined ? oj_sum_total(how, &sum) : oj_unspecified();
         for (int64_t k = 0; k < lines.length; k++) {
-            oj_ball probability = logarithmic ? oj_exp(y[k]) : y[k];
+            oj_ball probability = logarithmic ? oj_exp(how, y[k]) : y[k];
             int64_t i = start + k * lines.inner;
-            double difference = logarithmic ? 0 : oj_reach(oj_get(ref->upstream, i)) + oj_reach(total);
+            double difference = logarithmic ? 0 : oj_reach(oj_get(how, ref->upstream, i)) + oj_reach(total);
             oj_put(ref, OJ_GRAD(OJ_SOFTMAX_X), i,
-                   oj_regrouped(oj_sub(t[k], oj_mul(probability, total)), difference));
+                   oj_regrouped(how, oj_sub(how, t[k], oj_mul(how, probability, total)), difference));
         }
     }
 }

@@ -78,7 +78,7 @@ static void each_line(oj_ref *ref, int64_t begin, int64_t end, void (*put)(oj_re
         l.x_start = oj_line_start(&l.sort.x, number);
         l.y_start = oj_line_start(&l.sort.y, number);
         for (int64_t i = 0; i < length; i++)
-            l.order[i] = (element){oj_at(&ref->in[OJ_SORT_X], in_x(&l, i)), i};
+            l.order[i] = (element){oj_value_at(&ref->in[OJ_SORT_X], in_x(&l, i)), i};
         qsort(l.order, (size_t)length, sizeof(element), l.sort.descending ? descending : ascending);
         if (has_indices(ref) && !l.sort.stable) follow_backend(ref, &l);
         put(ref, &l);
@@ -93,31 +93,32 @@ static void put_results(oj_ref *ref, const line *l) {
 }
 
 static double upstream_at(const oj_ref *ref, const line *l, int64_t rank) {
-    return rank < l->sort.y.length ? oj_at(ref->upstream, in_y(l, rank)) : 0;
+    return rank < l->sort.y.length ? oj_value_at(ref->upstream, in_y(l, rank)) : 0;
 }
 
 /* The elements of ranks [first, end) tie, in an unknown order. Each may get any mixture of those ranks'
  * gradients, and the last must make the sum right. */
 static void put_tied_gradients(oj_ref *ref, const line *l, int64_t first, int64_t end) {
+    const oj_rounding *how = ref->how;
     double least = INFINITY, most = -INFINITY;
     oj_sum rest = {0};
     for (int64_t rank = first; rank < end; rank++) {
         least = fmin(least, upstream_at(ref, l, rank));
         most = fmax(most, upstream_at(ref, l, rank));
-        oj_sum_add(&rest, oj_operand(upstream_at(ref, l, rank)));
+        oj_sum_add(how, &rest, oj_operand(how, upstream_at(ref, l, rank)));
     }
-    bool specified = oj_is_finite(oj_sum_total(&rest)), has_gradient = ref->got && ref->got[GRAD_X].data;
-    double mixing_error = 4 * oj_now.u * rest.magnitude;
+    bool specified = oj_is_finite(oj_sum_total(how, &rest)), has_gradient = ref->got && ref->got[GRAD_X].data;
+    double mixing_error = 4 * how->u * rest.magnitude;
     for (int64_t rank = first; rank < end; rank++) {
         int64_t i = in_x(l, l->order[rank].position);
         double got = has_gradient ? oj_at(&ref->got[GRAD_X], i) : NAN;
         if (!specified)
             oj_put(ref, GRAD_X, i, oj_unspecified());
         else if (rank == end - 1 && got >= least && got <= most)
-            oj_put(ref, GRAD_X, i, oj_widen(oj_sum_total(&rest), mixing_error));
+            oj_put(ref, GRAD_X, i, oj_widen(oj_sum_total(how, &rest), mixing_error));
         else
-            oj_put_between(ref, GRAD_X, i, oj_operand(least), oj_operand(most));
-        oj_sum_add(&rest, oj_stored(oj_widen(oj_operand(-got), mixing_error)));
+            oj_put_between(ref, GRAD_X, i, oj_operand(how, least), oj_operand(how, most));
+        oj_sum_add(how, &rest, oj_stored(how, oj_widen(oj_operand(how, -got), mixing_error)));
     }
 }
 
@@ -132,7 +133,7 @@ static void put_gradients(oj_ref *ref, const line *l) {
             put_tied_gradients(ref, l, rank, end);
         else
             oj_put(ref, GRAD_X, in_x(l, l->order[rank].position),
-                   at_nan ? oj_unspecified() : oj_operand(upstream_at(ref, l, rank)));
+                   at_nan ? oj_unspecified() : oj_operand(ref->how, upstream_at(ref, l, rank)));
     }
 }
 

@@ -17,24 +17,24 @@ typedef struct oj_sum {
 } oj_sum;
 
 /* Rounds as an accumulator that truncates, or is narrower than f32, does. */
-static inline double oj_accumulator_round(double v) {
-    uint64_t bits = oj_double_bits(v), unit = UINT64_C(1) << oj_now.sum_dropped_bits;
-    if (!(oj_now.declared & OJ_TRUNCATES)) bits += unit / 2 - 1 + (bits >> oj_now.sum_dropped_bits & 1);
+static inline double oj_accumulator_round(const oj_rounding *how, double v) {
+    uint64_t bits = oj_double_bits(v), unit = UINT64_C(1) << how->sum_dropped_bits;
+    if (!(how->declared & OJ_TRUNCATES)) bits += unit / 2 - 1 + (bits >> how->sum_dropped_bits & 1);
     return oj_bits_double(bits & ~(unit - 1));
 }
 
-static inline void oj_sum_add(oj_sum *sum, oj_ball term) {
+static inline void oj_sum_add(const oj_rounding *how, oj_sum *sum, oj_ball term) {
     sum->radius += term.r;
     if (__builtin_expect(!isfinite(term.v), 0)) {
         sum->not_finite += term.v;
         return;
     }
     double next = sum->value + term.v;
-    if (oj_now.storage == OJ_F64) {
+    if (how->storage == OJ_F64) {
         double taken = next - sum->value; /* Knuth's two-sum */
         sum->serial += (sum->value - (next - taken)) + (term.v - taken);
-    } else if (oj_now.sum_dropped_bits) {
-        sum->serial = oj_accumulator_round(sum->serial + term.v);
+    } else if (how->sum_dropped_bits) {
+        sum->serial = oj_accumulator_round(how, sum->serial + term.v);
     } else {
         sum->serial = (float)(sum->serial + term.v);
     }
@@ -45,6 +45,6 @@ static inline void oj_sum_add(oj_sum *sum, oj_ball term) {
     sum->count++;
 }
 
-oj_ball oj_sum_total(const oj_sum *sum);
+oj_ball oj_sum_total(const oj_rounding *how, const oj_sum *sum);
 
 #endif

@@ -16,9 +16,9 @@ typedef struct oj_tap {
 
 /* The tent at `distance` +- `radius` from its centre. The absolute part of the noise covers
  * a + t (b - a); the relative part, a third of a flat sum of eight products. */
-static inline oj_tap oj_linear_tap(int64_t index, double distance, double radius) {
+static inline oj_tap oj_linear_tap(const oj_rounding *how, int64_t index, double distance, double radius) {
     double weight = fabs(distance) < 1 ? 1 - fabs(distance) : 0;
-    return (oj_tap){index, weight, radius, oj_now.u * (2 + 4 * weight)};
+    return (oj_tap){index, weight, radius, how->u * (2 + 4 * weight)};
 }
 
 /* Keys' cubic convolution kernel with the parameter a, and its derivative. */
@@ -37,34 +37,36 @@ static inline double oj_keys_slope(double distance, double a) {
 #define OJ_KEYS_CURVATURE 5.0
 
 /* What Horner's rule loses on the kernel or its derivative: the outer piece has partial results up to 6. */
-static inline double oj_keys_noise(double distance) {
-    return oj_now.u * (fabs(distance) < 1 ? 8 : 24);
+static inline double oj_keys_noise(const oj_rounding *how, double distance) {
+    return how->u * (fabs(distance) < 1 ? 8 : 24);
 }
 
 /* The relative part of the noise is half of a flat sum of sixteen products. */
-static inline oj_tap oj_cubic_tap(int64_t index, double distance, double radius, double a) {
+static inline oj_tap oj_cubic_tap(const oj_rounding *how, int64_t index, double distance, double radius,
+                                  double a) {
     double weight = oj_keys(distance, a);
     double steepest = fabs(oj_keys_slope(distance, a)) + OJ_KEYS_CURVATURE * radius;
-    return (oj_tap){index, weight, radius * steepest, oj_keys_noise(distance) + 9 * oj_now.u * fabs(weight)};
+    return (oj_tap){index, weight, radius * steepest,
+                    oj_keys_noise(how, distance) + 9 * how->u * fabs(weight)};
 }
 
 /* A tap's weight on its own, as in a gradient that is scattered. */
 static inline oj_ball oj_tap_weight(const oj_tap *tap) {
-    return (oj_ball){tap->weight, tap->drift + tap->noise};
+    return oj_around(tap->weight, tap->drift + tap->noise);
 }
 
 /* weight * value. A kernel may skip a weight of zero, or multiply and so spread a NaN. */
-static inline oj_ball oj_weigh(oj_ball weight, oj_ball value) {
+static inline oj_ball oj_weigh(const oj_rounding *how, oj_ball weight, oj_ball value) {
     if (!isfinite(value.v) && fabs(weight.v) <= weight.r) return oj_unspecified();
-    return oj_mul(weight, value);
+    return oj_mul(how, weight, value);
 }
 
 /* oj_mix where a value is not finite, or the sum may overflow. */
-__attribute__((cold)) static inline oj_ball oj_mix_beyond_range(const oj_tap *taps, const oj_ball *values,
-                                                                int64_t count) {
+__attribute__((cold)) static inline oj_ball oj_mix_beyond_range(const oj_rounding *how, const oj_tap *taps,
+                                                                const oj_ball *values, int64_t count) {
     double not_finite = 0;
     for (int64_t k = 0; k < count; k++) {
-        oj_ball term = oj_weigh(oj_tap_weight(&taps[k]), values[k]);
+        oj_ball term = oj_weigh(how, oj_tap_weight(&taps[k]), values[k]);
         if (oj_is_unspecified(term)) return term;
         if (!isfinite(term.v)) not_finite += term.v;
     }
@@ -72,9 +74,9 @@ __attribute__((cold)) static inline oj_ball oj_mix_beyond_range(const oj_tap *ta
 }
 
 /* The sum of taps[k].weight * values[k], for count >= 1. */
-__attribute__((always_inline)) static inline oj_ball oj_mix(const oj_tap *taps, const oj_ball *values,
-                                                            int64_t count) {
-    double sum = 0, magnitude = 0, radius = 2 * (double)count * oj_now.tiny, pivot = values[count / 2].v;
+__attribute__((always_inline)) static inline oj_ball oj_mix(const oj_rounding *how, const oj_tap *taps,
+                                                            const oj_ball *values, int64_t count) {
+    double sum = 0, magnitude = 0, radius = 2 * (double)count * how->tiny, pivot = values[count / 2].v;
 #pragma GCC unroll 2
     for (int64_t k = 0; k < count; k++) {
         const oj_tap *tap = &taps[k];
@@ -85,8 +87,8 @@ __attribute__((always_inline)) static inline oj_ball oj_mix(const oj_tap *taps, 
                   (fabs(tap->weight) + tap->drift + tap->noise) * values[k].r;
     }
     /* Half the range, since another order of the axes may have larger partial sums. */
-    if (!(2 * magnitude + radius <= oj_now.huge)) return oj_mix_beyond_range(taps, values, count);
-    return (oj_ball){sum, radius};
+    if (!(2 * magnitude + radius <= how->huge)) return oj_mix_beyond_range(how, taps, values, count);
+    return oj_around(sum, radius);
 }
 
 /* The terms of a sum that ties may send to another element instead, added up by sign. */
@@ -100,12 +102,12 @@ static inline void oj_tied_add(oj_tied *tied, double term) {
 
 /* Puts `total`, which has all the tied terms, and whatever leaving some of them out can give. */
 static inline void oj_put_tied(oj_ref *ref, int result, int64_t i, oj_ball total, oj_tied tied) {
-    double spread = tied.positive - tied.negative, radius = total.r + oj_now.u * spread;
+    double spread = tied.positive - tied.negative, radius = total.r + ref->how->u * spread;
     if (spread == 0 || !isfinite(spread) || !oj_is_finite(total))
         oj_put(ref, result, i, isfinite(spread) ? total : oj_unspecified());
     else
-        oj_put_between(ref, result, i, (oj_ball){total.v - tied.negative, radius},
-                       (oj_ball){total.v - tied.positive, radius});
+        oj_put_between(ref, result, i, oj_around(total.v - tied.negative, radius),
+                       oj_around(total.v - tied.positive, radius));
 }
 
 #endif

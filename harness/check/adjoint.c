@@ -23,7 +23,7 @@ static bool inner_product(oj_trial *t, int result, const oj_array *weights, oj_b
         radius += fabsl(weight) * (2 * oj_at(&survey.radius, i) + oj_ulp(got->desc.dtype, oj_at(got, i)) / 2);
     }
     oj_arena_free(&scratch);
-    *product = (oj_ball){(double)sum, (double)(radius + magnitude * (long double)count * 0x1p-53L)};
+    *product = oj_around((double)sum, (double)(radius + magnitude * (long double)count * 0x1p-53L));
     return !t->check->aborted && oj_is_finite(*product);
 }
 

@@ -8,14 +8,16 @@
 
 static const oj_dtype compute_types[] = {OJ_F32, OJ_F64};
 static uint64_t draws;
+static oj_rounding rounding;
+static const oj_rounding *const how = &rounding;
 
 static void begin(oj_dtype storage, unsigned declared, bool worst, bool integers) {
-    oj_now = oj_rounding_for(storage, declared, worst, integers);
+    rounding = oj_rounding_for(storage, declared, worst, integers);
     draws = 0;
 }
 
 static double uniform(double low, double high) {
-    return low + (high - low) * oj_random_unit(oj_random(oj_now.storage, draws++));
+    return low + (high - low) * oj_random_unit(oj_random(how->storage, draws++));
 }
 
 static int below(int count) {
@@ -23,7 +25,7 @@ static int below(int count) {
 }
 
 static double held(double value) {
-    return oj_round_to(oj_compute_dtype(oj_now.storage), value);
+    return oj_round_to(oj_compute_dtype(how->storage), value);
 }
 
 /* The judge's test, for a result in the compute type. */
@@ -41,12 +43,12 @@ typedef struct tracked {
 
 static tracked draw_operand(void) {
     static const double special[] = {0, 1, -1, 2, -3, 0.5, INFINITY, -INFINITY, NAN};
-    int kind = below(10), widest = -oj_dtypes[oj_now.storage].min_exponent;
+    int kind = below(10), widest = -oj_dtypes[how->storage].min_exponent;
     double value = kind == 0   ? special[below(OJ_LENGTH(special))]
                    : kind == 1 ? ldexp(uniform(-1, 1), below(2 * widest + 20) - widest - 18)
                                : ldexp(uniform(-1, 1), below(10) - 3);
     value = held(value);
-    return (tracked){oj_operand(value), value};
+    return (tracked){oj_operand(how, value), value};
 }
 
 typedef enum function {
@@ -67,14 +69,15 @@ typedef enum function {
 } function;
 
 static oj_ball on_balls(function f, oj_ball a, oj_ball b) {
-    static oj_ball (*const binary[])(oj_ball, oj_ball) = {oj_add, oj_sub, oj_mul, oj_div, oj_pow};
-    static oj_ball (*const unary[])(oj_ball) = {oj_sqrt, oj_rsqrt, oj_exp,     oj_exp,
-                                                oj_log,  oj_tanh,  oj_sigmoid, oj_erf};
-    return f < SQRT ? binary[f](a, b) : unary[f - SQRT](a);
+    static oj_ball (*const binary[])(const oj_rounding *, oj_ball, oj_ball) = {oj_add, oj_sub, oj_mul, oj_div,
+                                                                               oj_pow};
+    static oj_ball (*const unary[])(const oj_rounding *, oj_ball) = {oj_sqrt, oj_rsqrt, oj_exp,     oj_exp,
+                                                                     oj_log,  oj_tanh,  oj_sigmoid, oj_erf};
+    return f < SQRT ? binary[f](how, a, b) : unary[f - SQRT](how, a);
 }
 
 static double libm(float (*narrow)(float), double (*wide)(double), double x) {
-    return oj_now.storage == OJ_F64 ? wide(x) : narrow((float)x);
+    return how->storage == OJ_F64 ? wide(x) : narrow((float)x);
 }
 
 /* Rounding a double's sum, product or quotient of two floats gives just what f32 arithmetic does. */
@@ -84,7 +87,7 @@ static double on_values(function f, double a, double b) {
     case SUB: return held(a - b);
     case MUL: return held(a * b);
     case DIV: return held(a / b);
-    case POW: return oj_now.storage == OJ_F64 ? pow(a, b) : powf((float)a, (float)b);
+    case POW: return how->storage == OJ_F64 ? pow(a, b) : powf((float)a, (float)b);
     case SQRT: return libm(sqrtf, sqrt, a);
     case RSQRT: return held(1 / libm(sqrtf, sqrt, a));
     case EXP: return libm(expf, exp, a);
@@ -97,7 +100,7 @@ static double on_values(function f, double a, double b) {
 }
 
 static double flushed(double value) {
-    return fabs(value) < oj_now.tiny ? copysign(0, value) : value;
+    return fabs(value) < how->tiny ? copysign(0, value) : value;
 }
 
 /* Results feed later operations, so radii of every size occur. Odd runs flush subnormals to zero. */
@@ -121,7 +124,7 @@ START_TEST(random_formulas_stay_inside) {
         /* The sign of a computed zero is not judged, so balls do not track it. */
         if (y.value == 0 && y.ball.r == 0) y.value = y.ball.v;
         /* References use stable forms, so nothing is promised of what follows an overflow. */
-        bool usable = fabs(y.ball.v) + y.ball.r <= oj_now.huge;
+        bool usable = fabs(y.ball.v) + y.ball.r <= how->huge;
         pool[below(POOL)] = usable && below(3) ? y : draw_operand();
     }
     ck_assert_int_gt(judged, STEPS / 2);
@@ -134,7 +137,7 @@ START_TEST(one_operation_costs_a_few_roundings) {
         double widest = 0;
         for (int i = 0; i < 1000; i++) {
             oj_ball y = on_balls(f, oj_exact(held(uniform(0.5, 2))), oj_exact(held(uniform(2.5, 3))));
-            widest = fmax(widest, y.r / fabs(y.v) / oj_now.u);
+            widest = fmax(widest, y.r / fabs(y.v) / how->u);
         }
         ck_assert_msg(widest >= 1 && widest <= (f <= MUL ? 1.001 : 40), "function %d has a radius of %g u", f,
                       widest);
@@ -144,15 +147,15 @@ END_TEST
 
 START_TEST(infinities_and_nan_are_demanded_only_where_certain) {
     begin(OJ_F32, 0, false, false);
-    const oj_ball infinity = oj_exact(INFINITY), near_zero = {1e-9, 1e-8}, large = oj_exact(3e38);
-    ck_assert(!holds(oj_add(infinity, large), 3e38));
-    ck_assert(!holds(oj_mul(infinity, oj_exact(0)), 0));
-    ck_assert(!holds(oj_div(large, oj_exact(0)), NAN));
-    ck_assert(oj_is_unspecified(oj_add(large, large)));
-    ck_assert(oj_is_unspecified(oj_mul(infinity, near_zero)));
-    ck_assert(oj_is_unspecified(oj_div(large, near_zero)));
-    ck_assert(oj_is_unspecified(oj_log(near_zero)));
-    ck_assert(oj_is_unspecified(oj_pow(near_zero, oj_exact(-2))));
+    const oj_ball infinity = oj_exact(INFINITY), near_zero = oj_around(1e-9, 1e-8), large = oj_exact(3e38);
+    ck_assert(!holds(oj_add(how, infinity, large), 3e38));
+    ck_assert(!holds(oj_mul(how, infinity, oj_exact(0)), 0));
+    ck_assert(!holds(oj_div(how, large, oj_exact(0)), NAN));
+    ck_assert(oj_is_unspecified(oj_add(how, large, large)));
+    ck_assert(oj_is_unspecified(oj_mul(how, infinity, near_zero)));
+    ck_assert(oj_is_unspecified(oj_div(how, large, near_zero)));
+    ck_assert(oj_is_unspecified(oj_log(how, near_zero)));
+    ck_assert(oj_is_unspecified(oj_pow(how, near_zero, oj_exact(-2))));
 }
 END_TEST
 
@@ -170,8 +173,8 @@ START_TEST(a_stored_value_stays_inside) {
     begin((oj_dtype)_i, 0, false, false);
     for (int i = 0; i < 100000; i++) {
         tracked a = draw_operand(), b = draw_operand();
-        double stored = oj_round_to(oj_now.storage, held(a.value * b.value));
-        if (!holds(oj_stored(oj_mul(a.ball, b.ball)), stored))
+        double stored = oj_round_to(how->storage, held(a.value * b.value));
+        if (!holds(oj_stored(how, oj_mul(how, a.ball, b.ball)), stored))
             ck_abort_msg("%.17g * %.17g is stored as %.17g", a.value, b.value, stored);
     }
 }
@@ -191,7 +194,7 @@ START_TEST(tf32_products_pass_only_where_declared) {
         begin(OJ_F32, (declared ? OJ_TF32 : 0) | (truncates ? OJ_TRUNCATES : 0), false, false);
         for (int i = 0; i < PRODUCTS; i++) {
             double a = held(uniform(-2, 2)), b = held(uniform(-2, 2));
-            outside[declared] += !holds(oj_product(oj_exact(a), oj_exact(b)),
+            outside[declared] += !holds(oj_product(how, oj_exact(a), oj_exact(b)),
                                         to_digits(a, 11, truncates) * to_digits(b, 11, truncates));
         }
     }
@@ -202,8 +205,8 @@ END_TEST
 
 /* One addition in the accumulator that is in force. */
 static double accumulate(double a, double b) {
-    if (oj_now.declared & OJ_HALF_ACCUMULATOR) return oj_round_to(oj_now.storage, a + b);
-    return oj_now.declared & OJ_TRUNCATES ? to_digits(a + b, 24, true) : held(a + b);
+    if (how->declared & OJ_HALF_ACCUMULATOR) return oj_round_to(how->storage, a + b);
+    return how->declared & OJ_TRUNCATES ? to_digits(a + b, 24, true) : held(a + b);
 }
 
 enum { MOST_TERMS = 65536, MOST_LANES = 256 };
@@ -232,10 +235,10 @@ static oj_ball draw_sum(data kind, int count) {
                       : kind == LARGE_MEAN  ? uniform(15, 16)
                       : kind == MANY_SCALES ? ldexp(uniform(-1, 1), below(12) - 6)
                                             : 0.1;
-        terms[i] = oj_round_to(oj_now.storage, term);
-        oj_sum_add(&sum, oj_operand(terms[i]));
+        terms[i] = oj_round_to(how->storage, term);
+        oj_sum_add(how, &sum, oj_operand(how, terms[i]));
     }
-    return oj_sum_total(&sum);
+    return oj_sum_total(how, &sum);
 }
 
 static const struct {
@@ -300,12 +303,12 @@ START_TEST(small_integers_sum_exactly) {
     for (int i = 0; i < 1000000; i++) {
         int a = below(7) - 3, b = below(7) - 3;
         expected += (int64_t)a * b;
-        oj_sum_add(&sum, oj_product(oj_exact(a), oj_exact(b)));
+        oj_sum_add(how, &sum, oj_product(how, oj_exact(a), oj_exact(b)));
     }
-    ck_assert_double_eq(oj_sum_total(&sum).v, (double)expected);
-    ck_assert_double_eq(oj_sum_total(&sum).r, 0);
-    oj_sum_add(&sum, oj_exact(0x1p24));
-    ck_assert_double_gt(oj_sum_total(&sum).r, 0);
+    ck_assert_double_eq(oj_sum_total(how, &sum).v, (double)expected);
+    ck_assert_double_eq(oj_sum_total(how, &sum).r, 0);
+    oj_sum_add(how, &sum, oj_exact(0x1p24));
+    ck_assert_double_gt(oj_sum_total(how, &sum).r, 0);
 }
 END_TEST
 

@@ -13,26 +13,29 @@ typedef struct sample {
     oj_arena arena;
     oj_problem p;
     oj_array in[OJ_MAX_INPUTS], upstream, got[OJ_MAX_RESULTS];
-    oj_ball *balls[OJ_MAX_RESULTS];
+    oj_planes balls[OJ_MAX_RESULTS];
 } sample;
 
-static void take_nominal_side(const oj_ref *ref, int result, int64_t i, const oj_jump *jump) {
-    ref->sink->kept[result][i] = jump->sides[0];
+static void take_nominal_side(void *context, int thread, int result, int64_t i, const oj_jump *jump) {
+    (void)thread;
+    const sample *s = context;
+    oj_planes_set(&s->balls[result], i, jump->sides[0]);
 }
 
 /* One result after another, each as a backend would give it, since a later one may follow an earlier. */
 static void evaluate(sample *s, unsigned results) {
-    oj_sink sink = {.jump = take_nominal_side};
-    memcpy(sink.kept, s->balls, sizeof sink.kept);
+    oj_sink sink = {.jump = take_nominal_side, .context = s, .kept = s->balls};
+    oj_balls in[OJ_MAX_INPUTS], upstream[OJ_MAX_OUTPUTS] = {oj_balls_of(&s->upstream)};
+    for (int i = 0; i < OJ_MAX_INPUTS; i++) in[i] = oj_balls_of(&s->in[i]);
     oj_rounding rounding = oj_rounding_for(OJ_F64, 0, false, false);
     for (int result = 0; result < OJ_MAX_RESULTS; result++) {
         if (!(results & OJ_BIT(result))) continue;
-        oj_ref request = {&s->p, s->in, &s->upstream, s->got, OJ_BIT(result), .sink = &sink};
+        oj_ref request = {&s->p, &rounding, in, upstream, s->got, OJ_BIT(result), &sink};
         oj_error error;
-        ck_assert_msg(oj_evaluate(&request, &rounding, &error), "%s", error.text);
+        ck_assert_msg(oj_evaluate(&request, &error), "%s", error.text);
         if (!s->got[result].data) s->got[result] = oj_array_new(&s->arena, oj_result_desc(&s->p, result));
         for (int64_t i = 0; i < oj_count(&s->got[result].desc); i++)
-            oj_store(s->got[result].data, s->got[result].desc.dtype, i, s->balls[result][i].v);
+            oj_store(s->got[result].data, s->got[result].desc.dtype, i, s->balls[result].v[i]);
     }
 }
 
@@ -42,7 +45,7 @@ static double loss_at(sample *s, double *element, double value) {
     evaluate(s, OJ_BIT(0));
     *element = before;
     for (int64_t i = 0; i < oj_count(&s->upstream.desc); i++)
-        loss += s->balls[0][i].v * oj_at(&s->upstream, i);
+        loss += s->balls[0].v[i] * oj_at(&s->upstream, i);
     return loss;
 }
 
@@ -64,7 +67,7 @@ static int compare(sample *s, unsigned grads, uint64_t key) {
         if (s->p.in[i].present) s->in[i] = oj_tensor_values(&s->arena, &c, &c.tensors[c.steps[0].in[i]], key);
     s->upstream = oj_tensor_values(&s->arena, &c, &c.upstream, key);
     for (int result = 0; result < OJ_MAX_RESULTS; result++)
-        s->balls[result] = OJ_NEW(&s->arena, oj_ball, oj_count(oj_result_desc(&s->p, result)));
+        s->balls[result] = oj_planes_new(&s->arena, oj_count(oj_result_desc(&s->p, result)));
     evaluate(s, oj_phase_results(&s->p, OJ_FORWARD, 0) | oj_phase_results(&s->p, OJ_BACKWARD, grads));
 
     int compared = 0;
@@ -72,7 +75,7 @@ static int compare(sample *s, unsigned grads, uint64_t key) {
         int64_t count = grads & OJ_BIT(input) ? oj_count(&s->p.in[input]) : 0;
         for (int k = 0; k < oj_min(count, ELEMENTS_TRIED); k++) {
             int64_t i = (int64_t)oj_random_below(oj_random(key, (uint64_t)k), (uint64_t)count);
-            oj_ball gradient = s->balls[OJ_GRAD(input)][i];
+            oj_ball gradient = oj_planes_at(&s->balls[OJ_GRAD(input)], i);
             double slope, scale;
             if (oj_is_unspecified(gradient) || !slope_at(s, (double *)s->in[input].data + i, &slope, &scale))
                 continue;

@@ -5,6 +5,9 @@
 
 enum { TERMS = 300, WIDTH = 19 };
 
+static oj_rounding rounding;
+static const oj_rounding *const how = &rounding;
+
 static const struct {
     oj_dtype dtype;
     unsigned declared;
@@ -27,11 +30,11 @@ static double value_of(data kind, uint64_t key, int64_t i) {
     return 2 * unit - 1;
 }
 
-static oj_array filled(oj_arena *arena, data kind, uint64_t key, int64_t count) {
-    oj_desc desc = oj_desc_make(oj_now.storage, 1, &count);
+static oj_balls filled(oj_arena *arena, data kind, uint64_t key, int64_t count) {
+    oj_desc desc = oj_desc_make(how->storage, 1, &count);
     oj_array array = oj_array_new(arena, &desc);
     for (int64_t i = 0; i < count; i++) oj_store(array.data, desc.dtype, i, value_of(kind, key, i));
-    return array;
+    return oj_balls_of(&array);
 }
 
 static void assert_same(oj_ball got, oj_ball expected) {
@@ -43,31 +46,32 @@ static void assert_same(oj_ball got, oj_ball expected) {
 
 START_TEST(a_row_of_sums_equals_as_many_scalar_sums) {
     data kind = (data)(_i % DATA_KINDS);
-    oj_now = oj_rounding_for(arithmetics[_i / DATA_KINDS].dtype, arithmetics[_i / DATA_KINDS].declared, false,
-                             kind == INTEGERS);
+    rounding = oj_rounding_for(arithmetics[_i / DATA_KINDS].dtype, arithmetics[_i / DATA_KINDS].declared,
+                               false, kind == INTEGERS);
     oj_arena arena = {0};
-    oj_array matrix = filled(&arena, kind, 0, (int64_t)TERMS * WIDTH),
+    oj_balls matrix = filled(&arena, kind, 0, (int64_t)TERMS * WIDTH),
              factors = filled(&arena, kind, 1, TERMS);
-    oj_rows rows = oj_rows_of(&arena, &matrix, (oj_lines){TERMS, WIDTH, 1});
-    oj_row_sums sums = oj_row_sums_new(&arena, WIDTH);
+    oj_rows rows = oj_rows_of(how, &arena, &matrix, (oj_lines){TERMS, WIDTH, 1});
+    oj_row_sums sums = oj_row_sums_new(how, &arena, WIDTH);
     oj_sum scalar[WIDTH] = {0};
     for (int64_t k = 0; k < TERMS; k++) {
-        oj_ball factor = oj_widen(oj_get(&factors, k), kind == SIGNED && k % 3 == 0 ? 1e-7 : 0);
+        oj_ball factor = oj_widen(oj_get(how, &factors, k), kind == SIGNED && k % 3 == 0 ? 1e-7 : 0);
         oj_row_sums_add(&sums, factor, &rows, k);
         for (int64_t j = 0; j < WIDTH; j++)
-            oj_sum_add(&scalar[j], oj_product(factor, oj_get(&matrix, k * WIDTH + j)));
+            oj_sum_add(how, &scalar[j], oj_product(how, factor, oj_get(how, &matrix, k * WIDTH + j)));
     }
-    for (int64_t j = 0; j < WIDTH; j++) assert_same(oj_row_sums_total(&sums, j), oj_sum_total(&scalar[j]));
+    for (int64_t j = 0; j < WIDTH; j++)
+        assert_same(oj_row_sums_total(&sums, j), oj_sum_total(how, &scalar[j]));
     oj_arena_free(&arena);
 }
 END_TEST
 
 START_TEST(a_skipped_row_matters_only_where_it_is_not_finite) {
-    oj_now = oj_rounding_for(OJ_F32, 0, false, false);
+    rounding = oj_rounding_for(OJ_F32, 0, false, false);
     oj_arena arena = {0};
-    oj_array row = {oj_desc_make(OJ_F32, 1, (int64_t[]){3}), (float[]){INFINITY, 3e38F, NAN}};
-    oj_rows rows = oj_rows_of(&arena, &row, (oj_lines){1, 3, 1});
-    oj_row_sums sums = oj_row_sums_new(&arena, 3);
+    oj_balls row = {oj_desc_make(OJ_F32, 1, (int64_t[]){3}), (float[]){INFINITY, 3e38F, NAN}};
+    oj_rows rows = oj_rows_of(how, &arena, &row, (oj_lines){1, 3, 1});
+    oj_row_sums sums = oj_row_sums_new(how, &arena, 3);
     oj_row_sums_skip(&sums, &rows, 0);
     ck_assert(oj_is_unspecified(oj_row_sums_total(&sums, 0)));
     assert_same(oj_row_sums_total(&sums, 1), oj_exact(0));
