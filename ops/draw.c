@@ -65,7 +65,7 @@ void oj_draw_per_axis(oj_problem *p, oj_draw *draw, int attr, int axes, int64_t 
 void oj_draw_input(oj_problem *p, oj_draw *draw, int input, int rank, const int64_t *shape) {
     unsigned flags = p->op->inputs[input].flags;
     if ((flags & OJ_OPTIONAL) && oj_draw_chance(draw, 0.3)) return;
-    oj_dtype dtype = flags & OJ_INDEX ? OJ_I64 : p->dtype;
+    oj_dtype dtype = flags & OJ_INDEX ? OJ_I64 : flags & OJ_BOOLEAN ? OJ_BOOL : p->dtype;
     /* The parameters of one call are all wide or all narrow. */
     if ((flags & OJ_PARAMETER) && oj_random(draw->key, UINT32_MAX) % 2) dtype = oj_compute_dtype(dtype);
     p->in[input] = oj_desc_make(dtype, rank, shape);

@@ -1,6 +1,7 @@
 ops_sources = files(
   'batches.c',
   'draw.c',
+  'graph.c',
   'op.c',
   'registry.c',
   'rules.c',

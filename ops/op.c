@@ -91,6 +91,14 @@ static void find_dtype(oj_problem *p) {
         }
 }
 
+static bool check_same_dtype(const oj_problem *p, int input, oj_error *error) {
+    int first = 0;
+    while (!p->in[first].present || !(p->op->inputs[first].flags & OJ_SAME_DTYPE)) first++;
+    return p->in[input].dtype == p->in[first].dtype ||
+           oj_fail(error, "%s is %s, expected %s like the other inputs", p->op->inputs[input].name,
+                   oj_dtype_names[p->in[input].dtype], oj_dtype_names[p->in[first].dtype]);
+}
+
 static bool check_input(const oj_problem *p, int i, oj_error *error) {
     const oj_arg_def *def = &p->op->inputs[i];
     const oj_desc *in = &p->in[i];
@@ -100,7 +108,10 @@ static bool check_input(const oj_problem *p, int i, oj_error *error) {
         return oj_fail(error, "%s has shape %s; sizes are from 0, with at most 2^40 elements", def->name,
                        oj_shape_text(in).text);
     const char *found = oj_dtype_names[in->dtype];
+    if (def->flags & OJ_SAME_DTYPE) return check_same_dtype(p, i, error);
     if (def->flags & OJ_ANY_DTYPE) return true;
+    if (def->flags & OJ_BOOLEAN)
+        return in->dtype == OJ_BOOL || oj_fail(error, "%s is %s, expected bool", def->name, found);
     if (def->flags & OJ_INDEX)
         return in->dtype == OJ_I64 || in->dtype == OJ_I32 ||
                oj_fail(error, "%s is %s, expected i64 or i32", def->name, found);
@@ -156,19 +167,22 @@ bool oj_check_indices(const oj_problem *p, int input, const oj_array *values, oj
     oj_index_range range = p->op->index_range(p, input);
     for (int64_t i = 0, count = oj_count(&values->desc); i < count; i++) {
         int64_t value = oj_int_at(values, i);
-        if ((value < 0 || value >= range.limit) && !(range.has_exempt && value == range.exempt))
-            return oj_fail(error, "element %" PRId64 " of %s is %" PRId64 ", expected 0 to %" PRId64, i,
-                           p->op->inputs[input].name, value, range.limit - 1);
+        if ((value < range.lowest || value >= range.limit) && !(range.has_exempt && value == range.exempt))
+            return oj_fail(error,
+                           "element %" PRId64 " of %s is %" PRId64 ", expected %" PRId64 " to %" PRId64, i,
+                           p->op->inputs[input].name, value, range.lowest, range.limit - 1);
     }
     return true;
 }
 
-unsigned oj_differentiable_inputs(const oj_problem *p) {
-    unsigned mask = 0;
-    for (int i = 0; p->op->inputs[i].name && oj_is_floating(p->out[0].dtype); i++)
+oj_set oj_differentiable_inputs(const oj_problem *p) {
+    bool has_upstream = false;
+    for (int i = 0; i < p->op->output_count; i++) has_upstream |= oj_has_upstream(p, i);
+    oj_set inputs = {0};
+    for (int i = 0; i < p->op->input_count && has_upstream; i++)
         if (p->in[i].present && oj_is_floating(p->in[i].dtype) && !(p->op->inputs[i].flags & OJ_NO_GRAD))
-            mask |= OJ_BIT(i);
-    return mask;
+            oj_set_add(&inputs, i);
+    return inputs;
 }
 
 double oj_flops(const oj_problem *p) {

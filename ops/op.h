@@ -5,9 +5,11 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/set.h"
 
 #include <opjudge/call.h>
 
+/* Of a primitive. A defined operator may have many more. */
 enum { OJ_MAX_INPUTS = 6, OJ_MAX_OUTPUTS = 4, OJ_MAX_ATTRS = 8 };
 
 enum oj_arg_flags {
@@ -23,9 +25,12 @@ enum oj_arg_flags {
     OJ_ADDEND = 128,
     /* An input that enters only sums of products. The exact probe gives it small integers. */
     OJ_FACTOR = 256,
+    OJ_SAME_DTYPE = 512,      /* an input of any dtype, but of the same as the other inputs with this flag */
+    OJ_BOOLEAN = 1024,        /* an input that is bool */
+    OJ_DIFFERENTIABLE = 2048, /* a result after the first that has an upstream gradient too */
 };
 
-/* An input or a result. Only the first result, `y`, has a gradient. */
+/* An input or a result. */
 typedef struct oj_arg_def {
     const char *name;
     const char *doc;
@@ -62,10 +67,11 @@ typedef struct oj_problem {
     oj_desc out[OJ_MAX_OUTPUTS];
 } oj_problem;
 
-/* The valid values of an OJ_INDEX input: [0, limit), and `exempt` where `has_exempt`. */
+/* The valid values of an OJ_INDEX input: [lowest, limit), and `exempt` where `has_exempt`. */
 typedef struct oj_index_range {
     int64_t limit, exempt;
     bool has_exempt;
+    int64_t lowest;
 } oj_index_range;
 
 /* Each list ends at the first entry without a name. */
@@ -75,7 +81,8 @@ struct oj_op {
     const char *doc;     /* the formula, the edges, and what is unspecified */
     const oj_arg_def *inputs, *outputs;
     const oj_attr_def *attrs;
-    int tag; /* tells the operators of a family apart */
+    int input_count, output_count, attr_count; /* a row leaves these to its table */
+    int tag;                                   /* tells the operators of a family apart */
 
     /* Checks the preconditions and sets `out`. oj_infer has already checked that required inputs
      * and attributes are there, the inputs' dtypes, and that no size or integer exceeds 2^40. */
@@ -118,8 +125,13 @@ bool oj_infer(oj_problem *p, oj_error *error);
 /* Checks `count` contiguous values of an OJ_INDEX input. */
 bool oj_check_indices(const oj_problem *p, int input, const oj_array *values, oj_error *error);
 
-/* OJ_BIT of each input that has a gradient in this call. */
-unsigned oj_differentiable_inputs(const oj_problem *p);
+static inline bool oj_has_upstream(const oj_problem *p, int result) {
+    return (result == 0 || (p->op->outputs[result].flags & OJ_DIFFERENTIABLE)) && p->out[result].present &&
+           oj_is_floating(p->out[result].dtype);
+}
+
+/* The inputs that have a gradient in this call. */
+oj_set oj_differentiable_inputs(const oj_problem *p);
 
 double oj_flops(const oj_problem *p);
 

@@ -23,6 +23,9 @@ __attribute__((constructor)) static void list_ops(void) {
             *op = *row;
             if (!op->inputs) op->inputs = empty.inputs;
             if (!op->attrs) op->attrs = empty.attrs;
+            op->input_count = oj_input_count(op);
+            op->output_count = oj_output_count(op);
+            op->attr_count = oj_attr_count(op);
         }
 }
 

@@ -28,7 +28,7 @@ oj_case oj_case_of_problem(oj_arena *arena, const char *name, const oj_problem *
     c.tensors = OJ_NEW(arena, oj_tensor_spec, OJ_MAX_INPUTS + OJ_MAX_OUTPUTS);
     oj_step *step = c.steps = OJ_NEW(arena, oj_step, 1);
     step->problem = *p;
-    step->grads = grads & oj_differentiable_inputs(p);
+    step->grads = grads & (unsigned)oj_differentiable_inputs(p).words[0];
     for (int i = 0; i < OJ_MAX_INPUTS; i++)
         step->in[i] = !p->in[i].present ? -1
                                         : add_tensor(&c, (oj_tensor_spec){p->op->inputs[i].name, p->in[i],

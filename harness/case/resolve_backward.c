@@ -6,7 +6,8 @@ static void trace_back(oj_case *c, bool *gets_gradient) {
     gets_gradient[c->backward] = true;
     for (int s = c->step_count - 1; s >= 0; s--) {
         oj_step *step = &c->steps[s];
-        step->grads = gets_gradient[step->out[0]] ? oj_differentiable_inputs(&step->problem) : 0;
+        step->grads =
+            gets_gradient[step->out[0]] ? (unsigned)oj_differentiable_inputs(&step->problem).words[0] : 0;
         for (int i = 0; i < OJ_MAX_INPUTS; i++)
             if (step->grads & OJ_BIT(i)) gets_gradient[step->in[i]] = true;
     }

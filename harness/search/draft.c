@@ -16,7 +16,7 @@ bool oj_draft_is_index(const oj_draft *s, int tensor) {
 }
 
 oj_draft oj_draft_of_problem(const char *name, const oj_problem *p) {
-    oj_draft s = {.name = name, .problem = *p, .grads = oj_differentiable_inputs(p)};
+    oj_draft s = {.name = name, .problem = *p, .grads = (unsigned)oj_differentiable_inputs(p).words[0]};
     for (int i = 0; i < OJ_MAX_INPUTS; i++)
         if (p->in[i].present)
             s.tensors[i] = (oj_tensor_spec){p->op->inputs[i].name, p->in[i], .fill = oj_default_fill(p, i)};

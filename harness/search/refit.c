@@ -114,7 +114,7 @@ static void refit_indices(oj_arena *arena, oj_draft *s, int input) {
 
 void oj_refit(oj_arena *arena, oj_draft *s, oj_anchor anchor) {
     const oj_problem *p = &s->problem;
-    s->grads &= oj_differentiable_inputs(p);
+    s->grads &= (unsigned)oj_differentiable_inputs(p).words[0];
     refit_tensor(arena, &s->tensors[OJ_UPSTREAM], s->grads ? &p->out[0] : &(oj_desc){0}, anchor);
     for (int i = 0; i < OJ_MAX_INPUTS; i++) {
         refit_tensor(arena, &s->tensors[i], &p->in[i], anchor);

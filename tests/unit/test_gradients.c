@@ -129,7 +129,8 @@ START_TEST(gradients_match_differences) {
         int drawn = 0, compared = 0;
         for (int attempt = 0; attempt < ATTEMPTS && compared < DRAWS; attempt++) {
             sample s = {0};
-            unsigned grads = draw_sample(&s, &wanted, &draw) ? oj_differentiable_inputs(&s.p) : 0;
+            unsigned grads =
+                draw_sample(&s, &wanted, &draw) ? (unsigned)oj_differentiable_inputs(&s.p).words[0] : 0;
             drawn += grads != 0;
             compared += grads && compare(&s, grads, oj_random(draw.key, draw.counter)) > 0;
             oj_arena_free(&s.arena);

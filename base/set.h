@@ -1,0 +1,63 @@
+/* A set of small numbers, such as the positions of a call's tensors. It is a plain value, and starts
+ * as {0}. */
+#ifndef OJ_BASE_SET_H
+#define OJ_BASE_SET_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { OJ_SET_WORDS = 32, OJ_SET_CAPACITY = 64 * OJ_SET_WORDS };
+
+typedef struct oj_set {
+    uint64_t words[OJ_SET_WORDS];
+} oj_set;
+
+static inline bool oj_set_has(const oj_set *set, int member) {
+    return set->words[member / 64] >> (member % 64) & 1;
+}
+
+static inline void oj_set_add(oj_set *set, int member) {
+    set->words[member / 64] |= UINT64_C(1) << (member % 64);
+}
+
+static inline void oj_set_remove(oj_set *set, int member) {
+    set->words[member / 64] &= ~(UINT64_C(1) << (member % 64));
+}
+
+static inline oj_set oj_set_of(int member) {
+    oj_set set = {0};
+    oj_set_add(&set, member);
+    return set;
+}
+
+static inline bool oj_set_any(const oj_set *set) {
+    uint64_t any = 0;
+    for (int i = 0; i < OJ_SET_WORDS; i++) any |= set->words[i];
+    return any;
+}
+
+static inline bool oj_set_equals(const oj_set *a, const oj_set *b) {
+    uint64_t differences = 0;
+    for (int i = 0; i < OJ_SET_WORDS; i++) differences |= a->words[i] ^ b->words[i];
+    return !differences;
+}
+
+static inline int oj_set_size(const oj_set *set) {
+    int size = 0;
+    for (int i = 0; i < OJ_SET_WORDS; i++) size += __builtin_popcountll(set->words[i]);
+    return size;
+}
+
+static inline void oj_set_unite(oj_set *set, const oj_set *other) {
+    for (int i = 0; i < OJ_SET_WORDS; i++) set->words[i] |= other->words[i];
+}
+
+static inline void oj_set_intersect(oj_set *set, const oj_set *other) {
+    for (int i = 0; i < OJ_SET_WORDS; i++) set->words[i] &= other->words[i];
+}
+
+static inline void oj_set_subtract(oj_set *set, const oj_set *other) {
+    for (int i = 0; i < OJ_SET_WORDS; i++) set->words[i] &= ~other->words[i];
+}
+
+#endif
