@@ -94,6 +94,7 @@ const oj_backend *opjudge_backend(void) {
                                        .backward = run,
                                        .supports = supports,
                                        .start = start,
-                                       .variants = variants};
+                                       .variants = variants,
+                                       .revision = OJ_REVISION};
     return &backend;
 }

@@ -43,6 +43,7 @@ const oj_backend *opjudge_backend(void) {
         .start = oj_cuda_start,
         .variants = variants,
         .finish = finish,
+        .revision = OJ_REVISION,
     };
     return &backend;
 }

@@ -4,6 +4,7 @@ ops_sources = files(
   'graph.c',
   'op.c',
   'registry.c',
+  'revision.c',
   'rules.c',
 )
 foreach family : families

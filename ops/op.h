@@ -41,6 +41,7 @@ typedef struct oj_arg_def {
 enum oj_attr_flags {
     OJ_REQUIRED = 1,   /* has no default */
     OJ_DTYPE_NAME = 2, /* an enumeration of oj_dtype_names, so that a dtype's other spellings are read */
+    OJ_ADDED = 4,      /* came with revision 2 (ops/revision.h), and stands after those that did not */
 };
 
 typedef struct oj_attr_def {
@@ -95,6 +96,8 @@ struct oj_op {
     double (*flops)(const oj_problem *p);
     /* Draws the inputs' shapes and the numeric attributes for the fuzzer (ops/draw.h). */
     void (*draw)(oj_problem *p, oj_draw *draw);
+    /* Optional: names what only revision 2 allows in these inputs, which may be invalid; or null. */
+    const char *(*added_inputs)(const oj_desc *in);
 };
 
 /* The lists of a primitive's row. One that is left out is empty. */

@@ -65,6 +65,7 @@ const oj_backend *opjudge_backend(void) {
         .start = start,
         .variants = variants,
         .fallback = "cuda",
+        .revision = OJ_REVISION,
     };
     return &backend;
 }

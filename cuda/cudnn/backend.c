@@ -118,6 +118,7 @@ const oj_backend *opjudge_backend(void) {
         .start = start,
         .variants = variants,
         .fallback = "cuda",
+        .revision = OJ_REVISION,
     };
     return &backend;
 }

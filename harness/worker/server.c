@@ -1,6 +1,7 @@
 #include "harness/worker/server.h"
 
 #include "harness/worker/timing.h"
+#include "ops/revision.h"
 
 /* An oj_call with all that it points to. */
 typedef struct whole_call {
@@ -40,7 +41,7 @@ static void build_call(whole_call *w, const oj_server *server, oj_request *reque
                         .phase = request->phase,
                         .input_count = oj_input_count(op),
                         .output_count = oj_output_count(op),
-                        .attr_count = oj_attr_count(op),
+                        .attr_count = oj_attrs_in_revision(op, server->backend.revision),
                         .input_names = w->input_names,
                         .output_names = w->output_names,
                         .attrs = w->attrs,
@@ -54,12 +55,17 @@ static void build_call(whole_call *w, const oj_server *server, oj_request *reque
 }
 
 /* What the table says without a hook. */
-static oj_status table_supports(const oj_server *server, const whole_call *w) {
+static oj_status table_supports(const oj_server *server, const oj_request *request, const whole_call *w) {
     const oj_backend *backend = &server->backend;
     const oj_call *call = &w->call;
     if (!oj_server_lists(server, call->op)) return oj_refuse(call, OJ_DECLINED, "has no %s", call->op);
     if (call->phase == OJ_BACKWARD && !backend->backward)
         return oj_refuse(call, OJ_DECLINED, "has no backward");
+    const char *unknown = oj_beyond_revision(oj_op_at(request->op), request->attrs,
+                                             request->descs + OJ_SLOT_INPUT, backend->revision);
+    if (unknown)
+        return oj_refuse(call, OJ_DECLINED, "takes %s only if it sets `revision` to %d", unknown,
+                         OJ_REVISION);
     for (int i = 0; i < (call->phase == OJ_FORWARD ? OJ_SLOT_GRAD : OJ_TENSOR_SLOTS); i++) {
         if (!w->by_slot[i]) continue;
         oj_dtype dtype = oj_tensor_dtype(w->by_slot[i]);
@@ -80,7 +86,7 @@ static void query(const oj_server *server, oj_request *request, oj_reply *reply)
         oj_support *support = &reply->support[phase];
         *support = (oj_support){.size = sizeof *support, .arithmetic = server->backend.arithmetic};
         w.call.saved_bytes = reply->support[OJ_FORWARD].saved_bytes;
-        reply->status = table_supports(server, &w);
+        reply->status = table_supports(server, request, &w);
         if (reply->status == OJ_OK && server->backend.supports)
             reply->status = server->backend.supports(&w.call, support);
     }

@@ -11,6 +11,7 @@ extern "C" {
 #endif
 
 #define OJ_ABI_VERSION 1
+#define OJ_REVISION 2 /* of the operators: see oj_backend.revision */
 #define OJ_EXPORT __attribute__((visibility("default")))
 
 /* How a backend's arithmetic departs from the default, in which f16, bf16 and f32 compute in f32
@@ -68,6 +69,9 @@ typedef struct oj_backend {
 
     const char *fallback;   /* the backend that runs the steps of a program which this one declines */
     const oj_device *hooks; /* default: opjudge's own for `device` */
+    /* The revision of the operators that the backend was written for; default: 1. It is shown no attribute
+     * that came later, and a call that needs anything later is declined for it. */
+    uint32_t revision;
 } oj_backend;
 
 OJ_EXPORT const oj_backend *opjudge_backend(void);

@@ -45,6 +45,7 @@ const oj_backend *opjudge_backend(void) {
                                        .backward = run,
                                        .supports = supports,
                                        .variants = variants,
-                                       .fallback = "cpu"};
+                                       .fallback = "cpu",
+                                       .revision = OJ_REVISION};
     return &backend;
 }

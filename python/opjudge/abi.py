@@ -19,6 +19,7 @@ from ctypes import (
 )
 
 VERSION = 1
+REVISION = 2
 MAX_RANK = 8
 MAX_ATTR_VALUES = 16
 
@@ -151,4 +152,5 @@ class Backend(Structure):
         ("finish", PhaseHook),
         ("fallback", c_char_p),
         ("hooks", c_void_p),
+        ("revision", c_uint32),
     )

@@ -40,6 +40,7 @@ class Adapter(ABC):
     dtypes: Collection[str] = abi.FLOATING
     flags: int = 0
     has_backward: bool = True
+    revision: int = abi.REVISION
 
     @abstractmethod
     def start(self) -> dict[str, str]:

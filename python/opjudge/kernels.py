@@ -43,6 +43,7 @@ class Kernels:
     atomics: bool = False
     omitted: Collection[str] = ()  # results after `y` that are not computed
     validates: bool = False
+    revision: int = 1  # of the operators; what came later is not shown, or declined
 
     def __post_init__(self) -> None:
         _check_names("arrays", [self.arrays], _LIBRARIES)
@@ -116,6 +117,7 @@ class _KernelAdapter(Adapter):
         self.name = kernels.name or path.stem
         self.ops = kernels.forward
         self.device = kernels.device
+        self.revision = kernels.revision
         self.dtypes = kernels.dtypes or abi.FLOATING
         self.flags = abi.CONTIGUOUS_ONLY * kernels.contiguous_only | abi.VALIDATES * kernels.validates
         self.has_backward = bool(kernels.backward) or any(map(self._uses_autograd, self.ops))

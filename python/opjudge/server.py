@@ -105,4 +105,5 @@ def backend_table(adapter: Adapter) -> abi.Backend:
         start=abi.StartHook(hooks.start),
         prepare=abi.PhaseHook(_guarded(hooks.prepare)),
         finish=abi.PhaseHook(_guarded(hooks.finish)),
+        revision=adapter.revision,
     )
