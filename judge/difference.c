@@ -82,6 +82,7 @@ bool oj_compare_outcomes(oj_difference **list, oj_arena *records, oj_oracle *ora
         if (!conclusion)
             conclusion = unspecified == d.count ? "the result is unspecified there"
                          : unspecified          ? "both are within rounding where the result is specified"
+                         : !oj_is_floating(own->got[i].desc.dtype) ? "both are right: a tie allows either"
                          : at_jumps ? "both are within rounding, which at a tie or a jump allows either side"
                                     : "both are within rounding";
         *end = OJ_NEW(records, oj_difference, 1);

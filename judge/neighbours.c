@@ -160,20 +160,69 @@ static bool passes_declaring(inquiry *q, unsigned arithmetic) {
     return answers.arithmetic != q->answers.arithmetic && passes(q, *q->oracle, &answers);
 }
 
-/* The finest arithmetic that passes, or null. */
+static double flushed(double value, oj_dtype dtype) {
+    return fabs(value) < ldexp(1, oj_dtypes[dtype].min_exponent) ? copysign(0, value) : value;
+}
+
+static double tf32_toward_zero(double value, oj_dtype dtype) {
+    (void)dtype;
+    return isfinite(value) ? oj_bits_double(oj_double_bits(value) >> 42 << 42) : value;
+}
+
+static double tf32_to_nearest(double value, oj_dtype dtype) {
+    return isfinite(value)
+               ? tf32_toward_zero(oj_bits_double(oj_double_bits(value) + (UINT64_C(1) << 41)), dtype)
+               : value;
+}
+
+static double bf16_toward_zero(double value, oj_dtype dtype) {
+    (void)dtype;
+    return isfinite(value) ? oj_bits_double(oj_double_bits(value) >> 45 << 45) : value;
+}
+
+static oj_array changed(inquiry *q, const oj_array *array, double (*change)(double, oj_dtype)) {
+    if (!array->data || !oj_is_floating(array->desc.dtype)) return *array;
+    oj_array other = oj_array_new(&q->arena, &array->desc);
+    for (int64_t i = 0; i < oj_count(&array->desc); i++)
+        oj_store(other.data, array->desc.dtype, i, change(oj_at(array, i), array->desc.dtype));
+    return other;
+}
+
+/* The bound stays as narrow as it was, so unlike a declaration's it fits only this one explanation. */
+static bool passes_on(inquiry *q, double (*change)(double, oj_dtype)) {
+    if (q->spent > BUDGET) return false;
+    oj_oracle oracle = *q->oracle;
+    for (int i = 0; i < OJ_MAX_INPUTS; i++) oracle.in[i] = changed(q, &oracle.in[i], change);
+    oracle.upstream = changed(q, &oracle.upstream, change);
+    return passes(q, oracle, &q->answers);
+}
+
+static bool passes_flushing(inquiry *q) {
+    double resolution[OJ_MAX_RESULTS] = {0};
+    oj_answers answers = q->answers;
+    answers.resolution = resolution;
+    resolution[q->result] = ldexp(1, oj_dtypes[oj_compute_dtype(q->oracle->p->dtype)].min_exponent);
+    return passes_on(q, flushed) || passes(q, *q->oracle, &answers);
+}
+
+/* The arithmetic that passes, or null. Rounded inputs come first: a declaration's wider bound would
+ * also cover them. */
 static const char *coarser_arithmetic(inquiry *q) {
     oj_dtype dtype = q->oracle->p->dtype;
+    if (passes_in(q, OJ_F32, 0)) return "if it were computed in f32";
+    if (dtype == OJ_F32 && (passes_on(q, tf32_to_nearest) || passes_on(q, tf32_toward_zero)))
+        return "if inputs were rounded to TF32 (tf32)";
+    if (passes_in(q, OJ_F16, 0)) return "if inputs were rounded to f16";
+    if (passes_in(q, OJ_BF16, 0)) return "if inputs were rounded to bf16";
+    if (dtype == OJ_F32 && passes_on(q, bf16_toward_zero)) return "if inputs were truncated to bf16";
     if (passes_declaring(q, OJ_ABSOLUTE_ACTIVATIONS))
         return "if sigmoid and tanh had an absolute error (absolute_activations)";
     if (passes_declaring(q, OJ_TRUNCATES)) return "with an accumulator that rounds toward zero (truncates)";
     if (passes_declaring(q, OJ_ROUNDS_STAGES))
         return oj_format(&q->arena, "if intermediate tensors were rounded to %s (rounds_stages)",
                          oj_dtype_names[dtype]);
-    if (passes_in(q, OJ_F32, 0)) return "if it were computed in f32";
     if (dtype == OJ_F32 && (passes_declaring(q, OJ_TF32) || passes_declaring(q, OJ_TF32 | OJ_TRUNCATES)))
-        return "if inputs were rounded to TF32 (tf32)";
-    if (passes_in(q, OJ_F16, 0)) return "if inputs were rounded to f16";
-    if (passes_in(q, OJ_BF16, 0)) return "if inputs were rounded to bf16";
+        return "under the wider bound for products in TF32 (tf32)";
     if (oj_is_half(dtype) && passes_declaring(q, OJ_HALF_ACCUMULATOR | OJ_ROUNDS_STAGES))
         return oj_format(&q->arena, "with %s accumulator (half_accumulator)",
                          dtype == OJ_F16 ? "an f16" : "a bf16");
@@ -187,7 +236,10 @@ void oj_try_neighbours(oj_text *text, const oj_oracle *oracle, const oj_answers 
     try_calls(&q);
     bool widespread =
         (double)judgement->wrong >= LEAST_SHARE_FOR_ARITHMETIC * (double)oj_count(&answers->got[result].desc);
-    const char *arithmetic = !q.found && widespread ? coarser_arithmetic(&q) : NULL;
+    const char *arithmetic = q.found               ? NULL
+                             : passes_flushing(&q) ? "if subnormals were flushed to zero"
+                             : widespread          ? coarser_arithmetic(&q)
+                                                   : NULL;
     if (arithmetic) oj_text_add(text, "would pass %s\n", arithmetic);
     if (!q.found && !arithmetic) try_choices(&q, oracle->p, 0, 2, "");
     oj_arena_free(&q.arena);

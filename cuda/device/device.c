@@ -2,6 +2,7 @@
 #include "cuda/device/device.h"
 
 #include <opjudge/backend.h>
+#include <unistd.h>
 
 /* A timed stream is held until all its work is queued, so that the host's time does not count. */
 enum { TIMER_LIMIT_US = 20000 };
@@ -16,7 +17,10 @@ static int count(oj_note *note) {
     cudaError_t error = cudaGetDeviceCount(&devices);
     if (error == cudaSuccess && devices > 0) return devices;
     cudaDriverGetVersion(&driver);
-    if (driver == 0)
+    bool has_node = access("/dev/nvidiactl", F_OK) == 0;
+    if (driver == 0 && has_node && error != cudaErrorNoDevice)
+        WRITE(note, "there is an NVIDIA GPU, but its driver's libcuda.so.1 does not load");
+    else if (driver == 0)
         WRITE(note, "no NVIDIA driver");
     else if (error == cudaErrorInsufficientDriver)
         WRITE(note, "the NVIDIA driver is for CUDA %d.%d, and this build needs %d", VERSION_PARTS(driver),
@@ -25,7 +29,7 @@ static int count(oj_note *note) {
         WRITE(note, "no NVIDIA GPU");
     else
         WRITE(note, "%s", cudaGetErrorString(error));
-    return 0;
+    return error == cudaSuccess || error == cudaErrorNoDevice || (driver == 0 && !has_node) ? 0 : -1;
 }
 
 static oj_status open_device(int ordinal, oj_note *note) {

@@ -23,6 +23,15 @@ void oj_layout_strides(const oj_layout *layout, const oj_desc *desc, int64_t *st
     }
 }
 
+bool oj_layout_pad_rows(oj_layout *layout, const oj_desc *desc, int64_t padding) {
+    if (desc->rank < 2 || oj_count(desc) <= desc->shape[desc->rank - 1]) return false;
+    oj_desc wider = *desc;
+    wider.shape[desc->rank - 1] += padding;
+    *layout = (oj_layout){.kind = OJ_EXPLICIT};
+    oj_layout_strides(&(oj_layout){OJ_CONTIGUOUS}, &wider, layout->strides);
+    return true;
+}
+
 int64_t oj_layout_extent(const oj_desc *desc, const int64_t *strides) {
     if (oj_count(desc) == 0) return 0;
     int64_t extent = 1;

@@ -26,6 +26,10 @@ bool oj_layout_applies(oj_layout_kind kind, int rank);
 
 void oj_layout_strides(const oj_layout *layout, const oj_desc *desc, int64_t *strides);
 
+/* Makes it row-major with `padding` unused elements after each row. False, with no change, where there
+ * are not two rows. */
+bool oj_layout_pad_rows(oj_layout *layout, const oj_desc *desc, int64_t padding);
+
 /* The elements from the first to the last, gaps included. */
 int64_t oj_layout_extent(const oj_desc *desc, const int64_t *strides);
 

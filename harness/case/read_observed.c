@@ -87,6 +87,49 @@ bool oj_read_observed(oj_reader *r, const cJSON *node) {
     return true;
 }
 
+static bool has_floating_file(const oj_tensor_source *tensor) {
+    return tensor && tensor->is_stored && oj_is_floating(tensor->values->desc.dtype);
+}
+
+/* `first` is the tensor that the case has its dtype from, so far. */
+static bool agree_on_dtype(oj_reader *r, const oj_tensor_source *tensor, const oj_tensor_source **first) {
+    if (!has_floating_file(tensor) || oj_is_set(tensor->dtype)) return true;
+    if (!*first) *first = tensor;
+    oj_dtype own = tensor->values->desc.dtype, theirs = (*first)->values->desc.dtype;
+    return own == theirs ||
+           oj_reader_fail(r, tensor->place,
+                          "the file of %s holds %s and that of %s holds %s; give the case a \"dtype\"",
+                          (*first)->name, oj_dtype_names[theirs], tensor->name, oj_dtype_names[own]);
+}
+
+static bool names_result_dtype(const oj_op *op) {
+    for (const oj_attr_def *attr = op->attrs; attr->name; attr++)
+        if (attr->flags & OJ_DTYPE_NAME) return true;
+    return false;
+}
+
+/* The default dtype would round results that were recorded in f64, and blame those in f16. */
+static bool take_dtype_of_files(oj_reader *r) {
+    oj_source *source = r->source;
+    if (oj_is_set(source->dtype) || !source->observed_count) return true;
+    const oj_tensor_source *first = NULL;
+    bool ok = true, any = false, converts = names_result_dtype(source->steps[0].op);
+    for (int i = 0; i < source->observed_count; i++)
+        for (int result = 0; result < OJ_MAX_RESULTS; result++) {
+            const oj_tensor_source *tensor = source->observed[i].results[result];
+            any |= has_floating_file(tensor);
+            ok = ok && (converts || agree_on_dtype(r, tensor, &first));
+        }
+    for (int i = 0; i < source->input_count && any && ok; i++)
+        ok = agree_on_dtype(r, &source->inputs[i], &first);
+    if (!ok || (any && !converts && !agree_on_dtype(r, &source->upstream, &first))) return false;
+    if (!first) return true;
+    oj_value *dtype = OJ_NEW(r->arena, oj_value, 1);
+    *dtype = (oj_value){.place = first->place, .choice = first->values->desc.dtype};
+    source->dtype.fixed = dtype;
+    return true;
+}
+
 bool oj_check_observed(oj_reader *r) {
     const oj_source *source = r->source;
     for (int i = 0; i < source->input_count && source->observed_count > 0; i++)
@@ -94,5 +137,5 @@ bool oj_check_observed(oj_reader *r) {
     for (int i = 0; i < source->observed_count; i++)
         for (int result = OJ_MAX_OUTPUTS; result < OJ_MAX_RESULTS; result++)
             if (source->observed[i].results[result] && !check_fixed(r, &source->upstream)) return false;
-    return true;
+    return take_dtype_of_files(r);
 }

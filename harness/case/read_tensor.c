@@ -108,6 +108,7 @@ bool oj_read_tensor(oj_reader *r, const cJSON *node, bool is_observed, oj_tensor
     tensor->is_declared = true;
     tensor->place = oj_json_place(r->json, node);
     const cJSON *data = oj_json_member(node, "data"), *file = oj_json_member(node, "file");
+    tensor->is_stored = file != NULL;
     return oj_json_object(r->json, node, is_observed ? observed_keys : input_keys) &&
            check_exclusions(r, node) &&
            oj_read_selector(r, oj_json_member(node, "shape"), (oj_property){OJ_SHAPE}, &tensor->shape) &&

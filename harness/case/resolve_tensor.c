@@ -29,6 +29,12 @@ static bool describe(oj_resolver *r, const oj_tensor_source *tensor, oj_desc fal
     *spec = (oj_tensor_spec){tensor->name, tensor->values ? tensor->values->desc : fallback, tensor->values,
                              .resolution = tensor->resolution};
     spec->desc.dtype = dtype ? (oj_dtype)dtype->choice : fallback.dtype;
+    if (tensor->values && tensor->is_stored && oj_is_half(spec->desc.dtype) &&
+        !oj_is_floating(tensor->values->desc.dtype))
+        return oj_fail(r->error,
+                       "%s is %s, but its file holds integers, which may be numbers or bit patterns; "
+                       "save it in a floating type",
+                       spec->name, oj_dtype_names[spec->desc.dtype]);
     if (!shape) return true;
     spec->desc = oj_desc_make(spec->desc.dtype, 0, NULL);
     for (int axis = 0; axis < shape->count; axis++)

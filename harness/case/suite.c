@@ -138,7 +138,7 @@ static bool load_folder(oj_suite *suite, const char *path, oj_error *error) {
 
 static bool has_json_extension(const char *path) {
     const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, ".json") == 0;
+    return dot && (strcasecmp(dot, ".json") == 0 || strcasecmp(dot, ".jsonc") == 0);
 }
 
 /* A file or a folder that is reached twice, by two arguments or through a link, counts once. */
@@ -172,7 +172,7 @@ bool oj_suite_load(oj_suite *suite, const char *path, oj_error *error) {
     struct stat status;
     if (!load(suite, oj_copy_text(&suite->arena, path), true, error)) return false;
     return suite->files->found > found || stat(path, &status) != 0 || !S_ISDIR(status.st_mode) ||
-           oj_fail(error, "%s: this folder has no case files (*.json)", path);
+           oj_fail(error, "%s: this folder has no case files (*.json or *.jsonc)", path);
 }
 
 static void keep(void *entry) {

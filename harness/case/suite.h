@@ -24,7 +24,7 @@ typedef struct oj_suite {
     struct oj_suite_files *files; /* the reader's own */
 } oj_suite;
 
-/* Adds a file, or every .json file under a folder, in the order of their names. */
+/* Adds a file, or every .json and .jsonc file under a folder, in the order of their names. */
 bool oj_suite_load(oj_suite *suite, const char *path, oj_error *error);
 
 /* Adds a file that is already in memory. `path` is for messages and for finding .npy files. */

@@ -58,7 +58,8 @@ static bool has_variant(const oj_pool *pool, const char *name) {
 static bool check_backend(const oj_session *s, const oj_session_backend *b, oj_error *error) {
     const oj_pool *pool = &b->pool;
     if (b->not_run)
-        return !s->named || oj_fail(error, "backend %s cannot start: %s", pool->spec.name, b->not_run);
+        return !(s->named || pool->is_broken) ||
+               oj_fail(error, "backend %s cannot start: %s", pool->spec.name, b->not_run);
     for (const char **variant = b->variants; variant && *variant; variant++)
         if (!has_variant(pool, *variant))
             return oj_fail(error, "backend %s has no variant \"%s\" here; see `opjudge list backends`",

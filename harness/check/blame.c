@@ -108,7 +108,7 @@ static bool may_be_damage(const oj_finding *fault) {
 oj_finding *oj_confirm(oj_check *check, size_t history_count, oj_past_check *culprit) {
     oj_worker *worker = check->worker;
     oj_finding *fault = gravest_finding(check->result);
-    if (worker->history_count) oj_process_stop(&worker->process); /* else it has run only this check */
+    oj_process_stop(&worker->process);
     oj_result result;
     oj_check alone = blank(check, &result);
     oj_check_run(&alone);

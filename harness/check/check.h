@@ -55,6 +55,7 @@ typedef struct oj_check {
     bool aborted;         /* by a signal, or by a failure of the harness that `error` tells */
     oj_error *error;
     bool rejects_zero;
+    bool has_open_result; /* of which no element is specified */
 } oj_check;
 
 /* Runs the check on its worker, and fills in the result. */

@@ -109,10 +109,14 @@ oj_finding *oj_fault_of_ending(oj_trial *t, const oj_request *request, oj_ending
         return NULL;
 
     const char *text = *reply->text ? reply->text : "the backend failed without a message";
+    if (reply->status == OJ_MISDECLARED) {
+        oj_error_set(t->check->error, "backend %s: %s", t->worker->pool->profile.name, text);
+        return oj_abort(t->check);
+    }
     bool on_device =
         reply->device_status != OJ_OK || reply->status == OJ_DEVICE_ERROR || reply->status == OJ_BAD_ADDRESS;
     t->bad_address = reply->device_status == OJ_BAD_ADDRESS || reply->status == OJ_BAD_ADDRESS;
-    t->refused = reply->status != OJ_OK && !t->bad_address;
+    t->refused = reply->status != OJ_OK && reply->status != OJ_DEFECT && !t->bad_address;
     const char *lead = on_device                      ? ""
                        : reply->status == OJ_INVALID  ? "a valid call was refused: "
                        : reply->status == OJ_DECLINED ? "declined after the support query had accepted: "

@@ -114,9 +114,23 @@ static void try_layout(prober *pr, oj_layout_kind kind, unsigned slots, const ch
     if (moved) try_setup(pr, &setup, change);
 }
 
+/* As in x[..., :n], a slice of wider rows. No two tensors are padded alike, so none can borrow another's
+ * strides. */
+static void try_padded_rows(prober *pr, unsigned slots, const char *change) {
+    oj_setup setup = pr->first->setup;
+    int64_t padding = 0;
+    for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) {
+        const oj_desc *desc = oj_trial_desc(pr->first, slot);
+        if ((slots & OJ_BIT(slot)) && desc)
+            padding += oj_layout_pad_rows(&setup.layouts[slot], desc, 3 + padding);
+    }
+    if (padding) try_setup(pr, &setup, change);
+}
+
 /* The first input and the others are sliced apart, for a kernel that looks at only one tensor's strides. */
 static void probe_layout(prober *pr) {
     try_layout(pr, OJ_CHANNELS_LAST, ALL_SLOTS, "every tensor channels_last");
+    try_padded_rows(pr, READ_SLOTS, "the inputs' rows padded");
     if (pr->thinned) {
         try_layout(pr, OJ_STRIDED, READ_SLOTS, "the inputs strided");
         return;
@@ -125,6 +139,7 @@ static void probe_layout(prober *pr) {
     try_layout(pr, OJ_STRIDED, OJ_BIT(0), "the first input strided");
     try_layout(pr, OJ_STRIDED, READ_SLOTS & ~OJ_BIT(0), "all inputs but the first strided");
     try_layout(pr, OJ_STRIDED, ALL_SLOTS & ~READ_SLOTS, "the results strided");
+    try_padded_rows(pr, ALL_SLOTS & ~READ_SLOTS, "the results' rows padded");
     oj_setup setup = pr->first->setup;
     oj_oracle *broadcast = oj_broadcast_data(pr->call_data, setup.layouts);
     if (broadcast) try_on(pr, broadcast, &setup, "the inputs broadcast with stride 0");

@@ -96,6 +96,7 @@ static void confirm(const visit *v, const oj_target *target, oj_check *check, si
     atomic_bool *confirmed = &target->backend->confirmed[op][result->fault];
     bool survived = !check->worker_replaced;
     bool was_alone = history == 0 && (result->fault == OJ_FAULT_TIMEOUT || !result->fault);
+    if (check->settings->limits.mode == OJ_IN_PROCESS) return; /* there is no fresh worker to be had */
     if (check->settings->unconfirmed || result->known || was_alone || (survived && *confirmed)) return;
 
     const oj_finding *before = result->findings;

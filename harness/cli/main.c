@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "config.h"
+#include "harness/worker/children.h"
 #include "reports/escape.h"
 
 #include <errno.h>
@@ -88,6 +89,7 @@ int main(int argc, char **argv) {
     oj_arena arena = {0};
     oj_error error = {""};
     int status = dispatch(argv + (argc > 0), &arena, &error);
+    oj_end_descendants();
     errno = EIO;
     if ((fflush(stdout) != 0 || ferror(stdout)) && status != OJ_EXIT_USAGE) {
         oj_error_set(&error, "cannot write to standard output: %s", strerror(errno));

@@ -1,6 +1,7 @@
 cli_sources = files(
   'completion.c',
   'describe.c',
+  'exit.c',
   'fuzz.c',
   'help.c',
   'main.c',

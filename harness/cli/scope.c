@@ -4,6 +4,7 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "harness/check/explain.h"
+#include "harness/worker/children.h"
 #include "harness/worker/interrupt.h"
 #include "harness/worker/locate.h"
 
@@ -115,6 +116,7 @@ bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *
     session->known = &scope->known;
     session->filters = options->filters.items;
     session->filter_count = options->filters.count;
+    oj_adopt_orphans();
     if (!options->in_process) oj_catch_interrupts();
     return oj_parse_probes(options->probes.items, options->probes.count, &session->settings.probes, error) &&
            (!options->dump || oj_make_folder(options->dump, error)) &&

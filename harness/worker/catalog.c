@@ -98,7 +98,8 @@ static bool names_a_file(const char *text) {
 bool oj_backend_spec_parse(oj_arena *arena, const char *text, oj_backend_spec *spec, oj_error *error) {
     char *name = oj_copy_text(arena, text), *slash = names_a_file(name) ? NULL : strrchr(name, '/');
     if (slash) *slash = '\0';
-    *spec = (oj_backend_spec){.name = name, .variant = slash ? slash + 1 : NULL};
+    *spec = (oj_backend_spec){
+        .name = name, .variant = slash ? slash + 1 : NULL, .mode = OJ_NEW(arena, oj_kept_mode, 1)};
     const oj_locations *places = oj_locate();
     bool file = names_a_file(name);
     if (file ? !is_file(name) : strchr(name, '/') || !*name || *name == '.') {

@@ -4,11 +4,19 @@
 
 #include "base/arena.h"
 
+#include <fenv.h>
+
+typedef struct oj_kept_mode {
+    bool is_known;
+    fenv_t mode;
+} oj_kept_mode;
+
 typedef struct oj_backend_spec {
     const char *name;    /* as the user gave it, without the variant: a name or a path */
     const char *variant; /* null for all; it may be "default" */
     const char *module;  /* the shared module, or null for a backend that lives in Python */
     const char *argv[6]; /* a Python backend's leaves room for one more word */
+    oj_kept_mode *mode;  /* in this process: the floating-point mode that the backend starts in */
 } oj_backend_spec;
 
 /* Reads "NAME", "FRAMEWORK:DEVICE" or a path, each with an optional "/VARIANT". `spec->name` is set

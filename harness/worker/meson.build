@@ -2,6 +2,7 @@
 harness_sources += files(
   'catalog.c',
   'interrupt.c',
+  'local.c',
   'locate.c',
   'memory.c',
   'fork_server.c',
@@ -21,8 +22,10 @@ backtrace = declare_dependency(compile_args: backtrace_args, dependencies: cc.fi
 # The worker's side, which is in the program and is libopjudge. It links no OpenMP, BLAS or CUDA,
 # which would clash with a framework's own copies.
 worker_library = static_library('oj_worker',
+  'children.c',
   'crash.c',
   'fences.c',
+  'float_mode.c',
   'module.c',
   'protocol.c',
   'serve.c',

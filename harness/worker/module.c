@@ -31,7 +31,7 @@ int oj_device_count(const oj_device *device, oj_error *error) {
     error->text[0] = '\0';
     int count = device->count(&(oj_note){sizeof(oj_note), error->text, sizeof error->text});
     if (count > 0) error->text[0] = '\0';
-    return count > 0 ? count : 0;
+    return count;
 }
 
 bool oj_module_load(oj_module *module, const char *path, oj_error *error) {

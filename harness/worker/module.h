@@ -21,7 +21,7 @@ bool oj_module_load(oj_module *module, const char *path, oj_error *error);
 /* opjudge's own hooks for a kind of device, from under the folder `modules`. */
 const oj_device *oj_device_hooks(const char *modules, DLDeviceType type, oj_error *error);
 
-/* 0, with the reason, where there is none. */
+/* With the reason, 0 where there is none and -1 where one cannot be used. */
 int oj_device_count(const oj_device *device, oj_error *error);
 
 #endif

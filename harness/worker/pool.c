@@ -77,8 +77,11 @@ static oj_variants read_variants(oj_arena *arena, char *line) {
 }
 
 bool oj_pool_await(oj_pool *pool, oj_error *error) {
-    if (!await(pool->idle, error)) return false;
     const oj_reply *ready = &pool->idle->process.reply;
+    if (!await(pool->idle, error)) {
+        pool->is_broken = ready->kind != OJ_REPLY_REFUSED || ready->profile.device_count;
+        return false;
+    }
     pool->profile = ready->profile;
     pool->versions = oj_copy_text(&pool->arena, ready->text);
     char *lines = oj_copy_text(&pool->arena, ready->text + strlen(ready->text) + 1);

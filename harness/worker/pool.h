@@ -42,6 +42,7 @@ typedef struct oj_pool {
     oj_pool_limits limits;
     oj_profile profile;
     const char *versions;
+    bool is_broken;        /* it did not start though it had its device, or its worker died */
     oj_variants *variants; /* by operator */
 
     pthread_mutex_t lock;

@@ -3,8 +3,8 @@
 #include "base/parallel.h"
 #include "harness/worker/fork_server.h"
 #include "harness/worker/interrupt.h"
+#include "harness/worker/local.h"
 #include "harness/worker/locate.h"
-#include "harness/worker/server.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -81,17 +81,6 @@ static bool start_process(oj_process *process, const oj_backend_spec *spec, oj_s
                                spec->module ? "" : " (OPJUDGE_PYTHON names the interpreter)");
 }
 
-static bool start_here(oj_process *process, const oj_backend_spec *spec, const oj_greeting *greeting,
-                       oj_error *error) {
-    if (!spec->module) return oj_fail(error, "--in-process takes only backends that are shared modules");
-    oj_module module = {0};
-    if (!oj_module_load(&module, spec->module, error)) return false;
-    process->local = malloc(sizeof *process->local);
-    if (!process->local) oj_out_of_memory(sizeof *process->local);
-    oj_server_start(process->local, &module, greeting, process->memory.fd, &process->reply);
-    return true;
-}
-
 bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, oj_spawn_mode mode,
                       oj_fork_server *fork_server, oj_error *error) {
     process->output_bytes = 0;
@@ -99,7 +88,9 @@ bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordi
     if (!oj_shared_open(&process->memory, error)) return false;
     oj_greeting greeting = {.stamp = oj_protocol_stamp(), .ordinal = ordinal};
     snprintf(greeting.modules, sizeof greeting.modules, "%s", oj_locate()->modules);
-    if (mode == OJ_IN_PROCESS ? start_here(process, spec, &greeting, error)
+    if (mode == OJ_IN_PROCESS)
+        process->local = oj_local_start(spec, &greeting, process->memory.fd, &process->reply, error);
+    if (mode == OJ_IN_PROCESS ? process->local != NULL
                               : start_process(process, spec, mode, fork_server, &greeting, error))
         return true;
     oj_shared_close(&process->memory);
@@ -148,8 +139,7 @@ static oj_ending receive(oj_process *process, oj_reply *reply, double seconds) {
 void oj_process_stop(oj_process *process) {
     if (!oj_process_runs(process)) return;
     if (process->local) {
-        oj_fences_release(&process->local->fences);
-        free(process->local);
+        oj_local_stop(process->local);
     } else {
         kill(-process->pid, SIGKILL);
         while (waitpid(process->pid, &process->wait_status, 0) < 0 && errno == EINTR) {
@@ -230,12 +220,19 @@ bool oj_process_await(oj_process *process, double seconds, oj_error *error) {
     return false;
 }
 
+static oj_ending exchange_here(oj_process *process, oj_request *request) {
+    int status = 0;
+    if (oj_local_handle(process->local, request, &process->reply, &status))
+        return oj_interruption() ? OJ_INTERRUPTED : OJ_ANSWERED;
+    oj_reply_reset(&process->reply, OJ_REPLY_SIGNAL);
+    process->wait_status = W_EXITCODE(status & 0xff, 0);
+    oj_process_stop(process);
+    return OJ_DIED;
+}
+
 oj_ending oj_process_exchange(oj_process *process, oj_request *request, double seconds) {
     memcpy(request->slots, process->memory.slots, sizeof request->slots);
-    if (process->local) {
-        oj_server_handle(process->local, request, &process->reply);
-        return oj_interruption() ? OJ_INTERRUPTED : OJ_ANSWERED;
-    }
+    if (process->local) return exchange_here(process, request);
     while (send(process->socket, request, sizeof *request, MSG_NOSIGNAL) < 0 && errno == EINTR) {
     }
     if (request->eager) oj_spin_on(process->socket);

@@ -12,7 +12,7 @@ enum { OJ_OUTPUT_KEPT = 4096 };
 typedef struct oj_process {
     pid_t pid; /* 0 when there is none */
     int socket, output_fd;
-    struct oj_server *local; /* in place of a process, for a debugger */
+    struct oj_local *local; /* in place of a process, for a debugger */
     oj_shared_memory memory;
     oj_reply reply;
     int wait_status;

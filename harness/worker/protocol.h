@@ -72,7 +72,7 @@ typedef struct oj_profile {
     char name[OJ_NAME_CAPACITY], fallback[OJ_NAME_CAPACITY];
     uint32_t flags, arithmetic;
     bool has_streams;
-    int device_count; /* 0 on the host */
+    int device_count; /* 0 on the host; in a refusal, 0 unless there is a device */
 } oj_profile;
 
 typedef enum oj_reply_kind {

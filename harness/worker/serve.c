@@ -1,4 +1,5 @@
 /* A worker process's main loop, and the two functions of libopjudge. */
+#include "harness/worker/children.h"
 #include "harness/worker/crash.h"
 #include "harness/worker/server.h"
 
@@ -25,7 +26,9 @@ static void *watch_supervisor(void *unused) {
     struct pollfd socket = {.fd = OJ_SOCKET_FD, .events = POLLRDHUP};
     while (poll(&socket, 1, -1) <= 0) {
     }
-    if (!(socket.revents & POLLNVAL)) kill(getpgrp() == getpid() ? 0 : getpid(), SIGKILL);
+    if (socket.revents & POLLNVAL) return unused;
+    oj_end_descendants();
+    kill(getpgrp() == getpid() ? 0 : getpid(), SIGKILL);
     return unused;
 }
 
@@ -56,6 +59,7 @@ int oj_serve(const oj_backend *table, const char *path) {
     fcntl(OJ_SOCKET_FD, F_SETFD, FD_CLOEXEC);
     fcntl(OJ_MEMORY_FD, F_SETFD, FD_CLOEXEC);
     setvbuf(stdout, NULL, _IONBF, 0); /* what a kernel printed before it crashed must get out */
+    oj_adopt_orphans();
     start_watchdog();
     oj_report_crashes(&server.fences);
 
@@ -70,6 +74,7 @@ int oj_serve(const oj_backend *table, const char *path) {
         if (!oj_send_reply(&reply)) break;
         if (request.eager) oj_spin_on(OJ_SOCKET_FD);
     }
+    oj_end_descendants();
     return 0;
 }
 

@@ -1,7 +1,10 @@
 #include "harness/worker/server.h"
 
+#include "harness/worker/float_mode.h"
 #include "harness/worker/timing.h"
 #include "ops/revision.h"
+
+#include <fenv.h>
 
 /* An oj_call with all that it points to. */
 typedef struct whole_call {
@@ -165,12 +168,26 @@ static void run(oj_server *server, oj_request *request, oj_reply *reply) {
         fences->device->download(fences->transfers, fences->transfer_count);
 }
 
+/* A mode that a call leaves behind would change its caller's arithmetic, and that of the next check. */
+static void restore_mode(const fenv_t *before, oj_reply *reply) {
+    oj_short_text left = oj_float_mode();
+    fesetenv(before);
+    oj_short_text found = oj_float_mode();
+    if (strcmp(left.text, found.text) == 0) return;
+    reply->status = OJ_DEFECT;
+    snprintf(reply->text, OJ_MESSAGE_CAPACITY, "the call changed the floating-point mode from %s to %s",
+             found.text, left.text);
+}
+
 void oj_server_handle(oj_server *server, oj_request *request, oj_reply *reply) {
     oj_reply_reset(reply, OJ_REPLY_DONE);
     reply->phase = request->phase;
+    fenv_t mode;
+    fegetenv(&mode);
     if (request->query)
         query(server, request, reply);
     else
         run(server, request, reply);
+    restore_mode(&mode, reply);
     reply->text[OJ_MESSAGE_CAPACITY] = '\0';
 }

@@ -2,6 +2,7 @@
 #include "harness/worker/server.h"
 
 #include "config.h"
+#include "harness/worker/float_mode.h"
 
 /* Names go into check ids, globs and space-separated lists. */
 static bool check_name(const char *what, const char *name, oj_error *error) {
@@ -44,7 +45,7 @@ static bool open_device(oj_server *server, const oj_greeting *greeting, oj_reply
     device = own;
     reply->profile.has_streams = own->upload_late && own->release_late;
     reply->profile.device_count = oj_device_count(device, error);
-    if (reply->profile.device_count == 0) return false;
+    if (reply->profile.device_count <= 0) return false;
     if (device->open(greeting->ordinal, &(oj_note){sizeof(oj_note), reply->text, OJ_MESSAGE_CAPACITY}) !=
         OJ_OK)
         return oj_fail(error, "%s", reply->text);
@@ -73,6 +74,14 @@ static bool list_variants(const oj_server *server, oj_text *text, oj_error *erro
     return true;
 }
 
+static void note_float_mode(char *versions) {
+    oj_short_text mode = oj_float_mode();
+    size_t used = strlen(versions);
+    if (strcmp(mode.text, OJ_DEFAULT_FLOAT_MODE) != 0)
+        snprintf(versions + used, OJ_MESSAGE_CAPACITY, "%sfloating_point_mode=%s\n",
+                 used && versions[used - 1] != '\n' ? "\n" : "", mode.text);
+}
+
 static bool describe(const oj_server *server, oj_reply *reply, oj_error *error) {
     const oj_backend *backend = &server->backend;
     oj_profile *profile = &reply->profile;
@@ -80,6 +89,7 @@ static bool describe(const oj_server *server, oj_reply *reply, oj_error *error) 
     snprintf(profile->fallback, sizeof profile->fallback, "%s", backend->fallback ? backend->fallback : "");
     profile->flags = backend->flags;
     profile->arithmetic = backend->arithmetic;
+    note_float_mode(reply->text);
 
     oj_text text = {0};
     oj_arena arena = {0};
@@ -111,6 +121,7 @@ void oj_server_start(oj_server *server, const oj_module *module, const oj_greeti
         }
         if (describe(server, reply, &error)) return;
     }
-    oj_reply_reset(reply, OJ_REPLY_REFUSED);
+    reply->kind = OJ_REPLY_REFUSED;
+    reply->text_bytes = 0;
     snprintf(reply->text, sizeof reply->text, "%s", error.text);
 }

@@ -22,7 +22,9 @@ typedef enum oj_status {
     OJ_INVALID,      /* the call breaks a precondition of the operator */
     OJ_ERROR,        /* the backend failed */
     OJ_DEVICE_ERROR, /* the device reported an error */
-    OJ_BAD_ADDRESS   /* the device reported an access to unmapped memory */
+    OJ_BAD_ADDRESS,  /* the device reported an access to unmapped memory */
+    OJ_DEFECT, /* like OJ_ERROR, but the backend's own code is at fault, so it never counts as a refusal */
+    OJ_MISDECLARED /* from `supports`: the backend is put together wrongly; the run ends with status 2 */
 } oj_status;
 
 typedef enum oj_phase { OJ_FORWARD, OJ_BACKWARD } oj_phase;

@@ -25,7 +25,8 @@ typedef struct oj_transfer {
 
 typedef struct oj_device {
     size_t size;
-    /* The number of devices; with none, the note says why. Starts no context. */
+    /* The number of devices, or -1 where there is one that cannot be used. With none, the note says
+     * why. Starts no context. */
     int (*count)(oj_note *note);
     /* Selects a device for this process. The note gets "key=value" lines, or the reason. */
     oj_status (*open)(int ordinal, oj_note *note);

@@ -20,6 +20,10 @@ class Failure(Exception):
     """An error whose message says it all, so that it is reported without a traceback."""
 
 
+class Misdeclared(Failure):
+    """A backend is put together wrongly, so that a part of it could never be judged. It ends the run."""
+
+
 @dataclass(slots=True)
 class Tensor:
     """Where a tensor lies in the worker's memory. Strides count elements."""
@@ -54,6 +58,7 @@ class Call:
     grads: dict[str, Tensor]  # those asked for, by input
     grad_y: Tensor | None
     stream: int
+    output_names: Collection[str] = ()  # all that the operator has
 
     def __getitem__(self, name: str) -> Tensor:
         """An input that is present."""
@@ -141,6 +146,7 @@ def read_call(raw: abi.Call) -> Call:
         grads=_read_present(input_names, raw.grad_inputs),
         grad_y=_read_tensor(raw.grad_outputs[0]),
         stream=raw.stream or 0,
+        output_names=output_names,
     )
     spell_out_axes(call)
     return call

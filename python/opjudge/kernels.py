@@ -13,9 +13,10 @@ from typing import Any
 
 from opjudge import abi
 from opjudge.adapter import Adapter, Job, Support
-from opjudge.call import Call, Declined, Failure, Tensor
+from opjudge.call import Call, Declined, Failure, Misdeclared, Tensor
 from opjudge.eager import EagerJob, Function, as_sequence, autograd_job, wrap_inputs
 from opjudge.libraries import Library
+from opjudge.sources import SourceLoader, ignore_bytecode
 
 _LIBRARIES = {"numpy": "NumpyLibrary", "torch": "TorchLibrary"}
 
@@ -93,6 +94,25 @@ def _trimmed(function: Function, arguments: Iterable[Any]) -> list[Any]:
     return kept
 
 
+def _check_parameters(function: Function, call: Call, *, backward: bool) -> None:
+    """A function that needs what its operator does not have would decline every call, unnoticed."""
+    signature = _signature(function)
+    parameters = list(signature.parameters.values()) if signature else []
+    positional = ["grad_y", *call.inputs] if backward else list(call.inputs)
+    named = [*call.attrs, *(call.output_names if backward else ()), "out"]
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
+    takes_attrs = takes_any or all(_takes(function, name) for name in call.attrs)
+    for position, p in enumerate(parameters):
+        is_given = p.name in named or (p.kind <= p.POSITIONAL_OR_KEYWORD and position < len(positional))
+        is_needed = p.default is p.empty or not takes_attrs
+        if is_needed and not is_given and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
+            expected = ", ".join([*positional, *call.attrs])
+            raise Misdeclared(
+                f"the {'backward' if backward else 'forward'} function of {call.op} has the parameter "
+                f"`{p.name}`, which {call.op} does not have; expected ({expected})"
+            )
+
+
 def _check_fits(function: Function, call: Call) -> None:
     """Declines a call for whose inputs or attributes the function has no parameters."""
     signature = _signature(function)
@@ -132,6 +152,10 @@ class _KernelAdapter(Adapter):
 
     def supports(self, call: Call) -> Support:
         kernels = self._kernels
+        if not call.backward:
+            _check_parameters(kernels.forward[call.op], call, backward=False)
+            if call.op in kernels.backward:
+                _check_parameters(kernels.backward[call.op], call, backward=True)
         for tensor in filter(None, [*call.inputs.values(), *call.outputs.values()]):
             self._library.dtype(tensor.dtype)
         if kernels.supports and (reason := kernels.supports(call)):
@@ -192,6 +216,7 @@ def _one_or_tuple(arrays: list[Any]) -> Any:
 def load_kernels(path: Path) -> Adapter:
     if not path.is_file():
         raise Failure(f"there is no file {path}")
+    ignore_bytecode()
     sys.path.insert(0, str(path.resolve().parent))
     kernels = _run_module(path).get("backend")
     if not isinstance(kernels, Kernels):
@@ -202,9 +227,9 @@ def load_kernels(path: Path) -> Adapter:
 
 def _run_module(path: Path) -> dict[str, Any]:
     """As a module that stays imported: Triton and dataclasses look a function's module up by name."""
-    spec = importlib.util.spec_from_file_location("opjudge_kernels", path)
+    loader = SourceLoader("opjudge_kernels", str(path.absolute()))
+    spec = importlib.util.spec_from_file_location(loader.name, loader.path, loader=loader)
     assert spec
-    assert spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
     return vars(module)

@@ -10,9 +10,12 @@ from typing import Any
 
 from opjudge import abi
 from opjudge.adapter import Adapter, Job
-from opjudge.call import Declined, Failure, read_call
+from opjudge.call import Declined, Failure, Misdeclared, read_call
 
 _PACKAGE = str(Path(__file__).parent)
+
+# What a kernel raises by a slip of its author's, and never because of its arguments.
+_DEFECTS = (NameError, ImportError, AttributeError, SyntaxError, RecursionError, SystemExit)
 
 
 def explain(error: BaseException) -> str:
@@ -37,6 +40,14 @@ def _mask(names: Collection[str], in_order: Iterable[str]) -> int:
     return sum(1 << bit for bit, name in enumerate(in_order) if name in names)
 
 
+def _status(error: BaseException) -> int:
+    if isinstance(error, Declined):
+        return abi.DECLINED
+    if isinstance(error, Misdeclared):
+        return abi.MISDECLARED
+    return abi.DEFECT if isinstance(error, _DEFECTS) else abi.ERROR
+
+
 def _guarded(hook: Callable[..., None]) -> Callable[..., int]:
     """ctypes turns an exception that leaves a callback into an arbitrary status, so none may."""
 
@@ -45,7 +56,7 @@ def _guarded(hook: Callable[..., None]) -> Callable[..., int]:
             hook(call[0], *rest)
         except BaseException as error:
             _write(call[0].message, call[0].message_capacity, explain(error))
-            return abi.DECLINED if isinstance(error, Declined) else abi.ERROR
+            return _status(error)
         return abi.OK
 
     return guarded

@@ -4,12 +4,16 @@
 
 #include <stdlib.h>
 
+#ifndef DEVICES
+#define DEVICES 2
+#endif
+
 static int opened = -1;
 static bool broken;
 
 static int count(oj_note *note) {
     (void)note;
-    return 2;
+    return DEVICES;
 }
 
 static oj_status open_device(int ordinal, oj_note *note) {
