@@ -51,7 +51,8 @@ static const instruction_set *set_of(const oj_call *call) {
 }
 
 static const oj_kernel *kernel_of(const oj_call *call) {
-    bool wide = oj_tensor_dtype(call->outputs[0]) == OJ_F64;
+    /* Integers take the f64 instance too, whose words are as wide as theirs. */
+    bool wide = oj_tensor_dtype(call->outputs[0]) == OJ_F64 || !oj_has_floating_tensor(call);
     for (int i = 0; i < call->input_count; i++)
         wide |= call->inputs[i] && oj_tensor_dtype(call->inputs[i]) == OJ_F64;
     return oj_kernel_find(wide ? set_of(call)->f64 : set_of(call)->f32, call->op);

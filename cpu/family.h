@@ -13,4 +13,11 @@
 
 #define OJ_CPU_KERNELS(family) const oj_kernel OJ_TYPED(oj_cpu_##family)[]
 
+/* The backend's oj_zero_fn. */
+static inline oj_status oj_cpu_zero(const oj_args *args, void *data, size_t bytes) {
+    (void)args;
+    if (bytes > 0) memset(data, 0, bytes);
+    return OJ_OK;
+}
+
 #endif

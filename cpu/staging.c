@@ -81,6 +81,14 @@ void oj_narrow_to_halves(uint16_t *to, const float *from, oj_dtype dtype, int64_
     if (i < count) narrow_lanes(to + i, from + i, dtype, count - i);
 }
 
+static void narrow_integers(void *to, oj_dtype dtype, const int64_t *from, int64_t count) {
+    if (dtype == OJ_I32)
+        for (int64_t i = 0; i < count; i++) ((int32_t *)to)[i] = (int32_t)from[i];
+    else
+        for (int64_t i = 0; i < count; i++)
+            ((uint8_t *)to)[i] = dtype == OJ_BOOL ? from[i] != 0 : (uint8_t)from[i];
+}
+
 static void convert_run(void *to, oj_dtype to_dtype, const void *from, oj_dtype from_dtype, int64_t count) {
     if (to_dtype == from_dtype)
         memcpy(to, from, (size_t)count * oj_dtypes[to_dtype].bytes);
@@ -88,8 +96,10 @@ static void convert_run(void *to, oj_dtype to_dtype, const void *from, oj_dtype 
         oj_widen_halves(to, from, from_dtype, count);
     else if (oj_is_half(to_dtype))
         oj_narrow_to_halves(to, from, to_dtype, count);
+    else if (to_dtype == OJ_I64)
+        for (int64_t i = 0; i < count; i++) ((int64_t *)to)[i] = oj_load_int(from, from_dtype, i);
     else
-        for (int64_t i = 0; i < count; i++) ((int64_t *)to)[i] = ((const int32_t *)from)[i];
+        narrow_integers(to, to_dtype, from, count);
 }
 
 OJ_INLINE void move_each(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
@@ -186,7 +196,7 @@ static bool all_in_range(const int64_t *values, int64_t count, oj_index_range ra
     int64_t outside = 0;
 #pragma omp parallel for simd reduction(| : outside) num_threads(oj_cpu_threads_for((double)count))
     for (int64_t i = 0; i < count; i++)
-        outside |= ((uint64_t)values[i] >= (uint64_t)range.limit) & (values[i] != exempt);
+        outside |= ((values[i] < range.lowest) | (values[i] >= range.limit)) & (values[i] != exempt);
     return !outside;
 }
 

@@ -65,6 +65,7 @@ OJ_INLINE const real *terms_at(const oj_sweep_job *job, const task *t, const cur
         oj_run runs[OJ_SWEEP_OPERANDS] = {0};
         for (int k = 0; k < OJ_SWEEP_OPERANDS && job->operands[k]; k++)
             runs[k] = (oj_run){job->operands[k] + kept->at[k] + reduced->at[k], inner->strides[k] != 0};
+        to.parameter = job->parameter;
         job->terms(job->kind, to, runs);
     } else {
         vreal repeated = v_set(job->operands[0][first]);

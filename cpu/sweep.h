@@ -27,6 +27,7 @@ typedef struct oj_terms {
     real *data;
     int64_t count;
     bool streams;
+    real parameter; /* the job's */
 } oj_terms;
 
 typedef struct oj_sweep_job {
@@ -35,10 +36,11 @@ typedef struct oj_sweep_job {
     /* Null: the terms are the first operand. */
     void (*terms)(int kind, oj_terms to, const oj_run *operands);
     int kind;
-    int cost;     /* of a term, in elements read or written */
-    bool largest; /* combines by the maximum, which a NaN wins, not by the sum */
-    real divisor; /* of each result; 0 for none */
-    real *copy;   /* optional: gets the first operand, which must have the space's shape */
+    int cost;       /* of a term, in elements read or written */
+    bool largest;   /* combines by the maximum, which a NaN wins, not by the sum */
+    real divisor;   /* of each result; 0 for none */
+    real *copy;     /* optional: gets the first operand, which must have the space's shape */
+    real parameter; /* a number that the terms depend on */
 } oj_sweep_job;
 
 size_t oj_sweep_workspace(const oj_sweep *sweep);

@@ -22,7 +22,8 @@ static oj_status finish(const oj_call *call) {
     oj_bad_index bad = *oj_cuda_bad_index;
     if (!bad.raised) return OJ_OK;
     oj_cuda_bad_index->raised = 0;
-    return oj_refuse(call, OJ_INVALID, "index %" PRId64 " is outside [0, %" PRId64 ")", bad.value, bad.limit);
+    return oj_refuse(call, OJ_INVALID, "index %" PRId64 " is outside [%" PRId64 ", %" PRId64 ")", bad.value,
+                     bad.lowest, bad.limit);
 }
 
 static const char *const *variants(const char *op) {

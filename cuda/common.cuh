@@ -115,8 +115,8 @@ struct oj_index_guard {
 
     /* Whether the index is in range. If it is not, and not exempt, the call ends as OJ_INVALID. */
     OJ_DEVICE bool admits(int64_t index) const {
-        if ((uint64_t)index < (uint64_t)range.limit) return true;
-        if (!range.has_exempt || index != range.exempt) *report = {index, range.limit, 1};
+        if (index >= range.lowest && index < range.limit) return true;
+        if (!range.has_exempt || index != range.exempt) *report = {index, range.lowest, range.limit, 1};
         return false;
     }
 };

@@ -151,12 +151,20 @@ oj_status oj_cuda_copy(const oj_call *call, const DLTensor *to, const DLTensor *
     if (target == OJ_F16 && source == OJ_F32) return copy<oj_f16, float>(call, to, from);
     if (target == OJ_BF16 && source == OJ_F32) return copy<oj_bf16, float>(call, to, from);
     if (target == OJ_I64 && source == OJ_I32) return copy<int64_t, int32_t>(call, to, from);
+    if (target == OJ_I64 && from->dtype.bits == 8) return copy<int64_t, uint8_t>(call, to, from);
+    if (target == OJ_I32 && source == OJ_I64) return copy<int32_t, int64_t>(call, to, from);
+    if (target == OJ_U8 && source == OJ_I64) return copy<uint8_t, int64_t>(call, to, from);
+    if (target == OJ_BOOL && source == OJ_I64) return copy<bool, int64_t>(call, to, from);
     return oj_refuse(call, OJ_ERROR, "no copy from %s to %s", oj_dtype_names[source], oj_dtype_names[target]);
 }
 
 oj_status oj_cuda_check_unread_indices(const oj_args *args) {
+    bool unread = args->call->phase == OJ_FORWARD && oj_count(&args->p->out[0]) == 0;
+    return unread ? oj_cuda_check_indices(args) : OJ_OK;
+}
+
+oj_status oj_cuda_check_indices(const oj_args *args) {
     const oj_problem *p = args->p;
-    if (args->call->phase != OJ_FORWARD || oj_count(&p->out[0]) > 0) return OJ_OK;
     for (int i = 0; i < args->call->input_count; i++) {
         if (!(p->op->inputs[i].flags & OJ_INDEX)) continue;
         int64_t count = oj_count(&p->in[i]);

@@ -39,10 +39,13 @@ oj_status oj_cuda_copy(const oj_call *call, const DLTensor *to, const DLTensor *
 
 /* Where kernels report an index out of range. It lies in host memory that the device can write. */
 typedef struct oj_bad_index {
-    int64_t value, limit;
+    int64_t value, lowest, limit;
     int raised;
 } oj_bad_index;
 extern oj_bad_index *oj_cuda_bad_index;
+
+/* Reports any value of an OJ_INDEX input that is out of range. */
+oj_status oj_cuda_check_indices(const oj_args *args);
 
 /* An oj_precheck_fn for the indices that no kernel will read, because the result is empty. */
 oj_status oj_cuda_check_unread_indices(const oj_args *args);

@@ -17,7 +17,7 @@ typedef struct staged_call {
     stand_in stand_ins[MOST_TENSORS];
     int count;
     size_t bytes;
-    bool has_results;
+    bool has_results, as_integers;
 } staged_call;
 
 const oj_kernel *oj_kernel_find(const oj_kernel *const *families, const char *op) {
@@ -25,6 +25,13 @@ const oj_kernel *oj_kernel_find(const oj_kernel *const *families, const char *op
         for (const oj_kernel *kernel = *families; kernel->op; kernel++)
             if (strcmp(kernel->op, op) == 0) return kernel;
     return NULL;
+}
+
+bool oj_has_floating_tensor(const oj_call *call) {
+    bool found = oj_is_floating(oj_tensor_dtype(call->outputs[0]));
+    for (int i = 0; i < call->input_count; i++)
+        found |= call->inputs[i] && oj_is_floating(oj_tensor_dtype(call->inputs[i]));
+    return found;
 }
 
 static bool fits(const DLTensor *tensor, const oj_desc *expected) {
@@ -47,6 +54,10 @@ static oj_status validate(const oj_call *call, oj_problem *p) {
     return OJ_OK;
 }
 
+static oj_dtype widened_dtype(oj_dtype dtype) {
+    return oj_is_floating(dtype) ? oj_compute_dtype(dtype) : OJ_I64;
+}
+
 /* Where the kernel finds a tensor that this phase reads or writes. */
 static void *stage(staged_call *s, const DLTensor *given, bool wide, bool written) {
     if (!given) return NULL;
@@ -54,7 +65,7 @@ static void *stage(staged_call *s, const DLTensor *given, bool wide, bool writte
     if (oj_count(&desc) == 0) return given->data;
     s->has_results |= written;
     if (s->staging == OJ_AS_GIVEN) return given->data;
-    if (wide) desc.dtype = desc.dtype == OJ_I32 ? OJ_I64 : oj_compute_dtype(desc.dtype);
+    if (wide) desc.dtype = widened_dtype(desc.dtype);
     if (desc.dtype == oj_tensor_dtype(given) && oj_tensor_is_contiguous(given)) return given->data;
 
     stand_in *t = &s->stand_ins[s->count++];
@@ -72,15 +83,16 @@ static void stage_tensors(staged_call *s, const oj_kernel *kernel, const oj_call
     for (int i = 0; i < call->input_count; i++) {
         unsigned flags = op->inputs[i].flags;
         bool floating = oj_is_floating(s->problem.in[i].dtype);
-        bool wide = floating ? widened || (flags & OJ_PARAMETER) : flags & OJ_INDEX;
+        bool wide = floating ? widened || (flags & OJ_PARAMETER) : s->as_integers || (flags & OJ_INDEX);
         if (call->grad_inputs[i]) s->args.wanted |= OJ_BIT(i);
         if (forward || (flags & OJ_KEPT)) s->args.in[i] = stage(s, call->inputs[i], wide, false);
         if (!forward)
             s->args.grad[i] = stage(s, call->grad_inputs[i], wide || (kernel->wide_grads & OJ_BIT(i)), true);
     }
     for (int i = 0; i < call->output_count; i++) {
-        bool wide =
-            oj_is_floating(s->problem.out[i].dtype) && (widened || (kernel->wide_outputs & OJ_BIT(i)));
+        oj_dtype dtype = s->problem.out[i].dtype;
+        bool wide = oj_is_floating(dtype) ? widened || (kernel->wide_outputs & OJ_BIT(i)) : s->as_integers;
+        if (i == 0) s->args.dtype = wide ? widened_dtype(dtype) : dtype;
         if (forward || (op->outputs[i].flags & OJ_KEPT))
             s->args.out[i] = stage(s, call->outputs[i], wide, forward);
     }
@@ -99,6 +111,7 @@ static oj_status prepare(staged_call *s, const oj_kernel *kernel, const oj_call 
     if (status != OJ_OK) return status;
     s->args = (oj_args){.p = &s->problem, .call = call, .saved = call->saved};
     s->staging = kernel->staging;
+    s->as_integers = kernel->integers && !oj_has_floating_tensor(call);
     stage_tensors(s, kernel, call);
     return OJ_OK;
 }
@@ -117,11 +130,14 @@ oj_status oj_kernel_run(const oj_kernel *kernel, const oj_call *call, oj_copy_fn
     staged_call s;
     oj_status status = prepare(&s, kernel, call);
     if (status != OJ_OK) return status;
+    s.args.copy = copy;
     for (int i = 0; i < s.count && status == OJ_OK; i++)
         if (!s.stand_ins[i].written) status = copy(call, &s.stand_ins[i].staged, s.stand_ins[i].given);
     if (status == OJ_OK && precheck && !kernel->checks_indices) status = precheck(&s.args);
     if (status == OJ_OK && s.has_results)
-        status = call->phase == OJ_FORWARD ? kernel->forward(&s.args) : kernel->backward(&s.args);
+        status = (s.as_integers               ? kernel->integers
+                  : call->phase == OJ_FORWARD ? kernel->forward
+                                              : kernel->backward)(&s.args);
     for (int i = 0; i < s.count && status == OJ_OK; i++)
         if (s.stand_ins[i].written) status = copy(call, s.stand_ins[i].given, &s.stand_ins[i].staged);
     return status;

@@ -2,6 +2,7 @@ kernels_sources = files(
   'binary_terms.c',
   'gemm.c',
   'kernel.c',
+  'region.c',
   'sweep.c',
 )
 

@@ -62,13 +62,28 @@ void oj_draw_per_axis(oj_problem *p, oj_draw *draw, int attr, int axes, int64_t 
     oj_set_ints(p, attr, count, values);
 }
 
+static oj_dtype same_dtype(const oj_problem *p, oj_draw *draw) {
+    for (int i = 0; i < p->op->input_count; i++)
+        if (p->in[i].present && (p->op->inputs[i].flags & OJ_SAME_DTYPE)) return p->in[i].dtype;
+    return oj_draw_chance(draw, 0.15) ? (oj_dtype)oj_draw_int(draw, OJ_I32, OJ_BOOL) : p->dtype;
+}
+
 void oj_draw_input(oj_problem *p, oj_draw *draw, int input, int rank, const int64_t *shape) {
     unsigned flags = p->op->inputs[input].flags;
     if ((flags & OJ_OPTIONAL) && oj_draw_chance(draw, 0.3)) return;
     oj_dtype dtype = flags & OJ_INDEX ? OJ_I64 : flags & OJ_BOOLEAN ? OJ_BOOL : p->dtype;
+    if (flags & OJ_SAME_DTYPE) dtype = same_dtype(p, draw);
     /* The parameters of one call are all wide or all narrow. */
     if ((flags & OJ_PARAMETER) && oj_random(draw->key, UINT32_MAX) % 2) dtype = oj_compute_dtype(dtype);
     p->in[input] = oj_desc_make(dtype, rank, shape);
+}
+
+const oj_desc *oj_draw_tensor(oj_problem *p, oj_draw *draw, int lowest, int highest) {
+    int64_t shape[OJ_MAX_RANK];
+    int rank = (int)oj_draw_int(draw, lowest, highest);
+    oj_draw_sizes(draw, rank, shape);
+    oj_draw_input(p, draw, 0, rank, shape);
+    return &p->in[0];
 }
 
 static bool within(const oj_problem *p, int64_t budget) {

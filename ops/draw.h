@@ -29,8 +29,12 @@ int64_t oj_draw_axis(oj_draw *draw, int rank);
 /* Sets a per-axis attribute to one value or to `axes` values in [low, high]. */
 void oj_draw_per_axis(oj_problem *p, oj_draw *draw, int attr, int axes, int64_t low, int64_t high);
 
-/* Sets an input, with the dtype that its flags call for. An optional one is absent at times. */
+/* Sets an input, with the dtype that its flags call for. An optional one is absent at times. Those that
+ * are OJ_SAME_DTYPE hold integers or bools at times. */
 void oj_draw_input(oj_problem *p, oj_draw *draw, int input, int rank, const int64_t *shape);
+
+/* Sets the first input, with any shape of a rank in [lowest, highest]. Returns it. */
+const oj_desc *oj_draw_tensor(oj_problem *p, oj_draw *draw, int lowest, int highest);
 
 /* A valid problem, whose tensors have about `budget` elements at most. False after many failures. */
 bool oj_draw_problem(oj_problem *p, const oj_op *op, oj_dtype dtype, int64_t budget, oj_draw *draw);

@@ -67,7 +67,8 @@ bool oj_audit_values(const oj_tensor_spec *spec, oj_error *error) {
 }
 
 static bool is_valid(oj_index_range range, double index) {
-    return (index >= 0 && index < (double)range.limit) || (range.has_exempt && index == (double)range.exempt);
+    return (index >= (double)range.lowest && index < (double)range.limit) ||
+           (range.has_exempt && index == (double)range.exempt);
 }
 
 /* Whether the tensor has an invalid index when its random part is `value` throughout. */
@@ -104,7 +105,7 @@ oj_validity oj_audit_indices(const oj_problem *p, int input, const oj_tensor_spe
         if (fails_with(p, input, spec, best, error)) return OJ_NEVER_VALID;
         if (!fails_with(p, input, spec, worst, error)) return OJ_ALWAYS_VALID;
     }
-    oj_error_set(error, "the fill of %s can give %.17g, expected 0 to %" PRId64, spec->name, suspect,
-                 range.limit - 1);
+    oj_error_set(error, "the fill of %s can give %.17g, expected %" PRId64 " to %" PRId64, spec->name,
+                 suspect, range.lowest, range.limit - 1);
     return OJ_VALID_BY_CHANCE;
 }

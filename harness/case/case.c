@@ -15,7 +15,8 @@ oj_fill oj_default_fill(const oj_problem *p, int input) {
                          1};
     oj_index_range range = p->op->index_range(p, input);
     if (range.limit == 0) return (oj_fill){OJ_FILL_CONST, range.has_exempt ? (double)range.exempt : 0};
-    return (oj_fill){OJ_FILL_INTEGERS, 0, fmin((double)range.limit - 1, info->highest), 1};
+    return (oj_fill){OJ_FILL_INTEGERS, fmax((double)range.lowest, info->lowest),
+                     fmin((double)range.limit - 1, info->highest), 1};
 }
 
 static int add_tensor(oj_case *c, oj_tensor_spec spec) {

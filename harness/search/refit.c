@@ -91,7 +91,7 @@ static void refit_tensor(oj_arena *arena, oj_tensor_spec *spec, const oj_desc *t
 
 static double valid_index(oj_index_range range, double index) {
     if (range.has_exempt && (index == (double)range.exempt || range.limit == 0)) return (double)range.exempt;
-    return fmax(0, fmin(index, (double)range.limit - 1));
+    return fmax((double)range.lowest, fmin(index, (double)range.limit - 1));
 }
 
 static void refit_indices(oj_arena *arena, oj_draft *s, int input) {
