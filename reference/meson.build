@@ -1,5 +1,10 @@
 reference_sources = files(
   'ball.c',
+  'chain.c',
+  'chain_patterns.c',
+  'chain_plan.c',
+  'chain_step.c',
+  'intermediate.c',
   'logits.c',
   'normalize.c',
   'reference.c',

@@ -15,8 +15,6 @@ static const oj_reference *const families[] = {OJ_FAMILIES(LIST) NULL};
 /* A ball operation costs about as much as this many plain ones. */
 static const double BALL_COST = 8;
 
-enum { TILE_LENGTH = 256 };
-
 static const oj_pass *passes_of(const oj_op *op) {
     static const oj_pass none = {0};
     for (const oj_reference *const *family = families; *family; family++)
@@ -34,7 +32,8 @@ static void pass_tile_on(oj_ref *ref, int result) {
 void oj_put_in_tile(oj_ref *ref, int result, int64_t i, oj_ball ball) {
     oj_tile *tile = &ref->outlets[result].tile;
     if (tile->count == 1) tile->step = i - tile->first;
-    if (tile->count == TILE_LENGTH || i != tile->first + tile->count * tile->step) pass_tile_on(ref, result);
+    if (tile->count == OJ_TILE_LENGTH || i != tile->first + tile->count * tile->step)
+        pass_tile_on(ref, result);
     if (tile->count == 0) tile->first = i;
     oj_planes_set(&tile->planes, tile->count++, ball);
 }
@@ -86,7 +85,7 @@ static bool is_interrupted(const oj_sink *sink) {
 static oj_outlet outlet_for(const oj_ref *ref, int result) {
     const oj_planes *kept = ref->sink->kept;
     if (kept && kept[result].v) return (oj_outlet){.kept = true, .tile.planes = kept[result]};
-    return (oj_outlet){.tile = {.step = 1, .planes = oj_planes_new(ref->scratch, TILE_LENGTH)}};
+    return (oj_outlet){.tile = {.step = 1, .planes = oj_planes_new(ref->scratch, OJ_TILE_LENGTH)}};
 }
 
 static void eval_range(void *context, int thread, int64_t begin, int64_t end) {

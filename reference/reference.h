@@ -32,6 +32,9 @@ static inline bool oj_is_jump_mark(oj_ball a) {
     return a.r < 0;
 }
 
+/* Of the tiles that a reference produces. */
+enum { OJ_TILE_LENGTH = 256 };
+
 /* A run of a result's elements: ball k of the planes is element first + k step. */
 typedef struct oj_tile {
     int64_t first, step, count;

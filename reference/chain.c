@@ -1,0 +1,287 @@
+#include "ops/matmul.h"
+#include "ops/softmax.h"
+#include "reference/chain_plan.h"
+#include "reference/chain_step.h"
+
+/* As a type to which a kernel may narrow a tensor, f64 allows nothing. */
+static const oj_dtype NO_NARROWING = OJ_F64;
+
+typedef struct chain {
+    const oj_chain_request *request;
+    const oj_graph *graph;
+    oj_chain_plan plan;
+    oj_intermediate *values, *gradients; /* by tensor */
+    oj_intermediate *row_errors;         /* by step: see note_row_errors */
+    oj_intermediate flows[OJ_MAX_INPUTS];
+    oj_error *error;
+} chain;
+
+static oj_intermediate given(const oj_balls *balls) {
+    return (oj_intermediate){.balls = *balls, .held = balls->desc.dtype};
+}
+
+static void release(chain *c, int tensor) {
+    if (--c->plan.tensors[tensor].reads == 0) oj_intermediate_free(&c->values[tensor]);
+}
+
+static const oj_array *shown(const chain *c, int tensor) {
+    int result = tensor < 0 ? -1 : c->plan.tensors[tensor].shown_by;
+    return result < 0 ? NULL : &c->request->got[result];
+}
+
+/* In a half-precision chain, a step in f32 may store its own stages in the half type where they belong to
+ * backward, or are factors of a product. */
+static oj_step_call call_of(const chain *c, int s, oj_phase phase) {
+    const oj_step *step = &c->graph->steps[s];
+    const oj_chain_request *request = c->request;
+    unsigned traits = c->plan.steps[s].traits;
+    oj_dtype dtype = step->problem.dtype;
+    if (dtype == OJ_F32 && (phase == OJ_BACKWARD || (traits & OJ_MAKES_FACTORS)))
+        dtype = oj_narrower(dtype, c->plan.half);
+    bool stages = oj_is_half(dtype) && (phase == OJ_BACKWARD || (traits & OJ_COMPOSED));
+    oj_step_call call = {step, oj_rounding_for(dtype, request->declared | (stages ? OJ_ROUNDS_STAGES : 0),
+                                               request->worst, request->integers)};
+    for (int i = 0; i < step->problem.op->output_count; i++)
+        call.deliveries[i].shown = shown(c, step->out[i]);
+    return call;
+}
+
+/* A reference reads wherever an index points, so one that is in doubt must point nowhere in particular. */
+static bool check_indices(chain *c, oj_step_call *call, int input) {
+    oj_balls *indices = &call->in[input];
+    oj_array values = {indices->desc, (void *)indices->data};
+    if (!indices->data) {
+        oj_planes planes = oj_planes_new(&call->scratch, oj_count(&indices->desc));
+        values = oj_array_new(&call->scratch, &indices->desc);
+        for (int64_t i = 0; i < oj_count(&indices->desc); i++) {
+            oj_ball index = oj_read(indices, i);
+            oj_planes_set(&planes, i, index = index.r > 0 ? oj_unspecified() : index);
+            oj_store(values.data, values.desc.dtype, i, index.v);
+        }
+        indices->planes = planes;
+    }
+    oj_error why;
+    if (oj_check_indices(&call->step->problem, input, &values, &why)) return true;
+    oj_arena_free(&call->scratch);
+    const char *op = call->step->problem.op->name;
+    return oj_fail(c->error, "step \"%s\" (%s): %s", call->step->name ? call->step->name : op, op, why.text);
+}
+
+static bool is_factor(const chain *c, int s, int input) {
+    unsigned flags = c->graph->steps[s].problem.op->inputs[input].flags;
+    return (c->plan.steps[s].traits & OJ_MULTIPLIES) && !(flags & OJ_OPTIONAL);
+}
+
+/* Hands the step an input, rounded unless it is only moved. */
+static bool pass_input(chain *c, int s, int input, bool moves, oj_step_call *call) {
+    const oj_intermediate *x = &c->values[call->step->in[input]];
+    oj_dtype narrow = is_factor(c, s, input) ? c->plan.half : NO_NARROWING;
+    call->in[input] = moves ? x->balls : oj_intermediate_rounded(x, narrow, &call->scratch);
+    return !(call->step->problem.op->inputs[input].flags & OJ_INDEX) || check_indices(c, call, input);
+}
+
+/* ---- Forward ---- */
+
+/* Whether the result can take over the rounding that its floating operands still lack, to `held`. */
+static bool takes_over_rounding(const chain *c, int s, oj_dtype *held) {
+    const oj_step *step = &c->graph->steps[s];
+    oj_dtype dtype = step->problem.out[0].dtype, common = dtype;
+    if (!(c->plan.steps[s].traits & OJ_MOVES_FORWARD) || !oj_is_floating(dtype)) return false;
+    for (int i = 0, seen = 0; i < step->problem.op->input_count; i++) {
+        if (step->in[i] < 0 || !oj_is_floating(step->problem.in[i].dtype)) continue;
+        oj_dtype own = c->values[step->in[i]].held;
+        if ((seen++ && own != common) || (own != dtype && oj_dtypes[own].bytes >= oj_dtypes[dtype].bytes))
+            return false;
+        common = own;
+    }
+    *held = common;
+    return true;
+}
+
+/* No result depends on which value the kernel took, so its error is not carried on. */
+static void forget_errors(const oj_intermediate *maximum) {
+    for (int64_t i = 0; maximum->balls.planes.v && i < oj_count(&maximum->balls.desc); i++) {
+        oj_ball ball = oj_read(&maximum->balls, i);
+        if (oj_is_finite(ball))
+            oj_planes_set(&maximum->balls.planes, i, oj_exact(oj_round_to(maximum->held, ball.v)));
+    }
+}
+
+static bool run_forward(chain *c, int s) {
+    oj_step_call call = call_of(c, s, OJ_FORWARD);
+    const oj_step *step = call.step;
+    const oj_op *op = step->problem.op;
+    oj_dtype held = step->problem.out[0].dtype;
+    bool moves = takes_over_rounding(c, s, &held);
+    call.likely_exact = op->output_count == 1 && c->plan.tensors[step->out[0]].result < 0 &&
+                        (moves || !oj_is_floating(held) || op->input_count == 0);
+    for (int i = 0; i < op->input_count; i++) {
+        if (step->in[i] < 0) continue;
+        if (!pass_input(c, s, i, moves, &call)) return false;
+        call.likely_exact &= !call.in[i].planes.v;
+    }
+    for (int i = 0; i < op->output_count; i++) {
+        const oj_tensor_plan *out = step->out[i] < 0 ? NULL : &c->plan.tensors[step->out[i]];
+        if (!out || (out->reads == 0 && out->result < 0)) continue;
+        call.wanted |= OJ_BIT(i);
+        call.deliveries[i] = (oj_delivery){out->reads > 0 ? &c->values[step->out[i]] : NULL, out->result,
+                                           i == 0 ? held : out->desc.dtype, call.deliveries[i].shown};
+    }
+    if (!oj_run_step(&call, c->request->sink, c->error)) return false;
+    if (step->out[0] >= 0 && c->plan.tensors[step->out[0]].cancels) forget_errors(&c->values[step->out[0]]);
+    for (int i = 0; i < op->input_count; i++)
+        if (step->in[i] >= 0) release(c, step->in[i]);
+    return true;
+}
+
+/* ---- Backward ---- */
+
+/* With y = P v, the gradient of the softmax needs sum(P dP) in each row. Fused kernels take sum(g y), from
+ * the y that they stored, which differs by the errors of y. */
+static void note_row_errors(chain *c, int s, oj_step_call *call) {
+    oj_matmul mm = oj_matmul_of(&call->step->problem);
+    oj_balls y = oj_intermediate_rounded(&c->values[call->step->out[0]], c->plan.half, &call->scratch);
+    oj_intermediate errors;
+    oj_desc rows = oj_desc_make(call->step->problem.dtype, 1, (int64_t[]){oj_count(&mm.batches) * mm.m});
+    oj_intermediate_init(&errors, &rows, rows.dtype);
+    for (int64_t row = 0; row < rows.shape[0]; row++) {
+        oj_sum sum = {0};
+        for (int64_t i = row * mm.n; i < (row + 1) * mm.n; i++) {
+            oj_ball stored = oj_read(&y, i);
+            if (oj_is_finite(stored))
+                oj_sum_add(&call->how, &sum,
+                           oj_mul(&call->how, oj_read(call->upstream, i), oj_shifted(stored, -stored.v)));
+        }
+        oj_planes_set(&errors.balls.planes, row, oj_sum_total(&call->how, &sum));
+    }
+    oj_intermediate_add(&c->row_errors[c->plan.steps[s].softmax], &errors, NO_NARROWING);
+    release(c, call->step->out[0]);
+}
+
+static void add_row_errors(chain *c, int s, const oj_rounding *how) {
+    const oj_step *step = &c->graph->steps[s];
+    const oj_balls *p = &c->values[step->out[0]].balls, *gradient = &c->flows[OJ_SOFTMAX_X].balls;
+    int64_t length = oj_softmax_lines(&step->problem).length;
+    for (int64_t i = 0; i < oj_count(&gradient->desc); i++) {
+        oj_ball error = oj_mul(how, oj_read(p, i), oj_read(&c->row_errors[s].balls, i / length));
+        oj_planes_set(&gradient->planes, i, oj_sub(how, oj_read(gradient, i), error));
+    }
+    oj_intermediate_free(&c->row_errors[s]);
+    release(c, step->out[0]);
+}
+
+/* Whether the gradients are elements of the upstream gradient, and as wide. */
+static bool passes_gradient_on(const chain *c, int s, const oj_set *inputs) {
+    const oj_problem *p = &c->graph->steps[s].problem;
+    unsigned traits = c->plan.steps[s].traits;
+    bool moves = traits & OJ_MOVES_BACKWARD;
+    for (int i = 0; i < p->op->input_count; i++)
+        if (oj_set_has(inputs, i))
+            moves &= oj_count(&p->in[i]) >= oj_count(&p->out[0]) || oj_step_is(&c->graph->steps[s], "cat");
+    return moves;
+}
+
+static void pass_upstream(chain *c, int s, int output, bool moves, oj_step_call *call) {
+    const oj_intermediate *g = &c->gradients[call->step->out[output]];
+    bool narrows = !g->balls.data || (c->plan.steps[s].traits & OJ_MULTIPLIES);
+    call->upstream[output] =
+        moves ? g->balls : oj_intermediate_rounded(g, narrows ? c->plan.half : NO_NARROWING, &call->scratch);
+}
+
+/* A graph's input with one reader gets its gradient straight from that step, with no tensor between. */
+static bool goes_straight(const chain *c, const oj_step *step, int input) {
+    return step->in[input] < c->graph->input_count && c->plan.tensors[step->in[input]].flows == 1 &&
+           !oj_step_is(step, "softmax");
+}
+
+static oj_delivery delivery_of_gradient(chain *c, const oj_step *step, int input, bool moves) {
+    oj_dtype held = step->problem.in[input].dtype;
+    const oj_intermediate *g = &c->gradients[step->out[0]];
+    if (moves && g->balls.planes.v) held = oj_narrower(oj_narrower(held, g->held), c->plan.half);
+    if (!goes_straight(c, step, input)) return (oj_delivery){&c->flows[input], -1, held};
+    return (oj_delivery){NULL, c->graph->result_count + step->in[input], held};
+}
+
+static bool differentiate(void *context, int s, const oj_set *inputs) {
+    chain *c = context;
+    oj_step_call call = call_of(c, s, OJ_BACKWARD);
+    const oj_step *step = call.step;
+    const oj_op *op = step->problem.op;
+    bool moves = passes_gradient_on(c, s, inputs);
+    for (int i = 0; i < op->output_count; i++)
+        if (oj_has_upstream(&step->problem, i)) pass_upstream(c, s, i, moves, &call);
+    for (int i = 0; i < op->input_count; i++) {
+        call.in[i].desc = step->problem.in[i];
+        if (oj_backward_reads(step, i) && !pass_input(c, s, i, false, &call)) return false;
+        if (!oj_set_has(inputs, i)) continue;
+        call.wanted |= OJ_BIT(OJ_GRAD(i));
+        call.deliveries[OJ_GRAD(i)] = delivery_of_gradient(c, step, i, moves);
+    }
+    if (c->plan.steps[s].softmax >= 0) note_row_errors(c, s, &call);
+    if (!oj_run_step(&call, c->request->sink, c->error)) return false;
+    if (c->row_errors[s].balls.planes.v) add_row_errors(c, s, &call.how);
+    for (int i = 0; i < op->input_count; i++)
+        if (oj_backward_reads(step, i)) release(c, step->in[i]);
+    for (int i = 0; i < op->output_count; i++)
+        if (step->out[i] >= 0) oj_intermediate_free(&c->gradients[step->out[i]]);
+    return true;
+}
+
+static bool send(void *context, const oj_flow *flow) {
+    chain *c = context;
+    oj_intermediate *sum = &c->gradients[flow->tensor];
+    if (goes_straight(c, &c->graph->steps[flow->step], flow->input)) return true;
+    oj_intermediate_add(sum, &c->flows[flow->input], c->plan.half);
+    if (!flow->last) return true;
+    oj_intermediate_total(sum, c->plan.half);
+    if (flow->tensor >= c->graph->input_count) return true;
+    oj_deliver(sum, c->graph->result_count + flow->tensor, c->request->sink);
+    oj_intermediate_free(sum);
+    return true;
+}
+
+static bool run_backward(chain *c) {
+    const oj_graph *graph = c->graph;
+    bool wanted = false;
+    for (int i = 0; i < graph->input_count; i++) {
+        if (!oj_set_has(&c->request->wanted, graph->result_count + i)) continue;
+        wanted = true;
+        oj_intermediate zeros = given(&(oj_balls){c->request->in[i].desc});
+        if (c->plan.tensors[i].flows == 0) oj_deliver(&zeros, graph->result_count + i, c->request->sink);
+    }
+    if (!wanted) return true;
+    for (int t = 0; t < graph->tensor_count; t++)
+        c->gradients[t] = given(&(oj_balls){c->plan.tensors[t].desc});
+    for (int i = 0; i < graph->result_count; i++) {
+        const oj_balls *upstream = &c->request->upstream[i];
+        if (graph->results[i] >= 0 && (upstream->data || upstream->planes.v))
+            c->gradients[graph->results[i]] = given(upstream);
+    }
+    return oj_graph_walk_back(graph, c->plan.gradients, &(oj_backward_visitor){differentiate, send, c});
+}
+
+static void free_all(oj_intermediate *tensors, int count) {
+    for (int i = 0; i < count; i++) oj_intermediate_free(&tensors[i]);
+}
+
+bool oj_evaluate_chain(const oj_chain_request *request, oj_error *error) {
+    const oj_graph *graph = request->graph;
+    oj_arena arena = {0};
+    chain c = {request,
+               graph,
+               oj_plan_chain(request, &arena),
+               OJ_NEW(&arena, oj_intermediate, graph->tensor_count),
+               OJ_NEW(&arena, oj_intermediate, graph->tensor_count),
+               OJ_NEW(&arena, oj_intermediate, graph->step_count),
+               .error = error};
+    for (int i = 0; i < graph->input_count; i++) c.values[i] = given(&request->in[i]);
+    bool ok = true;
+    for (int s = 0; s < graph->step_count && ok; s++) ok = !c.plan.steps[s].runs || run_forward(&c, s);
+    ok = ok && run_backward(&c);
+    free_all(c.values, graph->tensor_count);
+    free_all(c.gradients, graph->tensor_count);
+    free_all(c.row_errors, graph->step_count);
+    free_all(c.flows, OJ_MAX_INPUTS);
+    oj_arena_free(&arena);
+    return ok;
+}

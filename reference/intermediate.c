@@ -1,0 +1,113 @@
+#include "reference/intermediate.h"
+
+#include "base/parallel.h"
+
+/* Rounding a ball costs about as much as this many plain operations. */
+static const double ROUNDING_COST = 16;
+
+void oj_intermediate_init(oj_intermediate *x, const oj_desc *desc, oj_dtype held) {
+    *x = (oj_intermediate){.balls.desc = *desc, .held = held};
+    x->balls.planes = oj_planes_new(&x->memory, oj_count(desc));
+}
+
+void oj_intermediate_free(oj_intermediate *x) {
+    oj_arena_free(&x->memory);
+    *x = (oj_intermediate){.balls.desc = x->balls.desc, .held = x->held};
+}
+
+oj_dtype oj_narrower(oj_dtype a, oj_dtype b) {
+    return oj_dtypes[b].digits < oj_dtypes[a].digits ? b : a;
+}
+
+oj_holding oj_holding_for(oj_dtype own, oj_dtype narrow) {
+    return (oj_holding){oj_rounding_for(oj_compute_dtype(own), 0, false, false),
+                        oj_rounding_for(own, 0, false, false),
+                        oj_rounding_for(oj_narrower(own, narrow), 0, false, false)};
+}
+
+oj_ball oj_held(const oj_holding *holding, oj_ball a) {
+    if (oj_is_half(holding->narrow.storage)) a = oj_stored(&holding->compute, a);
+    oj_ball narrow = oj_stored(&holding->narrow, a);
+    return oj_is_unspecified(narrow) ? oj_stored(&holding->own, a) : narrow;
+}
+
+typedef struct rounding_job {
+    const oj_balls *from;
+    oj_planes to;
+    oj_holding holding;
+} rounding_job;
+
+static void round_range(void *context, int thread, int64_t begin, int64_t end) {
+    (void)thread;
+    const rounding_job *job = context;
+    for (int64_t i = begin; i < end; i++)
+        oj_planes_set(&job->to, i, oj_held(&job->holding, oj_read(job->from, i)));
+}
+
+oj_balls oj_intermediate_rounded(const oj_intermediate *x, oj_dtype narrow, oj_arena *arena) {
+    const oj_desc *desc = &x->balls.desc;
+    bool rounds = x->balls.planes.v || (x->balls.data && oj_narrower(x->held, narrow) != x->held);
+    if (!rounds || !oj_is_floating(desc->dtype)) return x->balls;
+    rounding_job job = {&x->balls, oj_planes_new(arena, oj_count(desc)), oj_holding_for(x->held, narrow)};
+    oj_parallel_for(oj_count(desc), ROUNDING_COST * (double)oj_count(desc), round_range, &job);
+    return (oj_balls){*desc, .planes = job.to};
+}
+
+static bool is_zero(oj_ball a) {
+    return a.v == 0 && a.r == 0;
+}
+
+typedef struct addition {
+    const oj_intermediate *sum, *term;
+    oj_holding holding;
+} addition;
+
+/* The first term of an element is not rounded until there is a second. */
+static void add_range(void *context, int thread, int64_t begin, int64_t end) {
+    (void)thread;
+    const addition *job = context;
+    const oj_intermediate *sum = job->sum;
+    for (int64_t i = begin; i < end; i++) {
+        oj_ball term = oj_read(&job->term->balls, i);
+        if (is_zero(term)) continue;
+        sum->magnitudes[i] += oj_reach(term);
+        if (sum->terms[i]++ > 0)
+            term = oj_add(&job->holding.compute, oj_held(&job->holding, oj_read(&sum->balls, i)),
+                          oj_held(&job->holding, term));
+        oj_planes_set(&sum->balls.planes, i, term);
+    }
+}
+
+static void add_term(oj_intermediate *sum, oj_intermediate *term, oj_dtype narrow) {
+    int64_t count = oj_count(&sum->balls.desc);
+    sum->held = oj_narrower(sum->held, term->held);
+    oj_parallel_for(count, 2 * ROUNDING_COST * (double)count, add_range,
+                    &(addition){sum, term, oj_holding_for(sum->held, narrow)});
+    oj_intermediate_free(term);
+}
+
+void oj_intermediate_add(oj_intermediate *sum, oj_intermediate *term, oj_dtype narrow) {
+    if (!sum->balls.data && !sum->balls.planes.v) {
+        *sum = *term;
+        *term = (oj_intermediate){0};
+        return;
+    }
+    if (!sum->terms) {
+        oj_intermediate first = *sum;
+        int64_t count = oj_count(&first.balls.desc);
+        oj_intermediate_init(sum, &first.balls.desc, first.held);
+        sum->terms = OJ_NEW(&sum->memory, float, count);
+        sum->magnitudes = OJ_NEW(&sum->memory, double, count);
+        for (int64_t i = 0; i < count; i++) oj_planes_set(&sum->balls.planes, i, oj_exact(0));
+        add_term(sum, &first, narrow);
+    }
+    add_term(sum, term, narrow);
+}
+
+void oj_intermediate_total(oj_intermediate *sum, oj_dtype narrow) {
+    double u = oj_ulp(oj_narrower(sum->held, narrow), 1) / 2;
+    for (int64_t i = 0; sum->terms && i < oj_count(&sum->balls.desc); i++)
+        if (sum->terms[i] > 2)
+            oj_planes_set(&sum->balls.planes, i,
+                          oj_widen(oj_read(&sum->balls, i), (sum->terms[i] - 2) * u * sum->magnitudes[i]));
+}

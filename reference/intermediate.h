@@ -1,0 +1,42 @@
+/* A tensor between the steps of a chain. Its balls are those before its rounding: a kernel may round it
+ * for one reader and keep it wide for another, and the judge allows for a result's last rounding itself. */
+#ifndef OJ_REFERENCE_INTERMEDIATE_H
+#define OJ_REFERENCE_INTERMEDIATE_H
+
+#include "reference/reference.h"
+
+/* It starts as {0}. Stored data is exact, and planes may still be rounded to `held`. */
+typedef struct oj_intermediate {
+    oj_balls balls;
+    oj_dtype held; /* its dtype, or a narrower one from which it was only widened */
+    oj_arena memory;
+    /* Of a sum, by element: how many terms were not 0, and their magnitudes added up. */
+    float *terms;
+    double *magnitudes;
+} oj_intermediate;
+
+/* Planes whose balls are not initialized. */
+void oj_intermediate_init(oj_intermediate *x, const oj_desc *desc, oj_dtype held);
+void oj_intermediate_free(oj_intermediate *x);
+
+/* Of two floating dtypes, the one with fewer digits. */
+oj_dtype oj_narrower(oj_dtype a, oj_dtype b);
+
+/* The roundings that a kernel may give a value: to its own dtype, and to a narrower one where it fits. */
+typedef struct oj_holding {
+    oj_rounding compute, own, narrow;
+} oj_holding;
+
+oj_holding oj_holding_for(oj_dtype own, oj_dtype narrow);
+oj_ball oj_held(const oj_holding *holding, oj_ball a);
+
+/* The balls that a step reads, with x rounded to `held` or to `narrow` or not at all. */
+oj_balls oj_intermediate_rounded(const oj_intermediate *x, oj_dtype narrow, oj_arena *arena);
+
+/* Adds `term` to `sum`, which may be {0}, and frees it. Terms and partial sums may be rounded to `narrow`. */
+void oj_intermediate_add(oj_intermediate *sum, oj_intermediate *term, oj_dtype narrow);
+
+/* After the last term: allows for the other orders in which a kernel may add them. */
+void oj_intermediate_total(oj_intermediate *sum, oj_dtype narrow);
+
+#endif
