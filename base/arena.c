@@ -5,26 +5,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { ALIGNMENT = 16, FIRST_BLOCK = 512, LAST_BLOCK = 64 << 10 };
 
 struct oj_arena_block {
-    _Alignas(ALIGNMENT) struct oj_arena_block *next;
-    size_t bytes;
+    _Alignas(ALIGNMENT) oj_rescuable head;
+    struct oj_arena_block *next;
 };
-
-void oj_out_of_memory(size_t bytes) {
-    fprintf(stderr, "opjudge: out of memory (asked for %zu bytes); try a lower --memory or --jobs\n", bytes);
-    _exit(2);
-}
 
 static char *add_block(oj_arena *arena, size_t bytes) {
     size_t total = sizeof(struct oj_arena_block) + bytes;
-    if (total < bytes) oj_out_of_memory(bytes);
-    struct oj_arena_block *block = total < OJ_SMALLEST_LARGE_BLOCK ? malloc(total) : oj_block_take(&total);
+    struct oj_arena_block *block = total < bytes ? NULL : oj_block_take(&total);
     if (!block) oj_out_of_memory(bytes);
-    block->bytes = total;
+    block->head.bytes = total;
+    oj_rescue_watch(&block->head, arena);
     block->next = arena->blocks;
     arena->blocks = block;
     return (char *)(block + 1);
@@ -80,10 +74,8 @@ char *oj_format(oj_arena *arena, const char *format, ...) {
 void oj_arena_free(oj_arena *arena) {
     while (arena->blocks) {
         struct oj_arena_block *next = arena->blocks->next;
-        if (arena->blocks->bytes < OJ_SMALLEST_LARGE_BLOCK)
-            free(arena->blocks);
-        else
-            oj_block_give(arena->blocks, arena->blocks->bytes);
+        oj_rescue_forget(&arena->blocks->head);
+        oj_block_give(arena->blocks, arena->blocks->head.bytes);
         arena->blocks = next;
     }
     *arena = (oj_arena){0};
@@ -91,8 +83,9 @@ void oj_arena_free(oj_arena *arena) {
 
 void *oj_grow(void *array, size_t count, size_t *capacity, size_t element) {
     if (array && count < *capacity) return array;
-    *capacity = count < 8 ? 16 : 2 * count;
-    void *grown = realloc(array, *capacity * element);
-    if (!grown) oj_out_of_memory(*capacity * element);
+    size_t room = count < 8 ? 16 : 2 * count;
+    void *grown = realloc(array, room * element);
+    if (!grown) oj_out_of_memory(room * element);
+    *capacity = room;
     return grown;
 }

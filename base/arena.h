@@ -1,11 +1,11 @@
 /* Memory that is freed all at once. An arena starts as {0} and belongs to one thread.
  *
  * Tensor-sized requests are checked against the memory budget before they get here, so running out
- * is not an error that callers handle: oj_out_of_memory ends the process with status 2. */
+ * is not an error that callers handle: see base/rescue.h. */
 #ifndef OJ_BASE_ARENA_H
 #define OJ_BASE_ARENA_H
 
-#include "base/error.h"
+#include "base/rescue.h"
 
 #include <stdarg.h>
 #include <stddef.h>
@@ -30,7 +30,5 @@ void oj_arena_free(oj_arena *arena);
 
 /* Makes room for one more element in an array from malloc, and returns the array. */
 __attribute__((returns_nonnull)) void *oj_grow(void *array, size_t count, size_t *capacity, size_t element);
-
-__attribute__((noreturn)) void oj_out_of_memory(size_t bytes);
 
 #endif

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20, MOST_KEPT = 256 };
+enum { SMALLEST_KEPT = 128 << 10, HUGE_PAGE = 2 << 20, MOST_KEPT = 256 };
 
 static struct {
     pthread_mutex_t lock;
@@ -26,6 +26,7 @@ static void *remove_kept(size_t i) {
 }
 
 void *oj_block_take(size_t *bytes) {
+    if (*bytes < SMALLEST_KEPT) return malloc(*bytes);
     void *memory = NULL;
     pthread_mutex_lock(&kept.lock);
     for (size_t i = kept.count; i-- > 0 && !memory;) {
@@ -43,6 +44,10 @@ void *oj_block_take(size_t *bytes) {
 }
 
 void oj_block_give(void *block, size_t bytes) {
+    if (bytes < SMALLEST_KEPT) {
+        free(block);
+        return;
+    }
     pthread_mutex_lock(&kept.lock);
     bool keeps = bytes <= kept.limit;
     while (keeps && (kept.count == MOST_KEPT || kept.bytes + bytes > kept.limit)) free(remove_kept(0));

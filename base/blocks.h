@@ -5,9 +5,6 @@
 
 #include <stddef.h>
 
-/* Smaller requests are for malloc. */
-enum { OJ_SMALLEST_LARGE_BLOCK = 128 << 10 };
-
 /* At least *bytes, and sets *bytes to the size. Null where there is no memory. */
 void *oj_block_take(size_t *bytes);
 void oj_block_give(void *block, size_t bytes);

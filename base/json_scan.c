@@ -1,8 +1,7 @@
 #include "base/json_scan.h"
 
-#include "base/unicode.h"
-
 #include <ctype.h>
+#include <iconv.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
@@ -292,16 +291,34 @@ static bool scan_document(scanner *s) {
     return s->at == s->end || unexpected(s, "the end of the file: this text follows a complete JSON value");
 }
 
+/* JSON starts with an ASCII character, if not with a byte order mark. Null for UTF-8. */
+static const char *wide_encoding(const unsigned char *b, size_t size) {
+    if (size < 2 || (b[0] && b[1] && b[0] < 0xfe)) return NULL;
+    bool little = b[0] && b[0] != 0xfe, wide = size >= 4 && !b[little ? 2 : 0] && !b[little ? 3 : 1];
+    if (!wide && b[0] == b[1]) return NULL;
+    return wide ? (little ? "UTF-32LE" : "UTF-32BE") : little ? "UTF-16LE" : "UTF-16BE";
+}
+
+/* The text ends at a broken unit, with the byte 0xff, which the scan then finds in its place. */
+static char *to_utf8(const char *encoding, const unsigned char *bytes, size_t *size) {
+    size_t room = 2 * *size;
+    char *utf8 = malloc(room + 1), *to = utf8, *from = (char *)bytes;
+    if (!utf8) oj_out_of_memory(room);
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if (iconv(converter, &from, size, &to, &room) == (size_t)-1) *to++ = (char)0xff;
+    iconv_close(converter);
+    *size = (size_t)(to - utf8);
+    return utf8;
+}
+
 bool oj_scan_json(oj_json_scan *out, const char *path, const unsigned char *bytes, size_t size,
                   const oj_json_limits *limits, oj_error *error) {
-    oj_text utf8 = {0};
-    if (oj_wide_to_utf8(bytes, size, &utf8)) {
-        bytes = (const unsigned char *)utf8.data;
-        size = utf8.length;
-    }
+    const char *encoding = wide_encoding(bytes, size);
+    char *utf8 = encoding ? to_utf8(encoding, bytes, &size) : NULL;
+    if (utf8) bytes = (const unsigned char *)utf8;
     scanner s = {bytes,        bytes + size,     .line = 1,  .column = 1,
                  .path = path, .limits = limits, .out = out, .error = error};
     bool ok = scan_document(&s);
-    free(utf8.data);
+    free(utf8);
     return ok;
 }

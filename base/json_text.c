@@ -1,8 +1,6 @@
 /* Strings and numbers as JSON text, for files and for messages. */
 #include "base/json.h"
 
-#include "base/unicode.h"
-
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,55 +1,14 @@
 #include "base/memory.h"
 
-#include <limits.h>
+#include "base/cgroup.h"
+
+#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-static size_t smaller(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
-static size_t read_limit(const char *path) {
-    char line[32] = "", *end;
-    FILE *file = fopen(path, "re");
-    if (!file) return SIZE_MAX;
-    bool has_line = fgets(line, sizeof line, file);
-    fclose(file);
-    size_t limit = strtoull(line, &end, 10);
-    return has_line && end != line ? limit : SIZE_MAX; /* or it says "max" */
-}
-
-/* A batch scheduler sets its limit on a parent, and a container sees only the root. Cuts up `group`. */
-static size_t limit_along(const char *root, const char *hierarchy, char *group, const char *name) {
-    size_t limit = SIZE_MAX;
-    for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
-        char path[PATH_MAX];
-        *end = '\0';
-        snprintf(path, sizeof path, "%s%s%s/%s", root, hierarchy, group, name);
-        limit = smaller(limit, read_limit(path));
-    }
-    return limit;
-}
-
-size_t oj_cgroup_memory(const char *membership, const char *root) {
-    size_t limit = SIZE_MAX;
-    FILE *file = fopen(membership, "re");
-    if (!file) return limit;
-    for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
-        char *version_1 = strstr(line, ":memory:");
-        if (strncmp(line, "0::", 3) == 0)
-            limit = smaller(limit, limit_along(root, "", line + 3, "memory.max"));
-        else if (version_1)
-            limit = smaller(limit, limit_along(root, "/memory", version_1 + 8, "memory.limit_in_bytes"));
-    }
-    fclose(file);
-    return limit;
-}
-
 size_t oj_machine_memory(void) {
-    size_t physical = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    return smaller(physical, oj_cgroup_memory("/proc/self/cgroup", "/sys/fs/cgroup"));
+    double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return (size_t)fmin(physical, oj_cgroup_limit(OJ_CGROUP_BYTES, NULL, NULL));
 }
 
 oj_short_text oj_bytes_text(size_t bytes) {

@@ -1,30 +1,22 @@
 #include "base/parallel.h"
 
 #include "base/array.h"
+#include "base/cgroup.h"
+#include "base/rescue.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 /* Starting a thread costs about as much as a fifth of this many operations. */
 static const double WORK_PER_THREAD = 200e3;
 
-static int cores;
+static int allowed, cores;
 
 static void count_cores(void) {
     cpu_set_t set;
-    cores = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (!file) return;
-    char line[64] = "", *rest;
-    if (fgets(line, sizeof line, file)) {
-        long quota = strtol(line, &rest, 10), period = strtol(rest, NULL, 10);
-        if (quota > 0 && period > 0) cores = (int)oj_min(cores, oj_ceil_div(quota, period));
-    }
-    fclose(file);
+    allowed = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
+    cores = (int)fmin(allowed, ceil(oj_cgroup_limit(OJ_CGROUP_CORES, NULL, NULL)));
 }
 
 int oj_core_count(void) {
@@ -33,35 +25,88 @@ int oj_core_count(void) {
     return cores;
 }
 
+bool oj_is_under_quota(void) {
+    return oj_core_count() < allowed;
+}
+
+static atomic_int budget, looping;
+
+void oj_set_thread_budget(int threads) {
+    budget = threads;
+}
+
+static int most_threads(void) {
+    return budget ? (int)oj_min(budget, oj_core_count()) : oj_core_count();
+}
+
+/* Counts one more thread among those that are in a loop, if the budget has room for it. */
+static bool take_thread(void) {
+    for (int now = looping; now < most_threads();)
+        if (atomic_compare_exchange_weak(&looping, &now, now + 1)) return true;
+    return false;
+}
+
 typedef struct loop {
     oj_range_fn body;
     void *context;
     int64_t count, chunk;
     atomic_llong next;
     atomic_int threads;
+    oj_rescuer *rescuer;
+    atomic_size_t failed;
+    pthread_t helpers[OJ_MAX_THREADS];
+    int started, most_helpers;
 } loop;
 
-static void *take_ranges(void *argument) {
+static void *help(void *argument);
+
+/* The first thread looks for helpers before each range, since another loop may have ended. */
+static void find_helpers(loop *l) {
+    while (l->started < l->most_helpers && l->next < l->count && take_thread()) {
+        if (pthread_create(&l->helpers[l->started], NULL, help, l) == 0) {
+            l->started++;
+        } else {
+            looping--;
+            l->most_helpers = 0;
+        }
+    }
+}
+
+static bool take_ranges(void *argument) {
     loop *l = argument;
     int thread = atomic_fetch_add(&l->threads, 1);
-    for (int64_t begin; (begin = atomic_fetch_add(&l->next, l->chunk)) < l->count;)
+    for (int64_t begin; !l->failed && (begin = atomic_fetch_add(&l->next, l->chunk)) < l->count;) {
+        if (thread == 0) find_helpers(l);
         l->body(l->context, thread, begin, oj_min(begin + l->chunk, l->count));
+    }
+    return true;
+}
+
+static void *help(void *argument) {
+    loop *l = argument;
+    size_t failed = oj_rescue_part(l->rescuer, take_ranges, l);
+    if (failed) l->failed = failed;
+    looping--;
     return NULL;
 }
 
 void oj_parallel_for(int64_t count, double work, oj_range_fn body, void *context) {
     int64_t threads = oj_min(count, (int64_t)fmin(work / WORK_PER_THREAD, OJ_MAX_THREADS));
-    if (threads > 1) threads = oj_min(threads, oj_core_count());
+    if (threads > 1) threads = oj_min(threads, most_threads());
     if (threads <= 1) {
         if (count > 0) body(context, 0, 0, count);
         return;
     }
-    loop l = {.body = body, .context = context, .count = count, .chunk = oj_ceil_div(count, threads * 16)};
-    pthread_t helpers[OJ_MAX_THREADS];
-    int started = 0;
-    while (started < threads - 1 && pthread_create(&helpers[started], NULL, take_ranges, &l) == 0) started++;
-    take_ranges(&l);
-    while (started > 0) pthread_join(helpers[--started], NULL);
+    loop l = {.body = body,
+              .context = context,
+              .count = count,
+              .chunk = oj_ceil_div(count, threads * 16),
+              .rescuer = oj_rescuer_now(),
+              .most_helpers = (int)threads - 1};
+    looping++;
+    help(&l);
+    while (l.started > 0) pthread_join(l.helpers[--l.started], NULL);
+    if (l.failed) oj_out_of_memory(l.failed);
 }
 
 double oj_seconds(void) {

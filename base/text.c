@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <iconv.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,6 +62,20 @@ char *oj_text_finish(oj_text *text, oj_arena *arena) {
     free(text->data);
     *text = (oj_text){0};
     return copy;
+}
+
+int oj_utf8_decode(const unsigned char *bytes, size_t size, uint32_t *character) {
+    *character = size ? *bytes : 0;
+    if (*character < 0x80) return size > 0;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static iconv_t converter;
+    char *from = (char *)bytes, *to = (char *)character;
+    size_t left = strnlen(from, size < 4 ? size : 4), room = sizeof *character;
+    pthread_mutex_lock(&lock);
+    if (!converter) converter = iconv_open("WCHAR_T", "UTF-8");
+    iconv(converter, &from, &left, &to, &room);
+    pthread_mutex_unlock(&lock);
+    return room == 0 && *character <= 0x10ffff ? (int)(from - (const char *)bytes) : 0;
 }
 
 bool oj_glob_matches(const char *glob, const char *text) {

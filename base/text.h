@@ -21,6 +21,9 @@ void oj_text_add_shell_word(oj_text *text, const char *word);
 /* Moves the string into the arena and empties the buffer. */
 char *oj_text_finish(oj_text *text, oj_arena *arena);
 
+/* The length of the well-formed UTF-8 character at the start of `size` bytes, or 0. */
+int oj_utf8_decode(const unsigned char *bytes, size_t size, uint32_t *character);
+
 /* Only `*` is special. */
 bool oj_glob_matches(const char *glob, const char *text);
 

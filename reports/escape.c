@@ -1,24 +1,8 @@
 #include "reports/escape.h"
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
+#include "base/text.h"
 
-/* The length of the well-formed UTF-8 character at `bytes`, or 0. */
-static size_t decode(const unsigned char *bytes, size_t left, uint32_t *code) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    *code = bytes[0];
-    if (bytes[0] < 0x80) return 1;
-    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8 || length > left) return 0;
-    *code &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80) return 0;
-        *code = *code << 6 | (bytes[i] & 0x3fU);
-    }
-    bool surrogate = *code >= 0xd800 && *code < 0xe000;
-    return *code >= smallest[length] && *code <= 0x10ffff && !surrogate ? length : 0;
-}
+#include <string.h>
 
 /* C0 and C1 controls, the characters that break or reorder a line, and the two that XML forbids. */
 static bool is_control(uint32_t code) {
@@ -53,7 +37,7 @@ void oj_put_escaped_bytes(FILE *out, const char *text, size_t count, oj_destinat
     size_t written = 0;
     for (size_t at = 0; at < count;) {
         uint32_t code = 0;
-        size_t length = decode(bytes + at, count - at, &code);
+        size_t length = (size_t)oj_utf8_decode(bytes + at, count - at, &code);
         if (length && is_plain(code, destination)) {
             at += length;
             continue;

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 /* A row for each `const oj_command oj_command_NAME`, in the order of the help. */
 /* clang-format off */
@@ -83,9 +84,15 @@ static void carry_on(int signal_number) {
     (void)signal_number;
 }
 
+static void leave_without_memory(size_t bytes) {
+    fprintf(stderr, "opjudge: out of memory (asked for %zu bytes); try a lower --memory or --jobs\n", bytes);
+    _exit(OJ_EXIT_USAGE);
+}
+
 int main(int argc, char **argv) {
     /* A write beyond `ulimit -f` then fails as one to a full disk does. */
     sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = carry_on}, NULL);
+    oj_set_last_resort(leave_without_memory);
     oj_arena arena = {0};
     oj_error error = {""};
     int status = dispatch(argv + (argc > 0), &arena, &error);

@@ -100,6 +100,7 @@ bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *
                                                       : OJ_AMONG_OTHERS;
     int64_t jobs = mode != OJ_AMONG_OTHERS ? 1 : options->jobs ? options->jobs : oj_core_count();
     int64_t per_device = options->gpu_workers ? options->gpu_workers : DEFAULT_GPU_WORKERS;
+    oj_set_thread_budget((int)oj_min(options->jobs, MOST_JOBS));
     oj_session *session = &scope->session;
     session->settings =
         (oj_settings){.seed = options->seed,

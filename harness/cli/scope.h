@@ -28,7 +28,7 @@ typedef struct oj_scope_options {
 #define OJ_KNOWN_ROW OJ_SCOPE_ROW("known", "FILE", OJ_OPTION_PATHS, known, \
     "Findings that keep their verdict and do not fail the run; may be repeated.")
 #define OJ_SEED_ROW OJ_SCOPE_ROW("seed", "N", OJ_OPTION_SEED, seed, "The seed of the generated values; default: 0.")
-#define OJ_JOBS_ROW OJ_SCOPE_ROW("jobs", "N", OJ_OPTION_COUNT, jobs, "Checks at a time; default: the cores.")
+#define OJ_JOBS_ROW OJ_SCOPE_ROW("jobs", "N", OJ_OPTION_COUNT, jobs, "Checks at a time, and the threads that references share; default: the cores.")
 #define OJ_GPU_WORKERS_ROW OJ_SCOPE_ROW("gpu-workers", "N", OJ_OPTION_COUNT, gpu_workers, \
     "Workers of one backend on each GPU; default: 1.")
 #define OJ_TIMEOUT_ROW OJ_SCOPE_ROW("timeout", "SECONDS", OJ_OPTION_SECONDS, timeout, "The limit for one call; default: 60.")

@@ -22,9 +22,11 @@ static const double SECONDS_FOR_LAST_WORDS = 12, SECONDS_FOR_HUNG_STACK = 3;
 static char **worker_environment(oj_arena *arena, oj_spawn_mode mode) {
     size_t count = 0;
     while (environ[count]) count++;
-    char **environment = memcpy(OJ_NEW(arena, char *, count + 3), environ, count * sizeof *environ);
+    char **environment = memcpy(OJ_NEW(arena, char *, count + 4), environ, count * sizeof *environ);
     if (mode == OJ_AMONG_OTHERS && !getenv("OMP_WAIT_POLICY"))
         environment[count++] = oj_copy_text(arena, "OMP_WAIT_POLICY=passive");
+    if (!getenv("OMP_NUM_THREADS") && oj_is_under_quota()) /* OpenMP goes by the affinity alone */
+        environment[count++] = oj_format(arena, "OMP_NUM_THREADS=%d", oj_core_count());
     if (!getenv("PYTHONUNBUFFERED")) environment[count] = oj_copy_text(arena, "PYTHONUNBUFFERED=1");
     return environment;
 }

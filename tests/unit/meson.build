@@ -4,6 +4,7 @@ unit_tests = [
   'generate',
   'gradients',
   'json',
+  'parallel',
   'plan',
   'row_sums',
   'turn',

@@ -1,5 +1,5 @@
 /* Matrices, programs, filters and shards. In the case texts a single quote stands for a double one. */
-#include "base/memory.h"
+#include "base/cgroup.h"
 #include "base/random.h"
 #include "harness/plan/plan.h"
 #include "tests/unit/unit.h"
@@ -168,27 +168,41 @@ START_TEST(a_filter_keeps_what_it_could_match_on_some_backend) {
 END_TEST
 
 START_TEST(the_least_limit_of_a_cgroup_and_its_parents_counts) {
-    static const char *const files[][2] = {{"memory.max", "max\n"},
-                                           {"job", NULL},
-                                           {"job/memory.max", "4096\n"},
-                                           {"job/task", NULL},
-                                           {"job/task/memory.max", "8192\n"},
-                                           {"memory", NULL},
-                                           {"memory/memory.limit_in_bytes", "1024\n"},
-                                           {"v2", "0::/job/task\n"},
-                                           {"root", "0::/\n"},
-                                           {"v1", "5:cpu:/job\n4:memory:/docker/unseen\n"}};
+    static const char *const files[][2] = {
+        {"memory.max", "max\n"},
+        {"job", NULL},
+        {"job/memory.max", "4096\n"},
+        {"job/task", NULL},
+        {"job/task/memory.max", "8192\n"},
+        {"memory", NULL},
+        {"memory/memory.limit_in_bytes", "1024\n"},
+        {"job/cpu.max", "150000 100000\n"},
+        {"job/task/cpu.max", "max 100000\n"},
+        {"cpu", NULL},
+        {"cpu/job", NULL},
+        {"cpu/cpu.cfs_quota_us", "-1\n"},
+        {"cpu/cpu.cfs_period_us", "100000\n"},
+        {"cpu/job/cpu.cfs_quota_us", "300000\n"},
+        {"cpu/job/cpu.cfs_period_us", "100000\n"},
+        {"v2", "0::/job/task\n"},
+        {"root", "0::/\n"},
+        {"v1", "6:cpuset:/\n5:cpuacct,cpu:/job\n4:memory:/docker/unseen\n"}};
     char folder[] = "/tmp/opjudge-cgroup-XXXXXX";
     ck_assert(mkdtemp(folder) && chdir(folder) == 0);
     for (int i = 0; i < OJ_LENGTH(files); i++) {
         FILE *file = files[i][1] ? fopen(files[i][0], "w") : NULL;
         ck_assert(file ? fputs(files[i][1], file) >= 0 && fclose(file) == 0 : mkdir(files[i][0], 0700) == 0);
     }
-    size_t v2 = oj_cgroup_memory("v2", "."), v1 = oj_cgroup_memory("v1", "."),
-           root = oj_cgroup_memory("root", ".");
+    double bytes[3], cores[3];
+    for (int i = 0; i < 3; i++) {
+        const char *membership = (const char *[]){"v2", "v1", "root"}[i];
+        bytes[i] = oj_cgroup_limit(OJ_CGROUP_BYTES, membership, ".");
+        cores[i] = oj_cgroup_limit(OJ_CGROUP_CORES, membership, ".");
+    }
     for (int i = OJ_LENGTH(files) - 1; i >= 0; i--) remove(files[i][0]);
     remove(folder);
-    ck_assert(v2 == 4096 && v1 == 1024 && root == SIZE_MAX);
+    ck_assert(bytes[0] == 4096 && bytes[1] == 1024 && isinf(bytes[2]));
+    ck_assert(cores[0] == 1.5 && cores[1] == 3 && isinf(cores[2]));
 }
 END_TEST
 
