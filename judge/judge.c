@@ -33,10 +33,22 @@ static void note_share(oj_judgement *j, double share, int64_t i, oj_ball ball) {
     j->ball = ball;
 }
 
+static inline void note_magnitude(oj_judgement *j, oj_ball ball) {
+    if (fabs(ball.v) > j->magnitude && isfinite(ball.v) && ball.r < INFINITY) j->magnitude = fabs(ball.v);
+}
+
+static void note_wrong(oj_judgement *j, oj_ball ball, double got) {
+    j->wrong++;
+    if (isfinite(got) && isfinite(ball.v))
+        j->error = fmax(j->error, fabs(got - ball.v));
+    else
+        j->not_finite++;
+}
+
 static void weigh(oj_judgement *j, int64_t i, oj_ball ball, oj_dtype dtype, double got) {
     j->unspecified += oj_is_unspecified(ball);
     double share = oj_share_of(ball, dtype, got);
-    j->wrong += share > 1;
+    if (share > 1) note_wrong(j, ball, got);
     note_share(j, share, i, ball);
 }
 
@@ -47,6 +59,7 @@ static inline void weigh_all(oj_judgement *j, const void *data, oj_dtype dtype, 
     for (int64_t k = 0, i = tile.first; k < tile.count; k++, i += tile.step) {
         oj_ball ball = oj_planes_at(&tile.planes, k);
         if (oj_is_jump_mark(ball)) continue;
+        note_magnitude(j, ball);
         if (more > 0) ball = oj_widen(ball, more);
         double got = oj_load(data, dtype, i), error = fabs(got - ball.v), room = limit * ball.r;
         if (ball.r < INFINITY && (error <= room || error - oj_rounding_reach(dtype, got, ball.v) < room))
@@ -81,7 +94,8 @@ static void judge_jump(void *context, int thread, int result, int64_t i, const o
     j->rejects_zero = j->rejects_zero || oj_share_at_jump(jump, more, got->desc.dtype, 0, &side) > 1;
     double share = oj_share_at_jump(jump, more, got->desc.dtype, oj_at(got, i), &side);
     j->at_jumps++;
-    j->wrong += share > 1;
+    note_magnitude(j, side);
+    if (share > 1) note_wrong(j, side, oj_at(got, i));
     note_share(j, share, i, side);
 }
 
@@ -99,6 +113,9 @@ static bool judge_once(oj_oracle *oracle, const oj_answers *answers, bool worst,
             if (!t.used[thread]) continue;
             const oj_judgement *part = &t.threads[thread].of[result];
             sum->wrong += part->wrong;
+            sum->not_finite += part->not_finite;
+            sum->error = fmax(sum->error, part->error);
+            sum->magnitude = fmax(sum->magnitude, part->magnitude);
             sum->at_jumps += part->at_jumps;
             sum->unspecified += part->unspecified;
             sum->rejects_zero |= part->rejects_zero;
@@ -144,6 +161,8 @@ oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj
                             .tensor = oj_result_name(arena, op, result),
                             .count = judgement->wrong,
                             .total = oj_count(&got->desc),
+                            .not_finite = judgement->not_finite,
+                            .error = judgement->error / (judgement->magnitude ? judgement->magnitude : 1),
                             .worst = worst};
     finding->message = oj_format(arena, "%s is %s", finding->tensor,
                                  finding->verdict == OJ_MISMATCH

@@ -8,7 +8,10 @@
 /* Of one result. */
 typedef struct oj_judgement {
     oj_verdict verdict;
-    int64_t wrong; /* elements outside the typical bound */
+    int64_t wrong;      /* elements outside the typical bound */
+    int64_t not_finite; /* of those, the ones where a NaN or an infinity came or was expected */
+    double error;       /* the largest of the others' errors */
+    double magnitude;   /* the largest finite value that is expected */
     int64_t at_jumps, unspecified;
     bool rejects_zero; /* some element would be wrong as 0 */
     double share;      /* the largest, which is that of the element `worst` with the ball `ball` */

@@ -90,6 +90,10 @@ typedef struct oj_finding {
     const char *message;
 
     int64_t count, total; /* elements that are wrong, of how many */
+    /* The failure's size, in terms that no bound enters: how many of the wrong elements are or should be
+     * a NaN or an infinity, and the largest error of the others over the tensor's largest expected value. */
+    int64_t not_finite;
+    double error;
     const oj_element *worst;
     const oj_heat_map *heat_map;
     const char *diagnosis; /* lines, such as "matches align_corners=true" */
@@ -100,6 +104,8 @@ typedef struct oj_finding {
     const char *output;  /* the end of what the worker printed */
     bool not_reproduced;
     const char *surfaced_in; /* the later check in which this one's damage showed */
+
+    struct oj_finding *again; /* the same kind of failure in later runs of the check, not explained again */
 
     const char *known_reason; /* set where a known-failures file lists it */
 } oj_finding;

@@ -31,9 +31,9 @@ void oj_say(const oj_console *console, const char *style, const char *format, ..
     oj_arena_free(&arena);
 }
 
-void oj_console_open(oj_console *console, const oj_report *report) {
+void oj_console_open(oj_console *console) {
     const char *term = getenv("TERM"), *no_color = getenv("NO_COLOR");
-    *console = (oj_console){.strict = report->strict, .started = now()};
+    *console = (oj_console){.started = now()};
     console->terminal = isatty(STDOUT_FILENO) && !(term && strcmp(term, "dumb") == 0);
     console->color = console->terminal && !(no_color && *no_color);
     console->last_shown = console->started;
@@ -57,7 +57,7 @@ static void print_not_run(const oj_console *console, const oj_report *report) {
 }
 
 void oj_console_begin(oj_console *console, const oj_report *report, size_t combinations) {
-    oj_console_open(console, report);
+    oj_console_open(console);
     oj_say(console, OJ_PLAIN, "Running %zu combination%s", combinations, oj_plural(combinations));
     for (size_t i = 0, shown = 0; i < report->backend_count; i++)
         if (!report->backends[i].not_run)
@@ -99,9 +99,9 @@ static void print_progress(const oj_console *console, size_t done, size_t total)
 }
 
 void oj_console_progress(oj_console *console, const oj_result *result, size_t done, size_t total) {
-    oj_totals_add(&console->totals, result, console->strict);
+    oj_totals_add(&console->totals, result);
     /* A log names findings as they come, in case the job is killed before its summary. */
-    if (!console->terminal && oj_result_fails(result, console->strict)) {
+    if (!console->terminal && oj_result_fails(result)) {
         if (console->totals.failing <= LOGGED_FINDINGS)
             oj_say(console, OJ_PLAIN, "%s: %s\n", oj_finding_kind(oj_main_finding(result)), result->id);
         if (console->totals.failing == LOGGED_FINDINGS + 1) puts("Further findings are in the summary.");

@@ -5,13 +5,13 @@
 #include "reports/report.h"
 
 typedef struct oj_console {
-    bool terminal, color, strict;
+    bool terminal, color;
     double started, last_shown;
     oj_totals totals;
 } oj_console;
 
 /* For a report that is already whole, in place of oj_console_begin. */
-void oj_console_open(oj_console *console, const oj_report *report);
+void oj_console_open(oj_console *console);
 
 /* Says what will run, and in one line which backends will not and why. The report has no results yet. */
 void oj_console_begin(oj_console *console, const oj_report *report, size_t combinations);

@@ -38,7 +38,7 @@ static void print_group(const oj_console *console, const oj_report *report, cons
     size_t cases = 0, shown = 0, limit = in_full ? CHECKS_A_GROUP : 1;
     for (size_t i = 0; i < group->count; i++) cases += starts_case(group, i);
     putchar('\n');
-    oj_say(console, oj_result_fails(first, report->strict) ? OJ_RED : OJ_YELLOW, "%s: %s on %s",
+    oj_say(console, oj_result_fails(first) ? OJ_RED : OJ_YELLOW, "%s: %s on %s",
            oj_finding_kind(oj_main_finding(first)), first->op, first->backend);
     if (group->count > 1) {
         const char *shared = oj_shared_attributes(report, group, arena);

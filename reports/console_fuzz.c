@@ -12,7 +12,7 @@ enum { FINDINGS_A_CAUSE = 2 };
 void oj_console_cause(const oj_console *console, const oj_result *result) {
     const oj_finding *finding = oj_main_finding(result);
     putchar('\n');
-    oj_say(console, oj_result_fails(result, console->strict) ? OJ_RED : OJ_YELLOW, "%s%s: %s on %s",
+    oj_say(console, oj_result_fails(result) ? OJ_RED : OJ_YELLOW, "%s%s: %s on %s",
            result->known ? "known " : "", oj_finding_kind(finding), result->op, result->backend);
     if (result->hits > 1) oj_say(console, OJ_PLAIN, ", %" PRId64 " checks", result->hits);
     if (result->needs && *result->needs) oj_say(console, OJ_PLAIN, "; needs %s", result->needs);

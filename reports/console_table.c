@@ -22,7 +22,7 @@ static size_t group_count(const oj_group *groups) {
     return count;
 }
 
-static cell tally(const oj_group *op, const char *backend, bool strict, oj_arena *arena) {
+static cell tally(const oj_group *op, const char *backend, oj_arena *arena) {
     oj_totals totals = {0}; /* of the checks that are not known */
     size_t known = 0;
     for (size_t i = 0; i < op->count; i++) {
@@ -30,7 +30,7 @@ static cell tally(const oj_group *op, const char *backend, bool strict, oj_arena
         if (op->members[i]->known)
             known++;
         else
-            oj_totals_add(&totals, op->members[i], strict);
+            oj_totals_add(&totals, op->members[i]);
     }
     oj_text text = {0};
     for (int verdict = OJ_PASS; verdict <= OJ_FAULT; verdict++)
@@ -63,8 +63,7 @@ static table make_table(const oj_report *report, oj_arena *arena) {
     for (const oj_group *op = t.ops; op->key; op++) {
         row += t.columns;
         row[0] = (cell){op->key, OJ_PLAIN};
-        for (size_t j = 1; j < t.columns; j++)
-            row[j] = tally(op, t.backends[j - 1].key, report->strict, arena);
+        for (size_t j = 1; j < t.columns; j++) row[j] = tally(op, t.backends[j - 1].key, arena);
     }
     row += t.columns;
     row[0] = (cell){"bound used", OJ_DIM};

@@ -24,6 +24,7 @@ static const oj_record_type heat_map = TYPE(SAME(CELLS, cells, REQUIRED));
 #undef RECORD
 
 #define RECORD oj_finding
+static const oj_record_type finding;
 static const oj_record_type finding = TYPE(
     SAME(NAME, verdict, REQUIRED, .names = oj_verdict_names),
     SAME(NAME, fault, .names = oj_fault_names),
@@ -36,6 +37,8 @@ static const oj_record_type finding = TYPE(
     SAME(TEXT, message, OPTIONAL),
     SAME(INT64, count, OPTIONAL),
     SAME(INT64, total, OPTIONAL),
+    SAME(INT64, not_finite, OPTIONAL),
+    SAME(DOUBLE, error, OPTIONAL),
     SAME(POINTER, worst, .type = &element),
     SAME(TEXT, diagnosis, OPTIONAL),
     SAME(TEXT, signal, OPTIONAL),
@@ -45,6 +48,7 @@ static const oj_record_type finding = TYPE(
     SAME(BOOL, not_reproduced, OPTIONAL),
     SAME(TEXT, surfaced_in, OPTIONAL),
     SAME(TEXT, known_reason, OPTIONAL),
+    SAME(CHAIN, again, .type = &finding),
     SAME(POINTER, heat_map, .type = &heat_map));
 #undef RECORD
 
@@ -93,6 +97,8 @@ const oj_record_type oj_result_type = TYPE(
     SAME(INT64, elements, OPTIONAL),
     SAME(INT64, at_jumps, OPTIONAL),
     SAME(INT64, unspecified, OPTIONAL),
+    SAME(BOOL, backward, OPTIONAL),
+    SAME(BOOL, unclaimed, OPTIONAL),
     SAME(TEXT, weak, OPTIONAL),
     SAME(BOOL, weak_on_purpose, OPTIONAL),
     SAME(DOUBLE, seconds, OPTIONAL),

@@ -75,12 +75,12 @@ static void put_suite(FILE *out, const suite *s, int id, oj_arena *arena) {
     fputs("    <system-out/>\n    <system-err/>\n  </testsuite>\n", out);
 }
 
-static test_case case_of(const oj_result *result, bool strict, oj_arena *arena) {
+static test_case case_of(const oj_result *result, oj_arena *arena) {
     test_case test = {oj_format(arena, "%s.%s", result->backend, result->op), result->id,
                       .seconds = result->seconds};
     const oj_finding *finding = oj_main_finding(result);
     oj_text text = {0};
-    if (oj_result_fails(result, strict)) {
+    if (oj_result_fails(result)) {
         test.outcome = finding->verdict == OJ_FAULT ? ERROR : FAILURE;
         test.type = oj_finding_kind(finding);
         oj_add_headline(&text, finding);
@@ -104,7 +104,7 @@ static suite backend_suite(const oj_report *report, const oj_group *group, oj_ar
     for (const oj_backend_record *b = report->backends; b < report->backends + report->backend_count; b++)
         if (b->versions && strcmp(b->name, group->key) == 0)
             s.properties = oj_format(arena, "%s\n%s", s.properties ? s.properties : "", b->versions);
-    for (size_t i = 0; i < group->count; i++) s.cases[i] = case_of(group->members[i], report->strict, arena);
+    for (size_t i = 0; i < group->count; i++) s.cases[i] = case_of(group->members[i], arena);
     return s;
 }
 

@@ -18,6 +18,10 @@ static bool fail(oj_error *error, const char *path, int number) {
     return oj_fail(error, "cannot write %s: %s", path ? path : "to standard output", strerror(number));
 }
 
+static bool same_inode(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 /* Returns 0 or an errno value. */
 static int find_target(const char *path, target *out) {
     *out = (target){0};
@@ -25,8 +29,7 @@ static int find_target(const char *path, target *out) {
     if (!out->exists && errno != ENOENT) return errno;
     if (out->exists && S_ISDIR(out->status.st_mode)) return EISDIR;
     struct stat console;
-    out->is_stdout = out->exists && fstat(STDOUT_FILENO, &console) == 0 &&
-                     console.st_dev == out->status.st_dev && console.st_ino == out->status.st_ino;
+    out->is_stdout = out->exists && fstat(STDOUT_FILENO, &console) == 0 && same_inode(&console, &out->status);
     out->in_place = out->is_stdout || (out->exists && !S_ISREG(out->status.st_mode));
     if (out->exists && !out->is_stdout && access(path, W_OK) != 0) return errno;
     if (out->in_place || !realpath(path, out->path)) snprintf(out->path, sizeof out->path, "%s", path);
@@ -67,8 +70,18 @@ bool oj_check_writable(const char *path, oj_error *error) {
     return !number || fail(error, path, number);
 }
 
-bool oj_write_file(const char *path, void (*put)(FILE *out, const void *contents), const void *contents,
-                   oj_error *error) {
+static bool same_contents(const char *a, const char *b) {
+    FILE *one = fopen(a, "re"), *other = fopen(b, "re");
+    bool same = one && other;
+    for (int c = 0; same && c != EOF;) same = (c = getc_unlocked(one)) == getc_unlocked(other);
+    if (one) fclose(one);
+    if (other) fclose(other);
+    return same;
+}
+
+bool oj_write_file_under(const oj_replace_rule *rule, const char *path,
+                         void (*put)(FILE *out, const void *contents), const void *contents,
+                         oj_error *error) {
     target to = {.is_stdout = true, .in_place = true};
     int number = path ? find_target(path, &to) : 0;
     if (number) return fail(error, path, number);
@@ -79,7 +92,32 @@ bool oj_write_file(const char *path, void (*put)(FILE *out, const void *contents
     if (out) put(out, contents);
     if (!out || fflush(out) != 0 || ferror(out) || (!to.in_place && fsync(file) != 0)) number = errno;
     if ((out ? fclose(out) : close(file)) != 0 && !number) number = errno;
+    if (rule && to.exists && !to.in_place && !number && !same_contents(to.draft, to.path) &&
+        !rule->allows(rule->context, path, error)) {
+        unlink(to.draft);
+        return false;
+    }
     if (!to.in_place && !number && rename(to.draft, to.path) != 0) number = errno;
     if (!to.in_place && number) unlink(to.draft);
     return !number || fail(error, path, number);
+}
+
+bool oj_write_file(const char *path, void (*put)(FILE *out, const void *contents), const void *contents,
+                   oj_error *error) {
+    return oj_write_file_under(NULL, path, put, contents, error);
+}
+
+/* Returns the path's last part, or null. */
+static const char *find_folder(const char *path, struct stat *status) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s.", (int)(name - path), path);
+    return stat(folder, status) == 0 ? name : NULL;
+}
+
+bool oj_same_file(const char *a, const char *b) {
+    struct stat one, other;
+    if (stat(a, &one) == 0) return S_ISREG(one.st_mode) && stat(b, &other) == 0 && same_inode(&one, &other);
+    const char *name = find_folder(a, &one), *other_name = find_folder(b, &other);
+    return name && other_name && strcmp(name, other_name) == 0 && same_inode(&one, &other);
 }

@@ -2,17 +2,16 @@
 
 #include <string.h>
 
-void oj_totals_add(oj_totals *totals, const oj_result *result, bool strict) {
+void oj_totals_add(oj_totals *totals, const oj_result *result) {
     totals->verdicts[result->verdict]++;
-    totals->failing += oj_result_fails(result, strict);
+    totals->failing += oj_result_fails(result);
     totals->known += result->known;
     totals->weak += result->weak && !result->weak_on_purpose;
 }
 
 oj_totals oj_report_totals(const oj_report *report) {
     oj_totals totals = {0};
-    for (size_t i = 0; i < report->result_count; i++)
-        oj_totals_add(&totals, &report->results[i], report->strict);
+    for (size_t i = 0; i < report->result_count; i++) oj_totals_add(&totals, &report->results[i]);
     return totals;
 }
 

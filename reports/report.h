@@ -68,7 +68,7 @@ typedef struct oj_totals {
     size_t known, weak;
 } oj_totals;
 
-void oj_totals_add(oj_totals *totals, const oj_result *result, bool strict);
+void oj_totals_add(oj_totals *totals, const oj_result *result);
 oj_totals oj_report_totals(const oj_report *report);
 
 /* Each replaces the file atomically, or leaves it as it was. */

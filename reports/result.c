@@ -13,9 +13,9 @@ void oj_result_add(oj_result *result, oj_finding *finding) {
     result->reason = NULL;
 }
 
-bool oj_result_fails(const oj_result *result, bool strict) {
+bool oj_result_fails(const oj_result *result) {
     for (const oj_finding *finding = result->findings; finding; finding = finding->next)
-        if (!finding->known_reason && (strict || finding->verdict != OJ_IMPRECISE)) return true;
+        if (!finding->known_reason) return true;
     return false;
 }
 

@@ -39,6 +39,8 @@ typedef struct oj_result {
     unsigned probes;     /* OJ_BIT of each oj_probe that ran */
     double bound_share;  /* the largest error over its bound */
     int64_t elements, at_jumps, unspecified;
+    bool backward;    /* some gradient was judged */
+    bool unclaimed;   /* the backend's table has none of its operators */
     const char *weak; /* why the check says little; null where it is not weak */
     bool weak_on_purpose;
     bool known; /* every finding is listed */
@@ -49,7 +51,7 @@ typedef struct oj_result {
 void oj_result_add(oj_result *result, oj_finding *finding);
 
 /* Whether the result makes the run exit with 1. */
-bool oj_result_fails(const oj_result *result, bool strict);
+bool oj_result_fails(const oj_result *result);
 
 /* Null where the check has no variant. */
 const char *oj_id_without_variant(const char *id, const char *variant, oj_arena *arena);

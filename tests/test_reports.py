@@ -82,7 +82,7 @@ def test_junit_fails_exactly_what_fails_the_run(opjudge, tmp_path, strict):
     root = junit_of(opjudge, tmp_path, contents)
     assert {test.get("name"): [child.tag for child in test] for test in root.iter("testcase")} == {
         "right@cpu": [],
-        "rough@cpu": ["failure"] if strict else [],
+        "rough@cpu": ["failure"],
         "wrong@cpu": ["failure"],
         "crashed@cpu": ["error"],
         "listed@cpu": ["skipped"],

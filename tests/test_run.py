@@ -119,16 +119,16 @@ def test_a_correctly_rounded_result_is_judged_to_the_bit(opjudge, write_case, ex
 
 
 @pytest.mark.parametrize(
-    ("error", "verdict", "statuses"),
-    [(0, "pass", (0, 0)), (0.5, "imprecise", (0, 1)), (20, "mismatch", (1, 1))],
+    ("error", "verdict", "status"),
+    [(0, "pass", 0), (0.5, "imprecise", 1), (20, "mismatch", 1)],
 )
-def test_a_sum_has_a_typical_and_a_worst_bound(opjudge, write_case, error, verdict, statuses):
+def test_a_sum_has_a_typical_and_a_worst_bound(opjudge, write_case, error, verdict, status):
     x = np.random.default_rng(0).random(10_000, np.float32)
     path = write_case(
         observed("sum", {"x": x}, a={"y": np.asarray(x.sum(dtype=np.float64) + error, np.float32)})
     )
-    plain, strict = (opjudge.run(path, "--backend", "observed", *words) for words in ([], ["--strict"]))
-    assert (plain.check["verdict"], (plain.status, strict.status)) == (verdict, statuses)
+    outcome = opjudge.run(path, "--backend", "observed")
+    assert (outcome.check["verdict"], outcome.status) == (verdict, status)
 
 
 def test_equal_terms_pass_in_any_number_of_lanes(opjudge, write_case):

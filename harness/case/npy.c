@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "harness/case/layout.h"
 #include "harness/case/npy_header.h"
-#include "reports/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -156,6 +155,6 @@ static void put_array(FILE *out, const void *contents) {
         fwrite(array->data, 1, oj_bytes(&array->desc), out);
 }
 
-bool oj_npy_write(const char *path, const oj_array *array, oj_error *error) {
-    return oj_write_file(path, put_array, array, error);
+bool oj_npy_write(const char *path, const oj_array *array, const oj_replace_rule *rule, oj_error *error) {
+    return oj_write_file_under(rule, path, put_array, array, error);
 }

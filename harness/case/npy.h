@@ -6,6 +6,7 @@
 #define OJ_HARNESS_CASE_NPY_H
 
 #include "base/array.h"
+#include "reports/output.h"
 
 /* A large file that needs no conversion is mapped, read-only, and costs no memory until it is used. */
 typedef struct oj_npy {
@@ -22,6 +23,6 @@ void oj_npy_close(oj_npy *file);
 bool oj_npy_parse(const void *bytes, size_t size, oj_arena *arena, oj_array *array, oj_error *error);
 
 /* The file appears whole or not at all. */
-bool oj_npy_write(const char *path, const oj_array *array, oj_error *error);
+bool oj_npy_write(const char *path, const oj_array *array, const oj_replace_rule *rule, oj_error *error);
 
 #endif

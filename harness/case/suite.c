@@ -1,4 +1,5 @@
 /* Finds case files and keeps what they hold. */
+#include "base/random.h"
 #include "harness/case/npy.h"
 #include "harness/case/read.h"
 
@@ -25,7 +26,8 @@ typedef struct open_array {
 struct oj_suite_files {
     void *visited, *names; /* trees of tsearch: of identities, and of sources */
     open_array *arrays;
-    size_t found; /* case files met so far, a second time included */
+    size_t found;    /* case files met so far, a second time included */
+    uint64_t digest; /* of the cases' JSON */
 };
 
 typedef struct identity {
@@ -55,9 +57,18 @@ static struct oj_suite_files *files_of(oj_suite *suite) {
     return suite->files;
 }
 
+/* A file or a folder that is reached twice, by two arguments or through a link, counts once. */
+static bool is_first_visit(oj_suite *suite, const struct stat *status) {
+    identity *id = OJ_NEW(&suite->arena, identity, 1);
+    *id = (identity){status->st_dev, status->st_ino};
+    return remember(&files_of(suite)->visited, id, by_identity) == id;
+}
+
 bool oj_suite_open_array(oj_suite *suite, const char *path, const oj_array **array, oj_error *error) {
     open_array *opened = OJ_NEW(&suite->arena, open_array, 1);
     if (!oj_npy_open(&opened->file, path, &suite->arena, error)) return false;
+    struct stat status;
+    if (stat(path, &status) == 0) is_first_visit(suite, &status);
     opened->next = files_of(suite)->arrays;
     suite->files->arrays = opened;
     *array = &opened->file.array;
@@ -98,7 +109,17 @@ static bool add_document(oj_suite *suite, oj_json *json) {
     return true;
 }
 
+static uint64_t digest_of(const cJSON *node) {
+    uint64_t digest = oj_random((uint64_t)node->type, oj_double_bits(node->valuedouble));
+    if (node->string) digest = oj_random_key(digest, node->string);
+    if (node->valuestring) digest = oj_random_key(digest, node->valuestring);
+    for (const cJSON *child = node->child; child; child = child->next)
+        digest = oj_random(digest, digest_of(child));
+    return digest;
+}
+
 static bool consume(oj_suite *suite, oj_json *json) {
+    files_of(suite)->digest += digest_of(json->root);
     bool ok = add_document(suite, json);
     oj_json_free(json);
     return ok;
@@ -141,13 +162,6 @@ static bool has_json_extension(const char *path) {
     return dot && (strcasecmp(dot, ".json") == 0 || strcasecmp(dot, ".jsonc") == 0);
 }
 
-/* A file or a folder that is reached twice, by two arguments or through a link, counts once. */
-static bool is_first_visit(oj_suite *suite, const struct stat *status) {
-    identity *id = OJ_NEW(&suite->arena, identity, 1);
-    *id = (identity){status->st_dev, status->st_ino};
-    return remember(&files_of(suite)->visited, id, by_identity) == id;
-}
-
 static bool load(oj_suite *suite, const char *path, bool is_named, oj_error *error) {
     const char *slash = strrchr(path, '/');
     bool is_wanted = is_named || has_json_extension(path);
@@ -173,6 +187,24 @@ bool oj_suite_load(oj_suite *suite, const char *path, oj_error *error) {
     if (!load(suite, oj_copy_text(&suite->arena, path), true, error)) return false;
     return suite->files->found > found || stat(path, &status) != 0 || !S_ISDIR(status.st_mode) ||
            oj_fail(error, "%s: this folder has no case files (*.json or *.jsonc)", path);
+}
+
+bool oj_suite_reads(const oj_suite *suite, const char *path) {
+    struct stat status;
+    return suite->files && stat(path, &status) == 0 &&
+           tfind(&(identity){status.st_dev, status.st_ino}, &suite->files->visited, by_identity);
+}
+
+uint64_t oj_suite_digest(const oj_suite *suite) {
+    uint64_t sum = suite->files->digest;
+    for (const open_array *opened = suite->files->arrays; opened; opened = opened->next) {
+        const oj_array *array = &opened->file.array;
+        uint64_t digest = array->desc.dtype;
+        for (size_t i = 0, size = oj_bytes(&array->desc); i < size; i++)
+            digest = oj_random(digest, ((const unsigned char *)array->data)[i]);
+        sum += digest;
+    }
+    return sum;
 }
 
 static void keep(void *entry) {

@@ -30,6 +30,12 @@ bool oj_suite_load(oj_suite *suite, const char *path, oj_error *error);
 /* Adds a file that is already in memory. `path` is for messages and for finding .npy files. */
 bool oj_suite_parse(oj_suite *suite, const char *path, const void *bytes, size_t size, oj_error *error);
 
+/* Whether the path leads to one of its case files or tensor files. */
+bool oj_suite_reads(const oj_suite *suite, const char *path);
+
+/* Of all that its files say, whatever their names, order and spacing. It reads every tensor. */
+uint64_t oj_suite_digest(const oj_suite *suite);
+
 void oj_suite_free(oj_suite *suite);
 
 /* The size of the matrix, forbidden combinations included. */

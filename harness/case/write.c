@@ -1,7 +1,6 @@
 #include "harness/case/write_tensor.h"
 
 #include "base/json.h"
-#include "reports/output.h"
 #include "reports/result.h"
 
 #include <inttypes.h>
@@ -199,7 +198,7 @@ static const char *stem_of(oj_arena *arena, const char *path) {
 static const char *compose(oj_arena *arena, const oj_case *c, const char *stem,
                            const oj_write_options *options, oj_error *error) {
     const char *name = options->name ? options->name : c->name;
-    oj_writer w = {c, stem, options->seed, .arena = arena, .error = error};
+    oj_writer w = {c, stem, options->seed, .arena = arena, .rule = options->rule, .error = error};
     w.keep_fills = options->keep_fills && strcmp(name, c->name) == 0 && c->observation_count == 0;
     add_header(&w, name);
     bool ok = add_inputs(&w);
@@ -218,7 +217,7 @@ const char *oj_case_text(oj_arena *arena, const oj_case *c, const oj_write_optio
 bool oj_case_write(const char *path, const oj_case *c, const oj_write_options *options, oj_error *error) {
     oj_arena arena = {0};
     const char *text = compose(&arena, c, stem_of(&arena, path), options, error);
-    bool ok = text && oj_write_file(path, put_text, text, error);
+    bool ok = text && oj_write_file_under(options->rule, path, put_text, text, error);
     oj_arena_free(&arena);
     return ok;
 }

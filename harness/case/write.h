@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "harness/case/case.h"
+#include "reports/output.h"
 
 typedef struct oj_write_options {
     const char *name; /* default: the case's */
@@ -11,6 +12,7 @@ typedef struct oj_write_options {
     /* Random fills stay fills, which suits large tensors, but the file then needs the same --seed.
      * This has no effect under a new name, on which their values depend too. */
     bool keep_fills;
+    const oj_replace_rule *rule; /* or null */
 } oj_write_options;
 
 /* Small tensors are written inline, and others as STEM.TENSOR.npy beside the file. Constant fills

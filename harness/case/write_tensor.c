@@ -62,7 +62,7 @@ static bool add_file(oj_writer *w, const oj_tensor_spec *spec, const oj_array *a
     const char *slash = strrchr(path, '/');
     oj_text_add(&w->text, "\"file\": ");
     oj_json_add_string(&w->text, slash ? slash + 1 : path);
-    return oj_npy_write(path, array, w->error);
+    return oj_npy_write(path, array, w->rule, w->error);
 }
 
 static bool add_values(oj_writer *w, const oj_tensor_spec *spec) {

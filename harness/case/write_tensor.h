@@ -12,6 +12,7 @@ typedef struct oj_writer {
     int file_count;
     oj_text text;
     oj_arena *arena;
+    const oj_replace_rule *rule;
     oj_error *error;
 } oj_writer;
 

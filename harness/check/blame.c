@@ -34,6 +34,7 @@ size_t oj_run_first(oj_check *check) {
 
 void oj_remember(const oj_check *check, const oj_recipe *recipe) {
     oj_worker *worker = check->worker;
+    if (check->worker_replaced) return; /* a replay would end the worker that it is to damage */
     if (!recipe || !oj_process_runs(&worker->process) || check->result->verdict == OJ_UNSUPPORTED) return;
     worker->history =
         oj_grow(worker->history, worker->history_count, &worker->history_capacity, sizeof *worker->history);

@@ -5,16 +5,18 @@
 #include "harness/case/case.h"
 #include "harness/worker/pool.h"
 #include "judge/difference.h"
+#include "reports/output.h"
 #include "reports/result.h"
 
 typedef struct oj_settings {
     uint64_t seed;
     unsigned probes;
     oj_pool_limits limits;
-    const char *dump;     /* a folder, or null */
-    bool terse;           /* findings get no heat map and no diagnosis */
-    bool unconfirmed;     /* a fault is not run again */
-    size_t most_replayed; /* of the checks before a fault that does not come back alone; 0: all */
+    const char *dump;            /* a folder, or null */
+    const oj_replace_rule *rule; /* for dumps and the case files of findings; or null */
+    bool terse;                  /* findings get no heat map and no diagnosis, and a fault ends the check */
+    bool unconfirmed;            /* a fault is not run again */
+    size_t most_replayed;        /* of the checks before a fault that does not come back alone; 0: all */
     /* Optional. Sees the data of each finding's call. */
     void (*witness)(void *context, const oj_oracle *oracle, const oj_finding *finding);
     void *witness_context;
@@ -51,7 +53,7 @@ typedef struct oj_check {
     oj_arena *records; /* for all that the result points to */
     oj_arena *tensors; /* for the outcome */
     oj_outcome outcome;
-    bool worker_replaced; /* by a fault, which ends the check */
+    bool worker_replaced; /* by a fault */
     bool aborted;         /* by a signal, or by a failure of the harness that `error` tells */
     oj_error *error;
     bool rejects_zero;

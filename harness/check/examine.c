@@ -7,17 +7,24 @@ static bool same_text(const char *a, const char *b) {
     return a == b || (a && b && strcmp(a, b) == 0);
 }
 
-static bool is_news(const oj_result *result, const oj_finding *finding) {
-    for (const oj_finding *old = result->findings; old; old = old->next)
-        if (old->verdict >= finding->verdict && old->fault == finding->fault &&
-            old->phase == finding->phase && same_text(old->tensor, finding->tensor) &&
-            same_text(old->step, finding->step))
-            return false;
-    return true;
+/* Files the finding under an earlier one of its kind, from the first run or from the same probe. What two
+ * probes find has two causes, as a rule. */
+static bool is_repeat(oj_result *result, oj_finding *finding) {
+    for (oj_finding *old = result->findings; old; old = old->next) {
+        if (old->verdict < finding->verdict || old->fault != finding->fault || old->phase != finding->phase ||
+            !same_text(old->tensor, finding->tensor) || !same_text(old->step, finding->step) ||
+            (old->probe && old->probe != finding->probe))
+            continue;
+        oj_finding **end = &old->again;
+        while (*end) end = &(*end)->next;
+        *end = finding;
+        return true;
+    }
+    return false;
 }
 
 bool oj_record(oj_trial *t, oj_finding *finding) {
-    if (t->check->aborted || !is_news(t->check->result, finding)) return false;
+    if (t->check->aborted || is_repeat(t->check->result, finding)) return false;
     oj_result_add(t->check->result, finding);
     oj_dump_trial(t, finding);
     const oj_settings *settings = t->check->settings;
@@ -121,25 +128,20 @@ static bool report(oj_trial *t, const oj_answers *answers, int result) {
     oj_check *check = t->check;
     oj_finding *finding = oj_trial_sign(
         t, oj_finding_of(check->records, t->oracle->p->op, result, &t->got[result], &t->judgements[result]));
-    if (!is_news(check->result, finding)) return true;
+    if (is_repeat(check->result, finding)) return true;
     if (finding->verdict == OJ_MISMATCH) classify_mismatch(t, result, finding);
     if (oj_record(t, finding)) oj_explain(check, t->oracle, answers, result, &t->judgements[result], finding);
     return !finding->fault;
 }
 
-bool oj_examine(oj_trial *t, oj_phase phase, const oj_trial *first) {
+bool oj_examine_results(oj_trial *t, oj_phase phase, const oj_trial *first) {
     oj_check *check = t->check;
-    oj_finding *fault = oj_trial_run(t, phase);
-    if (fault) {
-        if (t->bad_address && !check->aborted) classify_bad_address(t, fault);
-        oj_record(t, fault);
-        return false;
-    }
     /* Gradients are computed from what forward stored, so they inherit its arithmetic. */
     unsigned arithmetic = t->support[OJ_FORWARD].arithmetic | t->support[phase].arithmetic;
     oj_answers answers = {.got = t->got, .results = unsettled(t, phase, first), .arithmetic = arithmetic};
     check->result->arithmetic |= arithmetic;
     if (check->settings->unjudged) return true;
+    check->result->backward |= phase == OJ_BACKWARD;
     if (answers.results && !oj_judge(t->oracle, &answers, t->judgements, check->error)) check->aborted = true;
     bool sound = true;
     for (int i = 0; i < OJ_MAX_RESULTS && sound && !check->aborted; i++) {
@@ -149,4 +151,22 @@ bool oj_examine(oj_trial *t, oj_phase phase, const oj_trial *first) {
         if (t->judgements[i].verdict != OJ_PASS) sound = report(t, &answers, i);
     }
     return sound && !check->aborted;
+}
+
+/* A call that wrote where it should not has given its results all the same, and they may be wrong too. */
+static bool left_results(const oj_trial *t, const oj_finding *fault) {
+    unsigned results = oj_trial_results(t, fault->phase);
+    for (int i = 0; i < OJ_MAX_RESULTS; i++)
+        if ((results & OJ_BIT(i)) && !t->got[i].data) return false;
+    return fault->fault == OJ_FAULT_INPUT_MODIFIED || fault->fault == OJ_FAULT_OUT_OF_BOUNDS;
+}
+
+bool oj_examine(oj_trial *t, oj_phase phase, const oj_trial *first) {
+    oj_check *check = t->check;
+    oj_finding *fault = oj_trial_run(t, phase);
+    if (!fault) return oj_examine_results(t, phase, first);
+    if (t->bad_address && !check->aborted) classify_bad_address(t, fault);
+    oj_record(t, fault);
+    return !check->aborted && !check->settings->terse && left_results(t, fault) &&
+           oj_examine_results(t, phase, first) && fault->fault == OJ_FAULT_INPUT_MODIFIED;
 }

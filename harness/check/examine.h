@@ -11,10 +11,13 @@ bool oj_examine_support(oj_trial *trial);
  * `first` may be null. */
 bool oj_examine(oj_trial *trial, oj_phase phase, const oj_trial *first);
 
+/* The second half of that, for a phase that has run. */
+bool oj_examine_results(oj_trial *trial, oj_phase phase, const oj_trial *first);
+
 /* A trial like that one, before it has run. */
 oj_trial oj_trial_again(const oj_trial *trial, oj_arena *arena);
 
-/* Adds a finding to the result, unless the check has one as grave of that kind on that tensor. */
+/* Adds a finding to the result. False where it only repeats an earlier one, under which it is filed. */
 bool oj_record(oj_trial *trial, oj_finding *finding);
 
 #endif

@@ -46,9 +46,9 @@ static void dump(oj_check *check, const oj_finding *finding, const char *name, c
     if (!check->settings->dump || check->aborted || !array->data) return;
     oj_arena arena = {0};
     const char *folder = folder_of(check, &arena, finding);
-    check->aborted =
-        !oj_make_folder(folder, check->error) ||
-        !oj_npy_write(oj_format(&arena, "%s/%s%s.npy", folder, name, suffix), array, check->error);
+    check->aborted = !oj_make_folder(folder, check->error) ||
+                     !oj_npy_write(oj_format(&arena, "%s/%s%s.npy", folder, name, suffix), array,
+                                   check->settings->rule, check->error);
     oj_arena_free(&arena);
 }
 
@@ -74,7 +74,8 @@ void oj_dump_trial(const oj_trial *trial, const oj_finding *finding) {
     oj_arena arena = {0};
     const char *folder = folder_of(check, &arena, finding), *text = oj_call_text(&arena, trial, finding);
     check->aborted = !oj_make_folder(folder, check->error) ||
-                     !oj_write_file(oj_format(&arena, "%s/call.json", folder), put_text, text, check->error);
+                     !oj_write_file_under(check->settings->rule, oj_format(&arena, "%s/call.json", folder),
+                                          put_text, text, check->error);
     oj_arena_free(&arena);
 }
 

@@ -32,6 +32,7 @@ oj_short_text oj_index_text(const oj_desc *desc, int64_t i) {
 static void replace_worker(oj_trial *t) {
     oj_process_stop(&t->worker->process);
     t->check->worker_replaced = true;
+    t->costly = t->worker->pool->profile.device_count > 0;
 }
 
 static const char *slot_name(const oj_trial *t, int slot) {
@@ -94,6 +95,7 @@ static oj_finding *fault_of_death(oj_trial *t, const oj_request *request, oj_end
                                              "no answer within %g seconds", t->worker->pool->limits.timeout);
     if (*stack) finding->stack = oj_copy_text(t->check->records, stack);
     replace_worker(t);
+    t->costly |= finding->fault == OJ_FAULT_TIMEOUT;
     return finding;
 }
 

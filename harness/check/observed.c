@@ -15,6 +15,9 @@ void oj_check_observation(oj_check *check, const oj_observation *observation) {
         resolution[i] = spec->resolution;
         answers.results |= OJ_BIT(i);
     }
+    check->result->backward = answers.results & ~OJ_FORWARD_RESULTS;
+    if (oracle->grads && !check->result->backward)
+        oj_check_skip(check, "backward", "no gradient was observed");
     outcome->arithmetic = check->result->arithmetic = observation->arithmetic;
     check->aborted = !oj_judge(oracle, &answers, outcome->judgements, check->error);
 

@@ -12,14 +12,15 @@ typedef struct prober {
     oj_call_data *call_data;
     oj_probe probe;
     bool thinned;
-    bool failed; /* this probe has found a fault, so its other runs would say nothing new */
+    bool ended; /* by a fault that would be costly to meet in each of the probe's other runs */
 } prober;
 
 static const unsigned READ_SLOTS = (OJ_BIT(OJ_SLOT_RESULT) - 1) | OJ_BIT(OJ_SLOT_UPSTREAM);
 static const unsigned ALL_SLOTS = OJ_BIT(OJ_TENSOR_SLOTS) - 1;
 
+/* Probes go on after a fault, or one that is listed as known would hide the next. */
 static bool is_over(const oj_check *check) {
-    return check->aborted || check->worker_replaced;
+    return check->aborted || (check->worker_replaced && check->settings->terse);
 }
 
 static bool repeats_bits(oj_trial *t, oj_phase phase, const oj_trial *first) {
@@ -39,8 +40,11 @@ static bool repeats_bits(oj_trial *t, oj_phase phase, const oj_trial *first) {
         fault->count = d.count;
         fault->total = oj_count(&t->got[i].desc);
     }
-    if (fault) oj_record(t, fault);
-    return !fault;
+    if (!fault) return true;
+    oj_record(t, fault);
+    if (fault->fault == OJ_FAULT_NONDETERMINISTIC && !t->check->settings->terse)
+        oj_examine_results(t, phase, first);
+    return false;
 }
 
 static bool run_phase(const prober *pr, oj_trial *t, oj_phase phase) {
@@ -56,20 +60,22 @@ static bool run_phase(const prober *pr, oj_trial *t, oj_phase phase) {
 }
 
 static void try_on(prober *pr, oj_oracle *oracle, const oj_setup *setup, const char *change) {
-    if (pr->failed || is_over(pr->first->check)) return;
+    if (pr->ended || is_over(pr->first->check)) return;
     oj_arena scratch = {0};
     oj_trial t = oj_trial_again(pr->first, &scratch);
     t.oracle = oracle;
     t.setup = *setup;
     t.probe = pr->probe;
     t.change = change;
+    t.costly = false;
     bool same_call = pr->probe == OJ_PROBE_REPEAT || pr->probe == OJ_PROBE_STREAM; /* the support is known */
-    pr->failed = !(same_call || oj_examine_support(&t)) || !run_phase(pr, &t, OJ_FORWARD);
-    if (!pr->failed && t.setup.grads && oj_trial_has_backward(pr->first) && !t.declined[OJ_FORWARD] &&
+    bool failed = !(same_call || oj_examine_support(&t)) || !run_phase(pr, &t, OJ_FORWARD);
+    if (!failed && t.setup.grads && oj_trial_has_backward(pr->first) && !t.declined[OJ_FORWARD] &&
         t.got[0].data)
-        pr->failed = !run_phase(pr, &t, OJ_BACKWARD);
+        failed = !run_phase(pr, &t, OJ_BACKWARD);
     bool whole = !t.declined[OJ_FORWARD] && !(t.declined[OJ_BACKWARD] && oj_trial_has_backward(pr->first));
-    if (whole || pr->failed) t.check->result->probes |= OJ_BIT(pr->probe);
+    if (whole || failed) t.check->result->probes |= OJ_BIT(pr->probe);
+    pr->ended = failed && (t.costly || t.check->settings->terse);
     oj_arena_free(&scratch);
 }
 

@@ -4,7 +4,7 @@
 
 #include "harness/check/trial.h"
 
-/* `first` is the step's first run, which had no fault. */
+/* `first` is the step's first run, whose forward phase gave its results. */
 void oj_run_probes(oj_trial *first, oj_call_data *call_data);
 
 /* The call with small integers in its factors, addends and upstream gradient. Null where the

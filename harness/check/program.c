@@ -175,13 +175,25 @@ static bool run_backward(program *g, int s) {
     return true;
 }
 
+/* What was judged of forward stands, and can be probed. */
+static void give_up_backward(program *g) {
+    for (oj_trial *t = g->trials; t < g->trials + g->c->step_count; t++) {
+        t->declined[OJ_BACKWARD] = "it had a fault";
+        for (int i = 0; i < OJ_MAX_INPUTS; i++) t->got[OJ_GRAD(i)] = (oj_array){0};
+    }
+}
+
 static void run_valid(program *g) {
     oj_check *check = g->check;
     int steps = g->c->step_count;
     bool sound = assign_steps(g);
     for (int s = 0; s < steps && sound; s++) sound = run_forward(g, s);
+    bool has_forward = sound;
     for (int s = steps - 1; s >= 0 && sound; s--) sound = run_backward(g, s);
-    for (int s = 0; s < steps && sound; s++)
+    if (!sound && check->result->fault && g->c->backward >= 0 && !check->result->backward)
+        oj_check_skip(check, "backward", "a fault came first");
+    if (has_forward && !sound) give_up_backward(g);
+    for (int s = 0; s < steps && has_forward && (sound || !check->settings->terse); s++)
         if (g->trials[s].worker == check->worker) oj_run_probes(&g->trials[s], g->calls[s]);
     if (!sound) return;
     if (check->settings->timed_seconds > 0) {

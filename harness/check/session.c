@@ -5,6 +5,8 @@
 
 /* Results of more bytes are not kept for the differential view. */
 static const size_t MOST_COMPARED_BYTES = (size_t)256 << 20;
+/* Each check is set against at most this many, or a case's labels would cost their number squared. */
+static const size_t MOST_COMPARED = 16;
 
 typedef struct visit {
     oj_session *session;
@@ -50,6 +52,10 @@ const char *oj_session_command(const oj_session *session, const oj_case *c, cons
             oj_text_add(&text, "%s%s", settings->probes & (OJ_BIT(probe) - 1) ? "," : "",
                         oj_probe_names[probe]);
     if (c->large || (earlier && earlier->large)) oj_text_add(&text, " --large");
+    for (const char *const *word = session->repeat_options; word && *word; word++) {
+        oj_text_add(&text, " ");
+        oj_text_add_shell_word(&text, *word);
+    }
     oj_arena_free(&words);
     return oj_text_finish(&text, arena);
 }
@@ -154,7 +160,14 @@ static bool worth_keeping(const visit *v, const oj_target *target) {
     size_t bytes = 0;
     for (int i = 0; i < OJ_MAX_RESULTS; i++) bytes += oj_bytes(oj_result_desc(p, i));
     bool has_one = v->outcome_count && v->their_results[v->outcome_count - 1]->backend == target->name;
-    return !has_one && v->case_data.c->step_count == 1 && bytes <= MOST_COMPARED_BYTES;
+    return !has_one && v->outcome_count < MOST_COMPARED && v->case_data.c->step_count == 1 &&
+           bytes <= MOST_COMPARED_BYTES;
+}
+
+static bool claims_a_step(const oj_pool *pool, const oj_case *c) {
+    for (int s = 0; s < c->step_count; s++)
+        if (pool->variants[oj_op_position(c->steps[s].problem.op)].listed) return true;
+    return false;
 }
 
 static bool run_target(visit *v, const oj_target *target, const char *case_name, oj_result *result) {
@@ -179,6 +192,8 @@ static bool run_target(visit *v, const oj_target *target, const char *case_name,
         run_on_backend(v, target, &check);
     else
         oj_check_observation(&check, target->observation);
+    result->unclaimed =
+        result->verdict == OJ_UNSUPPORTED && target->backend && !claims_a_step(&target->backend->pool, c);
     bool ok = !check.aborted && compare(v, &check, keep);
     oj_arena_free(&tensors);
     if (result->findings) result->command = oj_session_command(v->session, c, target, NULL, NULL, v->records);
@@ -211,6 +226,7 @@ oj_session oj_session_view(const oj_session *session, const char *const *filters
                         .known = session->known,
                         .filters = filters,
                         .filter_count = count,
+                        .repeat_options = session->repeat_options,
                         .backends = session->backends,
                         .backend_count = session->backend_count,
                         .labels = session->labels,

@@ -31,6 +31,7 @@ typedef struct oj_session {
     const oj_known *known;      /* may be null */
     const char *const *filters; /* a check runs if any matches its id or its case; with none, all run */
     size_t filter_count;
+    const char *const *repeat_options; /* further words of a command that repeats a check, ending with null */
 
     oj_arena arena;
     oj_session_backend *backends;

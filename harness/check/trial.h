@@ -31,6 +31,7 @@ typedef struct oj_trial {
     const char *declined[2]; /* the reason, for a phase that is not to run */
     bool refused;            /* the fault is the backend's own error, as an invalid call deserves */
     bool bad_address;        /* the fault is a device's access to unmapped memory */
+    bool costly;             /* the fault took a timeout, or a device's worker, which is slow to replace */
     oj_array got[OJ_MAX_RESULTS], saved;
     oj_judgement judgements[OJ_MAX_RESULTS];
     double seconds; /* of a call in the last phase that was timed */

@@ -49,7 +49,8 @@ static const oj_option options[] = {
         "Write the smallest call of each symptom as it was found."),
     OJ_RUN_ROW("fail-fast", NULL, OJ_OPTION_FLAG, fail_fast,
                "End the search at the first finding that fails the run."),
-    OJ_RUN_ROW("strict", NULL, OJ_OPTION_FLAG, strict, "Imprecise results fail too."),
+    OJ_RUN_ROW("strict", NULL, OJ_OPTION_FLAG, strict,
+               "Has no effect on a search, in which no entry is stale."),
     OJ_PROBES_ROW,
     OJ_KNOWN_ROW,
     OJ_JOBS_ROW,
@@ -141,7 +142,7 @@ static bool judged_enough(const oj_fuzzer *f, const oj_report *report, oj_error 
 
 static bool search(oj_fuzzer *f, oj_report *report, oj_error *error) {
     oj_console console;
-    oj_console_open(&console, report);
+    oj_console_open(&console);
     f->context = &console;
     size_t ops = 0;
     while (f->ops[ops]) ops++;
@@ -170,7 +171,6 @@ static int run(oj_arena *arena, const void *parsed, oj_words arguments, oj_error
                                      : o->shrink_seconds ? o->shrink_seconds
                                                          : DEFAULT_SHRINK_SECONDS,
                    .memory = o->run.scope.memory ? o->run.scope.memory : oj_default_memory(),
-                   .strict = o->run.strict,
                    .fail_fast = o->run.fail_fast,
                    .folder = o->out ? o->out : DEFAULT_FOLDER,
                    .progress = show_progress};

@@ -29,7 +29,7 @@ static int merge(oj_arena *arena, const void *options, oj_words arguments, oj_er
     if (oj_check_report_paths(options, error) && read_reports(arguments, parts, error) &&
         oj_merge(parts, arguments.items, arguments.count, &whole, error)) {
         oj_console console;
-        oj_console_open(&console, &whole);
+        oj_console_open(&console);
         oj_console_end(&console, &whole);
         if (oj_write_reports(&whole, options, error) && check_something_ran(&whole, error))
             status = oj_report_fails(&whole) ? OJ_EXIT_FINDING : OJ_EXIT_OK;

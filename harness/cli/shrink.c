@@ -127,7 +127,7 @@ static int64_t elements_of(const oj_case *c) {
 
 static bool shrink(job *j, oj_report *report, oj_error *error) {
     oj_console console;
-    oj_console_open(&console, report);
+    oj_console_open(&console);
     oj_shrinker *sh = &j->shrinker;
     sh->goal = oj_goal_of(&j->scope->session, j->result, j->finding);
     sh->deadline = oj_seconds() + (j->o->seconds ? j->o->seconds : DEFAULT_SECONDS);

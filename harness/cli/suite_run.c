@@ -14,7 +14,7 @@ typedef struct display {
 static bool show_progress(void *context, const oj_result *result, size_t done) {
     display *d = context;
     oj_console_progress(&d->console, result, done, d->total);
-    return !(d->fail_fast && oj_result_fails(result, d->console.strict));
+    return !(d->fail_fast && oj_result_fails(result));
 }
 
 static bool explain_nothing_ran(const oj_scope *scope, const oj_run_options *o, size_t checks,

@@ -14,7 +14,7 @@ typedef struct oj_run_options {
 /* clang-format off */
 #define OJ_RUN_ROW(name, value, kind, member, help) {name, value, kind, offsetof(oj_run_options, member), help}
 #define OJ_STRICT_ROW OJ_RUN_ROW("strict", NULL, OJ_OPTION_FLAG, strict, \
-    "Imprecise results and stale known failures fail too.")
+    "Stale known failures fail too.")
 #define OJ_REPORT_ROWS \
     OJ_RUN_ROW("json", "FILE", OJ_OPTION_PATH, reports.json, "Write the report as JSON."), \
     OJ_RUN_ROW("junit", "FILE", OJ_OPTION_PATH, reports.junit, "Write it as JUnit XML."), \

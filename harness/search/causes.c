@@ -12,6 +12,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { MOST_SHRUNK = 8, MOST_VARIANTS = 64 };
 
@@ -91,10 +92,16 @@ static const char *label_of(inquiry *q, const oj_hit *hit) {
     return oj_format(&q->arena, "%08" PRIx32, (uint32_t)hash);
 }
 
-static const char *path_of(inquiry *q, const oj_hit *hit, const char *suffix) {
+static const char *path_of(inquiry *q, const oj_hit *hit, const char *suffix, int attempt) {
     const oj_result *result = q->cluster->result;
-    return oj_format(&q->arena, "%s/%s-%s-%s%s.json", q->f->folder, result->op,
-                     oj_finding_kind(oj_main_finding(result)), label_of(q, hit), suffix);
+    return oj_format(&q->arena, "%s/%s-%s-%s%s%s.json", q->f->folder, result->op,
+                     oj_finding_kind(oj_main_finding(result)), label_of(q, hit), suffix,
+                     attempt > 1 ? oj_format(&q->arena, "-%d", attempt) : "");
+}
+
+/* An earlier search's file that differs is kept, and the next name is tried. */
+static bool is_taken(const char *path) {
+    return access(path, F_OK) == 0;
 }
 
 static bool write_cause(inquiry *q, const oj_hit *hit, const oj_goal *goal, const oj_draft *s,
@@ -104,9 +111,11 @@ static bool write_cause(inquiry *q, const oj_hit *hit, const oj_goal *goal, cons
     c->note =
         oj_format(&q->arena, "%s on %s, from call %" PRId64 " of opjudge fuzz --seed %" PRIu64,
                   oj_finding_kind(oj_main_finding(result)), result->backend, hit->number, q->f->source.seed);
-    if (oj_make_folder(q->f->folder, &error) &&
-        oj_write_finding(goal, c, path_of(q, hit, ""), result, &q->arena, &error))
-        return true;
+    bool goes_on = oj_make_folder(q->f->folder, &error);
+    for (int attempt = 1; goes_on; attempt++) {
+        if (oj_write_finding(goal, c, path_of(q, hit, "", attempt), result, &q->arena, &error)) return true;
+        goes_on = is_taken(c->path);
+    }
     q->error = error;
     return false;
 }
@@ -146,8 +155,14 @@ static void write_victim(inquiry *q, const oj_case *culprit, oj_result *result) 
     oj_error error;
     if (!oj_generate(&cluster->victim->source, cluster->victim_number, &q->arena, &s, &q->error)) return;
     oj_case c = oj_draft_case(&q->arena, &s);
-    c.path = path_of(q, &cluster->smallest, "-victim");
-    if (!oj_case_write(c.path, &c, &(oj_write_options){.keep_fills = true}, &error)) q->error = error;
+    oj_write_options options = {.keep_fills = true, .rule = q->f->session->settings.rule};
+    bool written;
+    int attempt = 0;
+    do {
+        c.path = path_of(q, &cluster->smallest, "-victim", ++attempt);
+        written = oj_case_write(c.path, &c, &options, &error);
+    } while (!written && is_taken(c.path));
+    if (!written) q->error = error;
     oj_target target = {cluster->goal.backend, .variant = "", .id = result->findings->surfaced_in};
     result->command = oj_session_command(q->f->session, &c, &target, culprit, result->id, &q->arena);
 }

@@ -55,7 +55,7 @@ typedef struct oj_fuzzer {
     double seconds;          /* 0: no limit */
     double shrink_seconds;   /* for all findings together; 0: none is shrunk */
     size_t memory;
-    bool strict, fail_fast;
+    bool fail_fast;
     const char *folder;
     /* Called by one thread at a time: after each call, and with the first result of each cluster. */
     void (*progress)(void *context, const struct oj_fuzzer *fuzzer, const oj_result *news);

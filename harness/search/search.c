@@ -128,7 +128,7 @@ static oj_cluster *note_finding(shared *s, const oj_op_search *op_search, int64_
     oj_cluster *cluster = oj_add_hit(f, op_search, number, draft, result);
     f->totals.failed++;
     stats_of(f, op_search, result->backend)->counts.failed++;
-    s->over |= f->fail_fast && oj_result_fails(result, f->strict);
+    s->over |= f->fail_fast && oj_result_fails(result);
     if (cluster && cluster->count == 1) f->progress(f->context, f, result);
     return cluster;
 }

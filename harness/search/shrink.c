@@ -48,7 +48,10 @@ bool oj_write_finding(const oj_goal *goal, oj_case *c, const char *path, oj_resu
     result->file = c->path = path;
     result->command = oj_session_command(&session, c, &target, NULL, NULL, arena);
     bool is_small = c->step_count == 1 && oj_problem_elements(&c->steps[0].problem) <= MOST_READABLE;
-    return oj_case_write(path, c, &(oj_write_options){.seed = session.settings.seed, .keep_fills = !is_small},
+    return oj_case_write(path, c,
+                         &(oj_write_options){.seed = session.settings.seed,
+                                             .keep_fills = !is_small,
+                                             .rule = session.settings.rule},
                          error);
 }
 

@@ -49,12 +49,12 @@ static void settle(oj_bug *bug, oj_fate fate, const char *check, const char *com
     bug->finding = finding;
 }
 
-/* A bug is caught by what fails any run, and the control must pass even a strict one. */
+/* A bug is caught by a mismatch or a fault, and the control must have no finding at all. */
 static void weigh(oj_bug *bug, const oj_results *results) {
     for (const oj_result *r = results->items; r < results->items + results->count && !bug->fate; r++) {
         bool is_control = !r->variant || strcmp(r->variant, bug->variant) != 0;
         bug->checks += !is_control && r->verdict != OJ_UNSUPPORTED;
-        if (oj_result_fails(r, is_control))
+        if (oj_result_fails(r) && (is_control || r->verdict != OJ_IMPRECISE))
             settle(bug, is_control ? OJ_CONTROL_FAILED : OJ_CAUGHT, r->id, r->command, oj_main_finding(r));
     }
 }

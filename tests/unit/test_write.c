@@ -89,8 +89,8 @@ START_TEST(arrays_of_every_dtype_and_rank_are_written) {
             spec.desc.shape[axis] = rank == 2 ? 300 : (int64_t)(oj_random(_i, rank * 8 + axis) % 4);
         oj_array written = oj_tensor_values(&arena, &(oj_case){.name = ""}, &spec, 0);
         oj_npy file;
-        ck_assert_msg(oj_npy_write(path, &written, &error) && oj_npy_open(&file, path, &arena, &error), "%s",
-                      error.text);
+        ck_assert_msg(oj_npy_write(path, &written, NULL, &error) && oj_npy_open(&file, path, &arena, &error),
+                      "%s", error.text);
         ck_assert(oj_same_shape(&file.array.desc, &written.desc));
         ck_assert_int_eq(file.array.desc.dtype, _i == OJ_BF16 ? OJ_F32 : _i);
         int changed = 0;
