@@ -79,6 +79,9 @@ foreach name, folder : {'OJ_BIN_TO_LIB': get_option('libdir'), 'OJ_BIN_TO_DATA':
   path = run_command(relative, bin_dir, '--no-symlinks', get_option('prefix') / folder, check: true)
   config.set_quoted(name, path.stdout().strip())
 endforeach
+path = run_command(relative, get_option('prefix') / get_option('libdir'), '--no-symlinks', bin_dir, check: true)
+config.set_quoted('OJ_LIB_TO_BIN', path.stdout().strip())
+config.set_quoted('OJ_LIBRARY_TO_BUILD', '../..')
 config.set10('OJ_ALL_FAMILIES', families == all_families)
 config.set_quoted('OJ_VERSION', meson.project_version())
 config.set_quoted('OJ_NOT_BUILT', ', '.join(not_built))

@@ -6,13 +6,14 @@ base = declare_dependency(
     'cgroup.c',
     'dtype.c',
     'error.c',
+    'locate.c',
     'memory.c',
     'parallel.c',
     'rescue.c',
     'text.c',
     include_directories: includes, pic: true, gnu_symbol_visibility: 'hidden'),
   include_directories: includes,
-  dependencies: [libm, threads])
+  dependencies: [libm, threads, dl])
 
 # Apart from `base`, so that the backends and libopjudge do not link cJSON.
 json = declare_dependency(

@@ -223,7 +223,6 @@ GOOD = saved(np.ones((2, 3), "f4"))
 BAD_ARRAYS = {
     "it is empty": b"",
     "not a .npy file": b"1,2,3\n4,5,6\n",
-    "a zip archive": saved(np.ones(2), np.savez),
     "version 4.0": GOOD[:6] + b"\4" + GOOD[7:],
     "ends within its header": GOOD[:40],
     "20 bytes of data, expected 24 for shape [2, 3]": GOOD[:-4],
@@ -232,7 +231,6 @@ BAD_ARRAYS = {
     "more than 2^40 elements": GOOD.replace(b"(2, 3), }" + b" " * 20, b"(2, " + b"9" * 21 + b"), }"),
     'its type is "<c8"': saved(np.ones(2, "c8")),
     'its type is "|O"': saved(np.array([None])),
-    "save bf16 values as float32": saved(np.zeros(2, "V2")),
     "it holds records": saved(np.zeros(2, "f4,f4")),
     "more than 8 axes": saved(np.ones((1,) * 9)),
     "beyond i64": saved(np.array([2**63], "u8")),

@@ -1,19 +1,15 @@
 #include "harness/case/npy.h"
 
+#include "base/json.h"
 #include "base/memory.h"
 #include "harness/case/layout.h"
 #include "harness/case/npy_header.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
-    SMALL_FILE = 64 << 10, /* is copied, since a process has only so many mappings */
+    SMALL_FILE = 64 << 10,
     HEADER_ALIGNMENT = 64,
     BLOCK = 4096,
 };
@@ -68,56 +64,47 @@ static oj_array from_fortran_order(oj_arena *arena, const oj_array *stored) {
     return array;
 }
 
-bool oj_npy_parse(const void *bytes, size_t size, oj_arena *arena, oj_array *array, oj_error *error) {
-    oj_npy_header header;
-    if (!oj_npy_read_header(bytes, size, &header, error)) return false;
-    const unsigned char *data = (const unsigned char *)bytes + header.offset;
-    bool is_converted = !is_native(data, &header), is_reordered = header.is_fortran && header.desc.rank > 1;
-    if ((is_converted || is_reordered) && !check_room(&header.desc, error)) return false;
+bool oj_npy_decode(const unsigned char *data, const oj_npy_header *header, oj_arena *arena, oj_array *array,
+                   oj_error *error) {
+    bool is_converted = !is_native(data, header), is_reordered = header->is_fortran && header->desc.rank > 1;
+    if ((is_converted || is_reordered) && !check_room(&header->desc, error)) return false;
     oj_arena scratch = {0};
-    *array = is_converted ? oj_array_new(is_reordered ? &scratch : arena, &header.desc)
-                          : (oj_array){header.desc, (void *)data};
-    bool ok = !is_converted || convert(data, &header, array, error);
+    *array = is_converted ? oj_array_new(is_reordered ? &scratch : arena, &header->desc)
+                          : (oj_array){header->desc, (void *)data};
+    bool ok = !is_converted || convert(data, header, array, error);
     if (ok && is_reordered) *array = from_fortran_order(arena, array);
     oj_arena_free(&scratch);
     return ok;
 }
 
-static bool map_file(oj_npy *file, const char *path, oj_error *error) {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) return oj_fail(error, "cannot open it: %s", strerror(errno));
-    struct stat status;
-    bool is_file = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode),
-         has_bytes = is_file && status.st_size > 0;
-    void *mapping =
-        has_bytes ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
-    int number = errno;
-    close(descriptor);
-    if (!has_bytes)
-        return oj_fail(error, "it is %s, expected a .npy file", is_file ? "empty" : "not a regular file");
-    if (mapping == MAP_FAILED) return oj_fail(error, "cannot read it: %s", strerror(number));
-    *file = (oj_npy){.mapping = mapping, .mapped_bytes = (size_t)status.st_size};
-    return true;
+bool oj_npy_parse(const void *bytes, size_t size, oj_arena *arena, oj_array *array, oj_error *error) {
+    oj_npy_header header;
+    return oj_npy_read_header(bytes, size, &header, error) &&
+           oj_npy_check_size(&header, size - header.offset, error) &&
+           oj_npy_decode((const unsigned char *)bytes + header.offset, &header, arena, array, error);
 }
 
-bool oj_npy_open(oj_npy *file, const char *path, oj_arena *arena, oj_error *error) {
-    *file = (oj_npy){0};
-    if (!map_file(file, path, error) ||
-        !oj_npy_parse(file->mapping, file->mapped_bytes, arena, &file->array, error)) {
-        oj_npy_close(file);
-        return oj_fail_in(error, "%s", path);
-    }
-    size_t bytes = oj_bytes(&file->array.desc);
-    bool is_mapped = (uintptr_t)file->array.data - (uintptr_t)file->mapping <= file->mapped_bytes;
-    if (is_mapped && bytes > SMALL_FILE) return true;
-    if (is_mapped) file->array.data = memcpy(oj_alloc_uninitialized(arena, bytes), file->array.data, bytes);
-    oj_npy_close(file);
-    return true;
-}
-
-void oj_npy_close(oj_npy *file) {
-    if (file->mapping) munmap(file->mapping, file->mapped_bytes);
-    file->mapping = NULL;
+int oj_choose_key(const char *const *keys, const char *key, oj_error *error) {
+    enum { MOST_NAMED = 12 };
+    int count = 0;
+    for (; keys[count]; count++)
+        if (key && strcmp(keys[count], key) == 0) return count;
+    if (!key && count == 1) return 0;
+    const char *closest = key ? oj_closest_word(key, keys) : NULL;
+    oj_text names = {0};
+    for (int i = 0; i < count && i <= MOST_NAMED; i++)
+        oj_text_add(&names, "%s%s", i ? ", " : "", i < MOST_NAMED ? oj_quoted(keys[i]).text : "...");
+    if (!count)
+        oj_error_set(error, "it holds no tensor");
+    else if (!key)
+        oj_error_set(error, "it holds %d tensors; choose one with \"key\": %s", count, names.data);
+    else if (closest)
+        oj_error_set(error, "it has no tensor %s; did you mean %s?", oj_quoted(key).text,
+                     oj_quoted(closest).text);
+    else
+        oj_error_set(error, "it has no tensor %s; expected %s", oj_quoted(key).text, names.data);
+    free(names.data);
+    return -1;
 }
 
 static void put_header(FILE *out, const oj_desc *desc) {

@@ -35,16 +35,13 @@ static bool take_string(cursor *c, char *string, size_t capacity) {
     return true;
 }
 
-static bool read_descr(cursor *c, oj_npy_header *header) {
+bool oj_npy_set_type(oj_npy_header *header, const char *descr, oj_error *error) {
     static const struct {
         const char *code;
         oj_dtype dtype;
-    } types[] = {{"f2", OJ_F16}, {"f4", OJ_F32}, {"f8", OJ_F64}, {"i1", OJ_I32},
-                 {"i2", OJ_I32}, {"i4", OJ_I32}, {"i8", OJ_I64}, {"u1", OJ_U8},
-                 {"u2", OJ_I32}, {"u4", OJ_I64}, {"u8", OJ_I64}, {"b1", OJ_BOOL}};
-    char descr[32];
-    if (take(c, "[")) return oj_fail(c->error, "it holds records, expected a plain array of numbers");
-    if (!take_string(c, descr, sizeof descr)) return damaged(c, "a type after 'descr'");
+    } types[] = {{"f2", OJ_F16}, {"f4", OJ_F32},  {"f8", OJ_F64}, {"i1", OJ_I32}, {"i2", OJ_I32},
+                 {"i4", OJ_I32}, {"i8", OJ_I64},  {"u1", OJ_U8},  {"u2", OJ_I32}, {"u4", OJ_I64},
+                 {"u8", OJ_I64}, {"b1", OJ_BOOL}, {"V2", OJ_BF16}};
     const char *code = descr + (*descr && strchr("<>|=", *descr));
     for (int i = 0; i < OJ_LENGTH(types); i++) {
         if (strcmp(code, types[i].code) != 0) continue;
@@ -54,8 +51,16 @@ static bool read_descr(cursor *c, oj_npy_header *header) {
         header->is_big_endian = *descr == '>' || (*descr != '<' && OJ_HOST_IS_BIG_ENDIAN);
         return true;
     }
-    return oj_fail(c->error, "its type is %s, expected float16, float32, float64, an integer type or bool%s",
-                   oj_quoted(descr).text, strcmp(code, "V2") == 0 ? "; save bf16 values as float32" : "");
+    return oj_fail(error,
+                   "its type is %s, expected float16, bfloat16, float32, float64, an integer type or bool",
+                   oj_quoted(descr).text);
+}
+
+static bool read_descr(cursor *c, oj_npy_header *header) {
+    char descr[32];
+    if (take(c, "[")) return oj_fail(c->error, "it holds records, expected a plain array of numbers");
+    if (!take_string(c, descr, sizeof descr)) return damaged(c, "a type after 'descr'");
+    return oj_npy_set_type(header, descr, c->error);
 }
 
 static bool read_order(cursor *c, oj_npy_header *header) {
@@ -96,11 +101,8 @@ static bool read_dictionary(cursor *c, oj_npy_header *header) {
 }
 
 static bool check_magic(const unsigned char *bytes, size_t size, oj_error *error) {
-    if (size >= 4 && memcmp(bytes, "PK\x03\x04", 4) == 0)
-        return oj_fail(error,
-                       "it is a zip archive (.npz or .pt), expected one array as numpy.save writes it");
     if (size < 8 || memcmp(bytes, OJ_NPY_MAGIC, 6) != 0)
-        return oj_fail(error, "it is not a .npy file, as numpy.save writes one");
+        return oj_fail(error, "it is not a .npy file, nor .safetensors, .npz or .pt");
     return (bytes[6] >= 1 && bytes[6] <= 3 && bytes[7] == 0) ||
            oj_fail(error, "it has .npy version %d.%d, expected 1.0, 2.0 or 3.0", bytes[6], bytes[7]);
 }
@@ -111,9 +113,11 @@ bool oj_npy_read_header(const unsigned char *bytes, size_t size, oj_npy_header *
     for (size_t i = start - 1; i >= 8 && start <= size; i--) length = length << 8 | bytes[i];
     if (start + length > size) return oj_fail(error, "it ends within its header");
     *header = (oj_npy_header){.desc.present = true, .offset = start + length};
-    if (!read_dictionary(&(cursor){bytes + start, bytes + header->offset, error}, header)) return false;
+    return read_dictionary(&(cursor){bytes + start, bytes + header->offset, error}, header);
+}
+
+bool oj_npy_check_size(const oj_npy_header *header, size_t size, oj_error *error) {
     size_t expected = (size_t)oj_count(&header->desc) * header->width;
-    return size - header->offset == expected ||
-           oj_fail(error, "it has %zu bytes of data, expected %zu for shape %s", size - header->offset,
-                   expected, oj_shape_text(&header->desc).text);
+    return size == expected || oj_fail(error, "it has %zu bytes of data, expected %zu for shape %s", size,
+                                       expected, oj_shape_text(&header->desc).text);
 }

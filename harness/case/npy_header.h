@@ -9,13 +9,18 @@
 
 typedef struct oj_npy_header {
     oj_desc desc;  /* as opjudge will hold it */
-    char kind;     /* NumPy's: f, i, u or b */
+    char kind;     /* NumPy's: f, i, u, b, or V for bf16 */
     size_t width;  /* of an element in the file, in bytes */
     size_t offset; /* of the first element */
     bool is_big_endian, is_fortran;
 } oj_npy_header;
 
-/* Also checks that the file has just the bytes that the header calls for. */
 bool oj_npy_read_header(const unsigned char *bytes, size_t size, oj_npy_header *header, oj_error *error);
+
+/* From NumPy's name for it, such as "<f4". */
+bool oj_npy_set_type(oj_npy_header *header, const char *descr, oj_error *error);
+
+/* Whether that is just the bytes of data that the header calls for. */
+bool oj_npy_check_size(const oj_npy_header *header, size_t size, oj_error *error);
 
 #endif

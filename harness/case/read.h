@@ -58,6 +58,9 @@ bool oj_read_patches(oj_reader *r, const cJSON *node, const oj_patch **patches, 
 /* read_tensor.c */
 bool oj_read_tensor(oj_reader *r, const cJSON *node, bool is_observed, oj_tensor_source *tensor);
 
+/* read_given.c. Without a layout of its own, the tensor takes the strides that it has in memory. */
+bool oj_read_given(oj_reader *r, const cJSON *node, bool has_layout, oj_tensor_source *tensor);
+
 /* read_matrix.c. The sizes come first, since everything else may name them. */
 bool oj_read_sizes(oj_reader *r);
 bool oj_read_matrix(oj_reader *r);
@@ -66,8 +69,9 @@ bool oj_read_matrix(oj_reader *r);
 bool oj_read_observed(oj_reader *r, const cJSON *node);
 bool oj_check_observed(oj_reader *r); /* after the matrix */
 
-/* suite.c: a .npy file that stays open as long as the suite. */
-bool oj_suite_open_array(oj_suite *suite, const char *path, const oj_array **array, oj_error *error);
+/* suite.c: a tensor that stays open as long as the suite. `key` may be null. */
+bool oj_suite_open_array(oj_suite *suite, const char *path, const char *key, const oj_array **array,
+                         oj_error *error);
 
 /* "PATH:LINE:COLUMN: case "NAME": MESSAGE", for a fault found after its node is out of reach. */
 #define oj_reader_fail(r, place, ...)                                                         \

@@ -54,16 +54,16 @@ static bool read_data(oj_reader *r, const cJSON *node, const oj_array **values) 
     return true;
 }
 
-static bool read_file(oj_reader *r, const cJSON *node, const oj_array **values) {
-    const char *name = "", *slash = strrchr(r->json->path, '/');
-    if (!oj_json_text(r->json, node, &name)) return false;
-    if (!*name) return oj_json_unexpected(r->json, node, "the path of a .npy file");
+static bool read_file(oj_reader *r, const cJSON *node, const cJSON *key_node, const oj_array **values) {
+    const char *name = "", *key = NULL, *slash = strrchr(r->json->path, '/');
+    if (!oj_json_text(r->json, node, &name) || !oj_json_text(r->json, key_node, &key)) return false;
+    if (!*name) return oj_json_unexpected(r->json, node, "the path of a tensor file");
     int folder_length = slash && *name != '/' ? (int)(slash + 1 - r->json->path) : 0;
     char *path = oj_format(r->arena, "%.*s%s", folder_length, r->json->path, name);
     if (access(path, F_OK) != 0) /* it may have been written on Windows */
         for (char *c = path + folder_length; (c = strchr(c, '\\'));) *c = '/';
     oj_error cause;
-    return oj_suite_open_array(r->suite, path, values, &cause) ||
+    return oj_suite_open_array(r->suite, path, key, values, &cause) ||
            oj_json_fail(r->json, node, "%s", cause.text);
 }
 
@@ -80,15 +80,18 @@ static bool read_strides(oj_reader *r, const cJSON *node, oj_tensor_source *tens
 }
 
 static bool check_exclusions(oj_reader *r, const cJSON *node) {
-    static const char *const pairs[][2] = {{"data", "file"}, {"data", "fill"}, {"file", "fill"},
-                                           {"data", "set"},  {"file", "set"},  {"layout", "strides"}};
+    static const char *const pairs[][2] = {
+        {"data", "file"},      {"data", "fill"},  {"file", "fill"},  {"data", "set"},   {"file", "set"},
+        {"layout", "strides"}, {"given", "data"}, {"given", "file"}, {"given", "fill"}, {"given", "set"}};
     for (int i = 0; i < OJ_LENGTH(pairs); i++) {
         const cJSON *second = oj_json_member(node, pairs[i][1]);
         if (second && oj_json_member(node, pairs[i][0]))
             return oj_json_fail(r->json, second, "%s has both \"%s\" and \"%s\", expected one",
                                 oj_json_subject(node).text, pairs[i][0], pairs[i][1]);
     }
-    return true;
+    const cJSON *key = oj_json_member(node, "key");
+    return !key || oj_json_member(node, "file") ||
+           oj_json_fail(r->json, key, "\"key\" needs a \"file\" to choose from");
 }
 
 static bool read_resolution(oj_reader *r, const cJSON *node, double *resolution) {
@@ -98,16 +101,18 @@ static bool read_resolution(oj_reader *r, const cJSON *node, double *resolution)
 }
 
 bool oj_read_tensor(oj_reader *r, const cJSON *node, bool is_observed, oj_tensor_source *tensor) {
-    static const char *const input_keys[] = {"shape", "dtype",  "fill",    "set",    "data",
-                                             "file",  "layout", "strides", "offset", NULL};
-    static const char *const observed_keys[] = {"shape", "dtype", "fill",       "set",
-                                                "data",  "file",  "resolution", NULL};
+    static const char *const input_keys[] = {"shape",  "dtype",   "fill",   "set", "data",  "file",
+                                             "layout", "strides", "offset", "key", "given", NULL};
+    static const char *const observed_keys[] = {"shape", "dtype",      "fill", "set",   "data",
+                                                "file",  "resolution", "key",  "given", NULL};
     if (!cJSON_IsObject(node))
         return oj_json_unexpected(r->json, node,
                                   "a tensor: {\"shape\": ...}, {\"data\": ...} or {\"file\": ...}");
     tensor->is_declared = true;
     tensor->place = oj_json_place(r->json, node);
     const cJSON *data = oj_json_member(node, "data"), *file = oj_json_member(node, "file");
+    const cJSON *given = oj_json_member(node, "given");
+    bool has_layout = is_observed || oj_json_member(node, "layout") || oj_json_member(node, "strides");
     tensor->is_stored = file != NULL;
     return oj_json_object(r->json, node, is_observed ? observed_keys : input_keys) &&
            check_exclusions(r, node) &&
@@ -120,5 +125,7 @@ bool oj_read_tensor(oj_reader *r, const cJSON *node, bool is_observed, oj_tensor
            read_strides(r, oj_json_member(node, "strides"), tensor) &&
            oj_json_integer(r->json, oj_json_member(node, "offset"), 0, OJ_MAX_ELEMENTS, &tensor->offset) &&
            read_resolution(r, oj_json_member(node, "resolution"), &tensor->resolution) &&
-           (!data || read_data(r, data, &tensor->values)) && (!file || read_file(r, file, &tensor->values));
+           (!data || read_data(r, data, &tensor->values)) &&
+           (!file || read_file(r, file, oj_json_member(node, "key"), &tensor->values)) &&
+           (!given || oj_read_given(r, given, has_layout, tensor));
 }

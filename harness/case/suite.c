@@ -1,7 +1,7 @@
 /* Finds case files and keeps what they hold. */
 #include "base/random.h"
-#include "harness/case/npy.h"
 #include "harness/case/read.h"
+#include "harness/case/tensor_file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,12 +19,13 @@ static const oj_json_limits limits = {
 };
 
 typedef struct open_array {
-    oj_npy file;
+    oj_array array;
     struct open_array *next;
 } open_array;
 
 struct oj_suite_files {
     void *visited, *names; /* trees of tsearch: of identities, and of sources */
+    oj_tensor_files tensors;
     open_array *arrays;
     size_t found;    /* case files met so far, a second time included */
     uint64_t digest; /* of the cases' JSON */
@@ -64,14 +65,16 @@ static bool is_first_visit(oj_suite *suite, const struct stat *status) {
     return remember(&files_of(suite)->visited, id, by_identity) == id;
 }
 
-bool oj_suite_open_array(oj_suite *suite, const char *path, const oj_array **array, oj_error *error) {
+bool oj_suite_open_array(oj_suite *suite, const char *path, const char *key, const oj_array **array,
+                         oj_error *error) {
     open_array *opened = OJ_NEW(&suite->arena, open_array, 1);
-    if (!oj_npy_open(&opened->file, path, &suite->arena, error)) return false;
+    if (!oj_tensor_file_read(&files_of(suite)->tensors, path, key, &suite->arena, &opened->array, error))
+        return false;
     struct stat status;
     if (stat(path, &status) == 0) is_first_visit(suite, &status);
     opened->next = files_of(suite)->arrays;
     suite->files->arrays = opened;
-    *array = &opened->file.array;
+    *array = &opened->array;
     return true;
 }
 
@@ -198,7 +201,7 @@ bool oj_suite_reads(const oj_suite *suite, const char *path) {
 uint64_t oj_suite_digest(const oj_suite *suite) {
     uint64_t sum = suite->files->digest;
     for (const open_array *opened = suite->files->arrays; opened; opened = opened->next) {
-        const oj_array *array = &opened->file.array;
+        const oj_array *array = &opened->array;
         uint64_t digest = array->desc.dtype;
         for (size_t i = 0, size = oj_bytes(&array->desc); i < size; i++)
             digest = oj_random(digest, ((const unsigned char *)array->data)[i]);
@@ -213,8 +216,7 @@ static void keep(void *entry) {
 
 void oj_suite_free(oj_suite *suite) {
     if (suite->files) {
-        for (open_array *opened = suite->files->arrays; opened; opened = opened->next)
-            oj_npy_close(&opened->file);
+        oj_tensor_files_close(&suite->files->tensors);
         tdestroy(suite->files->visited, keep);
         tdestroy(suite->files->names, keep);
     }

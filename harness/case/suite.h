@@ -21,6 +21,8 @@ typedef struct oj_suite {
     oj_arena arena;
     oj_source **sources;
     size_t count, capacity;
+    const DLTensor *const *given; /* optional: what {"given": N} stands for; see opjudge/check.h */
+    int given_count;
     struct oj_suite_files *files; /* the reader's own */
 } oj_suite;
 

@@ -1,5 +1,5 @@
+#include "base/locate.h"
 #include "harness/cli/suite_run.h"
-#include "harness/worker/locate.h"
 
 static const double DEFAULT_SECONDS = 0.3;
 

@@ -1,6 +1,6 @@
 #include "harness/cli/ceiling.h"
 
-#include "harness/worker/locate.h"
+#include "base/locate.h"
 
 typedef struct ceiling {
     bool needed;

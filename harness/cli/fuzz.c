@@ -1,12 +1,12 @@
 #include "harness/search/fuzz.h"
 
+#include "base/locate.h"
 #include "base/parallel.h"
 #include "harness/case/spelling.h"
 #include "harness/case/suite.h"
 #include "harness/check/explain.h"
 #include "harness/cli/suite_run.h"
 #include "harness/worker/interrupt.h"
-#include "harness/worker/locate.h"
 #include "reports/console.h"
 
 #include <inttypes.h>

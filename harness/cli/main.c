@@ -1,5 +1,6 @@
 #include "harness/cli/options.h"
 
+#include "base/locate.h"
 #include "base/text.h"
 #include "config.h"
 #include "harness/worker/children.h"
@@ -8,6 +9,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 /* A row for each `const oj_command oj_command_NAME`, in the order of the help. */
@@ -93,6 +95,9 @@ int main(int argc, char **argv) {
     /* A write beyond `ulimit -f` then fails as one to a full disk does. */
     sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = carry_on}, NULL);
     oj_set_last_resort(leave_without_memory);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): this is how the kernel passes the name. */
+    const char *started_as = (const char *)getauxval(AT_EXECFN);
+    oj_set_program_path(access("/proc/self/exe", F_OK) == 0 ? "/proc/self/exe" : started_as);
     oj_arena arena = {0};
     oj_error error = {""};
     int status = dispatch(argv + (argc > 0), &arena, &error);

@@ -1,7 +1,7 @@
 #include "harness/cli/python.h"
 
+#include "base/locate.h"
 #include "harness/worker/catalog.h"
-#include "harness/worker/locate.h"
 
 #include <errno.h>
 #include <string.h>

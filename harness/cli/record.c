@@ -1,7 +1,7 @@
 /* `capture` and `import` need PyTorch or ONNX, so the user's interpreter takes the process over. */
 #include "harness/cli/python.h"
 
-#include "harness/worker/locate.h"
+#include "base/locate.h"
 
 typedef struct record_options {
     const char *out;

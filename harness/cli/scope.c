@@ -1,12 +1,12 @@
 #include "harness/cli/scope.h"
 
 #include "base/blocks.h"
+#include "base/locate.h"
 #include "base/parallel.h"
 #include "base/random.h"
 #include "harness/check/explain.h"
 #include "harness/worker/children.h"
 #include "harness/worker/interrupt.h"
-#include "harness/worker/locate.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
+#include "base/locate.h"
 #include "base/parallel.h"
 #include "harness/cli/scope.h"
 #include "harness/selftest/hunt.h"
 #include "harness/selftest/show.h"
 #include "harness/worker/interrupt.h"
-#include "harness/worker/locate.h"
 
 /* More would only wait for one another on a GPU. */
 enum { DEFAULT_JOBS = 4 };

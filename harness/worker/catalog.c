@@ -1,8 +1,8 @@
 #include "harness/worker/catalog.h"
 
+#include "base/locate.h"
 #include "base/text.h"
 #include "config.h"
-#include "harness/worker/locate.h"
 #include "harness/worker/module.h"
 
 #include <dirent.h>
@@ -84,11 +84,6 @@ static bool find_by_name(oj_arena *arena, oj_backend_spec *spec, oj_error *error
     const char *closest = oj_closest_word(spec->name, found.names);
     if (closest) return oj_fail(error, "there is no such backend; did you mean \"%s\"?", closest);
     return oj_fail(error, "there is no such backend; see `opjudge list backends`");
-}
-
-const char *oj_python(void) {
-    const char *python = getenv("OPJUDGE_PYTHON");
-    return python && *python ? python : "python3";
 }
 
 static bool names_a_file(const char *text) {

@@ -27,7 +27,4 @@ bool oj_backend_spec_parse(oj_arena *arena, const char *text, oj_backend_spec *s
  * opjudge's own, and those that were not built. Modules a folder deeper run only by name. */
 const char **oj_builtin_backends(oj_arena *arena);
 
-/* The interpreter for Python backends. */
-const char *oj_python(void);
-
 #endif

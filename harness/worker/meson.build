@@ -3,7 +3,6 @@ harness_sources += files(
   'catalog.c',
   'interrupt.c',
   'local.c',
-  'locate.c',
   'memory.c',
   'fork_server.c',
   'pool.c',

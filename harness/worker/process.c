@@ -1,10 +1,10 @@
 #include "harness/worker/process.h"
 
+#include "base/locate.h"
 #include "base/parallel.h"
 #include "harness/worker/fork_server.h"
 #include "harness/worker/interrupt.h"
 #include "harness/worker/local.h"
-#include "harness/worker/locate.h"
 
 #include <errno.h>
 #include <fcntl.h>

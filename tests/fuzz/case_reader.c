@@ -1,5 +1,4 @@
 /* Any bytes as a case file: either a message that says where, or cases that survive the writer. */
-#include "harness/case/npy.h"
 #include "harness/case/write.h"
 #include "harness/plan/plan.h"
 #include "tests/fuzz/target.h"
@@ -8,11 +7,15 @@
 enum { MOST_COMBINATIONS = 256, MOST_MEMORY = 32 << 10 };
 
 /* The linker sends the reader here, so that no path that the fuzzer makes up is opened. */
-bool __wrap_oj_npy_open(oj_npy *file, const char *path, oj_arena *arena, oj_error *error);
-bool __wrap_oj_npy_open(oj_npy *file, const char *path, oj_arena *arena, oj_error *error) {
+bool __wrap_oj_tensor_file_read(void *files, const char *path, const char *key, oj_arena *arena,
+                                oj_array *array, oj_error *error);
+bool __wrap_oj_tensor_file_read(void *files, const char *path, const char *key, oj_arena *arena,
+                                oj_array *array, oj_error *error) {
+    (void)files;
+    (void)key;
     oj_desc desc = oj_desc_make((oj_dtype)(strlen(path) % OJ_DTYPE_COUNT), 2, (int64_t[]){2, 3});
-    *file = (oj_npy){oj_array_new(arena, &desc)};
-    for (int i = 0; i < oj_count(&desc); i++) oj_store(file->array.data, desc.dtype, i, i % 3);
+    *array = oj_array_new(arena, &desc);
+    for (int i = 0; i < oj_count(&desc); i++) oj_store(array->data, desc.dtype, i, i % 3);
     return strstr(path, ".npy") || oj_fail(error, "not a .npy file");
 }
 

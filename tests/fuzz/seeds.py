@@ -19,6 +19,15 @@ def npy_files() -> Iterator[bytes]:
             yield b"\x93NUMPY" + bytes([version, 0]) + length + header + bytes(range(count * int(code[2])))
 
 
+def safetensors_files() -> Iterator[bytes]:
+    for dtype, width in [("F32", 4), ("BF16", 2), ("BOOL", 1), ("I16", 2), ("U64", 8)]:
+        entry = {"dtype": dtype, "shape": [2, 3], "data_offsets": [0, 6 * width]}
+        scalar = entry | {"shape": [], "data_offsets": [width, 2 * width]}
+        for entries in [{"x": entry}, {"__metadata__": {"a": "b"}, "x": entry, "y": scalar}]:
+            header = json.dumps(entries).encode()
+            yield struct.pack("<Q", len(header)) + header + bytes(range(6 * width))
+
+
 def case_files() -> Iterator[bytes]:
     for path in sorted([*ROOT.glob("tests/data/*.json"), *ROOT.glob("cases/**/*.json")]):
         document = json.loads(path.read_text(encoding="utf-8"))
@@ -31,7 +40,7 @@ def case_files() -> Iterator[bytes]:
 
 
 def main(target: str, folder: Path) -> None:
-    seeds = list(npy_files() if target == "npy_reader" else case_files())
+    seeds = list([*npy_files(), *safetensors_files()] if target == "tensor_reader" else case_files())
     for number, seed in enumerate(seeds):
         (folder / f"seed{number}").write_bytes(seed)
     words = {word for seed in seeds for word in re.findall(rb"""["'][\w.<>|*-]{1,20}["']""", seed)}

@@ -1,6 +1,7 @@
 /* What is written reads back: cases and .npy files. */
 #include "base/random.h"
 #include "harness/case/npy.h"
+#include "harness/case/tensor_file.h"
 #include "harness/case/write.h"
 #include "harness/plan/plan.h"
 #include "ops/draw.h"
@@ -88,16 +89,18 @@ START_TEST(arrays_of_every_dtype_and_rank_are_written) {
         for (int axis = 0; axis < rank; axis++)
             spec.desc.shape[axis] = rank == 2 ? 300 : (int64_t)(oj_random(_i, rank * 8 + axis) % 4);
         oj_array written = oj_tensor_values(&arena, &(oj_case){.name = ""}, &spec, 0);
-        oj_npy file;
-        ck_assert_msg(oj_npy_write(path, &written, NULL, &error) && oj_npy_open(&file, path, &arena, &error),
+        oj_tensor_files files = {0};
+        oj_array read;
+        ck_assert_msg(oj_npy_write(path, &written, NULL, &error) &&
+                          oj_tensor_file_read(&files, path, NULL, &arena, &read, &error),
                       "%s", error.text);
-        ck_assert(oj_same_shape(&file.array.desc, &written.desc));
-        ck_assert_int_eq(file.array.desc.dtype, _i == OJ_BF16 ? OJ_F32 : _i);
+        ck_assert(oj_same_shape(&read.desc, &written.desc));
+        ck_assert_int_eq(read.desc.dtype, _i == OJ_BF16 ? OJ_F32 : _i);
         int changed = 0;
         for (int64_t i = 0; i < oj_count(&written.desc); i++)
-            changed += oj_at(&file.array, i) != oj_at(&written, i);
+            changed += oj_at(&read, i) != oj_at(&written, i);
         ck_assert_int_eq(changed, 0);
-        oj_npy_close(&file);
+        oj_tensor_files_close(&files);
     }
 }
 END_TEST

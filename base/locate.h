@@ -1,6 +1,6 @@
 /* Where opjudge's own files are: beside the program in a build folder, or under its prefix. */
-#ifndef OJ_HARNESS_WORKER_LOCATE_H
-#define OJ_HARNESS_WORKER_LOCATE_H
+#ifndef OJ_BASE_LOCATE_H
+#define OJ_BASE_LOCATE_H
 
 typedef struct oj_locations {
     const char *program;
@@ -9,7 +9,11 @@ typedef struct oj_locations {
     const char *data;    /* has cases/, known/ and python/ */
 } oj_locations;
 
-/* Absolute paths, found once. */
+/* Absolute paths, found once: from the program's path, if it has been set, or else from libopjudge's. */
 const oj_locations *oj_locate(void);
+void oj_set_program_path(const char *path);
+
+/* The interpreter for all that opjudge does in Python. */
+const char *oj_python(void);
 
 #endif
