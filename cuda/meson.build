@@ -55,6 +55,13 @@ foreach name, header : {'cudart': 'cuda_runtime_api.h', 'cudnn': 'cudnn.h', 'cub
     nvidia += {name: declare_dependency(dependencies: [found, toolkit_headers])}
   endif
 endforeach
+if 'cudnn' in nvidia
+  cudnn_major = cc.get_define('CUDNN_MAJOR', prefix: '#include <cudnn.h>', dependencies: toolkit_headers)
+  if not cudnn_major.version_compare('>=9')
+    warning('the backend cudnn is left out: it needs cuDNN 9, and this is cuDNN ' + cudnn_major)
+    not_built += 'cudnn'
+  endif
+endif
 if 'cudart' not in nvidia
   not_built += ['cuda', 'cudnn', 'cublas']
   subdir_done()
@@ -90,7 +97,9 @@ cuda_modules = {
   'cuda': [files('backend.c', 'runtime.c'), cuda_kernel_sources, nvidia['cudart']],
 }
 foreach library : ['cudnn', 'cublas']
-  if library not in nvidia
+  if library in not_built
+    continue
+  elif library not in nvidia
     not_built += library
     continue
   endif

@@ -11,6 +11,7 @@ oj_status oj_cuda_start(oj_note *note) {
         error = cudaDeviceGetAttribute(&oj_gpu.multiprocessors, cudaDevAttrMultiProcessorCount, device);
     if (!error)
         error = cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+    if (!error) error = cudaDeviceGetAttribute(&oj_gpu.capability, cudaDevAttrComputeCapabilityMajor, device);
     if (!error) error = cudaHostAlloc(&bad_index, sizeof(oj_bad_index), cudaHostAllocMapped);
     if (error) {
         snprintf(note->text, note->capacity, "%s", cudaGetErrorString(error));
@@ -19,6 +20,19 @@ oj_status oj_cuda_start(oj_note *note) {
     oj_gpu.shared_bytes = (size_t)shared_bytes;
     oj_cuda_bad_index = memset(bad_index, 0, sizeof(oj_bad_index));
     return OJ_OK;
+}
+
+static bool has_bf16(const DLTensor *const *tensors, int count) {
+    for (int i = 0; i < count; i++)
+        if (tensors[i] && tensors[i]->dtype.code == kDLBfloat) return true;
+    return false;
+}
+
+oj_status oj_cuda_library_takes(const oj_call *call) {
+    if (oj_gpu.capability >= 8 ||
+        !(has_bf16(call->inputs, call->input_count) || has_bf16(call->outputs, call->output_count)))
+        return OJ_OK;
+    return oj_refuse(call, OJ_DECLINED, "bf16 needs a GPU of compute capability 8.0");
 }
 
 oj_status oj_cuda_status(const oj_call *call, cudaError_t error, const char *what) {

@@ -37,6 +37,7 @@ static oj_status start(oj_note *note) {
 }
 
 static oj_status supports(const oj_call *call, oj_support *support) {
+    OJ_TRY(oj_cuda_library_takes(call));
     return oj_kernel_supports(oj_kernel_find(families, call->op), call, support);
 }
 

@@ -86,6 +86,7 @@ static oj_status start(oj_note *note) {
 }
 
 static oj_status supports(const oj_call *call, oj_support *support) {
+    OJ_TRY(oj_cuda_library_takes(call));
     planning = true;
     descriptors_used = 0;
     return oj_kernel_supports(oj_kernel_find(families, call->op), call, support);

@@ -2,6 +2,7 @@
 #include "cuda/device/device.h"
 
 #include <opjudge/backend.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* A timed stream is held until all its work is queued, so that the host's time does not count. */
@@ -81,7 +82,7 @@ static double stop_timer(void) {
 }
 
 OJ_EXPORT const oj_device *opjudge_device(void) {
-    static const oj_device hooks = {
+    static oj_device hooks = {
         .size = sizeof hooks,
         .count = count,
         .open = open_device,
@@ -96,5 +97,8 @@ OJ_EXPORT const oj_device *opjudge_device(void) {
         .stop_timer = stop_timer,
         .fill = oj_fill,
     };
+    /* A blocking launch returns only once the late inputs are there, so no stream would be the wrong one. */
+    const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
+    if (blocking && *blocking && strcmp(blocking, "0") != 0) hooks.upload_late = NULL;
     return &hooks;
 }

@@ -191,6 +191,9 @@ static void probe_stream(prober *pr) {
     setup.late = true;
     if (pr->first->worker->pool->profile.has_streams)
         try_setup(pr, &setup, "a stream whose inputs arrive late");
+    else if (pr->first->worker->pool->profile.device_count)
+        oj_check_skip(pr->first->check, "stream",
+                      "the device cannot delay a stream, as under CUDA_LAUNCH_BLOCKING");
 }
 
 void oj_run_probes(oj_trial *first, oj_call_data *call_data) {

@@ -18,11 +18,17 @@
 
 static const double SECONDS_FOR_LAST_WORDS = 12, SECONDS_FOR_HUNG_STACK = 3;
 
-/* The user's own settings win. */
+static const char BLOCKING[] = "CUDA_LAUNCH_BLOCKING=";
+
+/* The user's own settings win, but for the one that would defeat the stream probe. A worker waits for the
+ * device after each call anyway. */
 static char **worker_environment(oj_arena *arena, oj_spawn_mode mode) {
     size_t count = 0;
     while (environ[count]) count++;
-    char **environment = memcpy(OJ_NEW(arena, char *, count + 4), environ, count * sizeof *environ);
+    char **environment = OJ_NEW(arena, char *, count + 4);
+    count = 0;
+    for (char **entry = environ; *entry; entry++)
+        if (strncmp(*entry, BLOCKING, strlen(BLOCKING)) != 0) environment[count++] = *entry;
     if (mode == OJ_AMONG_OTHERS && !getenv("OMP_WAIT_POLICY"))
         environment[count++] = oj_copy_text(arena, "OMP_WAIT_POLICY=passive");
     if (!getenv("OMP_NUM_THREADS") && oj_is_under_quota()) /* OpenMP goes by the affinity alone */

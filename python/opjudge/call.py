@@ -32,6 +32,7 @@ class Tensor:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     address: int
+    device_id: int = 0
 
     @property
     def rank(self) -> int:
@@ -74,6 +75,10 @@ class Call:
         return next(floating, self.outputs["y"].dtype)
 
     @property
+    def device_id(self) -> int:
+        return next(iter(self.outputs.values())).device_id
+
+    @property
     def may_be_invalid(self) -> bool:
         """An invalid call has no shape for its result, and comes with a `y` of shape [0]."""
         return self.outputs["y"].shape == (0,)
@@ -93,7 +98,8 @@ def _read_tensor(pointer: Any) -> Tensor | None:
         return None
     t = pointer[0]
     rank = t.ndim
-    return Tensor(_DTYPE_NAMES[t.code, t.bits], tuple(t.shape[:rank]), tuple(t.strides[:rank]), t.data or 0)
+    shape, strides = tuple(t.shape[:rank]), tuple(t.strides[:rank])
+    return Tensor(_DTYPE_NAMES[t.code, t.bits], shape, strides, t.data or 0, t.device_id)
 
 
 def _read_present(names: list[str], pointers: Any) -> dict[str, Tensor]:

@@ -20,6 +20,7 @@ def as_sequence(returned: Any) -> list[Any]:
 
 def wrap_inputs(library: Library, call: Call, *, tracked: bool) -> dict[str, Any]:
     """With `tracked`, forward too knows which gradients will be wanted, as it does in training."""
+    library.use_device(call.device_id)
     library.use_stream(call.stream)
     arrays = {name: tensor and library.wrap(tensor) for name, tensor in call.inputs.items()}
     if tracked:

@@ -11,8 +11,8 @@ from types import ModuleType
 
 from opjudge.adapter import Adapter
 from opjudge.call import Failure
-from opjudge.kernels import load_kernels
 from opjudge.fork_server import fork_workers
+from opjudge.kernels import load_kernels
 from opjudge.server import backend_table, explain
 
 _PROTOCOL_DESCRIPTORS = (3, 4)

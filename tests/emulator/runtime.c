@@ -37,6 +37,8 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, in
     const char *count = getenv("OPJUDGE_EMULATED_MULTIPROCESSORS");
     if (attribute == cudaDevAttrMultiProcessorCount)
         *value = count ? (int)strtol(count, NULL, 10) : DEFAULT_MULTIPROCESSORS;
+    else if (attribute == cudaDevAttrComputeCapabilityMajor)
+        *value = 7;
     else
         *value = EMULATED_MOST_SHARED_BYTES;
     return device == 0 && *value > 0 ? cudaSuccess : cudaErrorInvalidValue;

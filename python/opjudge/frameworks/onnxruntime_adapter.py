@@ -18,6 +18,7 @@ from opjudge.adapter import Adapter, Job, Support, public_functions
 from opjudge.call import Call, Declined, Failure, Tensor
 from opjudge.eager import as_sequence
 from opjudge.frameworks import onnxruntime_ops
+from opjudge.frameworks.gpu import check_capability
 from opjudge.frameworks.onnx_graph import ELEMENT_TYPES, Graph
 
 _OPS = public_functions(onnxruntime_ops)
@@ -40,6 +41,8 @@ def _arithmetic(op: str, dtype: str, device: str) -> list[str]:
     declared = list(CPU_ARITHMETIC)
     if device == "cuda" and op in _CONVOLUTIONS | _MATRIX_PRODUCTS and dtype != "f64":
         declared += ["truncates", *(["tf32"] if dtype == "f32" else [])]  # use_tf32 is on by default
+    if device == "cuda" and op in _MATRIX_PRODUCTS and dtype in ("f16", "bf16"):
+        declared.append("half_accumulator")  # cuBLAS's default mode may add a split sum in the half type
     if device == "cuda" and op in _CONVOLUTIONS:
         declared.append("transform")
     return declared
@@ -64,8 +67,9 @@ def _lacks_kernel(error: Exception) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _session(model: bytes, device: str) -> Any:
-    return onnxruntime.InferenceSession(model, _options(device), [PROVIDERS[device]], enable_fallback=False)
+def _session(model: bytes, device: str, device_id: int) -> Any:
+    provider = (PROVIDERS[device], {"device_id": device_id} if device == "cuda" else {})
+    return onnxruntime.InferenceSession(model, _options(device), [provider], enable_fallback=False)
 
 
 @dataclass
@@ -113,9 +117,11 @@ class FrameworkAdapter(Adapter):
         return self._model_of[1]
 
     def supports(self, call: Call) -> Support:
+        if self.device == "cuda":
+            check_capability(call)
         model = self._model(call)
         try:
-            _session(model.SerializeToString(), self.device)
+            _session(model.SerializeToString(), self.device, call.device_id)
         except Exception as error:  # any other error is the verdict, once `prepare` meets it
             if _lacks_kernel(error) and not call.may_be_invalid:
                 raise Declined(f"ONNX Runtime has no kernel for {call.op} in {call.dtype}") from None
@@ -127,15 +133,19 @@ class FrameworkAdapter(Adapter):
 
     def prepare(self, call: Call) -> Job:
         model = self._model(call)
-        session = _session(model.SerializeToString(), self.device)
+        session = _session(model.SerializeToString(), self.device, call.device_id)
         binding = session.io_binding()
         for value in model.graph.input:
             binding.bind_input(value.name, *self._place(call[value.name]))
         for value in model.graph.output:
-            place = (self.device,) if call.may_be_invalid else self._place(call.outputs[value.name])
+            place = (
+                (self.device, call.device_id)
+                if call.may_be_invalid
+                else self._place(call.outputs[value.name])
+            )
             binding.bind_output(value.name, *place)
         binding.synchronize_inputs()
         return _Run(session, binding, list(call.outputs["y"].shape))
 
     def _place(self, tensor: Tensor) -> tuple[Any, ...]:
-        return self.device, 0, ELEMENT_TYPES[tensor.dtype], tensor.shape, tensor.address
+        return self.device, tensor.device_id, ELEMENT_TYPES[tensor.dtype], tensor.shape, tensor.address

@@ -12,6 +12,7 @@ from opjudge.adapter import Adapter, Job, Support, public_functions
 from opjudge.call import Call, Declined
 from opjudge.eager import autograd_job
 from opjudge.frameworks import paddle_limits, paddle_ops
+from opjudge.frameworks.gpu import check_capability
 from opjudge.libraries.paddle_library import DTYPE_NAMES, PaddleLibrary
 
 _OPS = public_functions(paddle_ops)
@@ -86,6 +87,8 @@ class FrameworkAdapter(Adapter):
             raise Declined(f"Paddle has no {place} kernel {kernel} for {dtype}")
 
     def supports(self, call: Call) -> Support:
+        if self.device == "cuda":
+            check_capability(call)
         if call.op in _LIMITS and (reason := _LIMITS[call.op](call)):
             raise Declined(reason)
         for kernel in _kernels(call):

@@ -12,6 +12,7 @@ from opjudge.adapter import Adapter, Job, Support, public_functions
 from opjudge.call import Call, Declined
 from opjudge.eager import autograd_job
 from opjudge.frameworks import torch_limits, torch_ops
+from opjudge.frameworks.gpu import check_capability
 from opjudge.libraries.torch_library import TorchLibrary
 
 _OPS = public_functions(torch_ops)
@@ -69,6 +70,8 @@ class FrameworkAdapter(Adapter):
         return self._library.start()
 
     def supports(self, call: Call) -> Support:
+        if self.device == "cuda":
+            check_capability(call)
         if call.op in _LIMITS and (reason := _LIMITS[call.op](call, self.device)):
             raise Declined(reason)
         atomics = self.device == "cuda" and call.op in (

@@ -54,6 +54,9 @@ class Library(ABC):
         """A function that runs backward, as often as it is called."""
         raise NotImplementedError
 
+    def use_device(self, ordinal: int) -> None:  # noqa: B027
+        """For a library that does not follow the thread's current device."""
+
     def use_stream(self, stream: int) -> None:  # noqa: B027
         """Queues the work that follows on a device's stream."""
 
@@ -78,6 +81,7 @@ def dlpack_capsule(tensor: Tensor, device: str) -> object:
     described, rank = _managed.tensor, tensor.rank
     described.data = tensor.address
     described.device_type = abi.DEVICES[device]
+    described.device_id = tensor.device_id
     described.ndim = rank
     described.code, described.bits = abi.DTYPES[tensor.dtype]
     _shape[:rank] = list(tensor.shape)

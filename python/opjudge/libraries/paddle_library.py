@@ -30,6 +30,9 @@ def _extent(array: Any) -> range:
 
 
 class PaddleLibrary(Library):
+    _canary: Any = None
+    _ordinal = 0
+
     def start(self) -> dict[str, str]:
         versions = {"paddle": paddle.__version__}
         if self.device == "cpu":
@@ -37,8 +40,6 @@ class PaddleLibrary(Library):
             return versions
         if not paddle.is_compiled_with_cuda() or not paddle.device.cuda.device_count():
             raise Failure(f"Paddle {paddle.__version__} cannot use a CUDA device here")
-        paddle.set_device("gpu")
-        self._canary = paddle.zeros([1])
         return versions | {"cudnn": str(paddle.version.cudnn())}
 
     def dtype(self, name: str) -> Any:
@@ -64,13 +65,18 @@ class PaddleLibrary(Library):
         kept = [_extent(array) for array in spared if 0 not in array.shape]
         for extent in (_extent(array) for array in arrays if 0 not in array.shape):
             if not any(extent.start in other for other in kept):
-                self.wrap(Tensor("u8", (len(extent),), (1,), extent.start)).fill_(POISON)
+                self.wrap(Tensor("u8", (len(extent),), (1,), extent.start, self._ordinal)).fill_(POISON)
 
     def track(self, array: Any) -> None:
         array.stop_gradient = False
 
     def differentiate(self, y: Any, inputs: list[Any], grad_y: Any) -> Callable[[], Sequence[Any]]:
         return partial(paddle.grad, y, inputs, grad_y, retain_graph=True)
+
+    def use_device(self, ordinal: int) -> None:
+        if self.device == "cuda" and self._canary is None:
+            paddle.set_device(f"gpu:{ordinal}")
+            self._ordinal, self._canary = ordinal, paddle.zeros([1])
 
     def use_stream(self, stream: int) -> None:
         # Paddle's kernels run on a non-blocking stream of its own, which must wait for the inputs.
