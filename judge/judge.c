@@ -69,6 +69,16 @@ static inline void weigh_all(oj_judgement *j, const void *data, oj_dtype dtype, 
     }
 }
 
+/* Doubles cannot tell these apart. */
+static void weigh_long_integers(oj_judgement *j, const int64_t *got, oj_tile tile) {
+    for (int64_t k = 0, i = tile.first; k < tile.count; k++, i += tile.step) {
+        oj_ball ball = oj_planes_at(&tile.planes, k);
+        if (!oj_is_long_integer(ball) || (double)got[i] != ball.v || got[i] == oj_integer_of(ball)) continue;
+        note_wrong(j, ball, ball.v);
+        note_share(j, INFINITY, i, ball);
+    }
+}
+
 static void judge_tile(void *context, int thread, int result, const oj_tile *tile) {
     tally *t = context;
     oj_judgement *j = judgement_of(t, thread, result);
@@ -78,6 +88,7 @@ static void judge_tile(void *context, int thread, int result, const oj_tile *til
         weigh_all(j, got->data, OJ_F32, more, *tile);
     else
         weigh_all(j, got->data, got->desc.dtype, more, *tile);
+    if (got->desc.dtype == OJ_I64 && more == 0) weigh_long_integers(j, got->data, *tile);
     for (int64_t k = 0; k < tile->count && !j->rejects_zero; k++) {
         oj_ball ball = oj_planes_at(&tile->planes, k);
         j->rejects_zero = !oj_is_jump_mark(ball) && ball.v != 0 &&
@@ -168,5 +179,9 @@ oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj
                                  finding->verdict == OJ_MISMATCH
                                      ? "wrong beyond rounding"
                                      : "outside the typical bound, though rounding could explain it");
+    if (got->desc.dtype == OJ_I64 && oj_is_long_integer(judgement->ball))
+        finding->message =
+            oj_format(arena, "%s holds %" PRId64 ", expected %" PRId64, finding->tensor,
+                      oj_load_int(got->data, OJ_I64, judgement->worst), oj_integer_of(judgement->ball));
     return finding;
 }

@@ -22,11 +22,11 @@ static void put_rounded(oj_ref *ref, int result, int64_t i, double value) {
         oj_put_any(ref, result, i, (oj_ball[]){oj_exact(direct), oj_exact(through_f32)}, 2);
 }
 
-static oj_ball truncated(oj_dtype from, oj_dtype to, double value) {
+static oj_ball truncated(oj_dtype to, double value) {
     if (to == OJ_BOOL) return oj_exact(value != 0);
     double whole = trunc(value);
-    bool fits = from == to || (whole >= oj_dtypes[to].lowest && whole <= oj_dtypes[to].highest);
-    return fits ? oj_exact(whole) : oj_unspecified();
+    bool fits = whole >= oj_dtypes[to].lowest && whole <= oj_dtypes[to].highest;
+    return fits ? oj_exact_integer((int64_t)whole) : oj_unspecified();
 }
 
 static void cast(oj_ref *ref, int64_t begin, int64_t end) {
@@ -34,7 +34,7 @@ static void cast(oj_ref *ref, int64_t begin, int64_t end) {
     oj_dtype from = x->desc.dtype, to = ref->p->out[0].dtype;
     for (int64_t i = begin; i < end; i++) {
         if (!oj_is_floating(to))
-            oj_put(ref, 0, i, truncated(from, to, oj_value_at(x, i)));
+            oj_put(ref, 0, i, from == to ? oj_read(x, i) : truncated(to, oj_value_at(x, i)));
         else
             put_rounded(ref, 0, i,
                         from == OJ_I64 && to != OJ_F64 ? sticky_double(oj_index_at(x, i))

@@ -83,7 +83,8 @@ static void receive_tile(void *context, int thread, int result, const oj_tile *t
         oj_ball ball = oj_planes_at(&tile->planes, k);
         if (may_be_skipped(r->call, result, i, ball))
             oj_planes_set(&tile->planes, k, ball = oj_unspecified());
-        if (d->shown && holds(ball, oj_at(d->shown, i))) ball = oj_exact(oj_at(d->shown, i));
+        if (d->shown && !oj_is_certain(ball) && holds(ball, oj_at(d->shown, i)))
+            ball = oj_exact(oj_at(d->shown, i));
         if (d->tensor) oj_planes_set(&d->tensor->balls.planes, i, ball);
     }
     if (d->result < 0) return;

@@ -222,3 +222,12 @@ def test_ties_open_results_and_subnormals_are_called_by_their_names(opjudge, wri
     assert tie["differences"][0]["conclusion"] == "both are right: a tie allows either"
     assert open_result["weak"] == "one of its results is wholly unspecified"
     assert flushed["findings"][0]["diagnosis"] == "would pass if subnormals were flushed to zero"
+
+
+def test_integers_are_compared_exactly(opjudge, write_case):
+    x = np.array([2**53 + 1, -(2**62) - 513, 2**63 - 1, -(2**63), 2**53, 7])
+    off = {str(i): {"y": x ^ (np.arange(len(x)) == i)} for i in range(len(x))}
+    case = {"op": "cast", "attrs": {"to": "i64"}, "inputs": {"x": x}, "observed": {"right": {"y": x}} | off}
+    outcome = opjudge.run(write_case(case), "--backend", "cpu/default", "--backend", "observed")
+    assert list(outcome.verdicts.values()) == ["pass"] * 2 + ["mismatch"] * len(x)
+    assert outcome.findings[0]["message"] == "y holds 9007199254740992, expected 9007199254740993"
