@@ -1,4 +1,4 @@
-/* conv2d and conv_transpose2d as matrix products. The positions of all images are cut into tiles and
+/* Convolutions and their transposes as matrix products. The positions of all images are cut into tiles and
  * the channels into chunks, so that one tile's windows, unfolded into a matrix, stay in the cache.
  * Padding other than zeros is made explicit first, and its gradient is folded back afterwards. */
 #include "ops/conv.h"
@@ -24,7 +24,7 @@ typedef struct job {
 
 static oj_conv pointwise_of(const oj_conv *c) {
     oj_conv_axis h = {1, 1, 1, 1, 0, 1}, w = {c->positions, c->positions, 1, 1, 0, 1};
-    return (oj_conv){c->batch, c->groups, c->filters, c->filters, h, w, c->positions, c->positions, 1};
+    return (oj_conv){c->batch, c->groups, c->filters, c->filters, h, h, w, c->positions, c->positions, 1};
 }
 
 /* The size of the fewest equal parts of at most about `most`, as a multiple of `unit`. */
@@ -134,17 +134,20 @@ static int64_t first_reaching(const oj_conv_axis *axis, int64_t shift, int64_t p
 /* `planes` are those of the region's first channel in the first image, and `rows` is this tap's first row. */
 OJ_INLINE void move_tap(motion how, const oj_conv *c, region part, int64_t tap, real *planes, real *rows,
                         int64_t stride) {
-    int64_t down = tap / c->w.taps * c->h.dilation - c->h.padding,
+    int64_t back = tap / c->w.taps / c->h.taps * c->d.dilation - c->d.padding,
+            down = tap / c->w.taps % c->h.taps * c->h.dilation - c->h.padding,
             right = tap % c->w.taps * c->w.dilation - c->w.padding;
     int64_t low = first_reaching(&c->w, right, 0), high = first_reaching(&c->w, right, c->w.image);
-    int64_t image = part.begin / c->positions, i = part.begin % c->positions / c->w.response,
-            j = part.begin % c->w.response;
+    int64_t image = part.begin / c->positions, row = part.begin % c->positions / c->w.response,
+            layer = row / c->h.response, i = row % c->h.response, j = part.begin % c->w.response;
     for (int64_t done = 0; done < part.end - part.begin; j = 0) {
-        int64_t length = oj_min(c->w.response - j, part.end - part.begin - done), y = i * c->h.stride + down;
+        int64_t length = oj_min(c->w.response - j, part.end - part.begin - done);
+        int64_t z = layer * c->d.stride + back, y = i * c->h.stride + down;
         int64_t from = oj_min(oj_max(low, j), j + length), to = oj_max(oj_min(high, j + length), from);
-        run r = {from - j, y >= 0 && y < c->h.image ? to - from : 0, length, c->w.stride};
-        int64_t start =
-            image * c->groups * c->channels * c->pixels + y * c->w.image + from * c->w.stride + right;
+        bool inside = z >= 0 && z < c->d.image && y >= 0 && y < c->h.image;
+        run r = {from - j, inside ? to - from : 0, length, c->w.stride};
+        int64_t start = image * c->groups * c->channels * c->pixels +
+                        (inside ? z * c->h.image + y : 0) * c->w.image + from * c->w.stride + right;
         real *pixels = planes + (r.inside > 0 ? start : 0);
         if (how == UNFOLD && length <= V_LANES && r.step <= 2)
             unfold_short_runs(pixels, c->pixels, rows + done, c->taps * stride, part.channels, r);
@@ -152,7 +155,8 @@ OJ_INLINE void move_tap(motion how, const oj_conv *c, region part, int64_t tap, 
             for (int64_t channel = 0; channel < part.channels; channel++)
                 move_run(how, pixels + channel * c->pixels, rows + channel * c->taps * stride + done, r);
         done += length;
-        if (++i == c->h.response) i = 0, image++;
+        if (++i == c->h.response) i = 0, layer++;
+        if (layer == c->d.response) layer = 0, image++;
     }
 }
 
@@ -315,7 +319,7 @@ static void pad_row(const oj_conv *c, bool folds, real *row, real *padded) {
         oj_add_row(row, padded + c->w.padding, c->w.image);
     else
         memcpy(padded + c->w.padding, row, (size_t)c->w.image * sizeof(real));
-    for (int64_t n = 0; n < 2 * c->w.padding; n++) {
+    for (int64_t n = 0; n < c->w.padding + c->w.padding_end; n++) {
         int64_t p = n < c->w.padding ? n : n + c->w.image, source = source_of(c->mode, &c->w, p);
         if (folds)
             row[source] += padded[p];
@@ -332,9 +336,12 @@ static void OJ_TYPED(pad_image)(const job *j, bool folds, const real *image) {
     for (int64_t plane = 0; plane < planes; plane++) {
         real *pixels = (real *)image + plane * c->pixels;
         if (folds) fill(pixels, 0, c->pixels);
-        for (int64_t y = 0; y < j->c.h.image; y++)
-            pad_row(c, folds, pixels + source_of(c->mode, &c->h, y) * c->w.image,
-                    j->padded + plane * j->c.pixels + y * j->c.w.image);
+        for (int64_t row = 0; row < j->c.d.image * j->c.h.image; row++) {
+            int64_t z = source_of(c->mode, &c->d, row / j->c.h.image),
+                    y = source_of(c->mode, &c->h, row % j->c.h.image);
+            pad_row(c, folds, pixels + (z * c->h.image + y) * c->w.image,
+                    j->padded + plane * j->c.pixels + row * j->c.w.image);
+        }
     }
 }
 
@@ -390,7 +397,11 @@ static oj_status OJ_TYPED(conv_transposed_backward)(const oj_args *args) {
 }
 
 OJ_CPU_KERNELS(conv) = {
+    {"conv1d", OJ_TYPED(conv), OJ_TYPED(conv_backward), plan},
     {"conv2d", OJ_TYPED(conv), OJ_TYPED(conv_backward), plan},
+    {"conv3d", OJ_TYPED(conv), OJ_TYPED(conv_backward), plan},
+    {"conv_transpose1d", OJ_TYPED(conv), OJ_TYPED(conv_transposed_backward), plan},
     {"conv_transpose2d", OJ_TYPED(conv), OJ_TYPED(conv_transposed_backward), plan},
+    {"conv_transpose3d", OJ_TYPED(conv), OJ_TYPED(conv_transposed_backward), plan},
     {0},
 };

@@ -11,12 +11,15 @@ enum { OJ_MOST_FRAME_ELEMENTS = 1 << 18, OJ_ROWS_AT_ONCE = 4 };
 
 /* Of the scratch that each thread needs, or 0 if this is no such convolution. */
 static inline size_t oj_depthwise_bytes(const oj_conv *c) {
-    if (c->channels != 1 || c->filters != 1 || c->groups == 1 || c->pixels == 0) return 0;
+    if (c->channels != 1 || c->filters != 1 || c->groups == 1 || c->pixels == 0 || !oj_conv_is_trivial(&c->d))
+        return 0;
     double elements = 1;
     for (int i = 0; i < 2; i++) {
         const oj_conv_axis *axis = i ? &c->w : &c->h;
         int64_t reach = oj_conv_span(axis) - 1;
-        if (axis->stride != 1 || axis->padding > reach || !oj_conv_sizes_agree(axis)) return 0;
+        if (axis->stride != 1 || oj_max(axis->padding, axis->padding_end) > reach ||
+            !oj_conv_sizes_agree(axis))
+            return 0;
         elements *= (double)(oj_max(axis->image, axis->response) + reach);
     }
     return elements <= OJ_MOST_FRAME_ELEMENTS ? (size_t)elements * sizeof(real) : 0;
@@ -28,14 +31,16 @@ static inline double oj_depthwise_work(const oj_conv *c) {
 
 /* The adjoint: it slides the mirrored filter over the response, and gives the image. */
 static inline oj_conv_axis oj_mirrored_axis(oj_conv_axis a) {
-    return (oj_conv_axis){a.response, a.image, a.taps, 1, oj_conv_span(&a) - 1 - a.padding, a.dilation};
+    int64_t reach = oj_conv_span(&a) - 1;
+    return (oj_conv_axis){a.response,           a.image, a.taps, 1, reach - a.padding, a.dilation,
+                          reach - a.padding_end};
 }
 
 /* Returns the frame's width. */
 static inline int64_t oj_frame_plane(const oj_conv_axis *h, const oj_conv_axis *w, const real *plane,
                                      real *frame) {
-    int64_t width = w->image + 2 * w->padding;
-    memset(frame, 0, (size_t)((h->image + 2 * h->padding) * width) * sizeof(real));
+    int64_t width = oj_conv_padded_size(w);
+    memset(frame, 0, (size_t)(oj_conv_padded_size(h) * width) * sizeof(real));
     for (int64_t y = 0; y < h->image; y++)
         memcpy(frame + (y + h->padding) * width + w->padding, plane + y * w->image,
                (size_t)w->image * sizeof(real));

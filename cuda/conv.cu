@@ -1,15 +1,12 @@
-/* conv2d and conv_transpose2d as implicit matrix products (cuda/gemm.cuh), with a batch for each group:
+/* Convolutions and their transposes as implicit matrix products (cuda/gemm.cuh), with a batch for each group:
  *
  *     response [filters, images * positions] = weight   [filters, channels * taps]    x the image's windows
  *     image    [channels, images * pixels]   = weight'  [channels, filters * taps]    x the response's
  *     weight   [filters, channels * taps]    = response [filters, images * positions] x the image's
  *
  * Padding other than zeros is made explicit first, and its gradient is folded back afterwards. */
+#include "cuda/conv.cuh"
 #include "cuda/gemm.cuh"
-
-extern "C" {
-#include "ops/conv.h"
-}
 
 namespace {
 
@@ -34,17 +31,23 @@ template <class T> struct planes {
 
 /* The start of a plane, and coordinates in it. Those of a window and of a tap add up. */
 struct place {
-    int64_t plane, y, x;
+    int64_t plane, z, y, x;
 };
 
 /* Numbers the points of a grid in each of several planes. */
 struct lattice {
-    oj_divider height, width;
-    int64_t plane_stride, y_step, x_step, y_origin, x_origin;
+    oj_divider depth, height, width;
+    oj_ticks z, y, x;
+    int64_t plane_stride;
+
+    lattice(oj_ticks along_z, oj_ticks along_y, oj_ticks along_x, int64_t between)
+        : depth(along_z.count), height(along_y.count), width(along_x.count), z(along_z), y(along_y),
+          x(along_x), plane_stride(between) {}
 
     OJ_DEVICE place at(int64_t i) const {
-        int64_t x = width.peel(i), y = height.peel(i);
-        return {i * plane_stride, y_origin + y * y_step, x_origin + x * x_step};
+        int64_t column = width.peel(i), row = height.peel(i), layer = depth.divisor > 1 ? depth.peel(i) : 0;
+        return {i * plane_stride, z.first + layer * z.step, y.first + row * y.step,
+                x.first + column * x.step};
     }
 };
 
@@ -55,9 +58,9 @@ template <class T, bool ALONG, bool SPREAD> struct windows {
     using Step = place;
 
     const T *data;
-    int64_t group_stride, height, width;
+    int64_t group_stride, layers, height, width;
     lattice lines, depth;
-    oj_divider y_stride, x_stride;
+    oj_divider z_stride, y_stride, x_stride;
 
     OJ_DEVICE place line(int64_t group, int64_t i) const {
         place found = lines.at(i);
@@ -68,25 +71,41 @@ template <class T, bool ALONG, bool SPREAD> struct windows {
     OJ_DEVICE place step(int64_t k) const { return depth.at(k); }
 
     OJ_DEVICE T at(const place &a, const place &b) const {
-        int64_t y = a.y + b.y, x = a.x + b.x;
-        if (SPREAD && ((y | x) < 0 || (y_stride.peel(y) | x_stride.peel(x)) != 0)) return 0;
-        bool inside = (uint64_t)y < (uint64_t)height && (uint64_t)x < (uint64_t)width;
-        return inside ? data[a.plane + b.plane + y * width + x] : T(0);
+        int64_t z = a.z + b.z, y = a.y + b.y, x = a.x + b.x;
+        if (SPREAD && ((z | y | x) < 0 || (z_stride.peel(z) | y_stride.peel(y) | x_stride.peel(x)) != 0))
+            return 0;
+        bool inside =
+            (uint64_t)z < (uint64_t)layers && (uint64_t)y < (uint64_t)height && (uint64_t)x < (uint64_t)width;
+        return inside ? data[a.plane + b.plane + (z * height + y) * width + x] : T(0);
     }
 };
 
 lattice positions_in_image(const oj_conv &c) {
-    return {oj_divider(c.h.response),
-            oj_divider(c.w.response),
-            c.groups * c.channels * c.pixels,
-            c.h.stride,
-            c.w.stride,
-            -c.h.padding,
-            -c.w.padding};
+    return {oj_window_starts(c.d), oj_window_starts(c.h), oj_window_starts(c.w),
+            c.groups * c.channels * c.pixels};
 }
 
 lattice taps_in_image(const oj_conv &c) {
-    return {oj_divider(c.h.taps), oj_divider(c.w.taps), c.pixels, c.h.dilation, c.w.dilation};
+    return {oj_tap_places(c.d), oj_tap_places(c.h), oj_tap_places(c.w), c.pixels};
+}
+
+template <class T, bool ALONG>
+windows<T, ALONG, false> of_image(const oj_conv &c, const T *image, lattice lines, lattice depth) {
+    return {image, c.channels * c.pixels, c.d.image, c.h.image, c.w.image, lines, depth};
+}
+
+template <class T, bool SPREAD>
+windows<T, false, SPREAD> of_response(const oj_conv &c, const T *response, lattice pixels, lattice taps) {
+    return {response,
+            c.filters * c.positions,
+            c.d.response,
+            c.h.response,
+            c.w.response,
+            pixels,
+            taps,
+            oj_divider(c.d.stride),
+            oj_divider(c.h.stride),
+            oj_divider(c.w.stride)};
 }
 
 /* A tensor [images, groups * rows, area], with an optional bias for each of its planes. */
@@ -103,54 +122,30 @@ oj_status to_response(oj_steps *steps, const oj_conv &c, const T *image, const T
                       T *response) {
     int64_t depth = c.channels * c.taps;
     planes<T> left = {weight, c.filters * depth, depth, oj_gemm_axis(1)};
-    windows<T, false, false> right = {image,     c.channels * c.pixels, c.h.image,
-                                      c.w.image, positions_in_image(c), taps_in_image(c)};
+    auto right = of_image<T, false>(c, image, positions_in_image(c), taps_in_image(c));
     return oj_gemm_run(steps, {c.groups, c.filters, c.batch * c.positions, depth}, left, right,
                        result_planes(response, c, c.filters, c.positions, bias));
 }
 
-/* Along one axis, the pixels that lie a whole number of strides from `first`, and the taps that reach them.
- */
-struct comb {
-    int64_t first, pixels, first_tap = 0, taps = 0, tap_step = 1;
-    int64_t origin = 0, shift = 0; /* pixel i meets tap k at the response's origin + i - k * shift */
-
-    comb(const oj_conv_axis &a, int64_t from) : first(from), pixels(oj_ceil_div(a.image - from, a.stride)) {
-        while (tap_step * a.dilation % a.stride != 0) tap_step++;
-        auto distance = [&] { return first + a.padding - first_tap * a.dilation; };
-        while (first_tap < tap_step && distance() % a.stride != 0) first_tap++;
-        if (first_tap >= oj_min(tap_step, a.taps)) {
-            first_tap = 0;
-            return;
-        }
-        taps = oj_ceil_div(a.taps - first_tap, tap_step);
-        origin = distance() / a.stride;
-        shift = tap_step * a.dilation / a.stride;
-    }
-};
-
 template <class T>
-oj_status to_comb(oj_steps *steps, const oj_conv &c, const comb &h, const comb &w, const T *response,
-                  const T *weight, const T *bias, T *image) {
-    int64_t filter = c.channels * c.taps;
-    planes<T> left = {weight + h.first_tap * c.w.taps + w.first_tap, c.filters * filter, c.taps,
-                      oj_gemm_axis(w.taps, w.tap_step, h.taps, h.tap_step * c.w.taps, filter)};
-    lattice pixels = {oj_divider(h.pixels),
-                      oj_divider(w.pixels),
-                      c.groups * c.filters * c.positions,
-                      1,
-                      1,
-                      h.origin,
-                      w.origin};
-    lattice taps = {oj_divider(h.taps), oj_divider(w.taps), c.positions, -h.shift, -w.shift};
-    windows<T, false, false> right = {response, c.filters * c.positions, c.h.response, c.w.response, pixels,
-                                      taps};
-    auto result = result_planes(image + h.first * c.w.image + w.first, c, c.channels, c.pixels, bias);
-    result.columns = oj_gemm_axis(w.pixels, c.w.stride, h.pixels, c.h.stride * c.w.image,
-                                  c.groups * c.channels * c.pixels);
-    return oj_gemm_run(steps,
-                       {c.groups, c.channels, c.batch * h.pixels * w.pixels, c.filters * h.taps * w.taps},
-                       left, right, result);
+oj_status to_comb(oj_steps *steps, const oj_conv &c, const oj_comb &d, const oj_comb &h, const oj_comb &w,
+                  const T *response, const T *weight, const T *bias, T *image) {
+    int64_t filter = c.channels * c.taps, layer = c.h.image * c.w.image;
+    planes<T> left = {weight + (d.taps.first * c.h.taps + h.taps.first) * c.w.taps + w.taps.first,
+                      c.filters * filter, c.taps,
+                      oj_gemm_axis({w.taps.count, w.taps.step}, {h.taps.count, h.taps.step * c.w.taps},
+                                   {d.taps.count, d.taps.step * c.h.taps * c.w.taps}, filter)};
+    auto right =
+        of_response<T, false>(c, response, {d.starts, h.starts, w.starts, c.groups * c.filters * c.positions},
+                              {d.shifts, h.shifts, w.shifts, c.positions});
+    auto result = result_planes(image + d.pixels.first * layer + h.pixels.first * c.w.image + w.pixels.first,
+                                c, c.channels, c.pixels, bias);
+    result.columns = oj_gemm_axis({w.pixels.count, c.w.stride}, {h.pixels.count, c.h.stride * c.w.image},
+                                  {d.pixels.count, c.d.stride * layer}, c.groups * c.channels * c.pixels);
+    int64_t pixels = d.pixels.count * h.pixels.count * w.pixels.count,
+            taps = d.taps.count * h.taps.count * w.taps.count;
+    return oj_gemm_run(steps, {c.groups, c.channels, c.batch * pixels, c.filters * taps}, left, right,
+                       result);
 }
 
 /* One product, whose terms are zero wherever a tap falls between the response's elements. */
@@ -159,17 +154,11 @@ oj_status to_whole_image(oj_steps *steps, const oj_conv &c, const T *response, c
                          T *image) {
     int64_t filter = c.channels * c.taps;
     planes<T> left = {weight, c.filters * filter, c.taps, oj_gemm_axis(c.taps, 1, filter)};
-    lattice pixels = {oj_divider(c.h.image),
-                      oj_divider(c.w.image),
-                      c.groups * c.filters * c.positions,
-                      1,
-                      1,
-                      c.h.padding,
-                      c.w.padding};
-    lattice taps = {oj_divider(c.h.taps), oj_divider(c.w.taps), c.positions, -c.h.dilation, -c.w.dilation};
-    windows<T, false, true> right = {
-        response, c.filters * c.positions, c.h.response,          c.w.response, pixels,
-        taps,     oj_divider(c.h.stride),  oj_divider(c.w.stride)};
+    auto pixels = [](const oj_conv_axis &a) { return oj_ticks{a.image, a.padding, 1}; };
+    auto taps = [](const oj_conv_axis &a) { return oj_ticks{a.taps, 0, -a.dilation}; };
+    auto right = of_response<T, true>(
+        c, response, {pixels(c.d), pixels(c.h), pixels(c.w), c.groups * c.filters * c.positions},
+        {taps(c.d), taps(c.h), taps(c.w), c.positions});
     return oj_gemm_run(steps, {c.groups, c.channels, c.batch * c.pixels, c.filters * c.taps}, left, right,
                        result_planes(image, c, c.channels, c.pixels, bias));
 }
@@ -179,67 +168,71 @@ template <class T>
 oj_status to_image(oj_steps *steps, const oj_conv &c, const T *response, const T *weight, const T *bias,
                    T *image) {
     constexpr int MOST_STRIDE = 3;
-    if (oj_max(c.h.stride, c.w.stride) > MOST_STRIDE)
+    if (oj_max(c.d.stride, oj_max(c.h.stride, c.w.stride)) > MOST_STRIDE)
         return to_whole_image(steps, c, response, weight, bias, image);
-    for (int64_t y = 0; y < oj_min(c.h.stride, c.h.image); y++)
-        for (int64_t x = 0; x < oj_min(c.w.stride, c.w.image); x++)
-            OJ_TRY(to_comb(steps, c, comb(c.h, y), comb(c.w, x), response, weight, bias, image));
-    return OJ_OK;
+    return oj_each_comb(c, [&](const oj_comb &d, const oj_comb &h, const oj_comb &w) {
+        return to_comb(steps, c, d, h, w, response, weight, bias, image);
+    });
 }
 
 template <class T>
 oj_status to_filter(oj_steps *steps, const oj_conv &c, const T *image, const T *response, T *weight) {
     int64_t group = c.filters * c.positions, filter = c.channels * c.taps;
     planes<T> left = {response, group, c.positions, oj_gemm_axis(c.positions, 1, c.groups * group)};
-    windows<T, true, false> right = {image,     c.channels * c.pixels, c.h.image,
-                                     c.w.image, taps_in_image(c),      positions_in_image(c)};
+    auto right = of_image<T, true>(c, image, taps_in_image(c), positions_in_image(c));
     return oj_gemm_run(steps, {c.groups, c.filters, filter, c.batch * c.positions}, left, right,
                        result_planes<T>(weight, c, c.filters, filter, nullptr));
 }
 
 struct padded_axis {
     oj_divider size, padded;
-    int64_t padding;
+    int64_t before, both;
     oj_conv_mode mode;
 
     padded_axis(const oj_conv_axis &axis, oj_conv_mode of)
-        : size(axis.image), padded(axis.image + 2 * axis.padding), padding(axis.padding), mode(of) {}
+        : size(axis.image), padded(oj_conv_padded_size(&axis)), before(axis.padding),
+          both(axis.padding + axis.padding_end), mode(of) {}
 
     /* The element at place p of the padded axis. */
     OJ_DEVICE int64_t source(int64_t p) const {
-        int64_t n = size.divisor, i = p - padding, held = max((int64_t)0, min(i, n - 1));
+        int64_t n = size.divisor, i = p - before, held = max((int64_t)0, min(i, n - 1));
         if (mode == OJ_CONV_CIRCULAR) return i < 0 ? i + n : i >= n ? i - n : i;
         return mode == OJ_CONV_REFLECT ? 2 * held - i : held;
     }
 
-    /* The n-th place at which element i may be seen: all of the padding, and then its own. */
-    OJ_DEVICE int64_t candidate(int64_t i, int64_t n) const {
-        return n < padding ? n : n < 2 * padding ? n + size.divisor : i + padding;
+    /* Visits the places at which element i is seen: any of the padding, and then its own. */
+    template <class F> OJ_DEVICE void each_copy(int64_t i, F visit) const {
+#pragma unroll 1
+        for (int64_t n = 0; n <= both; n++) {
+            int64_t p = n < before ? n : n < both ? n + size.divisor : i + before;
+            if (source(p) == i) visit(p);
+        }
     }
 };
 
 template <class T>
-__global__ void pad_image(const T *image, T *padded, padded_axis h, padded_axis w, int64_t count) {
+__global__ void pad_image(const T *image, T *padded, padded_axis d, padded_axis h, padded_axis w,
+                          int64_t count) {
     OJ_GRID_LOOP(i, count) {
-        int64_t plane = i, x = w.source(w.padded.peel(plane)), y = h.source(h.padded.peel(plane));
-        padded[i] = image[(plane * h.size.divisor + y) * w.size.divisor + x];
+        int64_t plane = i, x = w.source(w.padded.peel(plane)), y = h.source(h.padded.peel(plane)),
+                z = d.source(d.padded.peel(plane));
+        padded[i] = image[((plane * d.size.divisor + z) * h.size.divisor + y) * w.size.divisor + x];
     }
 }
 
 template <class T>
-__global__ void fold_image(const T *padded, T *image, padded_axis h, padded_axis w, int64_t count) {
+__global__ void fold_image(const T *padded, T *image, padded_axis d, padded_axis h, padded_axis w,
+                           int64_t count) {
     OJ_GRID_LOOP(i, count) {
-        int64_t plane = i, x = w.size.peel(plane), y = h.size.peel(plane);
+        int64_t plane = i, x = w.size.peel(plane), y = h.size.peel(plane), z = d.size.peel(plane);
         T sum = 0;
-        for (int64_t m = 0; m <= 2 * h.padding; m++) {
-            int64_t row = h.candidate(y, m);
-            if (h.source(row) != y) continue;
-            for (int64_t n = 0; n <= 2 * w.padding; n++) {
-                int64_t column = w.candidate(x, n);
-                if (w.source(column) == x)
-                    sum += padded[(plane * h.padded.divisor + row) * w.padded.divisor + column];
-            }
-        }
+        d.each_copy(z, [&](int64_t layer) {
+            h.each_copy(y, [&](int64_t row) {
+                const T *line =
+                    padded + ((plane * d.padded.divisor + layer) * h.padded.divisor + row) * w.padded.divisor;
+                w.each_copy(x, [&](int64_t column) { sum += line[column]; });
+            });
+        });
         image[i] = sum;
     }
 }
@@ -248,17 +241,8 @@ template <class T>
 oj_status launch_padding(const oj_steps *steps, bool folds, const oj_conv &c, const T *from, T *to) {
     int64_t count = c.batch * c.groups * c.channels * (folds ? c.pixels : oj_conv_padded(&c).pixels);
     return oj_steps_launch(steps, folds ? fold_image<T> : pad_image<T>, oj_grid_for(count), from, to,
-                           padded_axis(c.h, c.mode), padded_axis(c.w, c.mode), count);
-}
-
-oj_status sum_bias_gradient(oj_steps *steps, const oj_conv &c) {
-    const oj_args *args = steps->args;
-    if (!oj_fills_gradient(args, BIAS)) return OJ_OK;
-    oj_dtype dtype = oj_compute_dtype(args->p->dtype);
-    oj_extent extent = {oj_count(&args->p->in[BIAS]), c.transposed ? c.pixels : c.positions, 1, {c.batch}};
-    oj_matrices upstream = oj_matrices_packed(args->grad_y, dtype, &extent),
-                gradient = {args->grad[BIAS], dtype, 1};
-    return oj_steps_sum(steps, &extent, &gradient, &upstream);
+                           padded_axis(c.d, c.mode), padded_axis(c.h, c.mode), padded_axis(c.w, c.mode),
+                           count);
 }
 
 template <class T> oj_status convolve(oj_steps *steps, const oj_conv &given) {
@@ -280,7 +264,7 @@ template <class T> oj_status convolve(oj_steps *steps, const oj_conv &given) {
         OJ_TRY(to_image<T>(steps, c, upstream, weight, nullptr, pads ? padded : (T *)args->grad[X]));
         if (pads) OJ_TRY(launch_padding<T>(steps, true, given, padded, (T *)args->grad[X]));
     }
-    return sum_bias_gradient(steps, c);
+    return oj_conv_bias_gradient(steps);
 }
 
 template <class T> oj_status convolve_transposed(oj_steps *steps, const oj_conv &c) {
@@ -292,7 +276,7 @@ template <class T> oj_status convolve_transposed(oj_steps *steps, const oj_conv 
     if (oj_fills_gradient(args, WEIGHT)) OJ_TRY(to_filter(steps, c, upstream, x, (T *)args->grad[WEIGHT]));
     if (oj_fills_gradient(args, X))
         OJ_TRY(to_response<T>(steps, c, upstream, weight, nullptr, (T *)args->grad[X]));
-    return sum_bias_gradient(steps, c);
+    return oj_conv_bias_gradient(steps);
 }
 
 oj_status conv_steps(oj_steps *steps) {
@@ -306,4 +290,10 @@ using entry = oj_cuda_steps<conv_steps>;
 
 } // namespace
 
-extern "C" const oj_kernel oj_cuda_conv[] = {entry::kernel("conv2d"), entry::kernel("conv_transpose2d"), {}};
+extern "C" const oj_kernel oj_cuda_conv[] = {entry::kernel("conv1d"),
+                                             entry::kernel("conv2d"),
+                                             entry::kernel("conv3d"),
+                                             entry::kernel("conv_transpose1d"),
+                                             entry::kernel("conv_transpose2d"),
+                                             entry::kernel("conv_transpose3d"),
+                                             {}};

@@ -17,22 +17,27 @@
 
 #include "cuda/steps.cuh"
 
-/* An axis that may be made of two or three of a tensor's, given from the innermost on. */
+/* An axis that may be made of up to four of a tensor's: parts from the innermost on, and the outermost
+ * stride. */
 struct oj_gemm_axis {
-    oj_divider inner, middle;
-    int64_t inner_stride, middle_stride, outer_stride;
+    struct part {
+        int64_t size, stride;
+    };
+    oj_divider sizes[3];
+    int64_t strides[3], outer_stride;
 
     oj_gemm_axis() = default;
-    oj_gemm_axis(int64_t inner_size, int64_t stride, int64_t middle_size, int64_t between, int64_t outer)
-        : inner(inner_size), middle(middle_size), inner_stride(stride), middle_stride(between),
-          outer_stride(outer) {}
+    oj_gemm_axis(part inner, part second, part third, int64_t outer)
+        : sizes{oj_divider(inner.size), oj_divider(second.size), oj_divider(third.size)},
+          strides{inner.stride, second.stride, third.stride}, outer_stride(outer) {}
     oj_gemm_axis(int64_t inner_size, int64_t stride, int64_t outer)
-        : oj_gemm_axis(inner_size, stride, 1, 0, outer) {}
+        : oj_gemm_axis({inner_size, stride}, {1}, {1}, outer) {}
     explicit oj_gemm_axis(int64_t stride) : oj_gemm_axis(1, 0, stride) {}
 
     OJ_DEVICE int64_t offset(int64_t i) const {
-        int64_t within = inner.peel(i) * inner_stride;
-        if (middle.divisor > 1) within += middle.peel(i) * middle_stride;
+        int64_t within = sizes[0].peel(i) * strides[0];
+        if (sizes[1].divisor > 1) within += sizes[1].peel(i) * strides[1];
+        if (sizes[2].divisor > 1) within += sizes[2].peel(i) * strides[2];
         return i * outer_stride + within;
     }
 };

@@ -181,3 +181,16 @@ oj_status oj_matmul_steps(oj_steps *steps) {
     oj_matrices gradient = oj_matrices_of(args->call->grad_inputs[BIAS], args->grad[BIAS], steps->staging);
     return oj_steps_sum(steps, &extent, &gradient, &upstream);
 }
+
+oj_status oj_conv_bias_gradient(oj_steps *steps) {
+    enum { WEIGHT = 1, BIAS };
+    const oj_args *args = steps->args;
+    if (!oj_fills_gradient(args, BIAS)) return OJ_OK;
+    oj_extent extent = oj_extent_of(&args->p->out[0]);
+    oj_matrices upstream = oj_matrices_of(args->call->grad_outputs[0], args->grad_y, steps->staging);
+    oj_matrices given = oj_matrices_of(args->call->grad_inputs[BIAS], args->grad[BIAS], steps->staging);
+    oj_matrices gradient = {given.data, given.dtype};
+    int axes = args->p->in[WEIGHT].rank - 2;
+    (axes == 1 ? gradient.row : gradient.batch[axes - 2]) = given.column;
+    return oj_steps_sum(steps, &extent, &gradient, &upstream);
+}

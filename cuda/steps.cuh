@@ -56,6 +56,20 @@ inline oj_batch_walk oj_batch_walk_of(const oj_matrices &matrices, const oj_exte
     return walk;
 }
 
+/* A stack of matrices as a kernel takes it. */
+struct oj_walked_matrices {
+    void *data = nullptr;
+    oj_dtype dtype = OJ_F32;
+    oj_batch_walk batches;
+    int64_t row = 0, column = 0;
+
+    oj_walked_matrices() = default;
+    oj_walked_matrices(const oj_matrices &m, const oj_extent &extent)
+        : data(m.data), dtype(m.dtype), batches(oj_batch_walk_of(m, extent)), row(m.row), column(m.column) {}
+
+    OJ_DEVICE int64_t row_start(int64_t batch, int64_t i) const { return batches.offset(batch) + i * row; }
+};
+
 /* Elements whose dtype is known only at run time, for kernels that wait for memory anyway. C is
  * their compute type. */
 template <class C> OJ_DEVICE C oj_load_any(const void *data, oj_dtype dtype, int64_t i) {

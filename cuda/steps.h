@@ -40,6 +40,9 @@ oj_status oj_steps_sum(oj_steps *steps, const oj_extent *extent, const oj_matric
 oj_status oj_matmul_steps(oj_steps *steps);
 oj_status oj_attention_steps(oj_steps *steps);
 
+/* The gradient of a convolution's bias, if it is asked for. */
+oj_status oj_conv_bias_gradient(oj_steps *steps);
+
 /* The product of the backend `cuda`, in f32 and f64. */
 oj_status oj_cuda_gemm(oj_steps *steps, const oj_gemm *gemm);
 

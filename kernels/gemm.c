@@ -139,8 +139,7 @@ oj_gemm oj_gemm_gradient(const oj_gemm *forward, int side, oj_matrices upstream,
     return g;
 }
 
-/* The same matrices, where the axis that was taken for the columns is that of the rows. */
-static oj_matrices with_one_column(oj_matrices m) {
+oj_matrices oj_with_one_column(oj_matrices m) {
     memmove(m.batch + 1, m.batch, sizeof m.batch - sizeof m.batch[0]);
     m.batch[0] = m.row;
     m.row = m.column;
@@ -148,9 +147,9 @@ static oj_matrices with_one_column(oj_matrices m) {
     return m;
 }
 
-/* The same, where the axis that was taken for the rows is a batch axis. */
+/* The same matrices, where the axis that was taken for the rows is a batch axis. */
 static oj_matrices with_one_row(oj_matrices m) {
-    return oj_transposed(with_one_column(m));
+    return oj_transposed(oj_with_one_column(m));
 }
 
 static oj_matrices as_right_factor(const oj_problem *p, oj_matrices m) {
@@ -159,7 +158,7 @@ static oj_matrices as_right_factor(const oj_problem *p, oj_matrices m) {
 
 /* y and its gradient lack an axis for each 1-D factor. */
 static oj_matrices as_product(const oj_problem *p, oj_matrices m) {
-    if (p->in[OJ_MATMUL_B].rank == 1) return with_one_column(m);
+    if (p->in[OJ_MATMUL_B].rank == 1) return oj_with_one_column(m);
     return p->in[OJ_MATMUL_A].rank == 1 ? with_one_row(m) : m;
 }
 

@@ -41,6 +41,9 @@ oj_matrices oj_matrices_of(const DLTensor *tensor, const void *data, oj_staging 
 
 oj_matrices oj_transposed(oj_matrices matrices);
 
+/* The same matrices, where the axis that was taken for the columns is that of the rows. */
+oj_matrices oj_with_one_column(oj_matrices m);
+
 /* Where the matrix of batch number i starts, in elements. */
 int64_t oj_matrices_offset(const oj_matrices *matrices, const oj_extent *extent, int64_t i);
 

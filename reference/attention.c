@@ -1,7 +1,9 @@
-/* With the weights P = softmax(const oj_rounding *how, scale q k' + mask) and the upstream gradient g:
+/* With the weights P = softmax(scale q k' + mask) and the upstream gradient g:
  *
  *     y = P v        dP = g v'        dS = P (dP - sum(P dP))
  *     grad q = scale dS k        grad k = scale dS' q        grad v = P' g        grad mask = dS
+ *
+ * With a soft cap, the dS in the gradients of q and k is multiplied by the cap's slope.
  *
  * A weight is exactly 0, with no radius, just where its key is hidden. */
 #include "ops/attention.h"
@@ -18,18 +20,19 @@ typedef struct operands {
     /* For backward. The balls have the shape of the scores. */
     oj_rows q, k, columns_of_v, upstream;
     oj_ball *weights, *score_grads;
+    oj_ball *product_grads; /* before the soft cap; without one, `score_grads` */
 } operands;
 
 /* What one thread needs to work through a query. */
 typedef struct query_state {
     oj_row_sums by_key, by_value;
-    oj_ball *weights;
+    oj_ball *weights, *cap_tanh, lse;
     double log_sum_reach; /* the magnitudes of the largest score and of log(sum(exp)) after it */
 } query_state;
 
 static query_state new_state(const oj_rounding *how, oj_arena *arena, const oj_attention *at) {
     return (query_state){oj_row_sums_new(how, arena, at->keys), oj_row_sums_new(how, arena, at->value_depth),
-                         OJ_NEW(arena, oj_ball, at->keys)};
+                         OJ_NEW(arena, oj_ball, at->keys), OJ_NEW(arena, oj_ball, at->keys)};
 }
 
 static int64_t matrix_of(const oj_attention *at, int input, int64_t batch) {
@@ -72,9 +75,23 @@ static oj_ball hidden(oj_ball score) {
     return oj_is_finite(score) || score.v == -INFINITY ? oj_exact(-INFINITY) : oj_unspecified();
 }
 
+static void cap_scores(const oj_rounding *how, const oj_attention *at, query_state *state) {
+    oj_ball cap = oj_const(how, at->softcap);
+    for (int64_t j = 0; j < at->keys; j++) {
+        state->cap_tanh[j] = oj_tanh(how, oj_div(how, state->weights[j], cap));
+        state->weights[j] = oj_mul(how, cap, state->cap_tanh[j]);
+    }
+}
+
+static oj_ball through_cap(const oj_rounding *how, oj_ball grad, oj_ball cap_tanh) {
+    if (!oj_is_finite(cap_tanh)) return oj_unspecified();
+    return staged(how, oj_mul(how, grad, oj_sub(how, oj_exact(1), oj_mul(how, cap_tanh, cap_tanh))));
+}
+
 static void mask_scores(const operands *o, int64_t batch, int64_t i, oj_ball *scores) {
     const oj_attention *at = &o->at;
-    for (int64_t j = i + 1; at->causal && j < at->keys; j++) scores[j] = hidden(scores[j]);
+    for (int64_t j = 0; j < oj_first_key(at, i); j++) scores[j] = hidden(scores[j]);
+    for (int64_t j = oj_end_key(at, i); j < at->keys; j++) scores[j] = hidden(scores[j]);
     if (!o->ref->p->in[MASK].present) return;
     const oj_balls *mask = &o->ref->in[MASK];
     int64_t height = oj_size_from_end(&mask->desc, 2), width = oj_size_from_end(&mask->desc, 1);
@@ -105,6 +122,8 @@ static void softmax(const oj_rounding *how, query_state *state, int64_t keys) {
     state->log_sum_reach = 0;
     if (unspecified || poisoned || top == -INFINITY) {
         fill(w, keys, unspecified ? oj_unspecified() : oj_exact(poisoned ? NAN : 0));
+        /* A score of +inf gives +inf or NaN, by how the largest is taken out. */
+        state->lse = unspecified || top == INFINITY ? oj_unspecified() : oj_exact(poisoned ? NAN : -INFINITY);
         return;
     }
     oj_sum sum = {0};
@@ -118,6 +137,8 @@ static void softmax(const oj_rounding *how, query_state *state, int64_t keys) {
     for (int64_t j = 0; j < keys; j++)
         if (!is_hidden(w[j])) w[j] = oj_mul(how, w[j], reciprocal);
     state->log_sum_reach = fabs(top) + log(fmax(total.v, 1));
+    /* A kernel may work in base 2, and convert at the end. */
+    state->lse = oj_widen(oj_add(how, oj_exact(top), oj_log(how, total)), 4 * how->u * state->log_sum_reach);
 }
 
 /* Leaves a query's weights in `weights`, and its row of y in `by_value`. */
@@ -133,6 +154,7 @@ static void attend(const operands *o, query_state *state, int64_t query) {
                      &o->columns_of_k, k * at->depth + e);
     for (int64_t j = 0; j < at->keys; j++) state->weights[j] = oj_row_sums_total(&state->by_key, j);
     oj_row_sums_clear(&state->by_key);
+    if (at->softcap > 0) cap_scores(how, at, state);
     mask_scores(o, batch, i, state->weights);
     softmax(how, state, at->keys);
     for (int64_t j = 0; j < at->keys; j++)
@@ -179,6 +201,7 @@ static void eval_forward(oj_ref *ref, int64_t begin, int64_t end) {
     for (int64_t query = begin; query < end; query++) {
         attend(o, &state, query);
         oj_row_sums_put(&state.by_value, ref, 0, query * o->at.value_depth, 1, 0);
+        oj_put(ref, OJ_ATTENTION_LSE, query, state.lse);
     }
 }
 
@@ -222,6 +245,8 @@ static void differentiate_query(const operands *o, query_state *state, int64_t q
     for (int64_t j = 0; j < at->keys; j++) {
         weights[j] = staged(how, weights[j]);
         grads[j] = staged(how, oj_mul(how, weights[j], oj_sub(how, grads[j], mean)));
+        if (at->softcap > 0)
+            o->product_grads[query * at->keys + j] = through_cap(how, grads[j], state->cap_tanh[j]);
     }
     oj_row_sums_clear(&state->by_key);
     oj_row_sums_clear(&state->by_value);
@@ -244,6 +269,8 @@ static const void *prepare_backward(oj_ref *ref) {
     o->upstream = lines_of(ref, ref->upstream, -1);
     o->weights = OJ_NEW(ref->scratch, oj_ball, oj_count(&o->at.scores));
     o->score_grads = OJ_NEW(ref->scratch, oj_ball, oj_count(&o->at.scores));
+    o->product_grads =
+        o->at.softcap > 0 ? OJ_NEW(ref->scratch, oj_ball, oj_count(&o->at.scores)) : o->score_grads;
     oj_parallel_for(query_count(ref->p), 8 * oj_flops(ref->p), differentiate_queries, o);
     return o;
 }
@@ -255,14 +282,14 @@ static void add_share(const operands *o, oj_row_sums *sums, int input, int64_t b
     if (input == Q) {
         for (int64_t j = 0, k = matrix_of(at, K, batch); j < at->keys; j++)
             add_weighted(sums,
-                         scaled(o->ref->how, at, o->score_grads[first + line * at->keys + j], o->largest_k[k],
-                                at->keys),
+                         scaled(o->ref->how, at, o->product_grads[first + line * at->keys + j],
+                                o->largest_k[k], at->keys),
                          &o->k, k * at->keys + j);
     } else if (input == K) {
         for (int64_t i = 0, q = matrix_of(at, Q, batch); i < at->queries; i++)
             add_weighted(sums,
-                         scaled(o->ref->how, at, o->score_grads[first + i * at->keys + line], o->largest_q[q],
-                                at->queries),
+                         scaled(o->ref->how, at, o->product_grads[first + i * at->keys + line],
+                                o->largest_q[q], at->queries),
                          &o->q, q * at->queries + i);
     } else {
         for (int64_t i = 0; i < at->queries; i++)
@@ -287,7 +314,7 @@ static void put_rows(oj_ref *ref, int input, int64_t begin, int64_t end) {
 
 static void put_mask_rows(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
-    const oj_desc *mask = &ref->p->in[MASK];
+    const oj_desc *mask = &o->at.shapes[MASK];
     int64_t width = oj_size_from_end(mask, 1), copies = oj_batch_copies(mask, &o->at.scores);
     for (int64_t i = begin * width; i < end * width; i++) {
         oj_sum sum = {0};
@@ -321,7 +348,7 @@ static void eval_backward(oj_ref *ref, int64_t begin, int64_t end) {
 
 const oj_reference oj_references_attention[] = {
     {"attention",
-     {{OJ_BIT(0), query_count, eval_forward, prepare_forward},
+     {{OJ_BIT(OJ_ATTENTION_Y) | OJ_BIT(OJ_ATTENTION_LSE), query_count, eval_forward, prepare_forward},
       {OJ_BACKWARD_RESULTS, backward_slices, eval_backward, prepare_backward}}},
     {0},
 };

@@ -79,11 +79,28 @@ static int64_t source_of(oj_conv_mode mode, const oj_conv_axis *axis, int64_t i)
     }
 }
 
-/* The pixel under tap (s, t) of the response's position (i, j). */
-static int64_t pixel_under(const oj_conv *c, int64_t i, int64_t j, int64_t s, int64_t t) {
-    int64_t row = source_of(c->mode, &c->h, i * c->h.stride + s * c->h.dilation - c->h.padding);
-    int64_t column = source_of(c->mode, &c->w, j * c->w.stride + t * c->w.dilation - c->w.padding);
-    return row == NOWHERE || column == NOWHERE ? NOWHERE : row * c->w.image + column;
+typedef struct point {
+    int64_t z, y, x;
+} point;
+
+static point point_at(int64_t i, int64_t height, int64_t width) {
+    return (point){i / width / height, i / width % height, i % width};
+}
+
+static int64_t index_of(point p, int64_t height, int64_t width) {
+    return p.z == NOWHERE || p.y == NOWHERE || p.x == NOWHERE ? NOWHERE : (p.z * height + p.y) * width + p.x;
+}
+
+static int64_t source_under(oj_conv_mode mode, const oj_conv_axis *axis, int64_t position, int64_t tap) {
+    return source_of(mode, axis, position * axis->stride + tap * axis->dilation - axis->padding);
+}
+
+/* The pixel under a tap of the response's position. */
+static inline int64_t pixel_under(const oj_conv *c, point position, point tap) {
+    point pixel = {source_under(c->mode, &c->d, position.z, tap.z),
+                   source_under(c->mode, &c->h, position.y, tap.y),
+                   source_under(c->mode, &c->w, position.x, tap.x)};
+    return index_of(pixel, c->h.image, c->w.image);
 }
 
 /* The response's position along an axis whose tap lies at i, which may be in the padding. */
@@ -118,15 +135,16 @@ static void eval_response(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_conv *c = &o->conv;
     oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, c->filters);
+    int64_t *pixels = OJ_NEW(ref->scratch, int64_t, c->taps);
     for (int64_t slice = begin; slice < end; slice++) {
         int64_t item = slice / c->positions, position = slice % c->positions, group = item % c->groups;
-        int64_t i = position / c->w.response, j = position % c->w.response,
-                row = group * c->channels * c->taps;
-        for (int64_t channel = 0; channel < c->channels; channel++)
-            for (int64_t s = 0; s < c->h.taps; s++)
-                for (int64_t t = 0; t < c->w.taps; t++)
-                    add_product(ref->how, &sums, o, (item * c->channels + channel) * c->pixels,
-                                pixel_under(c, i, j, s, t), row++);
+        point at = point_at(position, c->h.response, c->w.response);
+        for (int64_t tap = 0; tap < c->taps; tap++)
+            pixels[tap] = pixel_under(c, at, point_at(tap, c->h.taps, c->w.taps));
+        for (int64_t channel = 0, row = group * c->channels * c->taps; channel < c->channels; channel++)
+            for (int64_t tap = 0; tap < c->taps; tap++)
+                add_product(ref->how, &sums, o, (item * c->channels + channel) * c->pixels, pixels[tap],
+                            row++);
         if (o->has_bias) oj_row_sums_add_bias(&sums, &o->bias, group);
         oj_row_sums_put(&sums, ref, o->result, item * c->filters * c->positions + position, c->positions,
                         o->slack);
@@ -146,50 +164,56 @@ static const void *prepare_image(oj_ref *ref) {
                         (oj_lines){c.groups * c.filters, c.channels, c.taps}, c.filters * c.taps);
 }
 
+static int64_t *room_for_copies(oj_ref *ref, oj_conv_mode mode, const oj_conv_axis *axis) {
+    return OJ_NEW(ref->scratch, int64_t, mode == OJ_CONV_ZEROS ? 1 : 1 + axis->padding + axis->padding_end);
+}
+
 /* Lists the places of the padded axis at which element i is seen, and returns their number. */
 static int64_t list_copies(oj_conv_mode mode, const oj_conv_axis *axis, int64_t i, int64_t *places) {
-    int64_t count = 0;
+    int64_t count = 0, last = axis->image - 1;
     places[count++] = i;
-    for (int64_t out = 1; mode != OJ_CONV_ZEROS && out <= axis->padding; out++) {
-        if (source_of(mode, axis, -out) == i) places[count++] = -out;
-        if (source_of(mode, axis, axis->image - 1 + out) == i) places[count++] = axis->image - 1 + out;
+    for (int64_t out = 1; mode != OJ_CONV_ZEROS && out <= oj_max(axis->padding, axis->padding_end); out++) {
+        if (out <= axis->padding && source_of(mode, axis, -out) == i) places[count++] = -out;
+        if (out <= axis->padding_end && source_of(mode, axis, last + out) == i) places[count++] = last + out;
     }
     return count;
 }
 
 /* Adds what all windows give to one place of the padded image. */
 static void add_windows(const oj_rounding *how, oj_row_sums *sums, const operands *o, int64_t item,
-                        int64_t row, int64_t column) {
+                        point place) {
     const oj_conv *c = &o->conv;
     int64_t first_filter = item % c->groups * c->filters;
-    for (int64_t s = 0; s < c->h.taps; s++)
-        for (int64_t t = 0, i = position_over(&c->h, row, s); t < c->w.taps; t++) {
-            int64_t j = position_over(&c->w, column, t);
-            int64_t position = i == NOWHERE || j == NOWHERE ? NOWHERE : i * c->w.response + j;
-            for (int64_t filter = 0; filter < c->filters; filter++)
-                add_product(how, sums, o, (item * c->filters + filter) * c->positions, position,
-                            (first_filter + filter) * c->taps + s * c->w.taps + t);
-        }
+    for (int64_t tap = 0; tap < c->taps; tap++) {
+        point t = point_at(tap, c->h.taps, c->w.taps);
+        point over = {position_over(&c->d, place.z, t.z), position_over(&c->h, place.y, t.y),
+                      position_over(&c->w, place.x, t.x)};
+        int64_t position = index_of(over, c->h.response, c->w.response);
+        for (int64_t filter = 0; filter < c->filters; filter++)
+            add_product(how, sums, o, (item * c->filters + filter) * c->positions, position,
+                        (first_filter + filter) * c->taps + tap);
+    }
 }
 
 static void eval_image(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_conv *c = &o->conv;
     oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, c->channels);
-    int64_t most_copies = c->mode == OJ_CONV_ZEROS ? 1 : 1 + 2 * oj_max(c->h.padding, c->w.padding);
-    int64_t *rows = OJ_NEW(ref->scratch, int64_t, 2 * most_copies), *columns = rows + most_copies;
+    int64_t *zs = room_for_copies(ref, c->mode, &c->d), *ys = room_for_copies(ref, c->mode, &c->h),
+            *xs = room_for_copies(ref, c->mode, &c->w);
     for (int64_t slice = begin; slice < end; slice++) {
         int64_t item = slice / c->pixels, pixel = slice % c->pixels;
-        int64_t height = list_copies(c->mode, &c->h, pixel / c->w.image, rows);
-        int64_t width = list_copies(c->mode, &c->w, pixel % c->w.image, columns);
-        for (int64_t i = 0; i < height; i++)
-            for (int64_t j = 0; j < width; j++) {
-                add_windows(ref->how, &sums, o, item, rows[i], columns[j]);
-                if (height * width > 1) oj_row_sums_stage(&sums);
-            }
+        point at = point_at(pixel, c->h.image, c->w.image);
+        int64_t height = list_copies(c->mode, &c->h, at.y, ys), width = list_copies(c->mode, &c->w, at.x, xs);
+        int64_t copies = list_copies(c->mode, &c->d, at.z, zs) * height * width;
+        for (int64_t copy = 0; copy < copies; copy++) {
+            point n = point_at(copy, height, width);
+            add_windows(ref->how, &sums, o, item, (point){zs[n.z], ys[n.y], xs[n.x]});
+            if (copies > 1) oj_row_sums_stage(&sums);
+        }
         if (o->has_bias) oj_row_sums_add_bias(&sums, &o->bias, item % c->groups);
         oj_row_sums_put(&sums, ref, o->result, item * c->channels * c->pixels + pixel, c->pixels,
-                        o->slack * (double)(height * width));
+                        o->slack * (double)copies);
     }
 }
 
@@ -212,13 +236,15 @@ static void eval_filter(oj_ref *ref, int64_t begin, int64_t end) {
     oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, c->filters);
     int64_t size = c->channels * c->taps;
     for (int64_t slice = begin; slice < end; slice++) {
-        int64_t group = slice / size, channel = slice % size / c->taps, tap = slice % c->taps;
-        int64_t s = tap / c->w.taps, t = tap % c->w.taps;
-        for (int64_t item = group; item < c->batch * c->groups; item += c->groups)
-            for (int64_t i = 0; i < c->h.response; i++)
-                for (int64_t j = 0; j < c->w.response; j++)
-                    add_product(ref->how, &sums, o, (item * c->channels + channel) * c->pixels,
-                                pixel_under(c, i, j, s, t), item * c->positions + i * c->w.response + j);
+        int64_t group = slice / size, channel = slice % size / c->taps;
+        point tap = point_at(slice % c->taps, c->h.taps, c->w.taps), at;
+        for (int64_t item = group; item < c->batch * c->groups; item += c->groups) {
+            int64_t plane = (item * c->channels + channel) * c->pixels, row = item * c->positions;
+            for (at.z = 0; at.z < c->d.response; at.z++)
+                for (at.y = 0; at.y < c->h.response; at.y++)
+                    for (at.x = 0; at.x < c->w.response; at.x++)
+                        add_product(ref->how, &sums, o, plane, pixel_under(c, at, tap), row++);
+        }
         oj_row_sums_put(&sums, ref, o->result, group * c->filters * size + slice % size, size, o->slack);
     }
 }
@@ -228,19 +254,25 @@ static int64_t bias_slices(const oj_problem *p) {
 }
 
 static void eval_bias(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_put_bias_gradient(ref, OJ_GRAD(BIAS), oj_lines_along(&ref->p->out[0], -3), begin, end);
+    oj_put_bias_gradient(ref, OJ_GRAD(BIAS), oj_lines_along(&ref->p->out[0], -1 - oj_conv_of(ref->p).axes),
+                         begin, end);
 }
 
+#define PASSES(to_response, to_image)                                                \
+    {                                                                                \
+        {OJ_BIT(to_response), response_slices, eval_response, prepare_response},     \
+            {OJ_BIT(to_image), image_slices, eval_image, prepare_image},             \
+            {OJ_BIT(OJ_GRAD(WEIGHT)), filter_slices, eval_filter, prepare_filter}, { \
+            OJ_BIT(OJ_GRAD(BIAS)), bias_slices, eval_bias                            \
+        }                                                                            \
+    }
+
 const oj_reference oj_references_conv[] = {
-    {"conv2d",
-     {{OJ_BIT(0), response_slices, eval_response, prepare_response},
-      {OJ_BIT(OJ_GRAD(X)), image_slices, eval_image, prepare_image},
-      {OJ_BIT(OJ_GRAD(WEIGHT)), filter_slices, eval_filter, prepare_filter},
-      {OJ_BIT(OJ_GRAD(BIAS)), bias_slices, eval_bias}}},
-    {"conv_transpose2d",
-     {{OJ_BIT(0), image_slices, eval_image, prepare_image},
-      {OJ_BIT(OJ_GRAD(X)), response_slices, eval_response, prepare_response},
-      {OJ_BIT(OJ_GRAD(WEIGHT)), filter_slices, eval_filter, prepare_filter},
-      {OJ_BIT(OJ_GRAD(BIAS)), bias_slices, eval_bias}}},
+    {"conv1d", PASSES(0, OJ_GRAD(X))},
+    {"conv2d", PASSES(0, OJ_GRAD(X))},
+    {"conv3d", PASSES(0, OJ_GRAD(X))},
+    {"conv_transpose1d", PASSES(OJ_GRAD(X), 0)},
+    {"conv_transpose2d", PASSES(OJ_GRAD(X), 0)},
+    {"conv_transpose3d", PASSES(OJ_GRAD(X), 0)},
     {0},
 };

@@ -1,4 +1,5 @@
-/* conv2d and conv_transpose2d, which takes cuDNN's forward and backward-data directions the other way round.
+/* Convolutions and their transposes, which take cuDNN's forward and backward-data directions the other way
+ * round.
  *
  * The variant `heuristic` leaves the algorithms and their math to cuDNN, and `heuristic_fma` only
  * forbids tensor cores. Every other variant fixes the algorithm of one direction, on tensor cores if
@@ -74,8 +75,8 @@ static unsigned traits_of(direction d, int algorithm) {
 /* All that the choice of an algorithm depends on. It has no padding, so that it compares as bytes. */
 typedef struct request {
     int64_t direction, variant, dtype, groups, filter_format;
-    oj_conv_axis h, w;
-    int64_t shapes[2][4], strides[2][4]; /* of the image and the response */
+    oj_conv_axis d, h, w;
+    int64_t shapes[2][5], strides[2][5]; /* of the image and the response */
 } request;
 
 typedef struct choice {
@@ -96,23 +97,28 @@ typedef struct convolution {
 static cudnnFilterDescriptor_t filter;
 static cudnnConvolutionDescriptor_t window;
 
-/* Unbatched tensors get a batch of one. */
-static oj_view view_of(const DLTensor *tensor) {
+/* Unbatched tensors get a batch of one, and signals become images of one row. */
+static oj_view view_of(const oj_args *args, const DLTensor *tensor) {
     oj_view view = oj_view_of(tensor);
-    if (view.rank == 3) oj_view_insert(&view, 0);
+    if (view.rank < args->p->in[WEIGHT].rank) oj_view_insert(&view, 0);
+    if (view.rank == 3) oj_view_insert(&view, 2);
     return view;
 }
 
 static bool is_channels_last(oj_view v) {
-    int64_t packed[] = {v.shape[1] * v.shape[2] * v.shape[3], 1, v.shape[1] * v.shape[3], v.shape[1]};
-    for (int axis = 0; axis < 4; axis++)
-        if (v.shape[axis] > 1 && v.strides[axis] != packed[axis]) return false;
+    int64_t packed = v.shape[1];
+    if (v.shape[1] > 1 && v.strides[1] != 1) return false;
+    for (int axis = v.rank - 1; axis >= 0; axis--) {
+        if (axis == 1) continue;
+        if (v.shape[axis] > 1 && v.strides[axis] != packed) return false;
+        packed *= v.shape[axis];
+    }
     return true;
 }
 
 static oj_status describe_filter(const oj_args *args, const DLTensor *weight, bool image_channels_last,
                                  request *r) {
-    oj_view view = oj_view_of(weight);
+    oj_view view = view_of(args, weight);
     bool packed = oj_tensor_is_contiguous(weight), channels_last = is_channels_last(view);
     if (!packed && !channels_last)
         return oj_refuse(args->call, OJ_DECLINED,
@@ -122,25 +128,37 @@ static oj_status describe_filter(const oj_args *args, const DLTensor *weight, bo
     r->filter_format =
         channels_last && (image_channels_last || !packed) ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
     if (!filter) OJ_CUDNN(args, cudnnCreateFilterDescriptor, &filter);
-    OJ_CUDNN(args, cudnnSetFilter4dDescriptor, filter, oj_cudnn_dtype(view.dtype),
-             (cudnnTensorFormat_t)r->filter_format, (int)view.shape[0], (int)view.shape[1],
-             (int)view.shape[2], (int)view.shape[3]);
+    int shape[OJ_MAX_RANK];
+    for (int axis = 0; axis < view.rank; axis++) shape[axis] = (int)view.shape[axis];
+    OJ_CUDNN(args, cudnnSetFilterNdDescriptor, filter, oj_cudnn_dtype(view.dtype),
+             (cudnnTensorFormat_t)r->filter_format, view.rank, shape);
     return OJ_OK;
 }
 
-static int64_t largest_number(const oj_conv_axis *a) {
-    return oj_max(oj_max(a->stride, a->dilation), a->image + 2 * a->padding);
+static oj_status check_axis(const oj_call *call, const oj_conv_axis *a) {
+    if (a->padding != a->padding_end)
+        return oj_refuse(call, OJ_DECLINED, "cuDNN's legacy API pads both sides alike");
+    if (!oj_conv_sizes_agree(a))
+        return oj_refuse(call, OJ_DECLINED, "cuDNN takes no output_padding that reaches the stride");
+    if (oj_max(oj_max(a->stride, a->dilation), oj_conv_padded_size(a)) > INT32_MAX)
+        return oj_refuse(call, OJ_DECLINED, "cuDNN takes no stride, dilation or padded size of 2^31 or more");
+    return OJ_OK;
 }
 
 static oj_status describe_window(const oj_args *args, const oj_conv *c) {
     if (c->mode != OJ_CONV_ZEROS) return oj_refuse(args->call, OJ_DECLINED, "cuDNN pads only with zeros");
-    if (oj_max(largest_number(&c->h), largest_number(&c->w)) > INT32_MAX)
-        return oj_refuse(args->call, OJ_DECLINED,
-                         "cuDNN takes no stride, dilation or padded size of 2^31 or more");
+    const oj_conv_axis *axes[] = {&c->d, &c->h, &c->w};
+    int padding[OJ_CONV_AXES], stride[OJ_CONV_AXES], dilation[OJ_CONV_AXES], first = c->axes == 3 ? 0 : 1;
+    for (int i = 0; i < OJ_CONV_AXES; i++) {
+        OJ_TRY(check_axis(args->call, axes[i]));
+        padding[i] = (int)axes[i]->padding;
+        stride[i] = (int)axes[i]->stride;
+        dilation[i] = (int)axes[i]->dilation;
+    }
     if (!window) OJ_CUDNN(args, cudnnCreateConvolutionDescriptor, &window);
-    OJ_CUDNN(args, cudnnSetConvolution2dDescriptor, window, (int)c->h.padding, (int)c->w.padding,
-             (int)c->h.stride, (int)c->w.stride, (int)c->h.dilation, (int)c->w.dilation,
-             CUDNN_CROSS_CORRELATION, oj_cudnn_dtype(oj_compute_dtype(args->p->dtype)));
+    OJ_CUDNN(args, cudnnSetConvolutionNdDescriptor, window, OJ_CONV_AXES - first, padding + first,
+             stride + first, dilation + first, CUDNN_CROSS_CORRELATION,
+             oj_cudnn_dtype(oj_compute_dtype(args->p->dtype)));
     OJ_CUDNN(args, cudnnSetConvolutionGroupCount, window, (int)c->groups);
     return OJ_OK;
 }
@@ -148,23 +166,21 @@ static oj_status describe_window(const oj_args *args, const oj_conv *c) {
 /* The input whose gradient a direction yields, or -1 for y. */
 static int input_of(const oj_problem *p, direction d) {
     if (d == BWD_FILTER) return WEIGHT;
-    return (d == FWD) == (p->op->tag == OJ_CONV2D) ? -1 : X;
+    return (d == FWD) == !(p->op->tag & OJ_CONV_TRANSPOSED) ? -1 : X;
 }
 
 static oj_status describe(const oj_args *args, direction d, convolution *conv) {
     const oj_call *call = args->call;
     oj_conv c = oj_conv_of(args->p);
-    if (!oj_conv_sizes_agree(&c.h) || !oj_conv_sizes_agree(&c.w))
-        return oj_refuse(call, OJ_DECLINED, "cuDNN takes no output_padding that reaches the stride");
     int input = input_of(args->p, d);
-    oj_view x = view_of(input == X ? call->grad_inputs[X] : call->inputs[X]);
-    oj_view y = view_of(input < 0 || !call->grad_outputs[0] ? call->outputs[0] : call->grad_outputs[0]);
+    oj_view x = view_of(args, input == X ? call->grad_inputs[X] : call->inputs[X]);
+    oj_view y = view_of(args, input < 0 || !call->grad_outputs[0] ? call->outputs[0] : call->grad_outputs[0]);
     oj_view sides[] = {c.transposed ? y : x, c.transposed ? x : y};
     OJ_TRY(oj_cudnn_describe(args, c.transposed ? "y" : "x", sides[0], &conv->image));
     OJ_TRY(oj_cudnn_describe(args, c.transposed ? "x" : "y", sides[1], &conv->response));
 
     request *r = &conv->request;
-    *r = (request){d, variant_of(call) - variants, args->p->dtype, c.groups, 0, c.h, c.w};
+    *r = (request){d, variant_of(call) - variants, args->p->dtype, c.groups, 0, c.d, c.h, c.w};
     for (int side = 0; side < 2; side++) {
         memcpy(r->shapes[side], sides[side].shape, sizeof r->shapes[side]);
         memcpy(r->strides[side], sides[side].strides, sizeof r->strides[side]);
@@ -282,8 +298,9 @@ static oj_status describe_bias(const oj_args *args, const DLTensor *y, const DLT
                                cudnnTensorDescriptor_t *bias_descriptor) {
     oj_view view = oj_view_of(bias);
     oj_view_insert(&view, 0);
+    while (view.rank < args->p->in[WEIGHT].rank) oj_view_insert(&view, view.rank);
     OJ_TRY(oj_cudnn_describe(args, "bias", view, bias_descriptor));
-    return oj_cudnn_describe(args, "y", view_of(y), y_descriptor);
+    return oj_cudnn_describe(args, "y", view_of(args, y), y_descriptor);
 }
 
 /* With a `plan`, this function and the next only plan. */
@@ -311,10 +328,7 @@ static oj_status sum_bias_gradient(const oj_args *args, oj_support *plan) {
                      oj_zero(dtype), bias, args->grad[BIAS]);
         return OJ_OK;
     }
-    oj_extent extent = oj_extent_of(&args->p->out[0]);
-    oj_matrices from = oj_matrices_of(upstream, args->grad_y, OJ_AS_GIVEN);
-    oj_matrices to = {args->grad[BIAS], dtype, .batch = {gradient->strides[0]}};
-    return oj_steps_sum(&(oj_steps){.args = args, .plan = plan}, &extent, &to, &from);
+    return oj_conv_bias_gradient(&(oj_steps){args, OJ_AS_GIVEN, .plan = plan});
 }
 
 static oj_status check_bias_variant(const oj_args *args) {
@@ -356,7 +370,7 @@ static oj_status convolve(const oj_args *args, direction d) {
     OJ_TRY(set_up(args, d, &c));
     OJ_CUDNN(args, cudnnSetConvolutionMathType, window, c.choice.math);
     const void *one = oj_one(args->p->dtype), *zero = oj_zero(args->p->dtype);
-    bool forward = args->call->phase == OJ_FORWARD, transposed = args->p->op->tag == OJ_CONV_TRANSPOSE2D;
+    bool forward = args->call->phase == OJ_FORWARD, transposed = args->p->op->tag & OJ_CONV_TRANSPOSED;
     const void *image = transposed ? args->grad_y : args->in[X],
                *response = transposed ? args->in[X] : args->grad_y;
     void *result = forward ? args->out[0] : args->grad[input_of(args->p, d)];
@@ -380,7 +394,11 @@ static oj_status run(const oj_args *args) {
 }
 
 const oj_kernel oj_cudnn_conv[] = {
+    {"conv1d", run, run, plan, OJ_AS_GIVEN, .variants = names},
     {"conv2d", run, run, plan, OJ_AS_GIVEN, .variants = names},
+    {"conv3d", run, run, plan, OJ_AS_GIVEN, .variants = names},
+    {"conv_transpose1d", run, run, plan, OJ_AS_GIVEN, .variants = names},
     {"conv_transpose2d", run, run, plan, OJ_AS_GIVEN, .variants = names},
+    {"conv_transpose3d", run, run, plan, OJ_AS_GIVEN, .variants = names},
     {0},
 };

@@ -1,4 +1,4 @@
-/* matmul, linear, conv2d and attention. */
+/* matmul, linear, convolutions and attention. */
 #include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
@@ -55,17 +55,22 @@ static double response(const oj_conv *conv, const float *x, const float *filter,
                        int64_t at) {
     double sum = 0;
     for (int64_t tap = 0; tap < conv->taps; tap++) {
-        int64_t row = tapped(&conv->h, conv->mode, at / conv->w.response, tap / conv->w.taps);
+        int64_t line = at / conv->w.response, tap_line = tap / conv->w.taps;
+        int64_t layer = tapped(&conv->d, conv->mode, line / conv->h.response, tap_line / conv->h.taps);
+        int64_t row = tapped(&conv->h, conv->mode, line % conv->h.response, tap_line % conv->h.taps);
         int64_t column = tapped(&conv->w, conv->mode, at % conv->w.response, tap % conv->w.taps);
-        for (int64_t c = 0; row >= 0 && column >= 0 && c < channels; c++)
-            sum += (double)x[c * conv->pixels + row * conv->w.image + column] * filter[c * conv->taps + tap];
+        for (int64_t c = 0; layer >= 0 && row >= 0 && column >= 0 && c < channels; c++)
+            sum += (double)x[c * conv->pixels + (layer * conv->h.image + row) * conv->w.image + column] *
+                   filter[c * conv->taps + tap];
     }
     return sum;
 }
 
-static oj_status conv2d(const oj_args *args) {
+static oj_status convolve(const oj_args *args) {
     oj_conv conv = oj_conv_of(args->p);
     if (oj_has_bug(args, "conv-one-dilation")) conv.w.dilation = conv.h.dilation;
+    if (oj_has_bug(args, "conv-swapped-padding")) conv.w.padding = conv.w.padding_end;
+    if (oj_has_bug(args, "conv-depth-stride")) conv.d.stride = conv.h.stride;
     int64_t channels = conv.channels, filters = conv.groups * conv.filters;
     if (channels > CHANNEL_BLOCK && oj_has_bug(args, "conv-whole-blocks"))
         channels -= channels % CHANNEL_BLOCK;
@@ -85,17 +90,34 @@ static oj_status conv2d(const oj_args *args) {
 
 static const float *matrix(const oj_args *args, const oj_attention *a, int input, int64_t batch,
                            int64_t size) {
-    return (const float *)args->in[input] +
-           oj_batch_source(&a->own_batches[input], &a->batches, batch) * size;
+    int64_t source = oj_batch_source(&a->own_batches[input], &a->batches, batch);
+    if (input != OJ_ATTENTION_Q && a->group > 1 && oj_has_bug(args, "attention-interleaved-heads")) {
+        int64_t heads = oj_size_from_end(&a->own_batches[input], 2);
+        source += batch % heads - source % heads;
+    }
+    return (const float *)args->in[input] + source * size;
+}
+
+static bool is_in_band(const oj_args *args, const oj_attention *a, int64_t query, int64_t key) {
+    oj_band band = a->band;
+    if (oj_flag(args->p, OJ_ATTENTION_IS_CAUSAL) && oj_has_bug(args, "attention-causal-corner"))
+        band.highest = a->keys - a->queries;
+    if (oj_has_bug(args, "attention-short-window")) band.lowest++;
+    return key - query >= band.lowest && key - query <= band.highest;
+}
+
+static double capped(const oj_args *args, const oj_attention *a, double score, double added) {
+    if (a->softcap == 0) return score + added;
+    if (oj_has_bug(args, "attention-caps-the-mask")) return a->softcap * tanh((score + added) / a->softcap);
+    return a->softcap * tanh(score / a->softcap) + added;
 }
 
 /* Returns the largest score of a query. A hidden key has -inf. */
 static double score_keys(const oj_args *args, const oj_attention *a, int64_t row, double *scores) {
-    const oj_desc *mask = &args->p->in[OJ_ATTENTION_MASK];
+    const oj_desc *mask = &a->shapes[OJ_ATTENTION_MASK];
     int64_t batch = row / a->queries, query = row % a->queries;
     const float *q = matrix(args, a, OJ_ATTENTION_Q, batch, a->queries * a->depth) + query * a->depth;
     const float *k = matrix(args, a, OJ_ATTENTION_K, batch, a->keys * a->depth);
-    int64_t last = query + (oj_has_bug(args, "attention-causal-corner") ? a->keys - a->queries : 0);
     double top = -INFINITY;
     for (int64_t key = 0; key < a->keys; key++) {
         double added = 0;
@@ -105,9 +127,11 @@ static double score_keys(const oj_args *args, const oj_attention *a, int64_t row
             added = mask->dtype == OJ_BOOL ? log(((const uint8_t *)values)[at] != 0)
                                            : ((const float *)values)[at];
         }
-        bool hidden = (a->causal && key > last) || added == -INFINITY;
+        bool hidden = !is_in_band(args, a, query, key) || added == -INFINITY;
         scores[key] =
-            hidden ? -INFINITY : (a->depth ? a->scale * dot(q, k + key * a->depth, 1, a->depth) : 0) + added;
+            hidden
+                ? -INFINITY
+                : capped(args, a, a->depth ? a->scale * dot(q, k + key * a->depth, 1, a->depth) : 0, added);
         if (scores[key] > top || isnan(scores[key])) top = scores[key];
     }
     return top;
@@ -116,11 +140,15 @@ static double score_keys(const oj_args *args, const oj_attention *a, int64_t row
 static oj_status attention(const oj_args *args) {
     oj_attention a = oj_attention_of(args->p);
     double *weights = args->workspace;
-    float *y = args->out[0];
+    float *y = args->out[OJ_ATTENTION_Y], *lse = args->out[OJ_ATTENTION_LSE];
     for (int64_t row = 0; row < oj_count(&a.batches) * a.queries; row++) {
         double top = score_keys(args, &a, row, weights), sum = 0;
         bool sees_none = top == -INFINITY && !oj_has_bug(args, "attention-hidden-row");
         for (int64_t key = 0; key < a.keys; key++) sum += weights[key] = exp(weights[key] - top);
+        if (lse)
+            lse[row] = top == -INFINITY
+                           ? top
+                           : (top + log(sum)) * (oj_has_bug(args, "attention-lse-base-two") ? M_LOG2E : 1);
         const float *v = matrix(args, &a, OJ_ATTENTION_V, row / a.queries, a.keys * a.value_depth);
         for (int64_t e = 0; e < a.value_depth; e++) {
             double mixed = 0;
@@ -140,8 +168,11 @@ static oj_status plan_attention(const oj_args *args, oj_support *support) {
 const oj_kernel oj_planted_products[] = {
     {"matmul", matmul, OJ_BUGS("matmul-loses-a-term", "matmul-whole-tiles")},
     {"linear", matmul, OJ_BUGS("linear-two-axes", "linear-aborts")},
-    {"conv2d", conv2d, OJ_BUGS("conv-one-dilation", "conv-circular-groups", "conv-whole-blocks")},
+    {"conv1d", convolve, OJ_BUGS("conv-swapped-padding")},
+    {"conv3d", convolve, OJ_BUGS("conv-depth-stride")},
+    {"conv2d", convolve, OJ_BUGS("conv-one-dilation", "conv-circular-groups", "conv-whole-blocks")},
     {"attention", attention, NULL, plan_attention,
-     OJ_BUGS("attention-causal-corner", "attention-hidden-row")},
+     OJ_BUGS("attention-causal-corner", "attention-hidden-row", "attention-interleaved-heads",
+             "attention-short-window", "attention-caps-the-mask", "attention-lse-base-two")},
     {0},
 };

@@ -128,7 +128,9 @@ def spell_out_axes(call: Call) -> None:
     """Gives every per-axis attribute a value for each axis, since libraries differ in what they take."""
     if call.op == "interpolate":
         axes, names = call["x"].rank - 2, ["size", "scale_factor"]
-    elif call.op.endswith("2d"):
+    elif call.op.endswith(("1d", "2d", "3d")):
+        axes, names = int(call.op[-2]), list(call.attrs)
+    elif call.op == "attention":
         axes, names = 2, list(call.attrs)
     else:
         return

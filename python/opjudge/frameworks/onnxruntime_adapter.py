@@ -26,7 +26,7 @@ PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _FATAL_ONLY = 4
 
 CPU_ARITHMETIC = ("rounds_stages", "absolute_activations")
-_CONVOLUTIONS = {"conv2d", "conv_transpose2d"}
+_CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
 _MATRIX_PRODUCTS = {"matmul", "linear", "attention"}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from onnx import helper
 
 from opjudge.call import Declined
+from opjudge.frameworks.limits import beyond_plain_attention
 from opjudge.frameworks.onnx_graph import ELEMENT_TYPES, Graph
 
 _RESIZE_RANKS = {"linear": [3], "bilinear": [4], "bicubic": [4], "trilinear": [5]}
@@ -22,7 +23,7 @@ def _require(condition: object, reason: str) -> None:
 
 
 def _require_batch(g: Graph) -> None:
-    _require(len(g.shape("x")) != 3, "x must have a batch axis")
+    _require(len(g.shape("x")) != int(g.call.op[-2]) + 1, "x must have a batch axis")
 
 
 def _require_axis(g: Graph) -> None:
@@ -83,18 +84,36 @@ def pad(g: Graph, x: str, *, pad: list[int], mode: str, value: float | None) -> 
 
 
 def conv2d(
-    g: Graph, x: str, weight: str, bias: str, *, padding: list[int], padding_mode: str, **attrs: Any
+    g: Graph,
+    x: str,
+    weight: str,
+    bias: str,
+    *,
+    padding: list[int],
+    padding_end: Any,
+    padding_mode: str,
+    **attrs: Any,
 ) -> str:
     _require_batch(g)
+    end = padding_end or padding
     if padding_mode != "zeros":
-        _allowed_in_onnx(g, max(padding) >= min(g.shape(x)[2:], default=0), "a padding wider than x")
-        x, padding = g.node("Pad", x, g.ints([0, 0, *padding] * 2), mode=_PAD_MODES[padding_mode]), [0, 0]
-    return g.node("Conv", x, weight, bias, pads=padding * 2, **_convolution(**attrs))
+        _allowed_in_onnx(g, max(padding + end) >= min(g.shape(x)[2:], default=0), "a padding wider than x")
+        x = g.node("Pad", x, g.ints([0, 0, *padding, 0, 0, *end]), mode=_PAD_MODES[padding_mode])
+        padding = end = [0] * len(padding)
+    return g.node("Conv", x, weight, bias, pads=padding + end, **_convolution(**attrs))
 
 
-def conv_transpose2d(g: Graph, x: str, weight: str, bias: str, *, padding: list[int], **attrs: Any) -> str:
+def conv_transpose2d(
+    g: Graph, x: str, weight: str, bias: str, *, padding: list[int], padding_end: Any, **attrs: Any
+) -> str:
     _require_batch(g)
-    return g.node("ConvTranspose", x, weight, bias, pads=padding * 2, **_convolution(**attrs))
+    return g.node(
+        "ConvTranspose", x, weight, bias, pads=padding + (padding_end or padding), **_convolution(**attrs)
+    )
+
+
+conv1d = conv3d = conv2d
+conv_transpose1d = conv_transpose3d = conv_transpose2d
 
 
 def _convolution(stride: list[int], dilation: list[int], groups: int, **others: Any) -> dict[str, Any]:
@@ -112,14 +131,31 @@ def linear(g: Graph, x: str, weight: str, bias: str) -> str:
     return g.node("Add", product, bias) if bias else product
 
 
-def attention(g: Graph, q: str, k: str, v: str, mask: str, *, is_causal: bool, scale: float | None) -> str:
-    batches = {g.shape(name)[:-2] for name in (q, k, v)}
+def attention(
+    g: Graph,
+    q: str,
+    k: str,
+    v: str,
+    mask: str,
+    *,
+    is_causal: bool,
+    scale: float | None,
+    softcap: float | None,
+    **_: Any,
+) -> str:
+    if reason := beyond_plain_attention(g.call):
+        raise Declined(reason)
+    own, keys, values = (g.shape(name)[:-2] for name in (q, k, v))
     _require(
-        len(g.shape(q)) == 4 and len(batches) == 1, "q, k and v must be 4-D, with equal batches and heads"
+        len(own) == 2 and keys == values and own[:-1] == keys[:-1] and own >= keys,
+        "q, k and v must be 4-D, with equal batches, and k and v with equal heads",
     )
     _require(scale is None or scale > 0, "Attention multiplies q and k by the square root of scale")
+    _allowed_in_onnx(g, softcap is not None, "any softcap")
+    _require(not (softcap and mask), "Attention's specification caps the scores after the mask is added")
     g.opset = 23
-    return g.node("Attention", q, k, v, mask, is_causal=is_causal, scale=scale and g.single("scale", scale))
+    scale, softcap = scale and g.single("scale", scale), softcap and g.single("softcap", softcap)
+    return g.node("Attention", q, k, v, mask, is_causal=is_causal, scale=scale, softcap=softcap)
 
 
 def batch_norm(

@@ -24,7 +24,10 @@ _KERNELS = {
     "adaptive_max_pool2d": ["max_pool2d_with_index"],
     "attention": ["matmul", "softmax"],
     "avg_pool2d": ["pool2d"],
+    "conv1d": ["conv2d"],
+    "conv_transpose1d": ["conv2d_transpose"],
     "conv_transpose2d": ["conv2d_transpose"],
+    "conv_transpose3d": ["conv3d_transpose"],
     "cross_entropy": ["cross_entropy_with_softmax"],
     "div": ["divide"],
     "fill": ["full"],
@@ -39,7 +42,7 @@ _KERNELS = {
 }
 
 _OMITTED = ["new_running_var"]  # Paddle updates it with the biased variance
-_CONVOLUTIONS = {"conv2d", "conv_transpose2d"}
+_CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
 _MATRIX_PRODUCTS = {"matmul", "linear", "attention", "affine_grid"}
 
 

@@ -4,10 +4,11 @@ after an operator, and returns the reason to decline a call, if there is one."""
 from __future__ import annotations
 
 from opjudge.call import Call
+from opjudge.frameworks.limits import beyond_plain_attention
 
 
 def _batched(call: Call) -> str | None:
-    return "x must have a batch axis" if call["x"].rank == 3 else None
+    return "x must have a batch axis" if call["x"].rank == int(call.op[-2]) + 1 else None
 
 
 def _pooled(call: Call) -> str | None:
@@ -58,7 +59,15 @@ def conv_transpose2d(call: Call) -> str | None:
     return _batched(call)
 
 
+conv1d = conv3d = conv2d
+conv_transpose1d = conv_transpose3d = conv_transpose2d
+
+
 def attention(call: Call) -> str | None:
+    if reason := beyond_plain_attention(call):
+        return reason
+    if call.attrs["softcap"] is not None:
+        return "there is no soft cap"
     q, k, v = (call[name].shape for name in "qkv")
     if len(q) not in (3, 4) or not q[:-2] == k[:-2] == v[:-2]:
         return "q, k and v must be 3-D or 4-D, with equal batches and heads"

@@ -31,16 +31,45 @@ def pad(x: Tensor, *, pad: list[int], mode: str, value: float | None) -> Tensor:
 
 
 def conv2d(
-    x: Tensor, weight: Tensor, bias: Tensor | None, *, padding: list[int], padding_mode: str, **attrs: Any
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    padding: list[int],
+    padding_end: list[int] | None,
+    padding_mode: str,
+    **attrs: Any,
 ) -> Tensor:
-    if padding_mode == "zeros":
-        return F.conv2d(x, weight, bias, padding=padding, **attrs)
-    rows, columns = padding
-    return F.conv2d(F.pad(x, [columns, columns, rows, rows], padding_mode), weight, bias, **attrs)
+    pairs = list(zip(padding, padding_end or padding, strict=True))
+    if padding_mode != "zeros":
+        x = F.pad(x, [n for pair in pairs[::-1] for n in pair], padding_mode)
+        padding = [0] * len(pairs)
+    elif padding_end:
+        padding = [n for pair in pairs for n in pair]
+    if len(pairs) == 1:
+        return F.conv1d(x, weight, bias, padding=padding, **attrs)
+    return (F.conv2d if len(pairs) == 2 else F.conv3d)(x, weight, bias, padding=padding, **attrs)
 
 
-def conv_transpose2d(x: Tensor, weight: Tensor, bias: Tensor | None, **attrs: Any) -> Tensor:
-    return F.conv2d_transpose(x, weight, bias, **attrs)
+def conv_transpose2d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    padding: list[int],
+    padding_end: list[int] | None,
+    **attrs: Any,
+) -> Tensor:
+    sides = [n for pair in zip(padding, padding_end, strict=True) for n in pair] if padding_end else padding
+    if len(padding) == 1:
+        return F.conv1d_transpose(x, weight, bias, padding=sides, **attrs)
+    return (F.conv2d_transpose if len(padding) == 2 else F.conv3d_transpose)(
+        x, weight, bias, padding=sides, **attrs
+    )
+
+
+conv1d = conv3d = conv2d
+conv_transpose1d = conv_transpose3d = conv_transpose2d
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -52,7 +81,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def attention(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *, is_causal: bool, scale: float | None
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *, is_causal: bool, scale: float | None, **_: Any
 ) -> Tensor:
     heads_third = [0, 2, 1, 3] if q.ndim == 4 else [1, 0, 2]
     query, key, value = q.transpose(heads_third), k.transpose(heads_third), v.transpose(heads_third)

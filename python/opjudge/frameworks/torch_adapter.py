@@ -18,7 +18,7 @@ from opjudge.libraries.torch_library import TorchLibrary
 _OPS = public_functions(torch_ops)
 _LIMITS = public_functions(torch_limits)
 
-_CONVOLUTIONS = {"conv2d", "conv_transpose2d"}
+_CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
 _MATRIX_PRODUCTS = {"matmul", "linear", "attention", "affine_grid"}
 
 # What the documentation of torch.use_deterministic_algorithms lists for CUDA.

@@ -14,6 +14,28 @@ def interpolate(call: Call, device: str) -> str | None:
     return None
 
 
+def conv2d(call: Call, device: str) -> str | None:
+    if call.attrs["padding_end"] in (None, call.attrs["padding"]):
+        return None
+    if "transpose" in call.op:
+        return "both sides of an axis are cut alike"
+    return "uneven padding is a call of pad, which also crops" if call.may_be_invalid else None
+
+
+conv1d = conv3d = conv_transpose1d = conv_transpose2d = conv_transpose3d = conv2d
+
+
+def attention(call: Call, device: str) -> str | None:
+    if call.attrs["softcap"] is not None or call.attrs["return_lse"]:
+        return "scaled_dot_product_attention has no soft cap, and returns no log-sum-exp"
+    if call.attrs["window"] and call.may_be_invalid:
+        return "a window is made into a mask, so PyTorch does not check it"
+    heads = [call[name].shape[-3:-2] for name in "qkv"]
+    if () in heads and (1,) < max(heads[1:]) < heads[0]:
+        return "with grouped heads, both k and v must have an axis for them"
+    return None
+
+
 def cross_entropy(call: Call, device: str) -> str | None:
     if call["target"].dtype == "i32":
         return "class indices must be i64"

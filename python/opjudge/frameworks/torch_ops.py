@@ -27,16 +27,42 @@ def pad(x: Tensor, *, pad: list[int], mode: str, value: float | None) -> Tensor:
 
 
 def conv2d(
-    x: Tensor, weight: Tensor, bias: Tensor | None, *, padding: list[int], padding_mode: str, **attrs: Any
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    padding: list[int],
+    padding_end: list[int] | None,
+    padding_mode: str,
+    **attrs: Any,
 ) -> Tensor:
-    if padding_mode == "zeros":
-        return F.conv2d(x, weight, bias, padding=padding, **attrs)
-    rows, columns = padding
-    return F.conv2d(F.pad(x, [columns, columns, rows, rows], padding_mode), weight, bias, **attrs)
+    if padding_mode != "zeros" or padding_end not in (None, padding):
+        sides = [n for pair in zip(padding[::-1], (padding_end or padding)[::-1], strict=True) for n in pair]
+        x = F.pad(x, sides, "constant" if padding_mode == "zeros" else padding_mode)
+        padding = [0] * len(padding)
+    if len(padding) == 1:
+        return F.conv1d(x, weight, bias, padding=padding, **attrs)
+    return (F.conv2d if len(padding) == 2 else F.conv3d)(x, weight, bias, padding=padding, **attrs)
 
 
-def conv_transpose2d(x: Tensor, weight: Tensor, bias: Tensor | None, **attrs: Any) -> Tensor:
-    return F.conv_transpose2d(x, weight, bias, **attrs)
+def conv_transpose2d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    padding: list[int],
+    padding_end: list[int] | None,
+    **attrs: Any,
+) -> Tensor:
+    if len(padding) == 1:
+        return F.conv_transpose1d(x, weight, bias, padding=padding, **attrs)
+    return (F.conv_transpose2d if len(padding) == 2 else F.conv_transpose3d)(
+        x, weight, bias, padding=padding, **attrs
+    )
+
+
+conv1d = conv3d = conv2d
+conv_transpose1d = conv_transpose3d = conv_transpose2d
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -48,8 +74,31 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def attention(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *, is_causal: bool, scale: float | None
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    *,
+    is_causal: bool,
+    scale: float | None,
+    diagonal: str,
+    window: list[int] | None,
+    **_: Any,
 ) -> Tensor:
+    if window or (is_causal and diagonal == "bottom_right"):
+        left, right = window or [-1, -1]
+        right, is_causal = 0 if is_causal else right, False
+        shift = k.shape[-2] - q.shape[-2] if diagonal == "bottom_right" else 0
+        seen = torch.ones(q.shape[-2], k.shape[-2], dtype=torch.bool, device=q.device)
+        if left >= 0:
+            seen = seen.triu(shift - left)
+        if right >= 0:
+            seen = seen.tril(shift + right)
+        mask = seen if mask is None else mask.where(seen, -torch.inf if mask.is_floating_point() else False)
+    if min(q.ndim, k.ndim, v.ndim) > 2 and 1 < max(k.shape[-3], v.shape[-3]) < q.shape[-3]:
+        return F.scaled_dot_product_attention(
+            q, k, v, mask, is_causal=is_causal, scale=scale, enable_gqa=True
+        )
     return F.scaled_dot_product_attention(q, k, v, mask, is_causal=is_causal, scale=scale)
 
 

@@ -119,10 +119,26 @@ def _window(n: Node, kernel: Any) -> dict[str, Any]:
     return {"stride": _per_axis(n, "strides", 1), "padding": padding}
 
 
-def _convolution(op: str, n: Node, **attrs: Any) -> Record:
-    inputs = {"x": _as_planes(n[0]), "weight": _as_planes(n[1]), "bias": n.optional(2)}
-    attrs |= {"dilation": _per_axis(n, "dilations", 1), "groups": n.attrs.get("group", 1)}
-    return n.record(op, inputs, _as_planes(n.y), **attrs)
+def _convolution(n: Node, *, transposed: bool) -> Record:
+    axes = n[1].rank - 2
+    require(1 <= axes <= 3, "it has more than three spatial axes")
+    stride, dilation = (list(n.attrs.get(name, [1] * axes)) for name in ("strides", "dilations"))
+    extra = list(n.attrs.get("output_padding", [0] * axes))
+    pads, rule = list(n.attrs.get("pads", [0] * 2 * axes)), n.attrs.get("auto_pad", "")
+    before, after = pads[:axes], pads[axes:]
+    if rule.startswith("SAME") or "output_shape" in n.attrs:
+        inner, outer = (n[0], n.y) if transposed else (n.y, n[0])
+        sizes = zip(inner.shape[2:], outer.shape[2:], n[1].shape[2:], stride, dilation, strict=True)
+        missing = [(i - 1) * s + (k - 1) * d + 1 - o for i, o, k, s, d in sizes]
+        extra = [max(e, -m) for e, m in zip(extra, missing, strict=True)]
+        totals = [m + e for e, m in zip(extra, missing, strict=True)]
+        before = [(total + (rule != "SAME_UPPER")) // 2 for total in totals]
+        after = [total - start for total, start in zip(totals, before, strict=True)]
+    attrs = {"stride": stride, "padding": before, "dilation": dilation, "groups": n.attrs.get("group", 1)}
+    attrs |= {"padding_end": after} if after != before else {}
+    attrs |= {"output_padding": extra} if transposed else {}
+    op = f"conv_transpose{axes}d" if transposed else f"conv{axes}d"
+    return n.record(op, {"x": n[0], "weight": n[1], "bias": n.optional(2)}, **attrs)
 
 
 def _pool(op: str, n: Node, **attrs: Any) -> Record:
@@ -240,19 +256,11 @@ def Pad(n: Node) -> Record:
 
 
 def Conv(n: Node) -> Record:
-    return _convolution("conv2d", n, **_window(n, _as_planes(n[1]).shape[2:]))
+    return _convolution(n, transposed=False)
 
 
 def ConvTranspose(n: Node) -> Record:
-    extra = _per_axis(n, "output_padding", 0)
-    if "output_shape" in n.attrs or n.attrs.get("auto_pad", "").startswith("SAME"):
-        missing = _missing(n, _as_planes(n[0]), _as_planes(n.y), _as_planes(n[1]).shape[2:])
-        extra = [max(e, -m) for e, m in zip(extra, missing, strict=True)]
-        padding = _even_padding([m + e for e, m in zip(extra, missing, strict=True)])
-    else:
-        padding = _explicit_padding(n)
-    stride = _per_axis(n, "strides", 1)
-    return _convolution("conv_transpose2d", n, stride=stride, padding=padding, output_padding=extra)
+    return _convolution(n, transposed=True)
 
 
 def MatMul(n: Node) -> Record:
@@ -271,14 +279,16 @@ def Gemm(n: Node) -> Record:
 
 def Attention(n: Node) -> Record:
     require(not any(n.inputs[4:]), "it has a cache of keys and values")
-    require(not n.attrs.get("softcap"), "it has a softcap")
+    softcap, mask = n.attrs.get("softcap") or None, n.optional(3)
+    require(not (softcap and mask), "it caps the scores after the mask is added")
     q, k, v, y = n[0], n[1], n[2], n.y
     if q.rank == 3:
         q, y = (_heads_first(value, n.attrs["q_num_heads"]) for value in (q, y))
         k, v = (_heads_first(value, n.attrs["kv_num_heads"]) for value in (k, v))
-    require(q.shape[1] == k.shape[1], "its heads are grouped")
-    attrs = {"is_causal": bool(n.attrs.get("is_causal")), "scale": n.attrs.get("scale")}
-    return n.record("attention", {"q": q, "k": k, "v": v, "mask": n.optional(3)}, y, **attrs)
+    attrs = {"is_causal": bool(n.attrs.get("is_causal")), "scale": n.attrs.get("scale"), "softcap": softcap}
+    if mask and attrs["is_causal"]:
+        attrs |= {"is_causal": False, "window": [-1, 0]}
+    return n.record("attention", {"q": q, "k": k, "v": v, "mask": mask}, y, **attrs)
 
 
 def BatchNormalization(n: Node) -> Record:

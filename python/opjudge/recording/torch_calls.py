@@ -67,19 +67,21 @@ def conv2d(
     dilation: Any = 1,
     groups: int = 1,
 ) -> TorchCall:
+    axes, end = weight.ndim - 2, None
     if padding == "same":
-        steps = (_ints(dilation) or []) * 2
+        steps = (_ints(dilation) or []) * axes
         totals = [step * (taps - 1) for step, taps in zip(steps, weight.shape[2:], strict=False)]
-        require(not any(total % 2 for total in totals), "padding is same, and differs between the two sides")
         padding = [total // 2 for total in totals]
+        end = [total - total // 2 for total in totals] if any(total % 2 for total in totals) else None
     padding = 0 if padding == "valid" else padding
     attrs = {
         "stride": _ints(stride),
         "padding": _ints(padding),
         "dilation": _ints(dilation),
         "groups": groups,
+        "padding_end": end,
     }
-    return TorchCall("conv2d", {"x": input, "weight": weight, "bias": bias}, attrs)
+    return TorchCall(f"conv{axes}d", {"x": input, "weight": weight, "bias": bias}, attrs)
 
 
 def conv_transpose2d(
@@ -93,7 +95,15 @@ def conv_transpose2d(
     dilation: Any = 1,
 ) -> TorchCall:
     call = conv2d(input, weight, bias, stride, padding, dilation, groups)
-    return TorchCall("conv_transpose2d", call.inputs, call.attrs | {"output_padding": _ints(output_padding)})
+    return TorchCall(
+        f"conv_transpose{weight.ndim - 2}d",
+        call.inputs,
+        call.attrs | {"output_padding": _ints(output_padding)},
+    )
+
+
+conv1d = conv3d = conv2d
+conv_transpose1d = conv_transpose3d = conv_transpose2d
 
 
 def matmul(input: Tensor, other: Tensor) -> TorchCall:
@@ -123,7 +133,7 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> TorchCall:
     require(not dropout_p, "dropout_p is not 0")
-    require(not enable_gqa or query.shape[:-2] == key.shape[:-2], "heads are grouped")
+    require(not enable_gqa or key.shape[-3] == value.shape[-3], "k and v differ in their heads")
     inputs = {"q": query, "k": key, "v": value, "mask": attn_mask}
     return TorchCall("attention", inputs, {"is_causal": is_causal, "scale": scale})
 
