@@ -35,7 +35,7 @@ typedef struct oj_context_options {
     const char *backend;
 
     const char *modules; /* the folder with cuda/device.so; default: opjudge/ beside the library */
-    int32_t device;      /* the ordinal of the device, for a backend on one */
+    int32_t device;      /* its ordinal, for a backend on one; the tables of a process share one GPU */
     double timeout;      /* of a worker's call, in seconds; default: 60 */
 } oj_context_options;
 
@@ -61,6 +61,10 @@ typedef struct oj_question {
     /* A folder. A call with a finding is written there as a case file with its tensors, under a name
      * that replaces nothing. Default: nothing is written. */
     const char *save;
+    /* Lists of names that end with null, or null. No probe changes the values of a `fixed` input, such
+     * as a page table or a constant that the kernel has captured. The kernel may overwrite a `scratch`
+     * input; "grad" stands for the upstream gradients. */
+    const char *const *fixed, *const *scratch;
 } oj_question;
 
 /* What a check found. It points to nothing of the question's or the context's. */
