@@ -9,8 +9,14 @@ const char *const oj_probe_names[] = {"none",  "grads",   "layout", "align", "re
 const char *const oj_guard_names[] = {"process", "fences",        "canaries", "poison",
                                       "inputs",  "device_errors", NULL};
 const char *const oj_phase_names[] = {"forward", "backward", NULL};
-const char *const oj_arithmetic_names[] = {
-    "tf32", "truncates", "half_accumulator", "transform", "rounds_stages", "absolute_activations", NULL};
+const char *const oj_arithmetic_names[] = {"tf32",
+                                           "truncates",
+                                           "half_accumulator",
+                                           "transform",
+                                           "rounds_stages",
+                                           "absolute_activations",
+                                           "approximate_functions",
+                                           NULL};
 
 int oj_name_position(const char *const *names, const char *name) {
     for (int i = 0; names[i]; i++)

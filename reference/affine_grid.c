@@ -91,7 +91,7 @@ static void backward(oj_ref *ref, int64_t begin, int64_t end) {
             oj_ball total = oj_sum_total(how, &by_rows[k]);
             if (k == 0) total = oj_widen_to(total, oj_sum_total(how, &by_columns[k]));
             oj_put(ref, OJ_GRAD(THETA), row * (a.axes + 1) + k,
-                   oj_regrouped(how, total, by_rows[a.axes].magnitude));
+                   oj_regrouped(how, total, by_rows[a.axes].terms.magnitude));
         }
     }
 }

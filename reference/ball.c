@@ -1,11 +1,18 @@
 #include "reference/ball.h"
 
-#include <float.h>
-
 /* The error of each function, in units of u. One unit in the last place is at most 2u, and the
  * counts of those are OpenCL's. A reciprocal root may be a root and a division. */
 enum { DIV_U = 5, SQRT_U = 6, RSQRT_U = 8, EXP_U = 6, LOG_U = 6, TANH_U = 10, POW_U = 32 };
 enum { ERF_ABSOLUTE_U = 16, ACTIVATION_ABSOLUTE_U = 8 };
+
+/* The errors of __tanhf, __logf and __log2f in NVIDIA's CUDA C++ Programming Guide. The first is
+ * relative, and the others are absolute. */
+static const double FAST_TANH = 0x1p-11, FAST_LOG = 3.6e-7, FAST_LOG2 = 0x1p-22;
+
+/* The variance of a rounding over u^2 v^2, averaged over a binade: 1 / (8 log 2). */
+static const double MEAN_ROUNDING_VARIANCE = 0.18;
+
+enum { TF32_DIGITS = 11 };
 
 oj_rounding oj_rounding_for(oj_dtype storage, unsigned declared, bool worst, bool integers) {
     bool wide = storage == OJ_F64, truncates = declared & OJ_TRUNCATES;
@@ -16,9 +23,8 @@ oj_rounding oj_rounding_for(oj_dtype storage, unsigned declared, bool worst, boo
                        .u = wide ? 0x1p-52 : 0x1p-24,
                        .tiny = wide ? DBL_MIN : FLT_MIN,
                        .huge = wide ? DBL_MAX : FLT_MAX};
-    /* Two factors with 11 significant bits each. The half types fit in TF32 as they are. */
-    if ((declared & OJ_TF32) && storage == OJ_F32)
-        now.product_u = (truncates ? 0x1p-9 : 0x1p-10) * (1 + 0x1p-10);
+    /* The half types fit in TF32 as they are. */
+    if ((declared & OJ_TF32) && storage == OJ_F32) now.factor_u = ldexp(truncates ? 2 : 1, -TF32_DIGITS);
     now.sum_u = now.u;
     now.sum_huge = now.huge;
     if ((declared & OJ_HALF_ACCUMULATOR) && oj_is_half(storage)) {
@@ -28,13 +34,14 @@ oj_rounding oj_rounding_for(oj_dtype storage, unsigned declared, bool worst, boo
     } else if (truncates && !wide) {
         now.sum_dropped_bits = DBL_MANT_DIG - FLT_MANT_DIG;
     }
+    now.sum_loss = cbrt(now.sum_u);
     if (truncates) now.sum_u *= 2;
     return now;
 }
 
 oj_planes oj_planes_new(oj_arena *arena, int64_t count) {
     double *parts = oj_alloc_uninitialized(arena, (size_t)count * sizeof(oj_ball));
-    return (oj_planes){parts, parts + count};
+    return (oj_planes){parts, parts + count, parts + 2 * count, parts + 3 * count};
 }
 
 oj_ball oj_const(const oj_rounding *how, double v) {
@@ -47,7 +54,9 @@ static bool may_be_zero(oj_ball a) {
     return a.r > 0 && fabs(a.v) <= a.r;
 }
 
-oj_ball oj_beyond_range(double v, oj_ball a, oj_ball b, bool multiplies) {
+oj_ball oj_beyond_range(double v, double a_value, double a_radius, double b_value, double b_radius,
+                        bool multiplies) {
+    oj_ball a = {a_value, a_radius}, b = {b_value, b_radius};
     if (oj_is_unspecified(a) || oj_is_unspecified(b)) return oj_unspecified();
     if (isnan(a.v) || isnan(b.v)) return oj_exact(NAN);
     if (isfinite(a.v) && isfinite(b.v)) return oj_unspecified(); /* an overflow of the definition's own */
@@ -55,31 +64,46 @@ oj_ball oj_beyond_range(double v, oj_ball a, oj_ball b, bool multiplies) {
     return oj_exact(v);
 }
 
-/* A function's value `v`, which the argument's radius moves by `moved` and the kernel's
- * approximation by `units` of u. A value beyond the compute type is left for the judge to round. */
-static oj_ball approximated(const oj_rounding *how, double v, double moved, double units) {
-    if (isnan(v) || isinf(v)) return oj_exact(v);
-    return oj_widen(oj_exact(v), moved + units * how->u * (fabs(v) + moved) + how->tiny);
+oj_ball oj_in_tf32(const oj_rounding *how, oj_ball a) {
+    if (!oj_is_finite(a)) return a;
+    double held = oj_round_bits(a.v + a.e, DBL_MANT_DIG - TF32_DIGITS, how->declared & OJ_TRUNCATES);
+    if (how->integers && a.r == 0 && held == a.v) return a;
+    double step = how->factor_u * oj_reach(a);
+    return (oj_ball){a.v, a.r + step, a.s2 + step * step / 3, held - a.v};
+}
+
+/* `y`, with the errors of its arguments, from a function that is good to `units` of u. */
+static oj_ball approximated(const oj_rounding *how, oj_ball y, double units) {
+    if (isnan(y.v) || isinf(y.v)) return oj_exact(y.v);
+    y.s2 += DBL_MIN;
+    return oj_widen(y, units * how->u * (fabs(y.v) + y.r) + how->tiny);
 }
 
 oj_ball oj_div(const oj_rounding *how, oj_ball a, oj_ball b) {
     if (isnan(a.v) || isnan(b.v)) return oj_exact(NAN);
     if (oj_is_unspecified(a) || oj_is_unspecified(b) || may_be_zero(b)) return oj_unspecified();
-    double v = a.v / b.v;
+    double v = a.v / b.v, least = fabs(b.v) - b.r;
     if (b.v == 0) return may_be_zero(a) ? oj_unspecified() : oj_exact(v);
     if (isinf(a.v) || isinf(b.v) || (a.v == 0 && a.r == 0)) return oj_exact(v);
-    return approximated(how, v, (a.r + fabs(v) * b.r) / (fabs(b.v) - b.r), DIV_U);
+    if (a.r + b.r == 0) return approximated(how, oj_exact(v), DIV_U);
+    return approximated(how,
+                        (oj_ball){v, (a.r + fabs(v) * b.r) / least, (a.s2 + v * (v * b.s2)) / least / least,
+                                  (a.e - v * b.e) / b.v},
+                        DIV_U);
 }
 
-/* An increasing or decreasing function: the ball's ends bound its value. */
-static oj_ball monotonic(const oj_rounding *how, double (*f)(double), oj_ball a, double units) {
+/* The deviation takes the steeper of the secants to the ball's ends, and the run the one between them. */
+oj_ball oj_smooth(const oj_rounding *how, double (*f)(double), oj_ball a, double curvature, double units) {
     if (oj_is_unspecified(a)) return a;
     double v = f(a.v);
-    if (a.r == 0) return approximated(how, v, 0, isinf(a.v) ? 0 : units);
+    if (a.r == 0) return approximated(how, oj_exact(v), isinf(a.v) ? 0 : units);
     double low = f(a.v - a.r), high = f(a.v + a.r);
     if (!isfinite(low) || !isfinite(high))
         return isnan(low) && isnan(high) ? oj_exact(NAN) : oj_unspecified();
-    return approximated(how, v, fmax(fabs(high - v), fabs(low - v)), units);
+    double moved = fmax(fabs(high - v), fabs(low - v)) + curvature * a.r * a.r / 8;
+    double share = fmin(a.s2 / a.r / a.r, 1);
+    return approximated(how, (oj_ball){v, moved, moved * moved * share, (high - low) / 2 * (a.e / a.r)},
+                        units);
 }
 
 static double reciprocal_root(double x) {
@@ -91,11 +115,11 @@ static double logistic(double x) {
 }
 
 oj_ball oj_sqrt(const oj_rounding *how, oj_ball a) {
-    return monotonic(how, sqrt, a, SQRT_U);
+    return oj_smooth(how, sqrt, a, 0, SQRT_U);
 }
 
 oj_ball oj_rsqrt(const oj_rounding *how, oj_ball a) {
-    return monotonic(how, reciprocal_root, a, RSQRT_U);
+    return oj_smooth(how, reciprocal_root, a, 0, RSQRT_U);
 }
 
 /* Argument reduction multiplies by a rounded log2(e) and rounds: 2u of the argument. */
@@ -104,13 +128,17 @@ static double exp_units(double x) {
 }
 
 oj_ball oj_exp(const oj_rounding *how, oj_ball a) {
-    if (a.r > 0x1p-10) return monotonic(how, exp, a, exp_units(a.v));
+    if (a.r > 0x1p-10) return oj_smooth(how, exp, a, 0, exp_units(a.v));
     double v = exp(a.v);
-    return a.v == -INFINITY ? oj_exact(0) : approximated(how, v, v * a.r * (1 + a.r), exp_units(a.v));
+    if (a.v == -INFINITY) return oj_exact(0);
+    /* Far below the compute type's range the deviation would be subnormal, and slow. */
+    oj_ball y =
+        v < how->tiny * how->u ? oj_exact(v) : (oj_ball){v, v * a.r * (1 + a.r), v * v * a.s2, v * a.e};
+    return approximated(how, y, exp_units(a.v));
 }
 
 oj_ball oj_log(const oj_rounding *how, oj_ball a) {
-    return monotonic(how, log, a, LOG_U);
+    return oj_approximate(how, oj_smooth(how, log, a, 0, LOG_U), FAST_LOG);
 }
 
 static oj_ball activation(const oj_rounding *how, oj_ball a) {
@@ -118,16 +146,19 @@ static oj_ball activation(const oj_rounding *how, oj_ball a) {
 }
 
 oj_ball oj_tanh(const oj_rounding *how, oj_ball a) {
-    return activation(how, monotonic(how, tanh, a, TANH_U));
+    oj_ball y = activation(how, oj_smooth(how, tanh, a, 0, TANH_U));
+    return oj_approximate(how, y, FAST_TANH * oj_reach(y));
 }
 
-/* 1 / (1 + exp(-x)): the exponential's error counts by its share of the denominator. */
+/* 1 / (1 + exp(-x)): the exponential's error counts by its share of the denominator. With the hardware's
+ * tanh it is (1 + tanh(x / 2)) / 2. */
 oj_ball oj_sigmoid(const oj_rounding *how, oj_ball a) {
-    return activation(how, monotonic(how, logistic, a, DIV_U + 1 + exp_units(a.v) * logistic(-a.v)));
+    oj_ball y = activation(how, oj_smooth(how, logistic, a, 0, DIV_U + 1 + exp_units(a.v) * logistic(-a.v)));
+    return oj_approximate(how, y, FAST_TANH * (fabs(y.v - 0.5) + y.r));
 }
 
 oj_ball oj_erf(const oj_rounding *how, oj_ball a) {
-    return oj_widen(monotonic(how, erf, a, 0), isinf(a.v) ? 0 : ERF_ABSOLUTE_U * how->u);
+    return oj_widen(oj_smooth(how, erf, a, 0, 0), isinf(a.v) ? 0 : ERF_ABSOLUTE_U * how->u);
 }
 
 /* Whether a power is not continuous between the balls' corners: a negative base has a value only at whole
@@ -150,7 +181,14 @@ oj_ball oj_pow(const oj_rounding *how, oj_ball base, oj_ball exponent) {
         if (!isfinite(other) || !isfinite(v)) return oj_unspecified();
         moved = fmax(moved, fabs(other - v));
     }
-    return approximated(how, v, moved, POW_U + (v == 0 ? 0 : 2 * fabs(log(fabs(v)))));
+    oj_ball y = oj_around(v, moved);
+    if (exponent.r == 0 && base.r > 0 && !may_be_zero(base)) {
+        y.s2 *= fmin(base.s2 / base.r / base.r, 1);
+        y.e = exponent.v * v * (base.e / base.v);
+    }
+    y = approximated(how, y, POW_U + (v == 0 ? 0 : 2 * fabs(log(fabs(v)))));
+    return isfinite(exponent.v) ? oj_approximate(how, y, oj_reach(y) * fmin(FAST_LOG2 * fabs(exponent.v), 1))
+                                : y;
 }
 
 oj_ball oj_hull(oj_ball a, oj_ball b) {
@@ -163,9 +201,26 @@ oj_ball oj_hull(oj_ball a, oj_ball b) {
     return oj_around(middle, middle - r > low || middle + r < high ? nextafter(r, INFINITY) : r);
 }
 
-oj_ball oj_stored(const oj_rounding *how, oj_ball a) {
-    if (!oj_is_finite(a) || (a.r == 0 && oj_round_to(how->storage, a.v) == a.v)) return a;
+/* `scaled`: the step is relative to the value. */
+static inline oj_ball stored(const oj_rounding *how, oj_ball a, bool scaled) {
+    const oj_dtype_info *info = &oj_dtypes[how->storage];
     double reach = fabs(a.v) + a.r;
-    if (isinf(oj_round_to(how->storage, reach))) return oj_unspecified();
-    return oj_widen(a, oj_ulp(how->storage, reach) / 2);
+    if (!oj_is_finite(a) || (a.r == 0 && oj_round_to(how->storage, a.v) == a.v)) return a;
+    if (reach > info->highest && isinf(oj_round_to(how->storage, reach))) return oj_unspecified();
+    double step = oj_half_ulp(how->storage, reach), own = oj_half_ulp(how->storage, a.v);
+    double s2 = own * own / 3;
+    if (scaled) {
+        double u = oj_half_ulp(how->storage, 1);
+        step = reach * u + oj_half_ulp(how->storage, 0);
+        s2 = oj_most(s2, MEAN_ROUNDING_VARIANCE * (u * a.v) * (u * a.v));
+    }
+    return (oj_ball){a.v, a.r + step, a.s2 + s2, oj_run_error(how->storage, a)};
+}
+
+oj_ball oj_stored(const oj_rounding *how, oj_ball a) {
+    return stored(how, a, false);
+}
+
+oj_ball oj_stored_scaled(const oj_rounding *how, oj_ball a) {
+    return stored(how, a, true);
 }

@@ -1,5 +1,5 @@
-/* Ball arithmetic: a value computed in double, and a radius that covers what a correct kernel's
- * rounding can add to it. docs/oracle.md has the reasoning.
+/* Ball arithmetic: a value computed in double, and what a correct kernel's rounding can add to it.
+ * docs/oracle.md has the reasoning.
  *
  * A NaN or infinite value with radius 0 demands just that. An infinite radius means unspecified. */
 #ifndef OJ_REFERENCE_BALL_H
@@ -10,29 +10,67 @@
 
 #include <opjudge/backend.h>
 
+#include <float.h>
+
 typedef struct oj_ball {
-    double v, r;
+    double v;
+    double r;  /* the radius: every error adds to it in full */
+    double s2; /* the square of the deviation, to which independent errors add; NaN if it overflowed */
+    double e;  /* the error of one run that really rounds, which shows errors that are not independent */
 } oj_ball;
 
 /* Many balls, with an array for each part. */
 typedef struct oj_planes {
-    double *v, *r;
+    double *v, *r, *s2, *e;
 } oj_planes;
 
 /* Its balls are not initialized. */
 oj_planes oj_planes_new(oj_arena *arena, int64_t count);
 
 static inline oj_planes oj_planes_from(const oj_planes *planes, int64_t first) {
-    return (oj_planes){planes->v + first, planes->r + first};
+    return (oj_planes){planes->v + first, planes->r + first, planes->s2 + first, planes->e + first};
 }
 
 static inline oj_ball oj_planes_at(const oj_planes *planes, int64_t i) {
-    return (oj_ball){planes->v[i], planes->r[i]};
+    return (oj_ball){planes->v[i], planes->r[i], planes->s2[i], planes->e[i]};
 }
 
 static inline void oj_planes_set(const oj_planes *planes, int64_t i, oj_ball ball) {
     planes->v[i] = ball.v;
     planes->r[i] = ball.r;
+    planes->s2[i] = ball.s2;
+    planes->e[i] = ball.e;
+}
+
+/* fmax and fmin, inlined: neither operand may be NaN. */
+static inline double oj_most(double a, double b) {
+    return a > b ? a : b;
+}
+
+static inline double oj_least(double a, double b) {
+    return a < b ? a : b;
+}
+
+/* Drops the last bits of a double, to the nearest even or toward zero. */
+static inline double oj_round_bits(double v, int dropped, bool truncates) {
+    uint64_t bits = oj_double_bits(v), unit = UINT64_C(1) << dropped;
+    if (!truncates) bits += unit / 2 - 1 + (bits >> dropped & 1);
+    return oj_bits_double(bits & ~(unit - 1));
+}
+
+/* Half of oj_ulp, for a floating dtype and a finite value. */
+static inline double oj_half_ulp(oj_dtype dtype, double v) {
+    const oj_dtype_info *info = &oj_dtypes[dtype];
+    int exponent = (int)(oj_double_bits(fabs(v)) >> 52), lowest = info->min_exponent + 1023;
+    exponent = (exponent > lowest ? exponent : lowest) - info->digits;
+    return exponent > 0 ? oj_bits_double((uint64_t)exponent << 52) : oj_ulp(dtype, v) / 2;
+}
+
+/* The error of the ball's run once it is rounded to a floating dtype, whose range it must not pass. */
+static inline double oj_run_error(oj_dtype dtype, oj_ball a) {
+    if (dtype == OJ_F64) return a.e;
+    double shift = copysign(oj_half_ulp(dtype, a.v + a.e) * 0x1p53, a.v + a.e); /* has that last place */
+    return (a.v + a.e + shift) - shift - a.v;
 }
 
 /* The arithmetic of one step of the kernel that is being judged. */
@@ -43,29 +81,35 @@ typedef struct oj_rounding {
     bool integers;     /* the factors are small integers, whose sums and products are exact */
     double u;          /* unit roundoff of the compute type; for f64 it covers the reference's too */
     double tiny, huge; /* the compute type's smallest normal number, and its largest */
-    double product_u;  /* what a product of a matrix multiplication may lose before it is rounded */
+    double factor_u;   /* what a factor of a matrix multiplication may lose before it is used */
     double sum_u, sum_huge;
+    double sum_loss;      /* the most that a sum may lose of its terms' magnitude */
     int sum_dropped_bits; /* of a double's, in an accumulator that is not plain f32 or f64 */
 } oj_rounding;
 
 oj_rounding oj_rounding_for(oj_dtype storage, unsigned declared, bool worst, bool integers);
 
 static inline oj_ball oj_exact(double v) {
-    return (oj_ball){v, 0};
+    return (oj_ball){v};
 }
 
-/* Anything within `r` of `v`. */
+/* Anything within `r` of `v`. Nothing is known of such an error, so it may be `r` in every element. */
 static inline oj_ball oj_around(double v, double r) {
-    return (oj_ball){v, r};
+    return (oj_ball){v, r, r * r, r};
 }
 
 /* `a` plus a number, without a rounding. */
 static inline oj_ball oj_shifted(oj_ball a, double by) {
-    return (oj_ball){a.v + by, a.r};
+    return (oj_ball){a.v + by, a.r, a.s2, a.e};
+}
+
+/* `a` times a number, without a rounding. */
+static inline oj_ball oj_times(oj_ball a, double by) {
+    return (oj_ball){a.v * by, a.r * fabs(by), a.s2 * by * by, a.e * by};
 }
 
 static inline oj_ball oj_unspecified(void) {
-    return (oj_ball){0, INFINITY};
+    return (oj_ball){0, INFINITY, INFINITY};
 }
 
 static inline bool oj_is_unspecified(oj_ball a) {
@@ -78,7 +122,8 @@ static inline bool oj_is_finite(oj_ball a) {
 
 /* An operand as a kernel sees it: a subnormal may be taken for zero. */
 static inline oj_ball oj_flushable(const oj_rounding *how, oj_ball a) {
-    return (oj_ball){a.v, fabs(a.v) < how->tiny && a.r < fabs(a.v) ? fabs(a.v) : a.r};
+    if (__builtin_expect(!(fabs(a.v) < how->tiny && a.r < fabs(a.v)), 1)) return a;
+    return (oj_ball){a.v, fabs(a.v), a.v * a.v + DBL_MIN, -a.v};
 }
 
 static inline oj_ball oj_operand(const oj_rounding *how, double v) {
@@ -88,54 +133,90 @@ static inline oj_ball oj_operand(const oj_rounding *how, double v) {
 /* An attribute, a count or a constant, which the kernel holds in its compute type. */
 oj_ball oj_const(const oj_rounding *how, double v);
 
-/* Adds to the radius. Infinities and NaN stay what they are. */
+/* `a` with the errors of `other` too, which are independent of its own. Infinities and NaN stay. */
+static inline oj_ball oj_disturbed(oj_ball a, oj_ball other) {
+    if (!isfinite(a.v)) return a;
+    return (oj_ball){a.v, isnan(other.r) ? INFINITY : a.r + other.r, a.s2 + other.s2, a.e + other.e};
+}
+
+/* Adds an error of which only a bound is known. */
 static inline oj_ball oj_widen(oj_ball a, double by) {
-    return isfinite(a.v) ? (oj_ball){a.v, isnan(by) ? INFINITY : a.r + by} : a;
+    return oj_disturbed(a, oj_around(0, by));
 }
 
-/* `a`, with a radius no smaller than that of `other`. */
+/* `a`, with errors no smaller than those of `other`. */
 static inline oj_ball oj_widen_to(oj_ball a, oj_ball other) {
-    return (oj_ball){a.v, fmax(a.r, other.r)};
+    return (oj_ball){a.v, fmax(a.r, other.r), a.s2 >= other.s2 || isnan(a.s2) ? a.s2 : other.s2,
+                     fabs(other.e) > fabs(a.e) ? other.e : a.e};
 }
 
-/* The result `v` of an operation on a and b that is not a finite ball within the compute type. */
-oj_ball oj_beyond_range(double v, oj_ball a, oj_ball b, bool multiplies);
+/* The result `v` of an operation that is not a finite ball within the compute type. Of the operands
+ * only the values and the radii count. */
+oj_ball oj_beyond_range(double v, double a_value, double a_radius, double b_value, double b_radius,
+                        bool multiplies);
 
-/* `v` with the operands' propagated radius `r`, rounded once. A result that underflows may be 0. */
-static inline oj_ball oj_rounded(const oj_rounding *how, double v, double r, oj_ball a, oj_ball b,
-                                 bool multiplies) {
-    double reach = fabs(v) + r;
-    if (__builtin_expect(!(reach <= how->huge), 0)) return oj_beyond_range(v, a, b, multiplies);
-    if (__builtin_expect(how->integers, 0) && r == 0 && reach <= 0x1p24 && v == (int32_t)v)
-        return oj_exact(v);
-    return (oj_ball){v, r + how->u * reach + (reach > 0 ? how->tiny : 0)};
+/* `y`, the unrounded result of an operation on a and b, rounded once. One that underflows may be 0. */
+static inline oj_ball oj_rounded(const oj_rounding *how, oj_ball y, oj_ball a, oj_ball b, bool multiplies) {
+    double reach = fabs(y.v) + y.r, step = how->u * reach + how->tiny;
+    if (__builtin_expect(!(reach <= how->huge), 0))
+        return oj_beyond_range(y.v, a.v, a.r, b.v, b.r, multiplies);
+    if (reach == 0) return y;
+    if (__builtin_expect(how->integers, 0) && y.r == 0 && reach <= 0x1p24 && y.v == (int32_t)y.v) return y;
+    return (oj_ball){y.v, y.r + step, y.s2 + (step * step * (1.0 / 3) + DBL_MIN),
+                     how->storage == OJ_F64 ? y.e : (float)(y.v + y.e) - y.v};
 }
 
 static inline oj_ball oj_neg(oj_ball a) {
-    return (oj_ball){-a.v, a.r};
+    return (oj_ball){-a.v, a.r, a.s2, -a.e};
 }
 
 static inline oj_ball oj_abs(oj_ball a) {
-    return (oj_ball){fabs(a.v), a.r};
+    return signbit(a.v) ? oj_neg(a) : a;
 }
 
 static inline oj_ball oj_add(const oj_rounding *how, oj_ball a, oj_ball b) {
-    return oj_rounded(how, a.v + b.v, a.r + b.r, a, b, false);
+    return oj_rounded(how, (oj_ball){a.v + b.v, a.r + b.r, a.s2 + b.s2, a.e + b.e}, a, b, false);
 }
 
 static inline oj_ball oj_sub(const oj_rounding *how, oj_ball a, oj_ball b) {
     return oj_add(how, a, oj_neg(b));
 }
 
-static inline oj_ball oj_mul(const oj_rounding *how, oj_ball a, oj_ball b) {
-    return oj_rounded(how, a.v * b.v, fabs(a.v) * b.r + (fabs(b.v) + b.r) * a.r, a, b, true);
+/* The product of two finite balls, before it is rounded. */
+static inline oj_ball oj_unrounded_product(oj_ball a, oj_ball b) {
+    return (oj_ball){a.v * b.v, fabs(a.v) * b.r + (fabs(b.v) + b.r) * a.r,
+                     a.v * (a.v * b.s2) + b.v * (b.v * a.s2) + a.s2 * b.s2, a.v * b.e + (b.v + b.e) * a.e};
 }
 
-/* A product inside a matrix multiplication or a convolution, where `tf32` applies. */
+static inline oj_ball oj_mul(const oj_rounding *how, oj_ball a, oj_ball b) {
+    return oj_rounded(how, oj_unrounded_product(a, b), a, b, true);
+}
+
+/* The two factors of a square have the same error, so theirs do not add in quadrature. */
+static inline oj_ball oj_square(const oj_rounding *how, oj_ball a) {
+    oj_ball y = oj_unrounded_product(a, a);
+    y.s2 *= 2;
+    return oj_rounded(how, y, a, a, true);
+}
+
+oj_ball oj_in_tf32(const oj_rounding *how, oj_ball a);
+
+/* A factor of a matrix multiplication or a convolution, where `tf32` applies. */
+static inline oj_ball oj_factor(const oj_rounding *how, oj_ball a) {
+    return how->factor_u > 0 ? oj_in_tf32(how, a) : a;
+}
+
 static inline oj_ball oj_product(const oj_rounding *how, oj_ball a, oj_ball b) {
-    oj_ball product = oj_mul(how, a, b);
-    if (how->product_u == 0 || product.r == 0) return product;
-    return oj_widen(product, how->product_u * (fabs(product.v) + product.r));
+    return oj_mul(how, oj_factor(how, a), oj_factor(how, b));
+}
+
+/* f(a), from a kernel whose f is good to `units` of u. `curvature` bounds |f''| on the ball; it may be 0 if
+ * f only rises or only falls there. A value beyond the compute type is left for the judge to round. */
+oj_ball oj_smooth(const oj_rounding *how, double (*f)(double), oj_ball a, double curvature, double units);
+
+/* Adds what a hardware instruction is off by, under `approximate_functions`. */
+static inline oj_ball oj_approximate(const oj_rounding *how, oj_ball a, double by) {
+    return (how->declared & OJ_APPROXIMATE_FUNCTIONS) && how->storage != OJ_F64 ? oj_widen(a, by) : a;
 }
 
 /* Each is good to a few units in the last place, as docs/oracle.md lists. */
@@ -164,6 +245,9 @@ oj_ball oj_hull(oj_ball a, oj_ball b);
 
 /* A value that went through the storage type, as a saved `y` has. */
 oj_ball oj_stored(const oj_rounding *how, oj_ball a);
+
+/* The same where it may have been scaled first, so that its binade is not known. */
+oj_ball oj_stored_scaled(const oj_rounding *how, oj_ball a);
 
 /* Marks a point where a kernel that declares `rounds_stages` stores an intermediate tensor. */
 static inline oj_ball oj_stage(const oj_rounding *how, oj_ball a) {

@@ -38,7 +38,7 @@ static double transform_slack(const oj_rounding *how, const oj_balls *a, const o
     if (!(how->declared & OJ_TRANSFORM)) return 0;
     magnitudes of_a = magnitudes_of(a), of_b = magnitudes_of(b);
     double n = (double)terms, scale = sqrt(n) * of_a.largest * of_b.largest + n * of_a.mean * of_b.mean;
-    double factor_u = how->product_u > 0 ? 0x1p-11 : 0;
+    double factor_u = how->factor_u > 0 ? 0x1p-11 : 0;
     if (oj_is_half(how->storage) && (how->declared & OJ_TRUNCATES)) factor_u = oj_ulp(how->storage, 1) / 2;
     if (!(TRANSFORM_GAIN * scale <= how->huge)) return INFINITY;
     return (TRANSFORM_GAIN * how->u + FACTOR_GAIN * factor_u) * scale;

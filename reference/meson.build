@@ -4,6 +4,7 @@ reference_sources = files(
   'chain_patterns.c',
   'chain_plan.c',
   'chain_step.c',
+  'deviation.c',
   'intermediate.c',
   'logits.c',
   'normalize.c',

@@ -89,8 +89,8 @@ static void mean_forward(oj_ref *ref, int64_t begin, int64_t end) {
                 oj_sum_add(how, &sum, oj_get(how, &ref->in[OJ_POOL_X], plane * w->area + at.elements[k]));
             oj_ball mean = oj_div(how, oj_sum_total(how, &sum), oj_const(how, at.terms));
             /* A kernel may scale each term before it adds, or average rows and then columns. */
-            double scaled_first = 2 * how->u * sum.magnitude / at.terms + (double)at.count * how->tiny;
-            oj_put(ref, Y, plane * w->count + o, oj_widen(mean, sum.magnitude > 0 ? scaled_first : 0));
+            double scaled_first = 2 * how->u * sum.terms.magnitude / at.terms + (double)at.count * how->tiny;
+            oj_put(ref, Y, plane * w->count + o, oj_widen(mean, sum.terms.magnitude > 0 ? scaled_first : 0));
         }
 }
 
@@ -212,7 +212,7 @@ static void add_claims(const oj_rounding *how, claim *claims, const window *maxi
 
 /* What a kernel can lose in taking an element's shares and adding them. */
 static double claim_error(const oj_rounding *how, const claim *c) {
-    return (double)(c->least.count + 4) * how->u * (c->least.magnitude + c->most.magnitude);
+    return (double)(c->least.terms.count + 4) * how->u * (c->least.terms.magnitude + c->most.terms.magnitude);
 }
 
 static void put_claim(oj_ref *ref, claim *claims, int64_t e, int64_t i) {

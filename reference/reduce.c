@@ -33,7 +33,7 @@ static int64_t next_member(group *g) {
 /* A kernel may as well divide each term, which rounds each. */
 static oj_ball mean(const oj_rounding *how, const oj_sum *sum, int64_t count) {
     if (count == 0) return oj_exact(NAN);
-    return oj_div(how, oj_widen(oj_sum_total(how, sum), how->u * sum->magnitude),
+    return oj_div(how, oj_widen(oj_sum_total(how, sum), how->u * sum->terms.magnitude),
                   oj_const(how, (double)count));
 }
 

@@ -2,8 +2,6 @@
  * terms. Every other term goes through oj_sum_add. No lane's result depends on the instruction set. */
 #include "reference/row_sums.h"
 
-#include <float.h>
-
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
 #define FOR_EACH_INSTRUCTION_SET __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
@@ -16,9 +14,11 @@ enum { LANES = 8, CACHE_LINE = 64 };
 static const double SMALL_INTEGER = 2048;
 
 typedef struct oj_sum_block {
-    double value[LANES], serial[LANES], magnitude[LANES], squares[LANES], peak[LANES], radius[LANES];
+    double value[LANES], serial[LANES], magnitude[LANES], squares[LANES], peak[LANES];
+    double r[LANES], s2[LANES], e[LANES]; /* from the factors' errors */
     double not_finite[LANES];
-    double marked[LANES], staged[LANES]; /* `value` at the last stage, and what all stages may lose */
+    double marked[LANES];  /* `value` at the last stage */
+    oj_ball staged[LANES]; /* the errors of all stages */
 } block;
 
 static int64_t block_count(int64_t width) {
@@ -37,25 +37,52 @@ static inline bool is_ordinary(const oj_rounding *how, oj_ball factor) {
     return 2 * reach * reach <= how->huge;
 }
 
-oj_rows oj_rows_of(const oj_rounding *how, oj_arena *arena, const oj_balls *array, oj_lines lines) {
-    int64_t count = lines.outer * lines.inner;
-    /* A row's last block reads on into the next row, for lanes that nobody looks at. */
-    double *values = allocate_aligned(arena, (size_t)(count * lines.length + LANES) * sizeof(double));
-    bool *ordinary = OJ_NEW(arena, bool, count);
-    for (int64_t row = 0; row < count; row++) {
-        int64_t start = oj_line_start(&lines, row);
-        ordinary[row] = true;
-        for (int64_t j = 0; j < lines.length; j++) {
-            oj_ball element = oj_get(how, array, start + j * lines.inner);
-            values[row * lines.length + j] = element.v;
-            ordinary[row] &= element.r == 0 && is_ordinary(how, element);
-        }
-    }
-    return (oj_rows){lines.length, array, lines, values, ordinary};
+/* A row's last block reads on into the next row, for lanes that nobody looks at. */
+static double *new_plane(oj_arena *arena, int64_t count) {
+    return allocate_aligned(arena, (size_t)(count + LANES) * sizeof(double));
 }
 
 static oj_ball element_of(const oj_rounding *how, const oj_rows *rows, int64_t row, int64_t j) {
     return oj_get(how, rows->source, oj_line_start(&rows->lines, row) + j * rows->lines.inner);
+}
+
+/* The most that the first, the middle or the last column shows. */
+static oj_regularity regularity_down(const oj_rows *rows, int64_t count) {
+    oj_regularity most = {0};
+    for (int64_t j = 0; j < rows->width; j += oj_max((rows->width - 1) / 2, 1)) {
+        oj_rhythm column = {0};
+        for (int64_t row = 0, i = j; row < count; row++, i += rows->width)
+            if (rows->kinds[row] != OJ_SPECIAL_ROW)
+                oj_rhythm_add(&column,
+                              rows->planes.r ? oj_planes_at(&rows->planes, i) : oj_exact(rows->planes.v[i]));
+        oj_regularity own = oj_regularity_of(&column);
+        most = (oj_regularity){fmax(most.equal, own.equal), fmax(most.alike, own.alike),
+                               fmax(most.periodic, own.periodic)};
+    }
+    return most;
+}
+
+oj_rows oj_rows_of(const oj_rounding *how, oj_arena *arena, const oj_balls *array, oj_lines lines) {
+    int64_t count = lines.outer * lines.inner, size = count * lines.length;
+    oj_planes planes = {new_plane(arena, size)};
+    uint8_t *kinds = OJ_NEW(arena, uint8_t, count);
+    for (int64_t row = 0; row < count; row++) {
+        int64_t start = oj_line_start(&lines, row);
+        for (int64_t j = 0; j < lines.length; j++) {
+            oj_ball element = oj_factor(how, oj_get(how, array, start + j * lines.inner));
+            planes.v[row * lines.length + j] = element.v;
+            if (!is_ordinary(how, element)) kinds[row] = OJ_SPECIAL_ROW;
+            if (element.r == 0 || kinds[row] == OJ_SPECIAL_ROW) continue;
+            if (!planes.r)
+                planes = (oj_planes){planes.v, new_plane(arena, size), new_plane(arena, size),
+                                     new_plane(arena, size)};
+            oj_planes_set(&planes, row * lines.length + j, element);
+            kinds[row] = OJ_INEXACT_ROW;
+        }
+    }
+    oj_rows rows = {lines.length, array, lines, planes, kinds};
+    rows.down = regularity_down(&rows, count);
+    return rows;
 }
 
 oj_row_sums oj_row_sums_new(const oj_rounding *how, oj_arena *arena, int64_t width) {
@@ -66,21 +93,24 @@ oj_row_sums oj_row_sums_new(const oj_rounding *how, oj_arena *arena, int64_t wid
 
 void oj_row_sums_clear(oj_row_sums *sums) {
     memset(sums->blocks, 0, (size_t)block_count(sums->width) * sizeof(block));
-    sums->count = sums->waiting_count = 0;
-    sums->underflow = 0;
+    sums->factors = (oj_rhythm){0};
+    sums->terms = (oj_regularity){0};
+    sums->inexact_factors = sums->inexact_rows = false;
+    sums->stages = sums->waiting_count = 0;
 }
 
-static oj_sum sum_at(const oj_row_sums *sums, int64_t j) {
+static inline oj_sum sum_at(const oj_row_sums *sums, int64_t j) {
     const block *b = &sums->blocks[j / LANES];
     int64_t lane = j % LANES;
     return (oj_sum){.value = b->value[lane],
                     .serial = b->serial[lane],
-                    .magnitude = b->magnitude[lane],
                     .squares = b->squares[lane],
                     .peak = b->peak[lane],
-                    .radius = b->radius[lane],
+                    .r = b->r[lane],
+                    .s2 = b->s2[lane],
+                    .e = b->e[lane],
                     .not_finite = b->not_finite[lane],
-                    .count = sums->count};
+                    .terms = {sums->factors.count, b->magnitude[lane]}};
 }
 
 static void add_term(oj_row_sums *sums, int64_t j, oj_ball term) {
@@ -90,14 +120,16 @@ static void add_term(oj_row_sums *sums, int64_t j, oj_ball term) {
     int64_t lane = j % LANES;
     b->value[lane] = sum.value;
     b->serial[lane] = sum.serial;
-    b->magnitude[lane] = sum.magnitude;
+    b->magnitude[lane] = sum.terms.magnitude;
     b->squares[lane] = sum.squares;
     b->peak[lane] = sum.peak;
-    b->radius[lane] = sum.radius;
+    b->r[lane] = sum.r;
+    b->s2[lane] = sum.s2;
+    b->e[lane] = sum.e;
     b->not_finite[lane] = sum.not_finite;
 }
 
-/* oj_accumulator_round without a branch, and for plain f32 too. */
+/* oj_round_bits without a branch, and for plain f32 too. */
 typedef struct bit_rounding {
     uint64_t dropped, half, odd, kept;
 } bit_rounding;
@@ -110,8 +142,7 @@ static inline bit_rounding accumulator_rounding(const oj_rounding *how) {
 }
 
 __attribute__((always_inline)) static inline void add_block(block *restrict b, const double *restrict row,
-                                                            double factor, double spread, bool f64,
-                                                            bit_rounding r) {
+                                                            double factor, bool f64, bit_rounding r) {
     for (int lane = 0; lane < LANES; lane++) {
         double term = factor * row[lane], value = b->value[lane], next = value + term;
         if (f64) {
@@ -125,93 +156,144 @@ __attribute__((always_inline)) static inline void add_block(block *restrict b, c
         b->magnitude[lane] += fabs(term);
         b->squares[lane] += term * term;
         b->peak[lane] = fabs(next) > b->peak[lane] ? fabs(next) : b->peak[lane];
-        b->radius[lane] += spread * fabs(row[lane]);
     }
 }
 
-FOR_EACH_INSTRUCTION_SET static void add_rows(const oj_rounding *how, block *restrict blocks, int64_t width,
+__attribute__((always_inline)) static inline void
+add_errors_of_factor(block *restrict b, const double *restrict row, oj_ball a) {
+    for (int lane = 0; lane < LANES; lane++) {
+        b->r[lane] += a.r * fabs(row[lane]);
+        b->s2[lane] += a.s2 * row[lane] * row[lane];
+        b->e[lane] += a.e * row[lane];
+    }
+}
+
+__attribute__((always_inline)) static inline void add_errors_of_row(block *restrict b,
+                                                                    const double *restrict r,
+                                                                    const double *restrict s2,
+                                                                    const double *restrict e, oj_ball a) {
+    for (int lane = 0; lane < LANES; lane++) {
+        b->r[lane] += (fabs(a.v) + a.r) * r[lane];
+        b->s2[lane] += (a.v * a.v + a.s2) * s2[lane];
+        b->e[lane] += (a.v + a.e) * e[lane];
+    }
+}
+
+FOR_EACH_INSTRUCTION_SET static void add_rows(const oj_row_sums *sums, block *restrict blocks,
                                               const oj_scaled_row *restrict rows, int count) {
-    bit_rounding rounding = accumulator_rounding(how);
-    for (int64_t j = 0; j < width; j += LANES, blocks++) {
-        if (how->storage == OJ_F64)
+    bit_rounding rounding = accumulator_rounding(sums->how);
+    bool f64 = sums->how->storage == OJ_F64, factors = sums->inexact_factors, inexact = sums->inexact_rows;
+    for (int64_t j = 0, width = sums->width; j < width; j += LANES, blocks++) {
+        if (f64)
             for (int k = 0; k < count; k++)
-                add_block(blocks, rows[k].values + j, rows[k].factor, rows[k].spread, true, rounding);
+                add_block(blocks, rows[k].row.v + j, rows[k].factor.v, true, rounding);
         else
             for (int k = 0; k < count; k++)
-                add_block(blocks, rows[k].values + j, rows[k].factor, rows[k].spread, false, rounding);
+                add_block(blocks, rows[k].row.v + j, rows[k].factor.v, false, rounding);
+        if (factors)
+            for (int k = 0; k < count; k++) add_errors_of_factor(blocks, rows[k].row.v + j, rows[k].factor);
+        for (int k = 0; inexact && k < count; k++)
+            if (rows[k].row.r)
+                add_errors_of_row(blocks, rows[k].row.r + j, rows[k].row.s2 + j, rows[k].row.e + j,
+                                  rows[k].factor);
     }
 }
 
 static void add_waiting_rows(oj_row_sums *sums) {
-    if (sums->waiting_count > 0)
-        add_rows(sums->how, sums->blocks, sums->width, sums->waiting, sums->waiting_count);
+    if (sums->waiting_count > 0) add_rows(sums, sums->blocks, sums->waiting, sums->waiting_count);
     sums->waiting_count = 0;
+}
+
+/* Terms repeat where both factors do, and their errors where either inexact one does. */
+static void finish_rows(oj_row_sums *sums) {
+    if (sums->waiting_count == 0) return;
+    add_waiting_rows(sums);
+    oj_regularity a = oj_regularity_of(&sums->factors), b = sums->down;
+    double equal = fmin(a.equal, b.equal);
+    double alike = fmax(sums->inexact_factors ? a.alike : equal, sums->inexact_rows ? b.alike : equal);
+    sums->terms = (oj_regularity){equal, alike, a.periodic * b.periodic};
 }
 
 void oj_row_sums_add(oj_row_sums *sums, oj_ball factor, const oj_rows *rows, int64_t row) {
     const oj_rounding *how = sums->how;
-    const double *values = rows->values + row * rows->width;
-    if (rows->ordinary[row] && is_ordinary(how, factor)) {
-        double reach = fabs(factor.v) + factor.r, spread = 0;
-        if (reach == 0) return;
-        if (!how->integers) {
-            spread = factor.r + (how->u + how->product_u * (1 + how->u)) * reach;
-            sums->underflow += how->tiny;
-        }
-        sums->waiting[sums->waiting_count++] = (oj_scaled_row){values, factor.v, spread};
-        if (sums->waiting_count == OJ_LENGTH(sums->waiting)) add_waiting_rows(sums);
-    } else {
-        add_waiting_rows(sums);
+    oj_ball a = oj_factor(how, factor);
+    if (rows->kinds[row] == OJ_SPECIAL_ROW || !is_ordinary(how, a)) {
+        finish_rows(sums);
         for (int64_t j = 0; j < sums->width; j++)
             add_term(sums, j, oj_product(how, factor, element_of(how, rows, row, j)));
+        sums->factors.count++;
+        return;
     }
-    sums->count++;
+    if (!oj_rhythm_add(&sums->factors, a)) return;
+    if (sums->waiting_count == OJ_LENGTH(sums->waiting)) add_waiting_rows(sums);
+    bool inexact = rows->kinds[row] == OJ_INEXACT_ROW;
+    int64_t first = row * rows->width;
+    sums->waiting[sums->waiting_count++] = (oj_scaled_row){a, inexact ? oj_planes_from(&rows->planes, first)
+                                                                      : (oj_planes){rows->planes.v + first}};
+    sums->inexact_factors |= a.r > 0;
+    sums->inexact_rows |= inexact;
+    sums->down = rows->down;
 }
 
 void oj_row_sums_skip(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
-    if (rows->ordinary[row]) return;
+    if (rows->kinds[row] != OJ_SPECIAL_ROW) return;
     for (int64_t j = 0; j < sums->width; j++)
         if (!oj_is_finite(element_of(sums->how, rows, row, j))) add_term(sums, j, oj_unspecified());
 }
 
+/* The products' own roundings follow from their magnitudes and squares. */
 static oj_ball unstaged_total(const oj_row_sums *sums, int64_t j) {
+    const oj_rounding *how = sums->how;
     oj_sum sum = sum_at(sums, j);
-    if (sum.magnitude > 0 || sum.radius > 0) sum.radius += sums->underflow;
-    return oj_sum_total(sums->how, &sum);
+    double reach = sum.terms.magnitude + sum.r;
+    if (!how->integers && reach > 0) {
+        double underflow = (double)sum.terms.count * how->tiny;
+        sum.r += how->u * reach + underflow;
+        sum.s2 +=
+            how->u * how->u * sum.squares / 3 + (how->storage == OJ_F64 ? DBL_MIN : underflow * underflow);
+    }
+    return oj_sum_total_with(how, &sum, &sums->terms);
 }
 
 void oj_row_sums_stage(oj_row_sums *sums) {
     if (!(sums->how->declared & OJ_ROUNDS_STAGES)) return;
-    add_waiting_rows(sums);
+    finish_rows(sums);
     for (int64_t j = 0; j < sums->width; j++) {
         block *b = &sums->blocks[j / LANES];
         int64_t lane = j % LANES;
-        oj_ball part = oj_around(b->value[lane] - b->marked[lane], unstaged_total(sums, j).r);
-        if (oj_is_finite(part)) b->staged[lane] += oj_stage(sums->how, part).r - part.r;
+        oj_ball part = {b->value[lane] - b->marked[lane], unstaged_total(sums, j).r};
+        oj_ball stored = oj_stored(sums->how, part);
+        stored.r -= part.r;
+        if (oj_is_finite(part)) b->staged[lane] = oj_disturbed(b->staged[lane], stored);
         b->marked[lane] = b->value[lane];
     }
+    sums->stages++;
 }
 
 void oj_row_sums_add_bias(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
-    add_waiting_rows(sums);
+    finish_rows(sums);
     oj_row_sums_stage(sums);
     for (int64_t j = 0; j < sums->width; j++) add_term(sums, j, element_of(sums->how, rows, row, j));
-    sums->count++;
+    sums->factors.count++;
+    sums->terms.equal *= 1 - 1 / (double)sums->factors.count;
 }
 
 /* Infinite slack leaves even an infinity or a NaN unspecified. */
-static oj_ball with_slack(oj_ball ball, double slack) {
-    return isfinite(slack) ? oj_widen(ball, slack) : oj_unspecified();
+static oj_ball with_slack(oj_ball ball, oj_ball slack) {
+    return isfinite(slack.r) ? oj_disturbed(ball, slack) : oj_unspecified();
 }
 
 oj_ball oj_row_sums_total(oj_row_sums *sums, int64_t j) {
-    add_waiting_rows(sums);
-    return with_slack(unstaged_total(sums, j), sums->blocks[j / LANES].staged[j % LANES]);
+    finish_rows(sums);
+    if (sums->stages == 0) return unstaged_total(sums, j);
+    oj_ball staged = sums->blocks[j / LANES].staged[j % LANES];
+    staged.s2 *= 1 + sums->terms.alike * (double)(sums->stages - 1);
+    return with_slack(unstaged_total(sums, j), staged);
 }
 
 void oj_row_sums_put(oj_row_sums *sums, oj_ref *ref, int result, int64_t first, int64_t step, double slack) {
     for (int64_t j = 0; j < sums->width; j++)
-        oj_put(ref, result, first + j * step, with_slack(oj_row_sums_total(sums, j), slack));
+        oj_put(ref, result, first + j * step, with_slack(oj_row_sums_total(sums, j), oj_around(0, slack)));
     oj_row_sums_clear(sums);
 }
 

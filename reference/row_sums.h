@@ -12,25 +12,31 @@ typedef struct oj_rows {
     int64_t width;
     const oj_balls *source;
     oj_lines lines;
-    const double *values;
-    const bool *ordinary; /* by row: no element is inexact, infinite, NaN, subnormal or near overflow */
+    oj_planes planes;     /* of the elements as factors; only `v` unless some row is OJ_INEXACT_ROW */
+    const uint8_t *kinds; /* by row: an oj_row_kind */
+    oj_regularity down;   /* of a column */
 } oj_rows;
+
+/* A row is special if an element is infinite, NaN, unspecified or near overflow. */
+typedef enum oj_row_kind { OJ_EXACT_ROW, OJ_INEXACT_ROW, OJ_SPECIAL_ROW } oj_row_kind;
 
 oj_rows oj_rows_of(const oj_rounding *how, oj_arena *arena, const oj_balls *array, oj_lines lines);
 
-/* `spread` is the radius of a product, for each unit of the row's element. */
 typedef struct oj_scaled_row {
-    const double *values;
-    double factor, spread;
+    oj_ball factor;
+    oj_planes row;
 } oj_scaled_row;
 
 typedef struct oj_row_sums {
     const oj_rounding *how;
-    int64_t width, count;
-    double underflow; /* what the products may have lost to it */
+    int64_t width, stages;
+    oj_rhythm factors;
+    oj_regularity down; /* of the rows that were added last */
+    bool inexact_factors, inexact_rows;
     struct oj_sum_block *blocks;
     oj_scaled_row waiting[8]; /* rows are added several at a time, while the sums are in registers */
     int waiting_count;
+    oj_regularity terms; /* once nothing is waiting */
 } oj_row_sums;
 
 /* The sums start at 0. */

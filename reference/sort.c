@@ -108,7 +108,7 @@ static void put_tied_gradients(oj_ref *ref, const line *l, int64_t first, int64_
         oj_sum_add(how, &rest, oj_operand(how, upstream_at(ref, l, rank)));
     }
     bool specified = oj_is_finite(oj_sum_total(how, &rest)), has_gradient = ref->got && ref->got[GRAD_X].data;
-    double mixing_error = 4 * how->u * rest.magnitude;
+    double mixing_error = 4 * how->u * rest.terms.magnitude;
     for (int64_t rank = first; rank < end; rank++) {
         int64_t i = in_x(l, l->order[rank].position);
         double got = has_gradient ? oj_at(&ref->got[GRAD_X], i) : NAN;

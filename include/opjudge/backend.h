@@ -17,12 +17,13 @@ extern "C" {
 /* How a backend's arithmetic departs from the default, in which f16, bf16 and f32 compute in f32
  * and round once at the end. Each declaration widens the bound by just what it can cost. */
 enum oj_arithmetic {
-    OJ_TF32 = 1,                  /* the inputs of products are rounded to TF32 */
-    OJ_TRUNCATES = 2,             /* the accumulator rounds toward zero */
-    OJ_HALF_ACCUMULATOR = 4,      /* sums are kept in the storage type */
-    OJ_TRANSFORM = 8,             /* Winograd or FFT */
-    OJ_ROUNDS_STAGES = 16,        /* intermediate tensors are rounded to the storage type */
-    OJ_ABSOLUTE_ACTIVATIONS = 32, /* sigmoid and tanh have an absolute error */
+    OJ_TF32 = 1,                   /* the inputs of products are rounded to TF32 */
+    OJ_TRUNCATES = 2,              /* the accumulator rounds toward zero */
+    OJ_HALF_ACCUMULATOR = 4,       /* sums are kept in the storage type */
+    OJ_TRANSFORM = 8,              /* Winograd or FFT */
+    OJ_ROUNDS_STAGES = 16,         /* intermediate tensors are rounded to the storage type */
+    OJ_ABSOLUTE_ACTIVATIONS = 32,  /* sigmoid and tanh have an absolute error */
+    OJ_APPROXIMATE_FUNCTIONS = 64, /* tanh, log, pow, sin and cos are the hardware's approximations */
 };
 
 /* What `supports` may tell about a call that it accepts. It starts as zeros, with the table's

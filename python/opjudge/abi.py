@@ -38,6 +38,7 @@ ARITHMETIC = (
     "transform",
     "rounds_stages",
     "absolute_activations",
+    "approximate_functions",
 )
 
 # DLPack's type code and width, in the order of oj_dtype.

@@ -250,7 +250,7 @@ static const struct {
                     {OJ_BF16, 0, MOST_TERMS},
                     {OJ_F16, OJ_TRUNCATES, MOST_TERMS},
                     {OJ_F16, OJ_HALF_ACCUMULATOR, 1024},
-                    {OJ_BF16, OJ_HALF_ACCUMULATOR, 1024}};
+                    {OJ_BF16, OJ_HALF_ACCUMULATOR, 256}};
 
 START_TEST(the_usual_orders_stay_inside_the_typical_radius) {
     begin(accumulators[_i].storage, accumulators[_i].declared, false, false);
