@@ -69,6 +69,7 @@ subdir('cuda')
 subdir('planted')
 subdir('judge')
 subdir('reports')
+subdir('definitions')
 subdir('harness')
 
 # The program finds its files by these relative paths, so a prefix or a checkout can be moved.
@@ -96,7 +97,7 @@ opjudge = executable('opjudge', cli_sources, dependencies: harness, install: tru
 # All that a run needs, and the headers that a linter does.
 product = [opjudge, modules]
 alias_target('product', product)
-alias_target('generated', page)
+alias_target('generated', page, embedded_definitions)
 
 # A plug-in needs the headers and links nothing.
 import('pkgconfig').generate(name: 'opjudge', description: 'Headers for opjudge backends',

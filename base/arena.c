@@ -48,9 +48,13 @@ void *oj_alloc(oj_arena *arena, size_t bytes) {
     return memset(oj_alloc_uninitialized(arena, bytes), 0, bytes);
 }
 
+void *oj_duplicate(oj_arena *arena, const void *data, size_t bytes) {
+    void *copy = oj_alloc_uninitialized(arena, bytes);
+    return bytes ? memcpy(copy, data, bytes) : copy;
+}
+
 char *oj_copy_text(oj_arena *arena, const char *text) {
-    size_t bytes = strlen(text) + 1;
-    return memcpy(oj_alloc_uninitialized(arena, bytes), text, bytes);
+    return oj_duplicate(arena, text, strlen(text) + 1);
 }
 
 char *oj_vformat(oj_arena *arena, const char *format, va_list args) {
@@ -88,4 +92,11 @@ void *oj_grow(void *array, size_t count, size_t *capacity, size_t element) {
     if (!grown) oj_out_of_memory(room * element);
     *capacity = room;
     return grown;
+}
+
+void *oj_lengthen(void *array, size_t count, size_t new_count, size_t element) {
+    char *longer = realloc(array, new_count * element);
+    if (!longer) oj_out_of_memory(new_count * element);
+    memset(longer + count * element, 0, (new_count - count) * element);
+    return longer;
 }

@@ -21,6 +21,9 @@ __attribute__((returns_nonnull)) void *oj_alloc(oj_arena *arena, size_t bytes);
 __attribute__((returns_nonnull)) void *oj_alloc_uninitialized(oj_arena *arena, size_t bytes);
 #define OJ_NEW(arena, type, count) ((type *)oj_alloc(arena, sizeof(type) * (size_t)(count)))
 
+/* `data` may be null where `bytes` is 0. */
+__attribute__((returns_nonnull)) void *oj_duplicate(oj_arena *arena, const void *data, size_t bytes);
+
 char *oj_copy_text(oj_arena *arena, const char *text);
 OJ_PRINTF(2, 3) char *oj_format(oj_arena *arena, const char *format, ...);
 OJ_PRINTF(2, 0) char *oj_vformat(oj_arena *arena, const char *format, va_list args);
@@ -30,5 +33,9 @@ void oj_arena_free(oj_arena *arena);
 
 /* Makes room for one more element in an array from malloc, and returns the array. */
 __attribute__((returns_nonnull)) void *oj_grow(void *array, size_t count, size_t *capacity, size_t element);
+
+/* Makes an array from malloc longer, with zeros, and returns it. */
+__attribute__((returns_nonnull)) void *oj_lengthen(void *array, size_t count, size_t new_count,
+                                                   size_t element);
 
 #endif

@@ -71,6 +71,11 @@ bool oj_shape_fits(const oj_desc *desc);
 
 bool oj_same_shape(const oj_desc *a, const oj_desc *b);
 
+/* Of two tensors that are present. */
+static inline bool oj_same_desc(const oj_desc *a, const oj_desc *b) {
+    return a->present && b->present && a->dtype == b->dtype && oj_same_shape(a, b);
+}
+
 /* The position of the i-th element in row-major order. */
 void oj_unravel(const oj_desc *desc, int64_t i, int64_t *index);
 

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { OJ_SET_WORDS = 32, OJ_SET_CAPACITY = 64 * OJ_SET_WORDS };
+enum { OJ_SET_WORDS = 64, OJ_SET_CAPACITY = 64 * OJ_SET_WORDS };
 
 typedef struct oj_set {
     uint64_t words[OJ_SET_WORDS];
@@ -29,6 +29,17 @@ static inline oj_set oj_set_of(int member) {
     oj_set_add(&set, member);
     return set;
 }
+
+/* The first member from `from` on, or -1. */
+static inline int oj_set_next(const oj_set *set, int from) {
+    for (int word = from / 64, skipped = from % 64; word < OJ_SET_WORDS; word++, skipped = 0)
+        if (set->words[word] >> skipped)
+            return 64 * word + skipped + __builtin_ctzll(set->words[word] >> skipped);
+    return -1;
+}
+
+#define OJ_FOR_EACH(member, set) \
+    for (int member = oj_set_next(set, 0); (member) >= 0; (member) = oj_set_next(set, (member) + 1))
 
 static inline bool oj_set_any(const oj_set *set) {
     uint64_t any = 0;

@@ -36,7 +36,7 @@ const oj_backend *opjudge_backend(void) {
         .size = sizeof backend,
         .abi_version = OJ_ABI_VERSION,
         .name = "cuda",
-        .flags = OJ_VALIDATES,
+        .flags = OJ_VALIDATES | OJ_STEP_BY_STEP,
         .device = kDLCUDA,
         .forward = run,
         .backward = run,

@@ -70,7 +70,7 @@ bool oj_compare_outcomes(oj_difference **list, oj_arena *records, oj_oracle *ora
                          const oj_outcome *other, oj_error *error) {
     oj_difference **end = list;
     while (*end) end = &(*end)->next;
-    for (int i = 0; i < OJ_MAX_RESULTS; i++) {
+    for (int i = 0; i < oj_result_count(oracle->p->op); i++) {
         if (!own->got[i].data || !other->got[i].data) continue;
         oj_disagreement d = oj_compare(&own->got[i], &other->got[i]);
         if (!d.count) continue;

@@ -8,8 +8,8 @@
 typedef struct oj_outcome {
     const char *backend; /* with its variant */
     unsigned arithmetic;
-    oj_array got[OJ_MAX_RESULTS];
-    oj_judgement judgements[OJ_MAX_RESULTS];
+    oj_array *got; /* by result; null where the check gave none at all */
+    oj_judgement *judgements;
 } oj_outcome;
 
 /* The elements that differ in value. The sign of a zero and a NaN's payload do not count. */

@@ -4,25 +4,22 @@
 #include "judge/element.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* The worst-case radius alone would accept 0 for a sum of a million terms. */
 static const double MOST_TYPICAL_RADII = 128;
 
-/* A thread's judgements are cleared when it first needs them. */
+/* A thread's judgements, by result, are made when it first needs them. */
 typedef struct tally {
     const oj_answers *answers;
-    bool used[OJ_MAX_THREADS];
-    struct {
-        _Alignas(64) oj_judgement of[OJ_MAX_RESULTS];
-    } threads[OJ_MAX_THREADS];
+    int result_count;
+    oj_judgement *threads[OJ_MAX_THREADS];
 } tally;
 
 static oj_judgement *judgement_of(tally *t, int thread, int result) {
-    if (!t->used[thread]) {
-        memset(&t->threads[thread], 0, sizeof t->threads[thread]);
-        t->used[thread] = true;
-    }
-    return &t->threads[thread].of[result];
+    if (!t->threads[thread])
+        t->threads[thread] = oj_lengthen(NULL, 0, (size_t)t->result_count, sizeof(oj_judgement));
+    return &t->threads[thread][result];
 }
 
 /* Of equal shares the first element's stands, however the work was split. */
@@ -112,17 +109,14 @@ static void judge_jump(void *context, int thread, int result, int64_t i, const o
 
 static bool judge_once(oj_oracle *oracle, const oj_answers *answers, bool worst, oj_judgement *judgements,
                        oj_error *error) {
-    tally t;
-    t.answers = answers;
-    memset(t.used, 0, sizeof t.used);
-    if (!oj_oracle_visit(oracle, answers, worst, &(oj_sink){judge_tile, judge_jump, &t}, error)) return false;
-    for (int result = 0; result < OJ_MAX_RESULTS; result++) {
-        if (!(answers->results & OJ_BIT(result))) continue;
+    tally t = {answers, oj_result_count(oracle->p->op)};
+    bool ok = oj_oracle_visit(oracle, answers, worst, &(oj_sink){judge_tile, judge_jump, &t}, error);
+    OJ_FOR_EACH(result, &answers->results) {
         oj_judgement *sum = &judgements[result];
         *sum = (oj_judgement){0};
         for (int thread = 0; thread < OJ_MAX_THREADS; thread++) {
-            if (!t.used[thread]) continue;
-            const oj_judgement *part = &t.threads[thread].of[result];
+            if (!t.threads[thread]) continue;
+            const oj_judgement *part = &t.threads[thread][result];
             sum->wrong += part->wrong;
             sum->not_finite += part->not_finite;
             sum->error = fmax(sum->error, part->error);
@@ -133,26 +127,26 @@ static bool judge_once(oj_oracle *oracle, const oj_answers *answers, bool worst,
             note_share(sum, part->share, part->worst, part->ball);
         }
     }
-    return true;
+    for (int thread = 0; thread < OJ_MAX_THREADS; thread++) free(t.threads[thread]);
+    return ok;
 }
 
 bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
     if (!judge_once(oracle, answers, false, judgements, error)) return false;
     oj_answers doubtful = *answers;
-    doubtful.results = 0;
-    for (int result = 0; result < OJ_MAX_RESULTS; result++) {
+    OJ_FOR_EACH(result, &answers->results) {
         oj_judgement *j = &judgements[result];
-        if (!(answers->results & OJ_BIT(result)) || !j->wrong) continue;
-        j->verdict = j->share > MOST_TYPICAL_RADII ? OJ_MISMATCH : OJ_IMPRECISE;
-        if (j->verdict == OJ_IMPRECISE) doubtful.results |= OJ_BIT(result);
+        if (j->wrong) j->verdict = j->share > MOST_TYPICAL_RADII ? OJ_MISMATCH : OJ_IMPRECISE;
+        if (j->verdict != OJ_IMPRECISE) oj_set_remove(&doubtful.results, result);
     }
-    if (!doubtful.results) return true;
-    oj_judgement at_worst[OJ_MAX_RESULTS];
-    if (!judge_once(oracle, &doubtful, true, at_worst, error)) return false;
-    for (int result = 0; result < OJ_MAX_RESULTS; result++)
-        if ((doubtful.results & OJ_BIT(result)) && at_worst[result].wrong)
-            judgements[result].verdict = OJ_MISMATCH;
-    return true;
+    if (!oj_set_any(&doubtful.results)) return true;
+    oj_arena arena = {0};
+    oj_judgement *at_worst = OJ_NEW(&arena, oj_judgement, oj_result_count(oracle->p->op));
+    bool ok = judge_once(oracle, &doubtful, true, at_worst, error);
+    OJ_FOR_EACH(result, &doubtful.results)
+    if (at_worst[result].wrong) judgements[result].verdict = OJ_MISMATCH;
+    oj_arena_free(&arena);
+    return ok;
 }
 
 oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj_array *got,
@@ -167,7 +161,7 @@ oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj
 
     oj_finding *finding = OJ_NEW(arena, oj_finding, 1);
     *finding = (oj_finding){.verdict = judgement->verdict,
-                            .phase = result < OJ_MAX_OUTPUTS ? OJ_FORWARD : OJ_BACKWARD,
+                            .phase = oj_phase_of(op, result),
                             .op = op->name,
                             .tensor = oj_result_name(arena, op, result),
                             .count = judgement->wrong,

@@ -1,11 +1,15 @@
 judge_sources = files(
+  'arithmetic.c',
   'difference.c',
   'element.c',
+  'evaluate.c',
+  'inquiry.c',
   'judge.c',
   'neighbours.c',
   'oracle.c',
   'patterns.c',
   'survey.c',
+  'variations.c',
   'verdict.c',
 )
 

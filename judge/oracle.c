@@ -1,6 +1,8 @@
 #include "judge/oracle.h"
 
 #include "base/parallel.h"
+#include "base/rescue.h"
+#include "judge/evaluate.h"
 
 #include <pthread.h>
 
@@ -17,45 +19,38 @@ typedef struct kept_jump {
 
 typedef struct oj_kept_balls {
     struct oj_kept_balls *next;
-    unsigned arithmetic, results;
-    oj_planes balls[OJ_MAX_RESULTS];
-    kept_jump *jumps[OJ_MAX_RESULTS];
+    unsigned arithmetic;
+    oj_set results;
+    oj_planes *balls; /* by result, as are the jumps */
+    kept_jump **jumps;
     oj_arena *arena;
     pthread_mutex_t lock; /* of the jumps and the arena, while the reference runs */
 } oj_kept_balls;
 
-unsigned oj_phase_results(const oj_problem *p, oj_phase phase, unsigned grads) {
-    if (phase == OJ_BACKWARD) return grads << OJ_MAX_OUTPUTS;
-    unsigned results = 0;
-    for (int i = 0; i < OJ_MAX_OUTPUTS; i++) results |= p->out[i].present ? OJ_BIT(i) : 0;
-    return results;
+oj_oracle oj_oracle_new(oj_arena *arena, const oj_problem *p, const oj_set *grads) {
+    return (oj_oracle){p, OJ_NEW(arena, oj_array, p->op->input_count),
+                       OJ_NEW(arena, oj_array, p->op->output_count), *grads};
 }
 
-const char *oj_result_name(oj_arena *arena, const oj_op *op, int result) {
-    if (result < OJ_MAX_OUTPUTS) return op->outputs[result].name;
-    return oj_format(arena, "grad.%s", op->inputs[result - OJ_MAX_OUTPUTS].name);
-}
-
-static bool evaluate(const oj_oracle *oracle, const oj_answers *answers, bool worst, const oj_sink *sink,
-                     oj_error *error) {
-    oj_rounding rounding = oj_rounding_for(oracle->p->dtype, answers->arithmetic, worst, oracle->integers);
-    oj_balls in[OJ_MAX_INPUTS], upstream[OJ_MAX_OUTPUTS] = {oj_balls_of(&oracle->upstream)};
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) in[i] = oj_balls_of(&oracle->in[i]);
-    for (int i = 1; i < OJ_MAX_OUTPUTS; i++) upstream[i].desc = oracle->p->out[i];
-    oj_ref request = {oracle->p, &rounding, in, upstream, answers->got, answers->results, sink};
-    return oj_evaluate(&request, error);
+oj_oracle oj_oracle_derive(oj_arena *arena, const oj_oracle *oracle) {
+    const oj_op *op = oracle->p->op;
+    oj_oracle derived = *oracle;
+    derived.in = oj_duplicate(arena, oracle->in, sizeof(oj_array) * (size_t)op->input_count);
+    derived.upstream = oj_duplicate(arena, oracle->upstream, sizeof(oj_array) * (size_t)op->output_count);
+    derived.kept = NULL;
+    derived.kept_bytes = 0;
+    return derived;
 }
 
 static void keep_jump(void *context, int thread, int result, int64_t i, const oj_jump *jump) {
     (void)thread;
     oj_kept_balls *kept = context;
-    pthread_mutex_lock(&kept->lock);
+    oj_lock(&kept->lock);
     kept_jump *copy = OJ_NEW(kept->arena, kept_jump, 1);
-    oj_ball *sides = OJ_NEW(kept->arena, oj_ball, jump->count);
-    memcpy(sides, jump->sides, sizeof *sides * (size_t)jump->count);
+    oj_ball *sides = oj_duplicate(kept->arena, jump->sides, sizeof *sides * (size_t)jump->count);
     *copy = (kept_jump){kept->jumps[result], i, {sides, jump->count, jump->between}};
     kept->jumps[result] = copy;
-    pthread_mutex_unlock(&kept->lock);
+    oj_unlock(&kept->lock);
 }
 
 static oj_kept_balls *kept_for(oj_oracle *oracle, unsigned arithmetic) {
@@ -65,6 +60,8 @@ static oj_kept_balls *kept_for(oj_oracle *oracle, unsigned arithmetic) {
     kept = OJ_NEW(oracle->arena, oj_kept_balls, 1);
     *kept = (oj_kept_balls){.next = oracle->kept,
                             .arithmetic = arithmetic,
+                            .balls = OJ_NEW(oracle->arena, oj_planes, oj_result_count(oracle->p->op)),
+                            .jumps = OJ_NEW(oracle->arena, kept_jump *, oj_result_count(oracle->p->op)),
                             .arena = oracle->arena,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     return oracle->kept = kept;
@@ -72,23 +69,24 @@ static oj_kept_balls *kept_for(oj_oracle *oracle, unsigned arithmetic) {
 
 /* A phase's results are computed together, since they share most of their work. */
 static bool keep_phase(oj_oracle *oracle, oj_kept_balls *kept, oj_phase phase, oj_error *error) {
-    unsigned missing = oj_phase_results(oracle->p, phase, oracle->grads) & ~kept->results;
-    if (missing) missing &= ~oj_following_results(oracle->p->op);
+    oj_answers missing = {.results = oj_phase_results(oracle->p, phase, &oracle->grads),
+                          .arithmetic = kept->arithmetic};
+    oj_set_subtract(&missing.results, &kept->results);
+    if (!oj_set_any(&missing.results)) return true;
+    oj_set following = oj_oracle_following(oracle);
+    oj_set_subtract(&missing.results, &following);
     size_t total = 0;
-    for (int result = 0; result < OJ_MAX_RESULTS; result++)
-        if (missing & OJ_BIT(result))
-            total += sizeof(oj_ball) * (size_t)oj_count(oj_result_desc(oracle->p, result));
-    if (!missing || oracle->kept_bytes + total > MOST_KEPT_BYTES) return true;
+    OJ_FOR_EACH(result, &missing.results)
+    total += sizeof(oj_ball) * (size_t)oj_count(oj_judged_desc(oracle->p, result));
+    if (!oj_set_any(&missing.results) || oracle->kept_bytes + total > MOST_KEPT_BYTES) return true;
 
     oj_sink sink = {
         .jump = keep_jump, .context = kept, .kept = kept->balls, .interruption = oracle->interruption};
-    for (int result = 0; result < OJ_MAX_RESULTS; result++)
-        if (missing & OJ_BIT(result))
-            kept->balls[result] = oj_planes_new(oracle->arena, oj_count(oj_result_desc(oracle->p, result)));
+    OJ_FOR_EACH(result, &missing.results)
+    kept->balls[result] = oj_planes_new(oracle->arena, oj_count(oj_judged_desc(oracle->p, result)));
     oracle->kept_bytes += total;
-    kept->results |= missing;
-    return evaluate(oracle, &(oj_answers){.results = missing, .arithmetic = kept->arithmetic}, false, &sink,
-                    error);
+    oj_set_unite(&kept->results, &missing.results);
+    return oj_evaluate_answers(oracle, &missing, false, &sink, error);
 }
 
 bool oj_oracle_prepare(oj_oracle *oracle, unsigned arithmetic, oj_error *error) {
@@ -111,7 +109,7 @@ static void replay_range(void *context, int thread, int64_t begin, int64_t end) 
 
 static void visit_kept(const oj_oracle *oracle, const oj_kept_balls *kept, int result,
                        const oj_sink *visitor) {
-    int64_t count = oj_count(oj_result_desc(oracle->p, result));
+    int64_t count = oj_count(oj_judged_desc(oracle->p, result));
     oj_parallel_for(count, COMPARISON_COST * (double)count, replay_range,
                     &(replay){visitor, &kept->balls[result], result});
     for (const kept_jump *j = kept->jumps[result]; j; j = j->next)
@@ -121,16 +119,17 @@ static void visit_kept(const oj_oracle *oracle, const oj_kept_balls *kept, int r
 bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, const oj_sink *visitor,
                      oj_error *error) {
     oj_answers rest = *answers;
-    if (oracle->arena && !worst) {
-        oj_kept_balls *kept = kept_for(oracle, answers->arithmetic);
-        if ((rest.results & OJ_FORWARD_RESULTS) && !keep_phase(oracle, kept, OJ_FORWARD, error)) return false;
-        if ((rest.results & OJ_BACKWARD_RESULTS) && !keep_phase(oracle, kept, OJ_BACKWARD, error))
-            return false;
-        for (int result = 0; result < OJ_MAX_RESULTS; result++)
-            if (rest.results & kept->results & OJ_BIT(result)) visit_kept(oracle, kept, result, visitor);
-        rest.results &= ~kept->results;
+    oj_kept_balls *kept = oracle->arena && !worst ? kept_for(oracle, answers->arithmetic) : NULL;
+    bool asked[2] = {false, false}; /* by phase */
+    OJ_FOR_EACH(result, &answers->results) {
+        oj_phase phase = oj_phase_of(oracle->p->op, result);
+        if (kept && !asked[phase] && !keep_phase(oracle, kept, phase, error)) return false;
+        asked[phase] = true;
+        if (!kept || !oj_set_has(&kept->results, result)) continue;
+        visit_kept(oracle, kept, result, visitor);
+        oj_set_remove(&rest.results, result);
     }
     oj_sink sink = *visitor;
     sink.interruption = oracle->interruption;
-    return !rest.results || evaluate(oracle, &rest, worst, &sink, error);
+    return !oj_set_any(&rest.results) || oj_evaluate_answers(oracle, &rest, worst, &sink, error);
 }

@@ -48,7 +48,7 @@ bool oj_survey_make(oj_survey *survey, oj_arena *arena, oj_oracle *oracle, const
     desc.dtype = OJ_F32;
     survey->share = oj_array_new(arena, &desc);
     oj_answers one = *answers;
-    one.results = OJ_BIT(result);
+    one.results = oj_set_of(result);
     surveyor s = {survey, &answers->got[result], answers->resolution ? answers->resolution[result] : 0};
     return oj_oracle_visit(oracle, &one, false, &(oj_sink){survey_tile, survey_jump, &s}, error);
 }

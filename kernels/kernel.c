@@ -1,5 +1,7 @@
 #include "kernels/kernel.h"
 
+#include "ops/table.h"
+
 enum { MOST_TENSORS = 2 * OJ_MAX_INPUTS + OJ_MAX_OUTPUTS + 1 };
 
 /* A tensor of the call, and its contiguous stand-in in the workspace. */
@@ -12,6 +14,7 @@ typedef struct stand_in {
 
 typedef struct staged_call {
     oj_problem problem;
+    oj_problem_room room;
     oj_args args;
     oj_staging staging;
     stand_in stand_ins[MOST_TENSORS];
@@ -40,13 +43,13 @@ static bool fits(const DLTensor *tensor, const oj_desc *expected) {
            desc.dtype == expected->dtype;
 }
 
-static oj_status validate(const oj_call *call, oj_problem *p) {
+static oj_status validate(const oj_call *call, oj_problem_room *room, oj_problem *p) {
     const oj_op *op = oj_op_find(call->op);
-    oj_problem_init(p, op, oj_tensor_dtype(call->outputs[0]));
+    *p = oj_problem_in(room, op, oj_tensor_dtype(call->outputs[0]));
     for (int i = 0; i < call->attr_count; i++) p->attrs[i] = *call->attrs[i];
     for (int i = 0; i < call->input_count; i++) p->in[i] = oj_desc_of(call->inputs[i]);
     oj_error error;
-    if (!oj_infer(p, &error)) return oj_refuse(call, OJ_INVALID, "%s", error.text);
+    if (!oj_infer(p, NULL, &error)) return oj_refuse(call, OJ_INVALID, "%s", error.text);
     for (int i = 0; i < call->output_count; i++)
         if (!fits(call->outputs[i], &p->out[i]))
             return oj_refuse(call, OJ_INVALID, "%s should be %s %s", op->outputs[i].name,
@@ -104,10 +107,10 @@ static oj_status prepare(staged_call *s, const oj_kernel *kernel, const oj_call 
     s->count = 0;
     s->bytes = 0;
     s->has_results = false;
-    if (!kernel) return oj_refuse(call, OJ_DECLINED, "has no %s", call->op);
+    if (!kernel || call->is_defined) return oj_refuse(call, OJ_DECLINED, "has no %s", call->op);
     if (call->phase == OJ_BACKWARD && !kernel->backward)
         return oj_refuse(call, OJ_DECLINED, "has no backward for %s", call->op);
-    oj_status status = validate(call, &s->problem);
+    oj_status status = validate(call, &s->room, &s->problem);
     if (status != OJ_OK) return status;
     s->args = (oj_args){.p = &s->problem, .call = call, .saved = call->saved};
     s->staging = kernel->staging;

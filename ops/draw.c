@@ -71,7 +71,7 @@ static oj_dtype same_dtype(const oj_problem *p, oj_draw *draw) {
 void oj_draw_input(oj_problem *p, oj_draw *draw, int input, int rank, const int64_t *shape) {
     unsigned flags = p->op->inputs[input].flags;
     if ((flags & OJ_OPTIONAL) && oj_draw_chance(draw, 0.3)) return;
-    oj_dtype dtype = flags & OJ_INDEX ? OJ_I64 : flags & OJ_BOOLEAN ? OJ_BOOL : p->dtype;
+    oj_dtype dtype = oj_usual_dtype(&p->op->inputs[input], p->dtype);
     if (flags & OJ_SAME_DTYPE) dtype = same_dtype(p, draw);
     /* The parameters of one call are all wide or all narrow. */
     if ((flags & OJ_PARAMETER) && oj_random(draw->key, UINT32_MAX) % 2) dtype = oj_compute_dtype(dtype);
@@ -87,22 +87,28 @@ const oj_desc *oj_draw_tensor(oj_problem *p, oj_draw *draw, int lowest, int high
 }
 
 static bool within(const oj_problem *p, int64_t budget) {
-    for (int i = 0; i < OJ_MAX_INPUTS; i++)
+    for (int i = 0; i < p->op->input_count; i++)
         if (oj_count(&p->in[i]) > 8 * budget) return false;
     return oj_count(&p->out[0]) <= 8 * budget && oj_flops(p) <= 128.0 * (double)budget;
 }
 
-bool oj_draw_problem(oj_problem *p, const oj_op *op, oj_dtype dtype, int64_t budget, oj_draw *draw) {
-    for (int attempt = 0; attempt < 1000; attempt++) {
-        oj_problem_init(p, op, dtype);
+bool oj_draw_problem(oj_problem *p, oj_arena *arena, const oj_op *op, oj_dtype dtype, int64_t budget,
+                     oj_draw *draw, oj_error *error) {
+    bool found = false;
+    for (int attempt = 0; attempt < 1000 && !found; attempt++) {
+        oj_arena scratch = {0};
+        oj_problem drawn = oj_problem_new(&scratch, op, dtype);
         for (int i = 0; op->attrs[i].name; i++) {
             int choices = oj_choice_count(&op->attrs[i]);
-            if (choices > 0) oj_set_int(p, i, oj_draw_int(draw, 0, choices - 1));
+            if (choices > 0) oj_set_int(&drawn, i, oj_draw_int(draw, 0, choices - 1));
         }
         draw->budget = budget;
-        op->draw(p, draw);
-        oj_error ignored;
-        if (oj_infer(p, &ignored) && within(p, budget)) return true;
+        op->draw(&drawn, draw);
+        found = oj_infer(&drawn, &scratch, error) &&
+                (within(&drawn, budget) || oj_fail(error, "it is too large"));
+        if (found) *p = oj_problem_copy(arena, &drawn);
+        if (found && p->graph) oj_infer(p, arena, error);
+        oj_arena_free(&scratch);
     }
-    return false;
+    return found;
 }

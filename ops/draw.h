@@ -36,7 +36,9 @@ void oj_draw_input(oj_problem *p, oj_draw *draw, int input, int rank, const int6
 /* Sets the first input, with any shape of a rank in [lowest, highest]. Returns it. */
 const oj_desc *oj_draw_tensor(oj_problem *p, oj_draw *draw, int lowest, int highest);
 
-/* A valid problem, whose tensors have about `budget` elements at most. False after many failures. */
-bool oj_draw_problem(oj_problem *p, const oj_op *op, oj_dtype dtype, int64_t budget, oj_draw *draw);
+/* A valid problem, whose tensors have about `budget` elements at most. Gives up after many draws, with the
+ * fault of the last. */
+bool oj_draw_problem(oj_problem *p, oj_arena *arena, const oj_op *op, oj_dtype dtype, int64_t budget,
+                     oj_draw *draw, oj_error *error);
 
 #endif

@@ -1,11 +1,15 @@
 ops_sources = files(
   'batches.c',
+  'definition.c',
   'draw.c',
+  'expand.c',
+  'expression.c',
   'graph.c',
   'op.c',
-  'registry.c',
+  'promotion.c',
   'revision.c',
   'rules.c',
+  'table.c',
 )
 foreach family : families
   ops_sources += files(family + '.c')

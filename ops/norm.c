@@ -39,7 +39,7 @@ static double flops(const oj_problem *p) {
 
 static void draw_parameters(oj_problem *p, oj_draw *draw, int rank, const int64_t *shape) {
     static const double epsilons[] = {1e-12, 1e-6, 1e-3, 0.5};
-    for (int input = OJ_NORM_WEIGHT; input < oj_input_count(p->op); input++)
+    for (int input = OJ_NORM_WEIGHT; input < p->op->input_count; input++)
         oj_draw_input(p, draw, input, rank, shape);
     if (oj_draw_chance(draw, 0.5))
         oj_set_float(p, OJ_NORM_EPS, oj_draw_among(draw, OJ_LENGTH(epsilons), epsilons));

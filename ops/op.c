@@ -1,24 +1,21 @@
 #include "ops/op.h"
 
+#include "ops/definition.h"
+
 #include <inttypes.h>
-#include <stdlib.h>
 
-int oj_input_count(const oj_op *op) {
-    int count = 0;
-    while (op->inputs[count].name) count++;
-    return count;
+oj_dtype oj_usual_dtype(const oj_arg_def *input, oj_dtype call) {
+    if (input->flags & OJ_OWN_DTYPE) return input->dtype;
+    if (input->flags & OJ_WIDE) return oj_compute_dtype(call);
+    return input->flags & OJ_INDEX ? OJ_I64 : input->flags & OJ_BOOLEAN ? OJ_BOOL : call;
 }
 
-int oj_output_count(const oj_op *op) {
+const char **oj_arg_names(oj_arena *arena, const oj_arg_def *args) {
     int count = 0;
-    while (op->outputs[count].name) count++;
-    return count;
-}
-
-int oj_attr_count(const oj_op *op) {
-    int count = 0;
-    while (op->attrs[count].name) count++;
-    return count;
+    while (args[count].name) count++;
+    const char **names = OJ_NEW(arena, const char *, count + 1);
+    for (int i = 0; i < count; i++) names[i] = args[i].name;
+    return names;
 }
 
 int oj_attr_position(const oj_op *op, const char *name) {
@@ -57,27 +54,39 @@ void oj_set_float(oj_problem *p, int attr, double value) {
     oj_set_floats(p, attr, 1, &value);
 }
 
-static void set_default(oj_problem *p, int attr) {
-    const oj_attr_def *def = &p->op->attrs[attr];
-    switch (def->kind) {
-    case OJ_ATTR_BOOL: oj_set_int(p, attr, strcmp(def->fallback, "true") == 0); break;
-    case OJ_ATTR_ENUM:
-        for (int i = 0; def->choices[i]; i++)
-            if (strcmp(def->choices[i], def->fallback) == 0) oj_set_int(p, attr, i);
-        break;
-    case OJ_ATTR_INT:
-    case OJ_ATTR_INTS: oj_set_int(p, attr, strtoll(def->fallback, NULL, 10)); break;
-    default: oj_set_float(p, attr, strtod(def->fallback, NULL)); break;
-    }
+bool oj_attr_equals(const oj_attr *a, const oj_attr *b) {
+    bool same = a->is_set == b->is_set && (!a->is_set || a->count == b->count);
+    for (int i = 0; a->is_set && i < a->count && same; i++)
+        same = oj_attr_is_floating(a) ? oj_double_bits(a->floats[i]) == oj_double_bits(b->floats[i])
+                                      : a->ints[i] == b->ints[i];
+    return same;
 }
 
-void oj_problem_init(oj_problem *p, const oj_op *op, oj_dtype dtype) {
-    *p = (oj_problem){.op = op, .dtype = dtype};
-    for (int i = 0; op->attrs[i].name; i++) {
-        p->attrs[i] =
-            (oj_attr){.size = sizeof(oj_attr), .name = op->attrs[i].name, .kind = op->attrs[i].kind};
-        if (op->attrs[i].fallback) set_default(p, i);
-    }
+static oj_problem with_defaults(oj_problem p) {
+    for (int i = 0; i < p.op->attr_count; i++) p.attrs[i] = p.op->defaults[i];
+    return p;
+}
+
+oj_problem oj_problem_new(oj_arena *arena, const oj_op *op, oj_dtype dtype) {
+    static oj_attr none[OJ_MAX_ATTRS]; /* a graph has many steps without attributes */
+    oj_attr *attrs = op->attr_count ? OJ_NEW(arena, oj_attr, oj_max(op->attr_count, OJ_MAX_ATTRS)) : none;
+    return with_defaults((oj_problem){op, dtype, attrs,
+                                      OJ_NEW(arena, oj_desc, oj_max(op->input_count, OJ_MAX_INPUTS)),
+                                      OJ_NEW(arena, oj_desc, oj_max(op->output_count, OJ_MAX_OUTPUTS))});
+}
+
+oj_problem oj_problem_in(oj_problem_room *room, const oj_op *primitive, oj_dtype dtype) {
+    *room = (oj_problem_room){0};
+    return with_defaults((oj_problem){primitive, dtype, room->attrs, room->in, room->out});
+}
+
+oj_problem oj_problem_copy(oj_arena *arena, const oj_problem *p) {
+    oj_problem copy = oj_problem_new(arena, p->op, p->dtype);
+    memcpy(copy.attrs, p->attrs, sizeof *p->attrs * (size_t)p->op->attr_count);
+    memcpy(copy.in, p->in, sizeof *p->in * (size_t)p->op->input_count);
+    memcpy(copy.out, p->out, sizeof *p->out * (size_t)p->op->output_count);
+    copy.graph = p->graph;
+    return copy;
 }
 
 /* Parameters count only where nothing else is floating. */
@@ -85,6 +94,7 @@ static void find_dtype(oj_problem *p) {
     for (int parameters = 0; parameters < 2; parameters++)
         for (int i = 0; p->op->inputs[i].name; i++) {
             if (!p->in[i].present || !oj_is_floating(p->in[i].dtype)) continue;
+            if (p->op->inputs[i].flags & (OJ_OWN_DTYPE | OJ_WIDE)) continue;
             if ((p->op->inputs[i].flags & OJ_PARAMETER) && !parameters) continue;
             p->dtype = p->in[i].dtype;
             return;
@@ -134,12 +144,19 @@ static bool check_attr(const oj_problem *p, int i, oj_error *error) {
     return true;
 }
 
-static bool check_problem(oj_problem *p, oj_error *error) {
+bool oj_check_operands(oj_problem *p, oj_error *error) {
+    find_dtype(p);
     for (int i = 0; p->op->inputs[i].name; i++)
         if (!check_input(p, i, error)) return false;
     for (int i = 0; p->op->attrs[i].name; i++)
         if (!check_attr(p, i, error)) return false;
-    if (!p->op->shapes(p, error)) return false;
+    return true;
+}
+
+static bool check_problem(oj_problem *p, oj_arena *arena, oj_error *error) {
+    if (!oj_check_operands(p, error) ||
+        !(p->op->definition ? oj_expand(p, arena, error) : p->op->shapes(p, error)))
+        return false;
     for (int i = 0; p->op->outputs[i].name; i++)
         if (!oj_shape_fits(&p->out[i]))
             return oj_fail(error, "%s would have shape %s; sizes are from 0, with at most 2^40 elements",
@@ -147,18 +164,22 @@ static bool check_problem(oj_problem *p, oj_error *error) {
     for (int i = 0; p->op->inputs[i].name; i++) {
         if (!(p->op->inputs[i].flags & OJ_INDEX) || oj_count(&p->in[i]) == 0) continue;
         oj_index_range range = p->op->index_range(p, i);
-        if (range.limit == 0 && !range.has_exempt)
+        if (range.limit <= range.lowest && !range.has_exempt)
             return oj_fail(error, "%s has elements, but the axis that it indexes is empty",
                            p->op->inputs[i].name);
     }
     return true;
 }
 
-bool oj_infer(oj_problem *p, oj_error *error) {
-    memset(p->out, 0, sizeof p->out);
-    find_dtype(p);
-    if (check_problem(p, error)) return true;
-    memset(p->out, 0, sizeof p->out);
+static void clear_results(oj_problem *p) {
+    memset(p->out, 0, sizeof *p->out * (size_t)p->op->output_count);
+    p->graph = NULL;
+}
+
+bool oj_infer(oj_problem *p, oj_arena *arena, oj_error *error) {
+    clear_results(p);
+    if (check_problem(p, arena, error)) return true;
+    clear_results(p);
     p->out[0] = oj_desc_make(p->dtype, 1, (int64_t[]){0});
     return false;
 }
@@ -182,6 +203,11 @@ oj_set oj_differentiable_inputs(const oj_problem *p) {
     for (int i = 0; i < p->op->input_count && has_upstream; i++)
         if (p->in[i].present && oj_is_floating(p->in[i].dtype) && !(p->op->inputs[i].flags & OJ_NO_GRAD))
             oj_set_add(&inputs, i);
+    if (!p->graph) return inputs;
+    oj_arena scratch = {0};
+    oj_set reached = oj_graph_reached_inputs(p->graph, &scratch);
+    oj_set_intersect(&inputs, &reached);
+    oj_arena_free(&scratch);
     return inputs;
 }
 

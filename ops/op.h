@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "base/set.h"
+#include "ops/fill.h"
 
 #include <opjudge/call.h>
 
@@ -28,6 +29,9 @@ enum oj_arg_flags {
     OJ_SAME_DTYPE = 512,      /* an input of any dtype, but of the same as the other inputs with this flag */
     OJ_BOOLEAN = 1024,        /* an input that is bool */
     OJ_DIFFERENTIABLE = 2048, /* a result after the first that has an upstream gradient too */
+    /* The usual dtype of a defined operator's input: `dtype`, or the one that the call computes in. */
+    OJ_OWN_DTYPE = 4096,
+    OJ_WIDE = 8192,
 };
 
 /* An input or a result. */
@@ -35,7 +39,9 @@ typedef struct oj_arg_def {
     const char *name;
     const char *doc;
     unsigned flags;
-    double low, high; /* the default fill of a floating input is uniform in these; default: [-1, 1] */
+    double low, high;    /* the default fill of a floating input is uniform in these; default: [-1, 1] */
+    const oj_fill *fill; /* optional, in place of those */
+    oj_dtype dtype;
 } oj_arg_def;
 
 enum oj_attr_flags {
@@ -57,15 +63,16 @@ typedef struct oj_attr_def {
 typedef struct oj_op oj_op;
 typedef struct oj_draw oj_draw;
 
-/* A call without its data. */
+/* A call without its data. A copy by assignment shares the lists: see oj_problem_copy. */
 typedef struct oj_problem {
     const oj_op *op;
     /* The dtype of the first floating input that is not an OJ_PARAMETER, as oj_infer finds it. For
      * an operator without one, the caller sets it: it is the case's dtype. */
     oj_dtype dtype;
-    oj_attr attrs[OJ_MAX_ATTRS];
-    oj_desc in[OJ_MAX_INPUTS];
-    oj_desc out[OJ_MAX_OUTPUTS];
+    /* Each list is at least as long as a primitive's may be, with zeros beyond the operator's own. */
+    oj_attr *attrs;
+    oj_desc *in, *out;
+    const struct oj_graph *graph; /* of a valid call of a defined operator */
 } oj_problem;
 
 /* The valid values of an OJ_INDEX input: [lowest, limit), and `exempt` where `has_exempt`. */
@@ -82,8 +89,7 @@ struct oj_op {
     const char *doc;     /* the formula, the edges, and what is unspecified */
     const oj_arg_def *inputs, *outputs;
     const oj_attr_def *attrs;
-    int input_count, output_count, attr_count; /* a row leaves these to its table */
-    int tag;                                   /* tells the operators of a family apart */
+    int tag; /* tells the operators of a family apart */
 
     /* Checks the preconditions and sets `out`. oj_infer has already checked that required inputs
      * and attributes are there, the inputs' dtypes, and that no size or integer exceeds 2^40. */
@@ -98,6 +104,12 @@ struct oj_op {
     void (*draw)(oj_problem *p, oj_draw *draw);
     /* Optional: names what only revision 2 allows in these inputs, which may be invalid; or null. */
     const char *(*added_inputs)(const oj_desc *in);
+
+    /* A primitive's row leaves the rest to its table. */
+    int input_count, output_count, attr_count;
+    const oj_attr *defaults;
+    const struct oj_definition *definition; /* null for a primitive */
+    const int *updates;                     /* see oj_updated_input */
 };
 
 /* The lists of a primitive's row. One that is left out is empty. */
@@ -105,25 +117,45 @@ struct oj_op {
 #define OJ_OUTPUTS(...) .outputs = ((const oj_arg_def[OJ_MAX_OUTPUTS + 1]){__VA_ARGS__})
 #define OJ_ATTRS(...) .attrs = ((const oj_attr_def[OJ_MAX_ATTRS + 1]){__VA_ARGS__})
 
-/* All operators, family by family. */
-int oj_op_count(void);
-const oj_op *oj_op_at(int position);
-int oj_op_position(const oj_op *op);
-const oj_op *oj_op_find(const char *name);
+/* The input that a result is written over, or -1. */
+static inline int oj_updated_input(const oj_op *op, int result) {
+    return op->updates ? op->updates[result] : -1;
+}
 
-int oj_input_count(const oj_op *op);
-int oj_output_count(const oj_op *op);
-int oj_attr_count(const oj_op *op);
+static inline bool oj_is_updated(const oj_op *op, int input) {
+    for (int result = 0; op->updates && result < op->output_count; result++)
+        if (op->updates[result] == input) return true;
+    return false;
+}
+
+/* The dtype of an input that is given none, in a call of that dtype. */
+oj_dtype oj_usual_dtype(const oj_arg_def *input, oj_dtype call);
+
+/* Ends with null. */
+const char **oj_arg_names(oj_arena *arena, const oj_arg_def *args);
 
 /* The position by name, or -1. */
 int oj_attr_position(const oj_op *op, const char *name);
 
 /* No inputs yet, and every attribute at its default. */
-void oj_problem_init(oj_problem *p, const oj_op *op, oj_dtype dtype);
+oj_problem oj_problem_new(oj_arena *arena, const oj_op *op, oj_dtype dtype);
 
-/* Checks everything but the values of indices, and sets `dtype` and `out`. After a failure `out`
- * holds one empty `y`. */
-bool oj_infer(oj_problem *p, oj_error *error);
+/* The same for a primitive, with no arena. */
+typedef struct oj_problem_room {
+    oj_attr attrs[OJ_MAX_ATTRS];
+    oj_desc in[OJ_MAX_INPUTS], out[OJ_MAX_OUTPUTS];
+} oj_problem_room;
+oj_problem oj_problem_in(oj_problem_room *room, const oj_op *primitive, oj_dtype dtype);
+
+/* With lists of its own. It shares the graph until it is inferred again. */
+oj_problem oj_problem_copy(oj_arena *arena, const oj_problem *p);
+
+/* Checks everything but the values of indices, and sets `dtype`, `out` and `graph`. After a failure `out`
+ * holds one empty `y`. A primitive needs no arena. */
+bool oj_infer(oj_problem *p, oj_arena *arena, oj_error *error);
+
+/* The part of that which comes before the operator's shape rule. */
+bool oj_check_operands(oj_problem *p, oj_error *error);
 
 /* Checks `count` contiguous values of an OJ_INDEX input. */
 bool oj_check_indices(const oj_problem *p, int input, const oj_array *values, oj_error *error);
@@ -150,6 +182,17 @@ static inline int64_t oj_int(const oj_problem *p, int attr) {
 
 static inline double oj_float(const oj_problem *p, int attr) {
     return p->attrs[attr].floats[0];
+}
+
+static inline bool oj_attr_is_floating(const oj_attr *attr) {
+    return attr->kind == OJ_ATTR_FLOAT || attr->kind == OJ_ATTR_FLOATS;
+}
+
+/* To the bit. */
+bool oj_attr_equals(const oj_attr *a, const oj_attr *b);
+
+static inline bool oj_attr_is_default(const oj_problem *p, int attr) {
+    return oj_attr_equals(&p->attrs[attr], &p->op->defaults[attr]);
 }
 
 /* Sets a boolean, an integer, a list of one, or an enumeration by its choice's position. */

@@ -16,10 +16,7 @@ static bool has_default(const oj_attr *attr, const oj_attr *fallback) {
 }
 
 const char *oj_beyond_revision(const oj_op *op, const oj_attr *attrs, const oj_desc *in, uint32_t revision) {
-    for (int i = oj_attrs_in_revision(op, revision); op->attrs[i].name; i++) {
-        oj_problem plain;
-        oj_problem_init(&plain, op, OJ_F32);
-        if (!has_default(&attrs[i], &plain.attrs[i])) return op->attrs[i].name;
-    }
+    for (int i = oj_attrs_in_revision(op, revision); op->attrs[i].name; i++)
+        if (!has_default(&attrs[i], &op->defaults[i])) return op->attrs[i].name;
     return revision < 2 && op->added_inputs ? op->added_inputs(in) : NULL;
 }

@@ -4,39 +4,8 @@
 #define OJ_HARNESS_CASE_CASE_H
 
 #include "harness/case/layout.h"
-#include "reference/reference.h"
-
-typedef enum oj_fill_kind {
-    OJ_FILL_UNIFORM,  /* in [a, b] */
-    OJ_FILL_NORMAL,   /* mean a, standard deviation b */
-    OJ_FILL_INTEGERS, /* in [a, b], times `scale` */
-    OJ_FILL_CONST,    /* a */
-    OJ_FILL_RAMP,     /* a + i b */
-    OJ_FILL_CHOICE,   /* any of `choices` */
-} oj_fill_kind;
-
-/* Overwrites `count` elements from row-major position `first`, which may count from the end.
- * Positions outside the tensor are passed over. */
-typedef struct oj_patch {
-    int64_t first, count;
-    double value;
-} oj_patch;
-
-typedef struct oj_fill {
-    oj_fill_kind kind;
-    double a, b, scale;
-    const double *choices;
-    const oj_patch *patches;
-    int choice_count, patch_count;
-} oj_fill;
-
-/* Of an upstream gradient that names none. */
-#define OJ_UPSTREAM_FILL ((oj_fill){OJ_FILL_UNIFORM, -1, 1})
-
-/* A scale that was left at 0 is 1. */
-static inline double oj_fill_scale(const oj_fill *fill) {
-    return fill->scale == 0 ? 1 : fill->scale;
-}
+#include "judge/results.h"
+#include "ops/graph.h"
 
 typedef struct oj_tensor_spec {
     const char *name;
@@ -47,19 +16,10 @@ typedef struct oj_tensor_spec {
     double resolution; /* of an observed tensor */
 } oj_tensor_spec;
 
-/* Tensors are named by their position in oj_case.tensors, or -1 where there is none. */
-typedef struct oj_step {
-    const char *name; /* null in a case of one operator */
-    oj_problem problem;
-    int in[OJ_MAX_INPUTS];
-    int out[OJ_MAX_OUTPUTS];
-    unsigned grads; /* OJ_BIT of each input whose gradient the backward pass needs from this step */
-} oj_step;
-
 typedef struct oj_observation {
     const char *label;
     unsigned arithmetic;
-    oj_tensor_spec results[OJ_MAX_RESULTS]; /* `desc.present` where given */
+    oj_tensor_spec *results; /* by result; `desc.present` where given */
 } oj_observation;
 
 typedef struct oj_case {
@@ -75,20 +35,36 @@ typedef struct oj_case {
     int input_count, tensor_count;
     oj_step *steps;
     int step_count;
-    int backward;            /* the tensor that the gradients start from, or -1 */
-    oj_tensor_spec upstream; /* its gradient */
+    oj_set *grads;             /* by step: the inputs whose gradients the backward pass needs from it */
+    int *starts;               /* the tensors that the gradients start from; none without a backward pass */
+    oj_tensor_spec *upstreams; /* their gradients */
+    int start_count;
 
     oj_observation *observations;
     int observation_count;
 } oj_case;
 
+static inline oj_graph oj_case_graph(const oj_case *c) {
+    return (oj_graph){c->input_count, c->tensor_count, c->steps, c->step_count, c->starts, c->start_count};
+}
+
+/* The tensor's position among the starts, or -1. */
+int oj_start_position(const oj_case *c, int tensor);
+
 /* The fill of an input that names none: the operator's. The problem must have passed oj_infer. */
 oj_fill oj_default_fill(const oj_problem *p, int input);
 
-/* A case of one operator, with default fills, contiguous inputs and the gradients in `grads`. */
-oj_case oj_case_of_problem(oj_arena *arena, const char *name, const oj_problem *p, unsigned grads);
+/* A case of one operator, with default fills, contiguous inputs and the gradients in `grads`, or else all. */
+oj_case oj_case_of_problem(oj_arena *arena, const char *name, const oj_problem *p, const oj_set *grads);
 
-/* The values of one of the case's inputs, or of its upstream gradient, under the run's seed. They
+/* The same with these tensors: by input, and then the upstream gradient of each output. */
+oj_case oj_case_of_tensors(oj_arena *arena, const char *name, const oj_problem *p, const oj_set *grads,
+                           const oj_tensor_spec *tensors);
+
+/* Such a list for a valid call, with default fills. */
+oj_tensor_spec *oj_default_tensors(oj_arena *arena, const oj_problem *p, const oj_set *grads);
+
+/* The values of one of the case's inputs, or of an upstream gradient, under the run's seed. They
  * may share memory with `spec->values`. Elements that the layout overlaps are equal. */
 oj_array oj_tensor_values(oj_arena *arena, const oj_case *c, const oj_tensor_spec *spec, uint64_t seed);
 

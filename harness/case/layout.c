@@ -32,6 +32,18 @@ bool oj_layout_pad_rows(oj_layout *layout, const oj_desc *desc, int64_t padding)
     return true;
 }
 
+/* They cannot where each axis steps beyond all that the finer ones span. */
+bool oj_layout_overlaps(const oj_layout *layout, const oj_desc *desc) {
+    for (int axis = 0; axis < desc->rank && layout->kind == OJ_EXPLICIT && oj_count(desc) > 0; axis++) {
+        int64_t span = 0, stride = layout->strides[axis];
+        for (int other = 0; other < desc->rank; other++)
+            if (other != axis && layout->strides[other] <= stride)
+                span += (desc->shape[other] - 1) * layout->strides[other];
+        if (desc->shape[axis] > 1 && stride <= span) return true;
+    }
+    return false;
+}
+
 int64_t oj_layout_extent(const oj_desc *desc, const int64_t *strides) {
     if (oj_count(desc) == 0) return 0;
     int64_t extent = 1;

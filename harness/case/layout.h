@@ -30,6 +30,9 @@ void oj_layout_strides(const oj_layout *layout, const oj_desc *desc, int64_t *st
  * are not two rows. */
 bool oj_layout_pad_rows(oj_layout *layout, const oj_desc *desc, int64_t padding);
 
+/* Whether two elements may share an address. */
+bool oj_layout_overlaps(const oj_layout *layout, const oj_desc *desc);
+
 /* The elements from the first to the last, gaps included. */
 int64_t oj_layout_extent(const oj_desc *desc, const int64_t *strides);
 

@@ -6,17 +6,22 @@ case_sources = files(
   'npy.c',
   'npy_header.c',
   'read_case.c',
+  'read_defined_steps.c',
+  'read_definitions.c',
   'read_fill.c',
   'read_given.c',
   'read_matrix.c',
   'read_observed.c',
+  'read_signature.c',
   'read_steps.c',
   'read_tensor.c',
+  'read_terms.c',
   'read_value.c',
   'resolve.c',
   'resolve_backward.c',
   'resolve_tensor.c',
   'safetensors.c',
+  'shipped.c',
   'spelling.c',
   'suite.c',
   'tensor_file.c',
@@ -24,4 +29,5 @@ case_sources = files(
   'write.c',
   'write_tensor.c',
 )
+case_sources += embedded_definitions
 harness_sources += case_sources

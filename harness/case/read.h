@@ -16,6 +16,7 @@ typedef struct oj_reader {
     oj_arena *arena;
     oj_source *source;
     const cJSON *matrix;
+    const oj_op_table *ops;
     bool size_is_used[OJ_MAX_MATRIX_KEYS];
 } oj_reader;
 
@@ -37,12 +38,22 @@ typedef struct oj_property {
 } oj_property;
 
 /* read_case.c. `position` is from 1. */
-bool oj_read_case(oj_suite *suite, oj_json *json, const cJSON *node, int position, oj_source **out);
+bool oj_read_case(oj_suite *suite, const oj_op_table *ops, oj_json *json, const cJSON *node, int position,
+                  oj_source **out);
 bool oj_read_version(const oj_json *json, const cJSON *object);
 
 /* read_steps.c: the operator or the program, the slots, and the names of the inputs. */
 bool oj_read_steps(oj_reader *r, const cJSON *node);
 bool oj_read_attrs(oj_reader *r, const cJSON *node);
+bool oj_read_op(oj_reader *r, const oj_op_table *ops, const cJSON *parent, const oj_op **op);
+bool oj_read_attr_name(oj_reader *r, const cJSON *member, const oj_op *op, int *attr);
+
+/* read_definitions.c. Lays a table of those operators, if there are any, over `*table`. */
+bool oj_read_definitions(oj_arena *arena, oj_json *json, const cJSON *operators, bool shipped,
+                         const oj_op_table **table);
+
+/* suite.c: the same for a file of the suite, or for one of its cases. */
+bool oj_suite_read_operators(oj_suite *suite, oj_json *json, const cJSON *object, const oj_op_table **table);
 
 /* read_value.c */
 bool oj_read_value(oj_reader *r, const cJSON *node, oj_property property, oj_value *value);

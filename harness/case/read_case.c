@@ -21,9 +21,9 @@ static bool read_tags(oj_reader *r, const cJSON *node, oj_case *header) {
 }
 
 static bool read_header(oj_reader *r, const cJSON *node, int position) {
-    static const char *const keys[] = {"name",   "op",       "attrs",  "dtype",   "inputs",   "grads",
-                                       "matrix", "observed", "expect", "steps",   "backward", "seed",
-                                       "tags",   "source",   "note",   "version", "$schema",  NULL};
+    static const char *const keys[] = {
+        "name",     "op",   "attrs", "dtype",  "inputs", "grads",   "matrix",  "observed",  "expect", "steps",
+        "backward", "seed", "tags",  "source", "note",   "version", "$schema", "operators", NULL};
     static const char *const expectations[] = {"reject", NULL};
     oj_case *header = &r->source->header;
     const char *path = r->json->path, *slash = strrchr(path, '/');
@@ -55,16 +55,19 @@ static bool unknown_input(oj_reader *r, const cJSON *node) {
     if (source->backward < 0 && strncmp(node->string, "grad.", 5) == 0)
         return oj_json_fail(r->json, node, "%s is given, but the case has no backward pass",
                             oj_quoted(node->string).text);
-    const char **names = OJ_NEW(r->arena, const char *, source->input_count + 2);
+    const char **names = OJ_NEW(r->arena, const char *, source->input_count + source->upstream_count + 1);
     memcpy(names, source->slot_names, (size_t)source->input_count * sizeof *names);
-    names[source->input_count] = source->upstream.name;
+    for (int i = 0; i < source->upstream_count; i++)
+        names[source->input_count + i] = source->upstreams[i].name;
     return oj_json_unknown(r->json, node, "input", node->string, names);
 }
 
 static oj_tensor_source *find_input(oj_source *source, const char *name) {
     for (int i = 0; i < source->input_count; i++)
         if (strcmp(source->inputs[i].name, name) == 0) return &source->inputs[i];
-    return source->backward >= 0 && strcmp(source->upstream.name, name) == 0 ? &source->upstream : NULL;
+    for (int i = 0; i < source->upstream_count; i++)
+        if (strcmp(source->upstreams[i].name, name) == 0) return &source->upstreams[i];
+    return NULL;
 }
 
 /* `null` is an input that is absent, as None is in Python. */
@@ -87,19 +90,23 @@ static bool check_inputs(oj_reader *r) {
             return oj_reader_fail(r, t->place, "%s needs \"shape\", \"data\" or \"file\"",
                                   oj_quoted(t->name).text);
     }
-    if (source->upstream.is_declared && source->grads.fixed && source->grads.fixed->count == 0)
-        return oj_reader_fail(r, source->upstream.place, "%s is given, but \"grads\" is empty",
-                              oj_quoted(source->upstream.name).text);
+    for (int i = 0; i < source->upstream_count; i++)
+        if (source->upstreams[i].is_declared && source->grads.fixed && source->grads.fixed->count == 0)
+            return oj_reader_fail(r, source->upstreams[i].place, "%s is given, but \"grads\" is empty",
+                                  oj_quoted(source->upstreams[i].name).text);
     return true;
 }
 
-bool oj_read_case(oj_suite *suite, oj_json *json, const cJSON *node, int position, oj_source **out) {
+bool oj_read_case(oj_suite *suite, const oj_op_table *ops, oj_json *json, const cJSON *node, int position,
+                  oj_source **out) {
     oj_source *source = *out = OJ_NEW(&suite->arena, oj_source, 1);
-    oj_reader reader = {json, suite, &suite->arena, source, oj_json_member(node, "matrix")}, *r = &reader;
+    oj_reader reader = {json, suite, &suite->arena, source, oj_json_member(node, "matrix"), ops},
+              *r = &reader;
     source->place = oj_json_place(json, node);
     json->context = NULL;
-    return read_header(r, node, position) && oj_read_steps(r, node) && oj_read_sizes(r) &&
-           oj_read_attrs(r, node) && read_inputs(r, oj_json_member(node, "inputs")) &&
+    return read_header(r, node, position) && oj_suite_read_operators(suite, json, node, &r->ops) &&
+           oj_read_steps(r, node) && oj_read_sizes(r) && oj_read_attrs(r, node) &&
+           read_inputs(r, oj_json_member(node, "inputs")) &&
            oj_read_selector(r, oj_json_member(node, "dtype"), (oj_property){OJ_CASE_DTYPE}, &source->dtype) &&
            oj_read_selector(r, oj_json_member(node, "grads"), (oj_property){OJ_GRADS}, &source->grads) &&
            oj_read_observed(r, oj_json_member(node, "observed")) && oj_read_matrix(r) && check_inputs(r) &&

@@ -150,7 +150,7 @@ static targets list_targets(oj_source *source) {
             add_target(&all, (target){step->name, def->name, {OJ_ATTRIBUTE, def}, &step->attrs[i]});
         }
     for (int i = 0; i < source->input_count; i++) add_tensor_targets(&all, &source->inputs[i], true);
-    if (source->backward >= 0) add_tensor_targets(&all, &source->upstream, false);
+    for (int i = 0; i < source->upstream_count; i++) add_tensor_targets(&all, &source->upstreams[i], false);
     return all;
 }
 

@@ -9,8 +9,7 @@ static bool is_fixed_fill(const oj_value *value) {
     return !value->is_default && (value->fill->kind == OJ_FILL_CONST || value->fill->kind == OJ_FILL_RAMP);
 }
 
-/* Whether the tensor's values are the same under every seed. */
-static bool is_fixed(const oj_tensor_source *tensor) {
+bool oj_has_fixed_values(const oj_tensor_source *tensor) {
     const oj_matrix_key *key = tensor->fill.key;
     for (int64_t i = 0; key && i < key->count; i++)
         if (!is_fixed_fill(&key->values[i])) return false;
@@ -18,12 +17,7 @@ static bool is_fixed(const oj_tensor_source *tensor) {
 }
 
 static bool check_fixed(oj_reader *r, const oj_tensor_source *tensor) {
-    return is_fixed(tensor) ||
-           oj_reader_fail(
-               r, tensor->place,
-               "observed results need the values of %s: give \"data\", \"file\", or a \"const\" or "
-               "\"ramp\" fill",
-               tensor->name);
+    return oj_has_fixed_values(tensor) || oj_reader_fail(r, tensor->place, OJ_NEEDS_VALUES, tensor->name);
 }
 
 static bool read_arithmetic(oj_reader *r, const cJSON *node, unsigned *arithmetic) {
@@ -37,11 +31,13 @@ static bool read_arithmetic(oj_reader *r, const cJSON *node, unsigned *arithmeti
     return true;
 }
 
-/* `names` is by result, with null where the operator has no such result. */
+/* `names` is by result. */
 static bool read_results(oj_reader *r, const cJSON *node, const char *const *names, oj_observed_source *out) {
     bool has_results = false;
-    for (int result = 0; result < OJ_MAX_RESULTS; result++) {
-        const cJSON *member = names[result] ? oj_json_member(node, names[result]) : NULL;
+    int count = oj_result_count(r->source->steps[0].op);
+    out->results = OJ_NEW(r->arena, const oj_tensor_source *, count);
+    for (int result = 0; result < count; result++) {
+        const cJSON *member = oj_json_member(node, names[result]);
         if (!member) continue;
         oj_tensor_source *tensor = OJ_NEW(r->arena, oj_tensor_source, 1);
         *tensor = (oj_tensor_source){.name = names[result], .step = -1};
@@ -49,17 +45,15 @@ static bool read_results(oj_reader *r, const cJSON *node, const char *const *nam
         has_results = true;
         if (!oj_read_tensor(r, member, true, tensor) || !check_fixed(r, tensor)) return false;
     }
-    return has_results || oj_json_fail(r->json, node, "%s has no results; expected \"y\" or a gradient",
-                                       oj_json_subject(node).text);
+    return has_results || oj_json_fail(r->json, node, "%s has no results; expected \"%s\" or a gradient",
+                                       oj_json_subject(node).text, names[0]);
 }
 
 static bool read_observation(oj_reader *r, const cJSON *node, oj_observed_source *out) {
     const oj_op *op = r->source->steps[0].op;
-    const char *names[OJ_MAX_RESULTS] = {0}, *keys[OJ_MAX_RESULTS + 2] = {0};
-    int count = 0;
-    for (int i = 0; op->outputs[i].name; i++) keys[count++] = names[i] = op->outputs[i].name;
-    for (int i = 0; op->inputs[i].name; i++)
-        keys[count++] = names[OJ_GRAD(i)] = oj_format(r->arena, "grad.%s", op->inputs[i].name);
+    int count = oj_result_count(op);
+    const char **keys = OJ_NEW(r->arena, const char *, count + 2);
+    for (int i = 0; i < count; i++) keys[i] = oj_result_name(r->arena, op, i);
     keys[count] = "arithmetic";
     if (!*node->string || strlen(node->string) > OJ_MAX_NAME)
         return oj_json_fail(r->json, node, "a label has %zu bytes, expected 1 to %d", strlen(node->string),
@@ -68,7 +62,7 @@ static bool read_observation(oj_reader *r, const cJSON *node, oj_observed_source
         return oj_json_fail(r->json, node,
                             "expected results by name under a label: {\"LABEL\": {\"y\": TENSOR}}");
     out->label = oj_copy_text(r->arena, node->string);
-    return oj_json_object(r->json, node, keys) && read_results(r, node, names, out) &&
+    return oj_json_object(r->json, node, keys) && read_results(r, node, keys, out) &&
            read_arithmetic(r, oj_json_member(node, "arithmetic"), &out->arithmetic);
 }
 
@@ -105,7 +99,7 @@ static bool agree_on_dtype(oj_reader *r, const oj_tensor_source *tensor, const o
 static bool names_result_dtype(const oj_op *op) {
     for (const oj_attr_def *attr = op->attrs; attr->name; attr++)
         if (attr->flags & OJ_DTYPE_NAME) return true;
-    return false;
+    return op->definition; /* whose steps decide */
 }
 
 /* The default dtype would round results that were recorded in f64, and blame those in f16. */
@@ -115,15 +109,17 @@ static bool take_dtype_of_files(oj_reader *r) {
     const oj_tensor_source *first = NULL;
     bool ok = true, any = false, converts = names_result_dtype(source->steps[0].op);
     for (int i = 0; i < source->observed_count; i++)
-        for (int result = 0; result < OJ_MAX_RESULTS; result++) {
+        for (int result = 0; result < oj_result_count(source->steps[0].op); result++) {
             const oj_tensor_source *tensor = source->observed[i].results[result];
             any |= has_floating_file(tensor);
             ok = ok && (converts || agree_on_dtype(r, tensor, &first));
         }
     for (int i = 0; i < source->input_count && any && ok; i++)
-        ok = agree_on_dtype(r, &source->inputs[i], &first);
-    if (!ok || (any && !converts && !agree_on_dtype(r, &source->upstream, &first))) return false;
-    if (!first) return true;
+        ok = (source->steps[0].op->inputs[i].flags & (OJ_OWN_DTYPE | OJ_WIDE)) ||
+             agree_on_dtype(r, &source->inputs[i], &first);
+    for (int i = 0; i < source->upstream_count && any && !converts && ok; i++)
+        ok = agree_on_dtype(r, &source->upstreams[i], &first);
+    if (!ok || !first) return ok;
     oj_value *dtype = OJ_NEW(r->arena, oj_value, 1);
     *dtype = (oj_value){.place = first->place, .choice = first->values->desc.dtype};
     source->dtype.fixed = dtype;
@@ -134,8 +130,5 @@ bool oj_check_observed(oj_reader *r) {
     const oj_source *source = r->source;
     for (int i = 0; i < source->input_count && source->observed_count > 0; i++)
         if (source->inputs[i].is_declared && !check_fixed(r, &source->inputs[i])) return false;
-    for (int i = 0; i < source->observed_count; i++)
-        for (int result = OJ_MAX_OUTPUTS; result < OJ_MAX_RESULTS; result++)
-            if (source->observed[i].results[result] && !check_fixed(r, &source->upstream)) return false;
     return take_dtype_of_files(r);
 }

@@ -1,26 +1,25 @@
 /* What a case runs, one operator or a program, and how its tensors are named. */
 #include "harness/case/read.h"
 
-enum { MOST_OPS = 255 };
+static const char *const step_keys[] = {"op", "in", "out", "attrs", NULL};
 
-static bool read_op(oj_reader *r, const cJSON *parent, const oj_op **op) {
+bool oj_read_op(oj_reader *r, const oj_op_table *ops, const cJSON *parent, const oj_op **op) {
     const cJSON *node;
     const char *word = "";
     if (!oj_json_require(r->json, parent, "op", &node) || !oj_json_text(r->json, node, &word)) return false;
-    if ((*op = oj_op_find(word))) return true;
-    const char *names[MOST_OPS + 1] = {0};
-    for (int i = 0; i < MOST_OPS && oj_op_at(i); i++) names[i] = oj_op_at(i)->name;
+    if ((*op = oj_table_find(ops, word))) return true;
+    oj_op_table all = oj_table_flatten(ops, r->arena);
     int position = 0;
-    if (!oj_json_choice(r->json, node, "operator", names, &position)) return false;
-    *op = oj_op_at(position);
+    if (!oj_json_choice(r->json, node, "operator", oj_table_names(&all, r->arena), &position)) return false;
+    *op = all.ops[position];
     return true;
 }
 
-static void allocate(oj_reader *r, int input_count, int step_count) {
+static void allocate(oj_reader *r, int input_count, int step_count, int result_count) {
     oj_source *source = r->source;
     source->inputs = OJ_NEW(r->arena, oj_tensor_source, input_count);
     source->steps = OJ_NEW(r->arena, oj_step_source, step_count);
-    source->slot_names = OJ_NEW(r->arena, const char *, input_count + step_count * OJ_MAX_OUTPUTS + 1);
+    source->slot_names = OJ_NEW(r->arena, const char *, input_count + result_count + 1);
 }
 
 static oj_tensor_source undeclared(const oj_source *source, const char *name) {
@@ -43,7 +42,7 @@ static void finish_step(oj_reader *r) {
     oj_source *source = r->source;
     oj_step_source *step = &source->steps[source->step_count++];
     step->out = source->slot_count;
-    for (int i = 0; i < oj_output_count(step->op); i++) {
+    for (int i = 0; i < step->op->output_count; i++) {
         const char *result = step->op->outputs[i].name;
         source->slot_names[source->slot_count++] = !step->name ? result
                                                    : i == 0
@@ -56,13 +55,19 @@ static oj_step_source *start_step(oj_reader *r, const cJSON *node, const oj_op *
     oj_step_source *step = &r->source->steps[r->source->step_count];
     step->place = oj_json_place(r->json, node);
     step->op = op;
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) step->in[i] = -1;
+    step->attrs = OJ_NEW(r->arena, oj_selector, op->attr_count);
+    step->in = OJ_NEW(r->arena, int, op->input_count);
+    for (int i = 0; i < op->input_count; i++) step->in[i] = -1;
     return step;
 }
 
-static void start_backward(oj_reader *r, int slot) {
-    r->source->backward = slot;
-    r->source->upstream = undeclared(r->source, oj_format(r->arena, "grad.%s", r->source->slot_names[slot]));
+static void start_backward(oj_reader *r, int slot, int count) {
+    oj_source *source = r->source;
+    source->backward = slot;
+    source->upstreams = OJ_NEW(r->arena, oj_tensor_source, source->upstream_count = count);
+    for (int i = 0; i < count; i++)
+        source->upstreams[i] =
+            undeclared(source, oj_format(r->arena, "grad.%s", source->slot_names[slot + i]));
 }
 
 static bool read_single(oj_reader *r, const cJSON *node) {
@@ -71,15 +76,17 @@ static bool read_single(oj_reader *r, const cJSON *node) {
     if (backward)
         return oj_json_fail(r->json, backward,
                             "\"backward\" goes with \"steps\"; one operator takes \"grads\"");
-    if (!read_op(r, node, &op)) return false;
-    allocate(r, oj_input_count(op), 1);
+    if (!oj_read_op(r, r->ops, node, &op)) return false;
+    allocate(r, op->input_count, 1, op->output_count);
     const oj_step_source *step = start_step(r, node, op);
     for (int i = 0; op->inputs[i].name; i++) {
         add_input(r->source, op->inputs[i].name);
         connect(r->source, i, i);
     }
     finish_step(r);
-    if (!r->source->header.expect_reject) start_backward(r, step->out);
+    int count = op->output_count;
+    while (count > 1 && !(op->outputs[count - 1].flags & OJ_DIFFERENTIABLE)) count--;
+    if (!r->source->header.expect_reject) start_backward(r, step->out, count);
     return true;
 }
 
@@ -98,8 +105,7 @@ static bool check_new_name(oj_reader *r, const cJSON *node, const char *name) {
 }
 
 static bool read_connections(oj_reader *r, const cJSON *in, const oj_op *op) {
-    const char *names[OJ_MAX_INPUTS + 1] = {0};
-    for (int i = 0; op->inputs[i].name; i++) names[i] = op->inputs[i].name;
+    const char **names = oj_arg_names(r->arena, op->inputs);
     if (!oj_json_object(r->json, in, names)) return false;
     for (int i = 0; names[i]; i++) {
         int slot = -1;
@@ -112,10 +118,9 @@ static bool read_connections(oj_reader *r, const cJSON *in, const oj_op *op) {
 }
 
 static bool read_step(oj_reader *r, const cJSON *node) {
-    static const char *const keys[] = {"op", "in", "out", "attrs", NULL};
     const oj_op *op;
     const cJSON *out;
-    if (!oj_json_object(r->json, node, keys) || !read_op(r, node, &op)) return false;
+    if (!oj_read_op(r, r->ops, node, &op)) return false;
     oj_step_source *step = start_step(r, node, op);
     if (!oj_json_require(r->json, node, "out", &out) || !oj_read_name(r, out, &step->name) ||
         !check_new_name(r, out, step->name) || !read_connections(r, oj_json_member(node, "in"), op))
@@ -131,7 +136,7 @@ static bool read_backward(oj_reader *r, const cJSON *node) {
     if (!oj_json_choice(r->json, node, "result", source->slot_names, &slot)) return false;
     if (slot < source->input_count || strchr(source->slot_names[slot], '.'))
         return oj_json_unexpected(r->json, node, "the \"out\" of a step");
-    start_backward(r, slot);
+    start_backward(r, slot, 1);
     return true;
 }
 
@@ -158,7 +163,13 @@ static bool read_program(oj_reader *r, const cJSON *node, const cJSON *steps) {
         return oj_json_fail(r->json, steps,
                             "the program has %d steps and %d inputs, expected at most %d of each", step_count,
                             input_count, OJ_MAX_STEPS);
-    allocate(r, input_count, step_count);
+    int result_count = 0;
+    for (const cJSON *step = steps->child; step; step = step->next) {
+        const oj_op *op;
+        if (!oj_json_object(r->json, step, step_keys) || !oj_read_op(r, r->ops, step, &op)) return false;
+        result_count += op->output_count;
+    }
+    allocate(r, input_count, step_count, result_count);
     if (!declare_inputs(r, inputs)) return false;
     for (const cJSON *step = steps->child; step; step = step->next)
         if (!read_step(r, step)) return false;
@@ -172,16 +183,21 @@ bool oj_read_steps(oj_reader *r, const cJSON *node) {
     return steps ? read_program(r, node, steps) : read_single(r, node);
 }
 
+bool oj_read_attr_name(oj_reader *r, const cJSON *member, const oj_op *op, int *attr) {
+    *attr = oj_attr_position(op, member->string);
+    if (*attr >= 0) return true;
+    const char **names = OJ_NEW(r->arena, const char *, op->attr_count + 1);
+    for (int i = 0; i < op->attr_count; i++) names[i] = op->attrs[i].name;
+    return oj_json_unknown(r->json, member, oj_format(r->arena, "%s attribute", op->name), member->string,
+                           names);
+}
+
 static bool read_step_attrs(oj_reader *r, const cJSON *attrs, oj_step_source *step) {
-    const char *names[OJ_MAX_ATTRS + 1] = {0};
-    for (int i = 0; step->op->attrs[i].name; i++) names[i] = step->op->attrs[i].name;
     if (!oj_json_object(r->json, attrs, NULL)) return false;
     for (const cJSON *member = attrs ? attrs->child : NULL; member; member = member->next) {
-        int attr = oj_attr_position(step->op, member->string);
-        if (attr < 0)
-            return oj_json_unknown(r->json, member, oj_format(r->arena, "%s attribute", step->op->name),
-                                   member->string, names);
-        if (!oj_read_selector(r, member, (oj_property){OJ_ATTRIBUTE, &step->op->attrs[attr]},
+        int attr = 0;
+        if (!oj_read_attr_name(r, member, step->op, &attr) ||
+            !oj_read_selector(r, member, (oj_property){OJ_ATTRIBUTE, &step->op->attrs[attr]},
                               &step->attrs[attr]))
             return false;
     }

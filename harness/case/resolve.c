@@ -31,13 +31,13 @@ static bool describe_inputs(oj_resolver *r) {
     return true;
 }
 
-static void set_attr(const oj_resolver *r, oj_problem *p, int attr, const oj_value *value) {
+void oj_set_attr_value(oj_problem *p, int attr, const oj_value *value, int64_t combination) {
     oj_attr_kind kind = p->attrs[attr].kind;
-    bool is_floating = kind == OJ_ATTR_FLOAT || kind == OJ_ATTR_FLOATS;
+    bool is_floating = oj_attr_is_floating(&p->attrs[attr]);
     int64_t ints[OJ_MAX_ATTR_VALUES];
     double floats[OJ_MAX_ATTR_VALUES];
     for (int i = 0; i < value->count; i++) {
-        floats[i] = oj_term_value(r, &value->terms[i]);
+        floats[i] = oj_term_value(&value->terms[i], combination);
         ints[i] = is_floating ? 0 : (int64_t)floats[i];
     }
     if (kind == OJ_ATTR_BOOL || kind == OJ_ATTR_ENUM)
@@ -67,7 +67,7 @@ static bool blame(oj_resolver *r, const oj_step_source *step) {
 }
 
 static bool connect_inputs(oj_resolver *r, const oj_step_source *from, oj_step *step) {
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) {
+    for (int i = 0; i < from->op->input_count; i++) {
         int slot = from->in[i];
         step->in[i] = slot < 0 ? -1 : r->tensor_of_slot[slot];
         if (step->in[i] >= 0)
@@ -81,8 +81,8 @@ static bool connect_inputs(oj_resolver *r, const oj_step_source *from, oj_step *
 
 static void add_results(oj_resolver *r, const oj_step_source *from, oj_step *step) {
     oj_case *c = r->c;
-    for (int i = 0; i < OJ_MAX_OUTPUTS; i++) step->out[i] = -1;
     for (int i = 0; from->op->outputs[i].name; i++) {
+        step->out[i] = -1;
         if (step->problem.out[i].present) {
             step->out[i] = c->tensor_count++;
             c->tensors[step->out[i]] =
@@ -94,14 +94,15 @@ static void add_results(oj_resolver *r, const oj_step_source *from, oj_step *ste
 
 /* Clears `is_valid`, and goes on, for an invalid call that the case expects to be rejected. */
 static bool resolve_step(oj_resolver *r, const oj_step_source *from, oj_step *step, bool *is_valid) {
-    step->name = from->name;
-    oj_problem_init(&step->problem, from->op, r->dtype);
+    *step = (oj_step){from->name, oj_problem_new(r->arena, from->op, r->dtype),
+                      OJ_NEW(r->arena, int, from->op->input_count),
+                      OJ_NEW(r->arena, int, from->op->output_count)};
     for (int i = 0; from->op->attrs[i].name; i++) {
         const oj_value *value = oj_pick(r, from->attrs[i]);
-        if (value && !value->is_default) set_attr(r, &step->problem, i, value);
+        if (value && !value->is_default) oj_set_attr_value(&step->problem, i, value, r->combination);
     }
     if (!connect_inputs(r, from, step)) return blame(r, from);
-    *is_valid = oj_infer(&step->problem, r->error);
+    *is_valid = oj_infer(&step->problem, r->arena, r->error);
     if (!*is_valid && !r->c->expect_reject) return blame(r, from);
     add_results(r, from, step);
     return true;
@@ -112,9 +113,13 @@ static bool finish_inputs(oj_resolver *r, bool is_valid) {
         if (r->tensor_of_slot[slot] < 0) continue;
         const oj_tensor_source *tensor = &r->source->inputs[slot];
         const oj_problem *p = &r->c->steps[tensor->step].problem;
+        oj_tensor_spec *spec = &r->c->tensors[r->tensor_of_slot[slot]];
         bool has_range = is_valid || !(p->op->inputs[tensor->input].flags & OJ_INDEX);
         oj_fill fallback = has_range ? oj_default_fill(p, tensor->input) : (oj_fill){OJ_FILL_CONST};
-        if (!oj_finish_tensor(r, tensor, fallback, &r->c->tensors[r->tensor_of_slot[slot]])) return false;
+        if (!oj_finish_tensor(r, tensor, fallback, spec)) return false;
+        if (oj_is_updated(p->op, tensor->input) && oj_layout_overlaps(&spec->layout, &spec->desc))
+            return oj_fail(r->error, "%s is updated in place, so its elements cannot share an address",
+                           spec->name);
     }
     return true;
 }
@@ -124,7 +129,7 @@ static oj_validity audit_indices(oj_resolver *r) {
     const oj_case *c = r->c;
     oj_validity worst = OJ_ALWAYS_VALID;
     for (int s = 0; s < c->step_count; s++)
-        for (int i = 0; i < OJ_MAX_INPUTS && worst != OJ_NEVER_VALID; i++) {
+        for (int i = 0; i < c->steps[s].problem.op->input_count && worst != OJ_NEVER_VALID; i++) {
             const oj_step *step = &c->steps[s];
             if (step->in[i] < 0 || step->in[i] >= c->input_count ||
                 !(step->problem.op->inputs[i].flags & OJ_INDEX))
@@ -148,13 +153,27 @@ static bool check_expectation(oj_resolver *r) {
                                                : " for some seeds; put an invalid index in with \"set\"");
 }
 
+static bool check_upstreams(oj_resolver *r) {
+    const oj_source *source = r->source;
+    for (int i = 0; i < source->upstream_count; i++) {
+        const oj_tensor_source *upstream = &source->upstreams[i];
+        if (oj_start_position(r->c, r->tensor_of_slot[source->backward + i]) < 0 ||
+            oj_has_fixed_values(upstream))
+            continue;
+        r->place = upstream->place;
+        return oj_fail(r->error, OJ_NEEDS_VALUES, upstream->name);
+    }
+    return true;
+}
+
 static bool resolve_observed_result(oj_resolver *r, const oj_tensor_source *tensor, int result,
                                     oj_tensor_spec *spec) {
     const oj_step *step = &r->c->steps[0];
-    bool is_gradient = result >= OJ_MAX_OUTPUTS;
-    int like = is_gradient ? step->in[result - OJ_MAX_OUTPUTS] : step->out[result];
-    if (like >= 0 && (!is_gradient || (step->grads & OJ_BIT(result - OJ_MAX_OUTPUTS))))
-        return oj_resolve_like(r, tensor, &r->c->tensors[like], spec);
+    int input = result - step->problem.op->output_count;
+    bool is_gradient = input >= 0;
+    int like = is_gradient ? step->in[input] : step->out[result];
+    if (like >= 0 && (!is_gradient || oj_set_has(r->c->grads, input)))
+        return (!is_gradient || check_upstreams(r)) && oj_resolve_like(r, tensor, &r->c->tensors[like], spec);
     if (is_gradient && r->source->grads.key) return true;
     r->place = tensor->place;
     return oj_fail(r->error, "%s is not a result of this call%s", tensor->name,
@@ -173,7 +192,9 @@ static bool resolve_observed(oj_resolver *r) {
         bool has_results = false;
         to->label = from->label;
         to->arithmetic = from->arithmetic;
-        for (int i = 0; i < OJ_MAX_RESULTS; i++) {
+        int count = oj_result_count(c->steps[0].problem.op);
+        to->results = OJ_NEW(r->arena, oj_tensor_spec, count);
+        for (int i = 0; i < count; i++) {
             if (from->results[i] && !resolve_observed_result(r, from->results[i], i, &to->results[i]))
                 return oj_fail_in(r->error, "observed %s", oj_quoted(from->label).text);
             has_results |= to->results[i].desc.present;
@@ -204,7 +225,6 @@ oj_resolution oj_resolve(const oj_source *source, int64_t combination, oj_arena 
     out->tensors = OJ_NEW(arena, oj_tensor_spec, source->slot_count);
     out->steps = OJ_NEW(arena, oj_step, source->step_count);
     out->step_count = source->step_count;
-    out->backward = -1;
     if (resolve(&r)) return OJ_RESOLVED;
     *error = cause;
     oj_error_prefix(error, "%s:%d:%d: case %s%s%.300s", r.place.path, r.place.line, r.place.column,

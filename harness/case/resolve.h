@@ -16,8 +16,12 @@ typedef struct oj_resolver {
     bool is_malformed;
 } oj_resolver;
 
+static inline const oj_value *oj_value_in(const oj_matrix_key *key, int64_t combination) {
+    return &key->values[combination / key->period % key->count];
+}
+
 static inline const oj_value *oj_key_value(const oj_resolver *r, const oj_matrix_key *key) {
-    return &key->values[r->combination / key->period % key->count];
+    return oj_value_in(key, r->combination);
 }
 
 /* Null where the case says nothing. */
@@ -25,8 +29,8 @@ static inline const oj_value *oj_pick(const oj_resolver *r, oj_selector selector
     return selector.key ? oj_key_value(r, selector.key) : selector.fixed;
 }
 
-static inline double oj_term_value(const oj_resolver *r, const oj_term *term) {
-    return term->size ? oj_key_value(r, term->size)->terms[0].value : term->value;
+static inline double oj_term_value(const oj_term *term, int64_t combination) {
+    return term->size ? oj_value_in(term->size, combination)->terms[0].value : term->value;
 }
 
 /* resolve_tensor.c. An input is described before the steps are inferred, and gets its values after. */

@@ -38,7 +38,7 @@ static bool describe(oj_resolver *r, const oj_tensor_source *tensor, oj_desc fal
     if (!shape) return true;
     spec->desc = oj_desc_make(spec->desc.dtype, 0, NULL);
     for (int axis = 0; axis < shape->count; axis++)
-        spec->desc.shape[spec->desc.rank++] = (int64_t)oj_term_value(r, &shape->terms[axis]);
+        spec->desc.shape[spec->desc.rank++] = (int64_t)oj_term_value(&shape->terms[axis], r->combination);
     if (!oj_shape_fits(&spec->desc))
         return oj_fail(r->error, "%s has shape %s, expected at most 2^40 elements", spec->name,
                        oj_shape_text(&spec->desc).text);
@@ -46,8 +46,8 @@ static bool describe(oj_resolver *r, const oj_tensor_source *tensor, oj_desc fal
 }
 
 bool oj_describe_input(oj_resolver *r, const oj_tensor_source *tensor, oj_tensor_spec *spec) {
-    bool is_index = r->source->steps[tensor->step].op->inputs[tensor->input].flags & OJ_INDEX;
-    oj_desc fallback = {.dtype = is_index ? OJ_I64 : r->dtype};
+    oj_desc fallback = {
+        .dtype = oj_usual_dtype(&r->source->steps[tensor->step].op->inputs[tensor->input], r->dtype)};
     if (tensor->values && !oj_is_floating(tensor->values->desc.dtype))
         fallback.dtype = tensor->values->desc.dtype;
     return describe(r, tensor, fallback, spec);

@@ -56,15 +56,15 @@ typedef struct oj_step_source {
     const char *name;
     oj_place place;
     const oj_op *op;
-    oj_selector attrs[OJ_MAX_ATTRS];
-    int in[OJ_MAX_INPUTS]; /* slots, or -1 */
-    int out;               /* the slot of y; the other results follow it */
+    oj_selector *attrs;
+    int *in; /* slots, or -1 */
+    int out; /* the slot of y; the other results follow it */
 } oj_step_source;
 
 typedef struct oj_observed_source {
     const char *label;
     unsigned arithmetic;
-    const oj_tensor_source *results[OJ_MAX_RESULTS];
+    const oj_tensor_source **results; /* by result */
 } oj_observed_source;
 
 struct oj_source {
@@ -81,12 +81,21 @@ struct oj_source {
     int input_count;
     oj_step_source *steps;
     int step_count;
-    int backward; /* a slot, or -1 */
-    oj_tensor_source upstream;
+    int backward;                /* the first slot that the gradients may start from, or -1 */
+    oj_tensor_source *upstreams; /* of that slot and the next ones */
+    int upstream_count;
 
     oj_observed_source *observed;
     int observed_count;
 };
+
+/* Sets an attribute, with the sizes of that combination. */
+void oj_set_attr_value(oj_problem *p, int attr, const oj_value *value, int64_t combination);
+
+/* Whether the tensor's values are the same under every seed. */
+bool oj_has_fixed_values(const oj_tensor_source *tensor);
+#define OJ_NEEDS_VALUES \
+    "observed results need the values of %s: give \"data\", \"file\", or a \"const\" or \"ramp\" fill"
 
 static inline bool oj_is_set(oj_selector selector) {
     return selector.fixed || selector.key;

@@ -1,6 +1,7 @@
 /* Finds case files and keeps what they hold. */
 #include "base/random.h"
 #include "harness/case/read.h"
+#include "harness/case/shipped.h"
 #include "harness/case/tensor_file.h"
 
 #include <dirent.h>
@@ -23,8 +24,14 @@ typedef struct open_array {
     struct open_array *next;
 } open_array;
 
+typedef struct own_table {
+    const oj_op_table *table;
+    struct own_table *next;
+} own_table;
+
 struct oj_suite_files {
-    void *visited, *names; /* trees of tsearch: of identities, and of sources */
+    own_table *tables;                /* of the files and cases that define operators */
+    void *visited, *defining, *names; /* trees of tsearch: two of identities, and one of sources */
     oj_tensor_files tensors;
     open_array *arrays;
     size_t found;    /* case files met so far, a second time included */
@@ -58,10 +65,13 @@ static struct oj_suite_files *files_of(oj_suite *suite) {
     return suite->files;
 }
 
+static const identity *identity_of(oj_suite *suite, const struct stat *status) {
+    return oj_duplicate(&suite->arena, &(identity){status->st_dev, status->st_ino}, sizeof(identity));
+}
+
 /* A file or a folder that is reached twice, by two arguments or through a link, counts once. */
 static bool is_first_visit(oj_suite *suite, const struct stat *status) {
-    identity *id = OJ_NEW(&suite->arena, identity, 1);
-    *id = (identity){status->st_dev, status->st_ino};
+    const identity *id = identity_of(suite, status);
     return remember(&files_of(suite)->visited, id, by_identity) == id;
 }
 
@@ -78,9 +88,10 @@ bool oj_suite_open_array(oj_suite *suite, const char *path, const char *key, con
     return true;
 }
 
-static bool add_case(oj_suite *suite, oj_json *json, const cJSON *node, int position) {
+static bool add_case(oj_suite *suite, const oj_op_table *ops, oj_json *json, const cJSON *node,
+                     int position) {
     oj_source *source;
-    if (!oj_read_case(suite, json, node, position, &source)) return false;
+    if (!oj_read_case(suite, ops, json, node, position, &source)) return false;
     const oj_source *first = remember(&files_of(suite)->names, source, by_name);
     if (first != source)
         return oj_json_fail(json, node, "the case at %s:%d:%d has this name too; give each its own",
@@ -97,18 +108,51 @@ static bool is_one_case(const cJSON *root) {
     return false;
 }
 
+bool oj_suite_read_operators(oj_suite *suite, oj_json *json, const cJSON *object, const oj_op_table **table) {
+    const cJSON *operators = oj_json_member(object, "operators");
+    if (!operators) return true;
+    if (!oj_read_definitions(&suite->arena, json, operators, false, table)) return false;
+    own_table *own = OJ_NEW(&suite->arena, own_table, 1);
+    *own = (own_table){*table, files_of(suite)->tables};
+    suite->files->tables = own;
+    return true;
+}
+
+oj_op_table oj_suite_own_ops(const oj_suite *suite, oj_arena *arena) {
+    const own_table *first = suite->files ? suite->files->tables : NULL;
+    int count = 0;
+    for (const own_table *own = first; own; own = own->next) count += own->table->count;
+    oj_op_table all = {.ops = OJ_NEW(arena, const oj_op *, count)};
+    for (const own_table *own = first; own; own = own->next)
+        for (int i = 0; i < own->table->count; i++) all.ops[all.count++] = own->table->ops[i];
+    return all;
+}
+
+bool oj_suite_has_op(const oj_suite *suite, const char *name) {
+    for (const own_table *own = suite->files ? suite->files->tables : NULL; own; own = own->next)
+        if (oj_table_find(own->table, name)) return true;
+    return oj_table_find(suite->ops, name);
+}
+
+static bool check_document(const oj_json *json) {
+    static const char *const keys[] = {"version", "operators", "cases", "$schema", NULL};
+    return oj_read_version(json, json->root) && oj_json_object(json, json->root, keys);
+}
+
 static bool add_document(oj_suite *suite, oj_json *json) {
-    static const char *const keys[] = {"version", "cases", "$schema", NULL};
+    if (!suite->ops && !oj_suite_define(suite, NULL, 0, json->error)) return false;
+    const oj_op_table *ops = suite->ops;
     const cJSON *cases = json->root;
-    if (is_one_case(json->root)) return add_case(suite, json, json->root, 1);
-    if (cJSON_IsObject(json->root) &&
-        !(oj_read_version(json, json->root) && oj_json_object(json, json->root, keys) &&
-          oj_json_require(json, json->root, "cases", &cases)))
-        return false;
+    if (is_one_case(json->root)) return add_case(suite, ops, json, json->root, 1);
+    if (cJSON_IsObject(json->root)) {
+        if (!check_document(json) || !oj_suite_read_operators(suite, json, json->root, &ops)) return false;
+        if (ops != suite->ops && !oj_json_member(json->root, "cases")) return true;
+        if (!oj_json_require(json, json->root, "cases", &cases)) return false;
+    }
     if (!cJSON_IsArray(cases)) return oj_json_unexpected(json, cases, "a list of cases");
     int position = 0;
     for (const cJSON *node = cases->child; node; node = node->next)
-        if (!add_case(suite, json, node, ++position)) return false;
+        if (!add_case(suite, ops, json, node, ++position)) return false;
     return true;
 }
 
@@ -119,6 +163,27 @@ static uint64_t digest_of(const cJSON *node) {
     for (const cJSON *child = node->child; child; child = child->next)
         digest = oj_random(digest, digest_of(child));
     return digest;
+}
+
+static bool define_from(oj_suite *suite, const char *path, oj_error *error) {
+    oj_json json;
+    if (!oj_json_read(&json, oj_copy_text(&suite->arena, path), &limits, error)) return false;
+    const cJSON *operators;
+    bool ok = oj_json_object(&json, json.root, NULL) && (is_one_case(json.root) || check_document(&json)) &&
+              oj_json_require(&json, json.root, "operators", &operators) &&
+              oj_suite_read_operators(suite, &json, json.root, &suite->ops);
+    struct stat status;
+    if (stat(path, &status) == 0)
+        remember(&files_of(suite)->defining, identity_of(suite, &status), by_identity);
+    files_of(suite)->digest += digest_of(json.root);
+    oj_json_free(&json);
+    return ok;
+}
+
+bool oj_suite_define(oj_suite *suite, const char *const *paths, size_t count, oj_error *error) {
+    bool ok = oj_shipped_operators(&suite->ops, error);
+    for (size_t i = 0; i < count && ok; i++) ok = define_from(suite, paths[i], error);
+    return ok;
 }
 
 static bool consume(oj_suite *suite, oj_json *json) {
@@ -194,8 +259,10 @@ bool oj_suite_load(oj_suite *suite, const char *path, oj_error *error) {
 
 bool oj_suite_reads(const oj_suite *suite, const char *path) {
     struct stat status;
-    return suite->files && stat(path, &status) == 0 &&
-           tfind(&(identity){status.st_dev, status.st_ino}, &suite->files->visited, by_identity);
+    if (!suite->files || stat(path, &status) != 0) return false;
+    identity id = {status.st_dev, status.st_ino};
+    return tfind(&id, &suite->files->visited, by_identity) ||
+           tfind(&id, &suite->files->defining, by_identity);
 }
 
 uint64_t oj_suite_digest(const oj_suite *suite) {
@@ -218,6 +285,7 @@ void oj_suite_free(oj_suite *suite) {
     if (suite->files) {
         oj_tensor_files_close(&suite->files->tensors);
         tdestroy(suite->files->visited, keep);
+        tdestroy(suite->files->defining, keep);
         tdestroy(suite->files->names, keep);
     }
     free(suite->sources);

@@ -3,6 +3,7 @@
 #define OJ_HARNESS_CASE_SUITE_H
 
 #include "harness/case/case.h"
+#include "ops/table.h"
 
 enum {
     OJ_MAX_FILE_BYTES = 64 << 20,
@@ -23,8 +24,19 @@ typedef struct oj_suite {
     size_t count, capacity;
     const DLTensor *const *given; /* optional: what {"given": N} stands for; see opjudge/check.h */
     int given_count;
+    const oj_op_table *ops;       /* those that every file may use; see oj_suite_define */
     struct oj_suite_files *files; /* the reader's own */
 } oj_suite;
+
+/* Sets `ops` to the built-in and the shipped operators, and those that these files define. Reading a case
+ * does so, without files, unless this has been called. */
+bool oj_suite_define(oj_suite *suite, const char *const *paths, size_t count, oj_error *error);
+
+/* Every operator that a file has defined. */
+oj_op_table oj_suite_own_ops(const oj_suite *suite, oj_arena *arena);
+
+/* Whether there is an operator of that name, if only in one of the files. */
+bool oj_suite_has_op(const oj_suite *suite, const char *name);
 
 /* Adds a file, or every .json and .jsonc file under a folder, in the order of their names. */
 bool oj_suite_load(oj_suite *suite, const char *path, oj_error *error);

@@ -1,9 +1,11 @@
 #include "harness/case/write_tensor.h"
 
 #include "base/json.h"
+#include "ops/definition.h"
 #include "reports/result.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <strings.h>
 
 static void add_text(oj_text *text, const char *key, const char *value) {
@@ -33,22 +35,11 @@ void oj_add_attr_value(oj_text *text, const oj_attr *attr) {
     if (is_list) oj_text_add(text, "]");
 }
 
-static bool is_same_attr(const oj_attr *a, const oj_attr *b) {
-    bool is_floating = a->kind == OJ_ATTR_FLOAT || a->kind == OJ_ATTR_FLOATS;
-    bool same = a->is_set == b->is_set && a->count == b->count;
-    for (int i = 0; i < a->count && same; i++)
-        same = is_floating ? oj_double_bits(a->floats[i]) == oj_double_bits(b->floats[i])
-                           : a->ints[i] == b->ints[i];
-    return same;
-}
-
 /* Those that differ from their default, if any. */
 static void add_attrs(oj_text *text, const char *separator, const oj_problem *p) {
-    oj_problem defaults;
-    oj_problem_init(&defaults, p->op, p->dtype);
     int count = 0;
     for (int i = 0; p->op->attrs[i].name; i++) {
-        if (!p->attrs[i].is_set || is_same_attr(&p->attrs[i], &defaults.attrs[i])) continue;
+        if (!p->attrs[i].is_set || oj_attr_is_default(p, i)) continue;
         if (count == 0) oj_text_add(text, "%s\"attrs\": {", separator);
         separate(text, &count);
         oj_text_add(text, "\"%s\": ", p->op->attrs[i].name);
@@ -74,7 +65,7 @@ static void add_steps(oj_text *text, const oj_case *c) {
         oj_text_add(text, "}");
     }
     oj_text_add(text, "\n  ]");
-    if (c->backward >= 0) add_text(text, "backward", c->tensors[c->backward].name);
+    if (c->start_count) add_text(text, "backward", c->tensors[c->starts[0]].name);
 }
 
 static void add_grads(oj_text *text, const oj_case *c) {
@@ -82,10 +73,9 @@ static void add_grads(oj_text *text, const oj_case *c) {
     oj_text_add(text, ",\n  \"grads\": [");
     for (int tensor = 0; tensor < c->input_count; tensor++) {
         bool is_wanted = false;
-        for (const oj_step *step = c->steps; step < c->steps + c->step_count; step++)
-            for (int i = 0; i < OJ_MAX_INPUTS; i++)
-                is_wanted |= (step->grads & OJ_BIT(i)) && step->in[i] == tensor;
-        if (!is_wanted || c->backward < 0) continue;
+        for (int s = 0; s < c->step_count; s++)
+            OJ_FOR_EACH(i, &c->grads[s]) is_wanted |= c->steps[s].in[i] == tensor;
+        if (!is_wanted) continue;
         separate(text, &count);
         oj_json_add_string(text, c->tensors[tensor].name);
     }
@@ -96,7 +86,7 @@ static void add_grads(oj_text *text, const oj_case *c) {
 static oj_dtype dtype_of(const oj_case *c) {
     for (const oj_step *step = c->steps; step < c->steps + c->step_count; step++) {
         bool has_floating = false;
-        for (int i = 0; i < OJ_MAX_INPUTS; i++)
+        for (int i = 0; i < step->problem.op->input_count; i++)
             has_floating |= step->problem.in[i].present && oj_is_floating(step->problem.in[i].dtype);
         if (!has_floating && oj_is_floating(step->problem.dtype)) return step->problem.dtype;
     }
@@ -107,10 +97,10 @@ static oj_dtype dtype_of(const oj_case *c) {
 static oj_tensor_spec implied_input(const oj_case *c, int tensor) {
     oj_tensor_spec implied = {.desc.dtype = dtype_of(c), .fill.kind = OJ_FILL_CHOICE};
     for (const oj_step *step = c->steps; step < c->steps + c->step_count; step++)
-        for (int i = 0; i < OJ_MAX_INPUTS; i++) {
+        for (int i = 0; i < step->problem.op->input_count; i++) {
             if (step->in[i] != tensor) continue;
             if (!c->expect_reject) implied.fill = oj_default_fill(&step->problem, i);
-            if (step->problem.op->inputs[i].flags & OJ_INDEX) implied.desc.dtype = OJ_I64;
+            implied.desc.dtype = oj_usual_dtype(&step->problem.op->inputs[i], implied.desc.dtype);
             return implied;
         }
     return implied;
@@ -124,10 +114,11 @@ static bool add_inputs(oj_writer *w) {
         oj_text_add(&w->text, "%s\n    ", i > 0 ? "," : "");
         if (!oj_write_tensor(w, &c->tensors[i], &implied)) return false;
     }
-    oj_tensor_spec implied = {.desc = c->upstream.desc, .fill = OJ_UPSTREAM_FILL};
-    if (c->backward >= 0 && !oj_is_implied(w, &c->upstream, &implied)) {
+    for (int i = 0; i < c->start_count; i++) {
+        oj_tensor_spec implied = {.desc = c->upstreams[i].desc, .fill = OJ_UPSTREAM_FILL};
+        if (oj_is_implied(w, &c->upstreams[i], &implied)) continue;
         oj_text_add(&w->text, ",\n    ");
-        if (!oj_write_tensor(w, &c->upstream, &implied)) return false;
+        if (!oj_write_tensor(w, &c->upstreams[i], &implied)) return false;
     }
     oj_text_add(&w->text, "\n  }");
     return true;
@@ -142,8 +133,8 @@ static bool add_observation(oj_writer *w, const oj_observation *observation) {
         oj_json_add_string(&w->text, oj_arithmetic_names[bit]);
     }
     oj_text_add(&w->text, "]");
-    for (const oj_tensor_spec *result = observation->results; result < observation->results + OJ_MAX_RESULTS;
-         result++) {
+    for (const oj_tensor_spec *result = observation->results;
+         result < observation->results + oj_result_count(w->c->steps[0].problem.op); result++) {
         if (!result->desc.present) continue;
         oj_text_add(&w->text, ",\n      ");
         if (!oj_write_tensor(w, result, result)) return false;
@@ -160,6 +151,30 @@ static bool add_observed(oj_writer *w) {
     }
     if (w->c->observation_count > 0) oj_text_add(&w->text, "\n  }");
     return true;
+}
+
+typedef struct written_ops {
+    const oj_op **items;
+    size_t count, capacity;
+} written_ops;
+
+/* With those that it uses. The shipped ones are known wherever the case is read. */
+static void add_definition(oj_text *text, written_ops *written, const oj_op *op) {
+    const oj_definition *definition = op->definition;
+    if (!definition || definition->shipped) return;
+    for (size_t i = 0; i < written->count; i++)
+        if (written->items[i] == op) return;
+    oj_text_add(text, "%s%s", written->count ? ", " : ",\n  \"operators\": [", definition->text);
+    written->items = oj_grow(written->items, written->count, &written->capacity, sizeof(const oj_op *));
+    written->items[written->count++] = op;
+    for (int i = 0; i < definition->step_count; i++) add_definition(text, written, definition->steps[i].op);
+}
+
+static void add_definitions(oj_text *text, const oj_case *c) {
+    written_ops written = {0};
+    for (int s = 0; s < c->step_count; s++) add_definition(text, &written, c->steps[s].problem.op);
+    if (written.count) oj_text_add(text, "]");
+    free(written.items);
 }
 
 static void add_header(oj_writer *w, const char *name) {
@@ -179,6 +194,7 @@ static void add_header(oj_writer *w, const char *name) {
                     c->seed > OJ_JSON_MAX_INTEGER ? ",\n  \"seed\": \"%" PRIu64 "\""
                                                   : ",\n  \"seed\": %" PRIu64,
                     c->seed);
+    add_definitions(text, c);
     add_text(text, "op", c->steps[0].name ? NULL : c->steps[0].problem.op->name);
     if (!c->steps[0].name) add_attrs(text, ",\n  ", &c->steps[0].problem);
     add_text(text, "dtype", oj_dtype_names[dtype_of(c)]);

@@ -11,7 +11,8 @@ static bool inner_product(oj_trial *t, int result, const oj_array *weights, oj_b
     oj_arena scratch = {0};
     oj_survey survey;
     oj_answers answers = {.got = t->got, .arithmetic = t->support[OJ_FORWARD].arithmetic};
-    if (result >= OJ_MAX_OUTPUTS) answers.arithmetic |= t->support[OJ_BACKWARD].arithmetic;
+    if (oj_phase_of(t->oracle->p->op, result) == OJ_BACKWARD)
+        answers.arithmetic |= t->support[OJ_BACKWARD].arithmetic;
     t->check->aborted = !oj_survey_make(&survey, &scratch, t->oracle, &answers, result, t->check->error);
     long double sum = 0, magnitude = 0, radius = 0;
     int64_t count = t->check->aborted ? 0 : oj_count(&got->desc);
@@ -28,11 +29,11 @@ static bool inner_product(oj_trial *t, int result, const oj_array *weights, oj_b
 }
 
 static void compare_sides(oj_trial *t, int input) {
-    int grad = OJ_GRAD(input);
+    int grad = oj_gradient_of(t->oracle->p->op, input);
     const oj_judgement *y = &t->judgements[0], *gradient = &t->judgements[grad];
     if (y->wrong || gradient->wrong || y->at_jumps + gradient->at_jumps == 0) return;
     oj_ball forward, backward;
-    if (!inner_product(t, 0, &t->oracle->upstream, &forward) ||
+    if (!inner_product(t, 0, &t->oracle->upstream[0], &forward) ||
         !inner_product(t, grad, &t->oracle->in[input], &backward))
         return;
     if (fabs(forward.v - backward.v) <= forward.r + backward.r) return;
@@ -54,12 +55,13 @@ static void compare_sides(oj_trial *t, int input) {
 
 bool oj_probe_adjoint(oj_trial *t) {
     const oj_problem *p = t->oracle->p;
-    unsigned scaling = 0;
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) {
+    oj_set scaling = {0};
+    for (int i = 0; i < p->op->input_count; i++) {
         if (p->in[i].present && (p->op->inputs[i].flags & OJ_ADDEND)) return false;
-        if (t->got[OJ_GRAD(i)].data && (p->op->inputs[i].flags & OJ_HOMOGENEOUS)) scaling |= OJ_BIT(i);
+        if (t->got[oj_gradient_of(p->op, i)].data && (p->op->inputs[i].flags & OJ_HOMOGENEOUS))
+            oj_set_add(&scaling, i);
     }
-    for (int i = 0; i < OJ_MAX_INPUTS && !t->check->aborted; i++)
-        if (scaling & OJ_BIT(i)) compare_sides(t, i);
-    return scaling != 0;
+    OJ_FOR_EACH(i, &scaling)
+    if (!t->check->aborted) compare_sides(t, i);
+    return oj_set_any(&scaling);
 }

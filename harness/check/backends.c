@@ -41,7 +41,6 @@ static void begin_backend(oj_session *s, const char *name, size_t most) {
     if (b == end) {
         s->backend_count++;
         b->variants = OJ_NEW(&s->arena, const char *, most + 1);
-        b->confirmed = oj_alloc(&s->arena, sizeof *b->confirmed * (size_t)oj_op_count());
         if (!oj_pool_begin(&b->pool, name, &s->settings.limits, &error))
             b->not_run = oj_copy_text(&s->arena, error.text);
     }
@@ -50,7 +49,7 @@ static void begin_backend(oj_session *s, const char *name, size_t most) {
 }
 
 static bool has_variant(const oj_pool *pool, const char *name) {
-    for (int op = 0; op < oj_op_count(); op++)
+    for (int op = 0; op < pool->listed_count; op++)
         if (*name && oj_name_position(pool->variants[op].names, name) >= 0) return true;
     return strcmp(name, "default") == 0;
 }
@@ -90,6 +89,7 @@ bool oj_session_open(oj_session *s, const char *const *names, size_t count, oj_e
     for (size_t i = 0; i < s->backend_count; i++) {
         oj_session_backend *b = &s->backends[i];
         if (!b->not_run && !oj_pool_await(&b->pool, error)) b->not_run = oj_copy_text(&s->arena, error->text);
+        b->confirmed = oj_alloc(&s->arena, sizeof *b->confirmed * (size_t)b->pool.listed_count);
         if (!check_backend(s, b, error)) return false;
     }
     error->text[0] = '\0';
@@ -131,7 +131,7 @@ static void add_target(target_list *list, oj_target target) {
 static int steps_with_variant(const oj_pool *pool, const oj_case *c, const char *name) {
     int count = 0;
     for (int s = 0; s < c->step_count; s++)
-        count += oj_name_position(pool->variants[oj_op_position(c->steps[s].problem.op)].names, name) >= 0;
+        count += oj_name_position(oj_pool_variants(pool, c->steps[s].problem.op)->names, name) >= 0;
     return count;
 }
 
@@ -140,7 +140,7 @@ static void add_variants(target_list *list, oj_session_backend *b) {
     const oj_case *c = list->c;
     const oj_pool *pool = &b->pool;
     oj_target target = {.backend = b, .name = pool->profile.name};
-    const char **names = pool->variants[oj_op_position(c->steps[0].problem.op)].names;
+    const char **names = oj_pool_variants(pool, c->steps[0].problem.op)->names;
     const char *usual = steps_with_variant(pool, c, names[0]) == c->step_count ? names[0] : "";
     for (const char **asked = b->variants; asked && *asked; asked++) {
         target.variant = strcmp(*asked, "default") == 0 ? usual : *asked;

@@ -54,11 +54,14 @@ const char *oj_call_text(oj_arena *arena, const oj_trial *t, const oj_finding *f
     add_member(&text, "setup", finding->setup);
     add_member(&text, "op", op->name);
     add_attrs(&text, t->oracle->p);
-    add_tensors(&text, t, "inputs", op->inputs, OJ_SLOT_INPUT);
-    add_tensors(&text, t, "outputs", op->outputs, OJ_SLOT_RESULT);
-    add_tensors(&text, t, "grads", op->inputs, OJ_SLOT_GRAD);
-    oj_text_add(&text, "  \"grad.y\": ");
-    add_tensor(&text, t, OJ_SLOT_UPSTREAM);
+    add_tensors(&text, t, "inputs", op->inputs, oj_input_slot(0));
+    add_tensors(&text, t, "outputs", op->outputs, oj_result_slot(op, 0));
+    add_tensors(&text, t, "grads", op->inputs, oj_result_slot(op, oj_gradient_of(op, 0)));
+    for (int i = 0; i < op->output_count; i++) {
+        if (i > 0 && !oj_has_upstream(t->oracle->p, i)) continue;
+        oj_text_add(&text, "%s  \"%s\": ", i ? ",\n" : "", oj_upstream_name(arena, op, i));
+        add_tensor(&text, t, oj_upstream_slot(op, i));
+    }
     oj_text_add(&text, "\n}\n");
     return oj_text_finish(&text, arena);
 }

@@ -2,35 +2,49 @@
 
 #include "harness/worker/interrupt.h"
 
-static bool needs_only_inputs(const oj_case *c, const oj_step *step) {
-    for (int i = 0; i < OJ_MAX_INPUTS; i++)
-        if (step->problem.in[i].present && step->in[i] >= c->input_count) return false;
-    return !step->grads || step->out[0] == c->backward;
+oj_call_data *oj_call_data_new(oj_arena *arena, const oj_case *c, int step, bool reused) {
+    oj_call_data *call_data = OJ_NEW(arena, oj_call_data, 1);
+    call_data->arena = arena;
+    call_data->given = oj_oracle_new(arena, &c->steps[step].problem, &c->grads[step]);
+    call_data->given.interruption = oj_interruption;
+    call_data->given.arena = reused ? arena : NULL;
+    return call_data;
+}
+
+static bool needs_only_inputs(const oj_case *c, int s) {
+    const oj_step *step = &c->steps[s];
+    for (int i = 0; i < step->problem.op->input_count; i++)
+        if (step->in[i] >= c->input_count) return false;
+    for (int i = 0; i < step->problem.op->output_count && oj_set_any(&c->grads[s]); i++)
+        if (oj_has_upstream(&step->problem, i) && oj_start_position(c, step->out[i]) < 0) return false;
+    return true;
+}
+
+static oj_array *values_of(oj_case_data *case_data, const oj_tensor_spec *specs, int count) {
+    oj_array *arrays = OJ_NEW(&case_data->arena, oj_array, count);
+    for (int i = 0; i < count; i++)
+        if (specs[i].desc.present)
+            arrays[i] = oj_tensor_values(&case_data->arena, case_data->c, &specs[i], case_data->seed);
+    return arrays;
 }
 
 void oj_case_data_fill(oj_case_data *case_data, unsigned probes) {
     if (case_data->inputs) return;
     const oj_case *c = case_data->c;
-    case_data->inputs = OJ_NEW(&case_data->arena, oj_array, c->input_count);
-    for (int i = 0; i < c->input_count; i++)
-        if (c->tensors[i].desc.present)
-            case_data->inputs[i] = oj_tensor_values(&case_data->arena, c, &c->tensors[i], case_data->seed);
-    if (c->backward >= 0)
-        case_data->upstream = oj_tensor_values(&case_data->arena, c, &c->upstream, case_data->seed);
-
+    case_data->inputs = values_of(case_data, c->tensors, c->input_count);
+    case_data->upstreams = values_of(case_data, c->upstreams, c->start_count);
     case_data->calls = OJ_NEW(&case_data->arena, oj_call_data *, c->step_count);
     for (int s = 0; s < c->step_count; s++) {
         const oj_step *step = &c->steps[s];
-        if (!needs_only_inputs(c, step)) continue;
-        oj_call_data *call_data = case_data->calls[s] = OJ_NEW(&case_data->arena, oj_call_data, 1);
-        call_data->arena = &case_data->arena;
-        call_data->given = (oj_oracle){.p = &step->problem,
-                                       .upstream = case_data->upstream,
-                                       .grads = step->grads,
-                                       .interruption = oj_interruption,
-                                       .arena = case_data->reused || probes ? &case_data->arena : NULL};
-        for (int i = 0; i < OJ_MAX_INPUTS; i++)
-            if (step->problem.in[i].present) call_data->given.in[i] = case_data->inputs[step->in[i]];
+        if (!needs_only_inputs(c, s)) continue;
+        case_data->calls[s] = oj_call_data_new(&case_data->arena, c, s, case_data->reused || probes);
+        oj_oracle *oracle = &case_data->calls[s]->given;
+        for (int i = 0; i < step->problem.op->input_count; i++)
+            if (step->in[i] >= 0) oracle->in[i] = case_data->inputs[step->in[i]];
+        for (int i = 0; i < step->problem.op->output_count; i++) {
+            int start = oj_start_position(c, step->out[i]);
+            if (start >= 0) oracle->upstream[i] = case_data->upstreams[start];
+        }
     }
 }
 

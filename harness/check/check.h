@@ -31,13 +31,16 @@ typedef struct oj_call_data {
     oj_arena *arena;                       /* where those are made */
 } oj_call_data;
 
+/* With no data yet. Balls are kept in the arena if they are `reused`. */
+oj_call_data *oj_call_data_new(oj_arena *arena, const oj_case *c, int step, bool reused);
+
 /* What all the checks of one combination share. */
 typedef struct oj_case_data {
     const oj_case *c;
     uint64_t seed;
     bool reused; /* more than one check will run */
     oj_arena arena;
-    oj_array *inputs, upstream;
+    oj_array *inputs, *upstreams;
     oj_call_data **calls; /* by step; null for a step whose data depends on the backend */
 } oj_case_data;
 

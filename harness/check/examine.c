@@ -35,7 +35,9 @@ bool oj_record(oj_trial *t, oj_finding *finding) {
 oj_trial oj_trial_again(const oj_trial *t, oj_arena *arena) {
     oj_trial again = *t;
     again.arena = arena;
-    memset(again.got, 0, sizeof again.got);
+    int count = oj_result_count(t->oracle->p->op);
+    again.got = OJ_NEW(arena, oj_array, count);
+    again.judgements = OJ_NEW(arena, oj_judgement, count);
     return again;
 }
 
@@ -75,7 +77,7 @@ static bool changes_with(const oj_trial *t, oj_patterns patterns, int result) {
     oj_trial other = oj_trial_again(t, &scratch);
     other.setup.patterns = patterns;
     bool changes = false;
-    if (!run_through(&other, result < OJ_MAX_OUTPUTS ? OJ_FORWARD : OJ_BACKWARD) && other.got[result].data) {
+    if (!run_through(&other, oj_phase_of(t->oracle->p->op, result)) && other.got[result].data) {
         int64_t worst = t->judgements[result].worst;
         double before = oj_at(&t->got[result], worst), after = oj_at(&other.got[result], worst);
         changes = isnan(before) ? !isnan(after) : before != after;
@@ -103,24 +105,26 @@ static void classify_mismatch(const oj_trial *t, int result, oj_finding *finding
                                      : "outside the elements of a tensor");
 }
 
-static bool same_bits(const oj_trial *a, const oj_trial *b, unsigned results) {
-    for (int i = 0; i < OJ_MAX_RESULTS; i++)
-        if ((results & OJ_BIT(i)) &&
-            (!b->got[i].data || memcmp(a->got[i].data, b->got[i].data, oj_bytes(&a->got[i].desc)) != 0))
-            return false;
-    return true;
+/* Those of a phase's results whose bits are not those of the first run. */
+static oj_set changed_results(const oj_trial *t, oj_phase phase, const oj_trial *first) {
+    oj_set results = oj_trial_results(t, phase);
+    OJ_FOR_EACH(i, &results)
+    if (first->got[i].data && memcmp(t->got[i].data, first->got[i].data, oj_bytes(&t->got[i].desc)) == 0)
+        oj_set_remove(&results, i);
+    return results;
 }
 
 /* The results that need judging. One that follows the others is settled only if they all are. */
-static unsigned unsettled(const oj_trial *t, oj_phase phase, const oj_trial *first) {
-    unsigned results = oj_trial_results(t, phase);
+static oj_set unsettled(const oj_trial *t, oj_phase phase, const oj_trial *first) {
+    oj_set results = oj_trial_results(t, phase);
     if (!first || first->oracle != t->oracle ||
         (first->support[phase].arithmetic & ~t->support[phase].arithmetic))
         return results;
-    unsigned following = oj_following_results(t->oracle->p->op) & results, open = 0;
-    if (following && !same_bits(t, first, results | oj_trial_results(t, OJ_FORWARD))) open = following;
-    for (int i = 0; i < OJ_MAX_RESULTS; i++)
-        if ((results & ~following & OJ_BIT(i)) && !same_bits(t, first, OJ_BIT(i))) open |= OJ_BIT(i);
+    oj_set open = changed_results(t, phase, first), following = oj_oracle_following(t->oracle);
+    oj_set_intersect(&following, &results);
+    if (!oj_set_any(&following)) return open;
+    oj_set followed = changed_results(t, OJ_FORWARD, first);
+    if (oj_set_any(&open) || oj_set_any(&followed)) oj_set_unite(&open, &following);
     return open;
 }
 
@@ -142,10 +146,11 @@ bool oj_examine_results(oj_trial *t, oj_phase phase, const oj_trial *first) {
     check->result->arithmetic |= arithmetic;
     if (check->settings->unjudged) return true;
     check->result->backward |= phase == OJ_BACKWARD;
-    if (answers.results && !oj_judge(t->oracle, &answers, t->judgements, check->error)) check->aborted = true;
+    if (oj_set_any(&answers.results) && !oj_judge(t->oracle, &answers, t->judgements, check->error))
+        check->aborted = true;
     bool sound = true;
-    for (int i = 0; i < OJ_MAX_RESULTS && sound && !check->aborted; i++) {
-        if (!(answers.results & OJ_BIT(i))) continue;
+    OJ_FOR_EACH(i, &answers.results) {
+        if (!sound || check->aborted) break;
         check->result->bound_share = fmax(check->result->bound_share, t->judgements[i].share);
         if (!first) oj_check_count(check, &t->got[i].desc, &t->judgements[i]);
         if (t->judgements[i].verdict != OJ_PASS) sound = report(t, &answers, i);
@@ -155,9 +160,9 @@ bool oj_examine_results(oj_trial *t, oj_phase phase, const oj_trial *first) {
 
 /* A call that wrote where it should not has given its results all the same, and they may be wrong too. */
 static bool left_results(const oj_trial *t, const oj_finding *fault) {
-    unsigned results = oj_trial_results(t, fault->phase);
-    for (int i = 0; i < OJ_MAX_RESULTS; i++)
-        if ((results & OJ_BIT(i)) && !t->got[i].data) return false;
+    oj_set results = oj_trial_results(t, fault->phase);
+    OJ_FOR_EACH(i, &results)
+    if (!t->got[i].data) return false;
     return fault->fault == OJ_FAULT_INPUT_MODIFIED || fault->fault == OJ_FAULT_OUT_OF_BOUNDS;
 }
 

@@ -56,9 +56,10 @@ void oj_dump_call(oj_check *check, const oj_oracle *oracle, const oj_array *got,
     if (!check->settings->dump) return;
     const oj_op *op = oracle->p->op;
     oj_arena arena = {0};
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) dump(check, finding, op->inputs[i].name, "", &oracle->in[i]);
-    dump(check, finding, oj_format(&arena, "grad.%s", op->outputs[0].name), "", &oracle->upstream);
-    for (int i = 0; i < OJ_MAX_RESULTS; i++)
+    for (int i = 0; i < op->input_count; i++) dump(check, finding, op->inputs[i].name, "", &oracle->in[i]);
+    for (int i = 0; i < op->output_count; i++)
+        dump(check, finding, oj_upstream_name(&arena, op, i), "", &oracle->upstream[i]);
+    for (int i = 0; i < oj_result_count(op); i++)
         if (got[i].data) dump(check, finding, oj_result_name(&arena, op, i), "", &got[i]);
     oj_arena_free(&arena);
 }

@@ -37,17 +37,18 @@ static void replace_worker(oj_trial *t) {
 
 static const char *slot_name(const oj_trial *t, int slot) {
     const oj_op *op = t->oracle->p->op;
-    if (slot < OJ_SLOT_RESULT) return op->inputs[slot].name;
-    if (slot < OJ_SLOT_UPSTREAM) return oj_result_name(t->check->records, op, slot - OJ_SLOT_RESULT);
-    if (slot == OJ_SLOT_UPSTREAM) return oj_format(t->check->records, "grad.%s", op->outputs[0].name);
-    return slot == OJ_SLOT_SAVED ? "saved" : "workspace";
+    int result = slot - oj_result_slot(op, 0), output = slot - oj_upstream_slot(op, 0);
+    if (slot < OJ_FIRST_TENSOR_SLOT) return slot == OJ_SLOT_SAVED ? "saved" : "workspace";
+    if (result < 0) return op->inputs[slot - oj_input_slot(0)].name;
+    return output < 0 ? oj_result_name(t->check->records, op, result)
+                      : oj_upstream_name(t->check->records, op, output);
 }
 
 static int64_t extent_of(const oj_request *request, int slot) {
-    if (slot >= OJ_TENSOR_SLOTS)
+    if (slot < OJ_FIRST_TENSOR_SLOT)
         return (int64_t)(slot == OJ_SLOT_SAVED ? request->saved_bytes : request->workspace_bytes);
-    const oj_desc *desc = &request->descs[slot];
-    return oj_layout_extent(desc, request->strides[slot]) * (int64_t)oj_dtypes[desc->dtype].bytes;
+    const oj_desc *desc = &request->placed[slot].desc;
+    return oj_layout_extent(desc, request->placed[slot].strides) * (int64_t)oj_dtypes[desc->dtype].bytes;
 }
 
 /* `distance` is from the tensor's first byte. */
@@ -71,7 +72,7 @@ static oj_finding *crash(const oj_trial *t, const oj_request *request) {
     const char *name = oj_process_signal_name(process, records),
                *when = request->query ? " in the support query" : "";
     oj_finding *finding;
-    if (reply->slot >= 0 && reply->slot < OJ_SLOT_COUNT && !request->query)
+    if (reply->slot >= 0 && reply->slot < oj_slot_count(request->problem->op) && !request->query)
         finding = out_of_bounds(t, request->phase, reply->slot, "an access", reply->distance,
                                 extent_of(request, reply->slot));
     else if (reply->signal == SIGKILL)

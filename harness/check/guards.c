@@ -155,8 +155,9 @@ static oj_breach inspect_canaries(const oj_guarded *t, uint8_t canary) {
     return breach;
 }
 
-oj_breach oj_guard_inspect(const oj_guarded *t, const oj_patterns *patterns, oj_array *got) {
+oj_breach oj_guard_inspect(const oj_guarded *t, const oj_patterns *patterns) {
     oj_arena scratch = {0};
+    oj_array *got = t->got;
     char *data = t->start + t->window.data_offset;
     sweep look = {t->values ? COUNT_CHANGED : COUNT_POISONED,
                   data,
@@ -174,7 +175,7 @@ oj_breach oj_guard_inspect(const oj_guarded *t, const oj_patterns *patterns, oj_
     /* Any other poison is a value that the right answer may have. */
     bool tells = oj_is_floating(t->desc->dtype) && patterns->poison == oj_nan_patterns.poison;
     oj_breach inside = {0};
-    if (t->values || tells)
+    if (t->values ? !got : tells)
         inside = find_elements(&look, t->values ? OJ_FAULT_INPUT_MODIFIED : OJ_FAULT_UNWRITTEN);
     oj_breach outside = inspect_canaries(t, canary_of(t, patterns));
     oj_arena_free(&scratch);

@@ -25,9 +25,10 @@ extern const oj_patterns oj_nan_patterns, oj_finite_patterns;
 typedef struct oj_guarded {
     const oj_desc *desc;
     const int64_t *strides;
-    const void *values; /* row-major, for a tensor that the call reads; null for one that it writes */
+    const void *values; /* row-major, for a tensor that the call reads */
     oj_window window;
-    char *start; /* of the window, in the supervisor's mapping */
+    char *start;   /* of the window, in the supervisor's mapping */
+    oj_array *got; /* for a tensor that the call writes: where it is copied to */
 } oj_guarded;
 
 /* `offset` counts unused elements before the first. */
@@ -48,7 +49,7 @@ typedef struct oj_breach {
     int64_t first; /* a canary's distance from the data in bytes, or else an element's position */
 } oj_breach;
 
-/* Looks for damage after a call, and copies a tensor that the call wrote to `got`. */
-oj_breach oj_guard_inspect(const oj_guarded *tensor, const oj_patterns *patterns, oj_array *got);
+/* Looks for damage after a call, and copies what it wrote. */
+oj_breach oj_guard_inspect(const oj_guarded *tensor, const oj_patterns *patterns);
 
 #endif

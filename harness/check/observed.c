@@ -5,25 +5,28 @@ void oj_check_observation(oj_check *check, const oj_observation *observation) {
     const oj_case_data *case_data = check->case_data;
     oj_oracle *oracle = &case_data->calls[0]->given;
     oj_outcome *outcome = &check->outcome;
-    double resolution[OJ_MAX_RESULTS] = {0};
+    int count = oj_result_count(oracle->p->op);
+    outcome->got = OJ_NEW(check->tensors, oj_array, count);
+    outcome->judgements = OJ_NEW(check->tensors, oj_judgement, count);
+    double *resolution = OJ_NEW(check->tensors, double, count);
     oj_answers answers = {
         .got = outcome->got, .arithmetic = observation->arithmetic, .resolution = resolution};
-    for (int i = 0; i < OJ_MAX_RESULTS; i++) {
+    for (int i = 0; i < count; i++) {
         const oj_tensor_spec *spec = &observation->results[i];
         if (!spec->desc.present) continue;
         outcome->got[i] = oj_tensor_values(check->tensors, case_data->c, spec, case_data->seed);
         resolution[i] = spec->resolution;
-        answers.results |= OJ_BIT(i);
+        oj_set_add(&answers.results, i);
+        check->result->backward |= oj_phase_of(oracle->p->op, i) == OJ_BACKWARD;
     }
-    check->result->backward = answers.results & ~OJ_FORWARD_RESULTS;
-    if (oracle->grads && !check->result->backward)
+    if (oj_set_any(&oracle->grads) && !check->result->backward)
         oj_check_skip(check, "backward", "no gradient was observed");
     outcome->arithmetic = check->result->arithmetic = observation->arithmetic;
     check->aborted = !oj_judge(oracle, &answers, outcome->judgements, check->error);
 
-    for (int i = 0; i < OJ_MAX_RESULTS && !check->aborted; i++) {
+    for (int i = 0; i < count && !check->aborted; i++) {
         const oj_judgement *judgement = &outcome->judgements[i];
-        if (!(answers.results & OJ_BIT(i))) continue;
+        if (!oj_set_has(&answers.results, i)) continue;
         check->result->bound_share = fmax(check->result->bound_share, judgement->share);
         oj_check_count(check, &outcome->got[i].desc, judgement);
         if (judgement->verdict == OJ_PASS) continue;

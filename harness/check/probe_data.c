@@ -11,9 +11,7 @@ enum { MOST_COPIES = 64 };
 
 static oj_oracle *derive(oj_call_data *call_data) {
     oj_oracle *oracle = OJ_NEW(call_data->arena, oj_oracle, 1);
-    *oracle = call_data->given;
-    oracle->kept = NULL;
-    oracle->kept_bytes = 0;
+    *oracle = oj_oracle_derive(call_data->arena, &call_data->given);
     return oracle;
 }
 
@@ -33,17 +31,19 @@ static void make_integers(oj_arena *arena, oj_array *array, uint64_t key, uint64
 oj_oracle *oj_small_integers(oj_call_data *call_data, uint64_t seed) {
     const oj_problem *p = call_data->given.p;
     bool has_factor = false;
-    for (int i = 0; i < OJ_MAX_INPUTS; i++)
+    for (int i = 0; i < p->op->input_count; i++)
         has_factor |= p->in[i].present && (p->op->inputs[i].flags & OJ_FACTOR);
     if (call_data->small_integers || !has_factor) return call_data->small_integers;
 
     oj_oracle *oracle = call_data->small_integers = derive(call_data);
     oracle->integers = true;
     uint64_t largest = p->op->fan_in(p) > LONGEST_SUM_OF_THREES ? 1 : 3;
-    for (int i = 0; i < OJ_MAX_INPUTS; i++)
+    for (int i = 0; i < p->op->input_count; i++)
         if (p->op->inputs[i].flags & (OJ_FACTOR | OJ_ADDEND))
             make_integers(call_data->arena, &oracle->in[i], oj_random(seed, (uint64_t)i), largest);
-    make_integers(call_data->arena, &oracle->upstream, oj_random(seed, OJ_MAX_INPUTS), largest);
+    for (int i = 0; i < p->op->output_count; i++)
+        make_integers(call_data->arena, &oracle->upstream[i], oj_random(seed, OJ_MAX_INPUTS + (uint64_t)i),
+                      largest);
     return oracle;
 }
 
@@ -60,13 +60,21 @@ static bool broadcast_layout(const oj_desc *desc, bool all_axes, oj_layout *layo
     return true;
 }
 
+/* Nothing can be written over copies, and a definition may need its integers to fit one another. */
+static bool must_stay(const oj_op *op, int input, oj_dtype dtype) {
+    return oj_is_updated(op, input) || (op->definition && !oj_is_floating(dtype));
+}
+
 oj_oracle *oj_broadcast_data(oj_call_data *call_data, oj_layout *layouts) {
     bool is_new = !call_data->broadcast, any = false;
     if (is_new) call_data->broadcast = derive(call_data);
-    for (int i = 0; i <= OJ_MAX_INPUTS; i++) {
-        bool upstream = i == OJ_MAX_INPUTS; /* which the backward of a sum hands on with no stride at all */
-        oj_array *array = upstream ? &call_data->broadcast->upstream : &call_data->broadcast->in[i];
-        oj_layout *layout = &layouts[upstream ? OJ_SLOT_UPSTREAM : i];
+    const oj_op *op = call_data->given.p->op;
+    for (int i = 0; i < op->input_count + op->output_count; i++) {
+        int output = i - op->input_count;
+        bool upstream = output >= 0; /* which the backward of a sum hands on with no stride at all */
+        oj_array *array = upstream ? &call_data->broadcast->upstream[output] : &call_data->broadcast->in[i];
+        oj_layout *layout = &layouts[upstream ? oj_upstream_slot(op, output) : oj_input_slot(i)];
+        if (!upstream && must_stay(op, i, array->desc.dtype)) continue;
         if (!array->data || !broadcast_layout(&array->desc, upstream, layout)) continue;
         any = true;
         if (!is_new) continue;

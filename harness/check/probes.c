@@ -13,10 +13,31 @@ typedef struct prober {
     oj_probe probe;
     bool thinned;
     bool ended; /* by a fault that would be costly to meet in each of the probe's other runs */
+    oj_arena arena;
 } prober;
 
-static const unsigned READ_SLOTS = (OJ_BIT(OJ_SLOT_RESULT) - 1) | OJ_BIT(OJ_SLOT_UPSTREAM);
-static const unsigned ALL_SLOTS = OJ_BIT(OJ_TENSOR_SLOTS) - 1;
+/* The upstream gradients count among the other inputs. */
+enum tensor_groups { FIRST_INPUT = 1, OTHER_INPUTS = 2, RESULTS = 4, INPUTS = 3, ALL_TENSORS = 7 };
+
+/* Up to this many gradients, every subset is tried. Of more, this many are tried alone. */
+enum { MOST_COMBINED = 4 };
+
+static int slot_count(const prober *pr) {
+    return oj_slot_count(pr->first->oracle->p->op);
+}
+
+static unsigned group_of(const prober *pr, int slot) {
+    const oj_op *op = pr->first->oracle->p->op;
+    if (slot >= oj_result_slot(op, 0) && slot < oj_upstream_slot(op, 0)) return RESULTS;
+    return slot == oj_input_slot(0) ? FIRST_INPUT : OTHER_INPUTS;
+}
+
+/* The first run's setup, with layouts that may be changed. */
+static oj_setup own_layouts(prober *pr) {
+    oj_setup setup = pr->first->setup;
+    setup.layouts = oj_duplicate(&pr->arena, setup.layouts, sizeof(oj_layout) * (size_t)slot_count(pr));
+    return setup;
+}
 
 /* Probes go on after a fault, or one that is listed as known would hide the next. */
 static bool is_over(const oj_check *check) {
@@ -27,8 +48,9 @@ static bool repeats_bits(oj_trial *t, oj_phase phase, const oj_trial *first) {
     if (t->support[OJ_FORWARD].uses_atomics || t->support[phase].uses_atomics)
         return oj_examine(t, phase, first);
     oj_finding *fault = oj_trial_run(t, phase);
-    for (int i = 0; i < OJ_MAX_RESULTS && !fault; i++) {
-        if (!(oj_trial_results(t, phase) & OJ_BIT(i)) || !first->got[i].data) continue;
+    oj_set results = oj_trial_results(t, phase);
+    OJ_FOR_EACH(i, &results) {
+        if (fault || !first->got[i].data) continue;
         oj_disagreement d = oj_compare(&first->got[i], &t->got[i]);
         if (!d.count) continue;
         const char *name = oj_result_name(t->check->records, t->oracle->p->op, i);
@@ -70,8 +92,8 @@ static void try_on(prober *pr, oj_oracle *oracle, const oj_setup *setup, const c
     t.costly = false;
     bool same_call = pr->probe == OJ_PROBE_REPEAT || pr->probe == OJ_PROBE_STREAM; /* the support is known */
     bool failed = !(same_call || oj_examine_support(&t)) || !run_phase(pr, &t, OJ_FORWARD);
-    if (!failed && t.setup.grads && oj_trial_has_backward(pr->first) && !t.declined[OJ_FORWARD] &&
-        t.got[0].data)
+    if (!failed && oj_set_any(&t.setup.grads) && oj_trial_has_backward(pr->first) &&
+        !t.declined[OJ_FORWARD] && t.got[0].data)
         failed = !run_phase(pr, &t, OJ_BACKWARD);
     bool whole = !t.declined[OJ_FORWARD] && !(t.declined[OJ_BACKWARD] && oj_trial_has_backward(pr->first));
     if (whole || failed) t.check->result->probes |= OJ_BIT(pr->probe);
@@ -83,34 +105,40 @@ static void try_setup(prober *pr, const oj_setup *setup, const char *change) {
     try_on(pr, pr->first->oracle, setup, change);
 }
 
-static const char *name_grads(oj_arena *arena, const oj_op *op, unsigned grads) {
+static void try_grads(prober *pr, const oj_set *grads) {
+    int count = oj_set_size(grads);
+    if ((count && !oj_trial_has_backward(pr->first)) || (pr->thinned && count != 1)) return;
+    oj_setup setup = pr->first->setup;
+    setup.grads = *grads;
     oj_text text = {0};
-    for (int i = 0; i < OJ_MAX_INPUTS; i++)
-        if (grads & OJ_BIT(i))
-            oj_text_add(&text, "%sgrad.%s", text.length ? " and " : "only ", op->inputs[i].name);
-    return grads ? oj_text_finish(&text, arena) : "no gradient";
+    OJ_FOR_EACH(i, grads)
+    oj_text_add(&text, "%sgrad.%s", text.length ? " and " : "only ",
+                pr->first->oracle->p->op->inputs[i].name);
+    try_setup(pr, &setup, count ? oj_text_finish(&text, &pr->arena) : "no gradient");
 }
 
 static void probe_grads(prober *pr) {
-    const oj_trial *first = pr->first;
-    oj_setup setup = first->setup;
-    while (setup.grads) {
-        setup.grads = (setup.grads - 1) & first->setup.grads;
-        if (setup.grads && !oj_trial_has_backward(first)) continue;
-        if (pr->thinned && (!setup.grads || (setup.grads & (setup.grads - 1)))) continue;
-        oj_arena words = {0};
-        try_setup(pr, &setup, name_grads(&words, first->oracle->p->op, setup.grads));
-        oj_arena_free(&words);
+    int count = 0, *inputs = OJ_NEW(&pr->arena, int, pr->first->oracle->p->op->input_count);
+    OJ_FOR_EACH(i, &pr->first->setup.grads) inputs[count++] = i;
+    for (int subset = count > MOST_COMBINED ? 0 : (1 << count) - 2; subset >= 0; subset--) {
+        oj_set grads = {0};
+        for (int k = 0; subset >> k; k++)
+            if (subset >> k & 1) oj_set_add(&grads, inputs[k]);
+        try_grads(pr, &grads);
+    }
+    for (int k = 0; k < MOST_COMBINED && count > MOST_COMBINED; k++) {
+        oj_set alone = oj_set_of(inputs[k * (count - 1) / (MOST_COMBINED - 1)]);
+        try_grads(pr, &alone);
     }
 }
 
-/* Gives the layout to each tensor of `slots` that can have it, and runs if that moves an element. */
-static void try_layout(prober *pr, oj_layout_kind kind, unsigned slots, const char *change) {
-    oj_setup setup = pr->first->setup;
+/* Gives the layout to each tensor of `groups` that can have it, and runs if that moves an element. */
+static void try_layout(prober *pr, oj_layout_kind kind, unsigned groups, const char *change) {
+    oj_setup setup = own_layouts(pr);
     bool moved = false;
-    for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) {
+    for (int slot = 0; slot < slot_count(pr); slot++) {
         const oj_desc *desc = oj_trial_desc(pr->first, slot);
-        if (!(slots & OJ_BIT(slot)) || !desc || !oj_layout_applies(kind, desc->rank)) continue;
+        if (!(groups & group_of(pr, slot)) || !desc || !oj_layout_applies(kind, desc->rank)) continue;
         int64_t before[OJ_MAX_RANK], after[OJ_MAX_RANK];
         oj_layout_strides(&setup.layouts[slot], desc, before);
         setup.layouts[slot] = (oj_layout){.kind = kind};
@@ -122,12 +150,12 @@ static void try_layout(prober *pr, oj_layout_kind kind, unsigned slots, const ch
 
 /* As in x[..., :n], a slice of wider rows. No two tensors are padded alike, so none can borrow another's
  * strides. */
-static void try_padded_rows(prober *pr, unsigned slots, const char *change) {
-    oj_setup setup = pr->first->setup;
+static void try_padded_rows(prober *pr, unsigned groups, const char *change) {
+    oj_setup setup = own_layouts(pr);
     int64_t padding = 0;
-    for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) {
+    for (int slot = 0; slot < slot_count(pr); slot++) {
         const oj_desc *desc = oj_trial_desc(pr->first, slot);
-        if ((slots & OJ_BIT(slot)) && desc)
+        if ((groups & group_of(pr, slot)) && desc)
             padding += oj_layout_pad_rows(&setup.layouts[slot], desc, 3 + padding);
     }
     if (padding) try_setup(pr, &setup, change);
@@ -135,18 +163,18 @@ static void try_padded_rows(prober *pr, unsigned slots, const char *change) {
 
 /* The first input and the others are sliced apart, for a kernel that looks at only one tensor's strides. */
 static void probe_layout(prober *pr) {
-    try_layout(pr, OJ_CHANNELS_LAST, ALL_SLOTS, "every tensor channels_last");
-    try_padded_rows(pr, READ_SLOTS, "the inputs' rows padded");
+    try_layout(pr, OJ_CHANNELS_LAST, ALL_TENSORS, "every tensor channels_last");
+    try_padded_rows(pr, INPUTS, "the inputs' rows padded");
     if (pr->thinned) {
-        try_layout(pr, OJ_STRIDED, READ_SLOTS, "the inputs strided");
+        try_layout(pr, OJ_STRIDED, INPUTS, "the inputs strided");
         return;
     }
-    try_layout(pr, OJ_TRANSPOSED, READ_SLOTS, "the inputs transposed");
-    try_layout(pr, OJ_STRIDED, OJ_BIT(0), "the first input strided");
-    try_layout(pr, OJ_STRIDED, READ_SLOTS & ~OJ_BIT(0), "all inputs but the first strided");
-    try_layout(pr, OJ_STRIDED, ALL_SLOTS & ~READ_SLOTS, "the results strided");
-    try_padded_rows(pr, ALL_SLOTS & ~READ_SLOTS, "the results' rows padded");
-    oj_setup setup = pr->first->setup;
+    try_layout(pr, OJ_TRANSPOSED, INPUTS, "the inputs transposed");
+    try_layout(pr, OJ_STRIDED, FIRST_INPUT, "the first input strided");
+    try_layout(pr, OJ_STRIDED, OTHER_INPUTS, "all inputs but the first strided");
+    try_layout(pr, OJ_STRIDED, RESULTS, "the results strided");
+    try_padded_rows(pr, RESULTS, "the results' rows padded");
+    oj_setup setup = own_layouts(pr);
     oj_oracle *broadcast = oj_broadcast_data(pr->call_data, setup.layouts);
     if (broadcast) try_on(pr, broadcast, &setup, "the inputs broadcast with stride 0");
 }
@@ -154,7 +182,7 @@ static void probe_layout(prober *pr) {
 static void probe_align(prober *pr) {
     oj_setup setup = pr->first->setup;
     bool has_gap = false;
-    for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) {
+    for (int slot = 0; slot < slot_count(pr); slot++) {
         const oj_desc *desc = oj_trial_desc(pr->first, slot);
         has_gap |= desc && (oj_bytes(desc) % 16 || setup.layouts[slot].kind != OJ_CONTIGUOUS);
     }
@@ -173,8 +201,8 @@ static void probe_repeat(prober *pr) {
 }
 
 static void probe_exact(prober *pr) {
-    oj_setup setup = pr->first->setup;
-    for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) /* explicit strides may make elements overlap */
+    oj_setup setup = own_layouts(pr);
+    for (int slot = 0; slot < slot_count(pr); slot++) /* explicit strides may make elements overlap */
         if (setup.layouts[slot].kind == OJ_EXPLICIT) setup.layouts[slot] = (oj_layout){0};
     const oj_case_data *case_data = pr->first->check->case_data;
     oj_oracle *integers =
@@ -209,10 +237,9 @@ void oj_run_probes(oj_trial *first, oj_call_data *call_data) {
     oj_check *check = first->check;
     const oj_problem *p = first->oracle->p;
     int64_t elements = 0;
-    for (int slot = 0; slot < OJ_SLOT_GRAD; slot++)
+    for (int slot = 0; slot < oj_result_slot(p->op, p->op->output_count); slot++)
         elements += oj_trial_desc(first, slot) ? oj_count(oj_trial_desc(first, slot)) : 0;
-    bool is_default =
-        strcmp(first->variant, first->worker->pool->variants[oj_op_position(p->op)].names[0]) == 0;
+    bool is_default = strcmp(first->variant, oj_pool_variants(first->worker->pool, p->op)->names[0]) == 0;
 
     for (int i = 0; i < OJ_LENGTH(probes); i++) {
         if (!(check->settings->probes & OJ_BIT(probes[i].probe))) continue;
@@ -226,5 +253,6 @@ void oj_run_probes(oj_trial *first, oj_call_data *call_data) {
             oj_check_skip(check, name, "beyond 2^17 elements it runs only on the default variant");
         else
             probes[i].run(&pr);
+        oj_arena_free(&pr.arena);
     }
 }

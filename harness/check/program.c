@@ -3,55 +3,26 @@
 #include "harness/check/examine.h"
 #include "harness/check/probes.h"
 #include "harness/check/timing.h"
-#include "harness/worker/interrupt.h"
 
 typedef struct program {
     oj_check *check;
     const oj_case *c;
     oj_trial *trials; /* by step */
     oj_call_data **calls;
-    oj_array *values; /* by tensor */
-    double **grads;   /* by tensor: the sum of what its users have sent back */
-    bool *lost;       /* by tensor: a step that it needs a gradient from has not given one */
+    oj_array *values;           /* by tensor */
+    double **grads;             /* by tensor: the sum of what its users have sent back */
+    bool *lost;                 /* by tensor: a step that it needs a gradient from has not given one */
+    const oj_array *step_grads; /* by input: what the step that was last run backward gave */
     oj_worker *fallback;
     oj_timing timing;
     oj_arena arena;
 } program;
 
-static const char *variant_for(const oj_pool *pool, const oj_op *op, const char *wanted) {
-    const oj_variants *variants = &pool->variants[oj_op_position(op)];
-    return oj_name_position(variants->names, wanted) >= 0 ? wanted : variants->names[0];
-}
-
 static void set_up_step(program *g, int s) {
-    const oj_step *step = &g->c->steps[s];
     oj_check *check = g->check;
-    oj_call_data *call_data = check->case_data->calls[s];
-    if (!call_data) {
-        call_data = OJ_NEW(&g->arena, oj_call_data, 1);
-        call_data->arena = &g->arena;
-        call_data->given = (oj_oracle){.p = &step->problem,
-                                       .grads = step->grads,
-                                       .interruption = oj_interruption,
-                                       .arena = check->settings->probes ? &g->arena : NULL};
-    }
-    g->calls[s] = call_data;
-    oj_trial *t = &g->trials[s];
-    *t = (oj_trial){.check = check,
-                    .worker = check->worker,
-                    .variant = variant_for(check->worker->pool, step->problem.op, check->variant),
-                    .step = step,
-                    .oracle = &call_data->given,
-                    .setup = {.grads = step->grads,
-                              .placement = check->settings->timed_seconds > 0 ? OJ_ALIGNED : OJ_USUAL,
-                              .patterns = oj_nan_patterns,
-                              .timed_seconds = check->settings->timed_seconds},
-                    .arena = check->tensors};
-    for (int i = 0; i < OJ_MAX_INPUTS; i++)
-        if (step->problem.in[i].present && step->in[i] < g->c->input_count)
-            t->setup.layouts[OJ_SLOT_INPUT + i] = g->c->tensors[step->in[i]].layout;
-    if (step->grads && step->out[0] == g->c->backward)
-        t->setup.layouts[OJ_SLOT_UPSTREAM] = g->c->upstream.layout;
+    g->calls[s] = check->case_data->calls[s];
+    if (!g->calls[s]) g->calls[s] = oj_call_data_new(&g->arena, g->c, s, check->settings->probes);
+    g->trials[s] = oj_trial_new(check, s, &g->calls[s]->given, check->tensors);
 }
 
 /* Moves a step of a program to the fallback, if there is one that takes `phase`. */
@@ -65,7 +36,7 @@ static bool fall_back(program *g, oj_trial *t, oj_phase phase) {
     if (!g->fallback) g->fallback = oj_pool_acquire(pool);
     oj_trial moved = oj_trial_again(t, t->arena);
     moved.worker = g->fallback;
-    moved.variant = variant_for(pool, t->step->problem.op, "");
+    moved.variant = oj_pool_variant(pool, t->step->problem.op, "");
     if (!oj_examine_support(&moved) || moved.declined[phase]) return false;
 
     oj_omission **end = &check->result->fallbacks;
@@ -111,7 +82,7 @@ static bool run_phase(program *g, oj_trial *t, oj_phase phase) {
 static bool run_forward(program *g, int s) {
     oj_trial *t = &g->trials[s];
     const oj_step *step = t->step;
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) {
+    for (int i = 0; i < step->problem.op->input_count; i++) {
         if (!step->problem.in[i].present) continue;
         t->oracle->in[i] = g->values[step->in[i]];
         if (t->oracle->in[i].data) continue;
@@ -120,7 +91,7 @@ static bool run_forward(program *g, int s) {
         return false;
     }
     if (!run_phase(g, t, OJ_FORWARD)) return false;
-    for (int i = 0; i < OJ_MAX_OUTPUTS; i++) {
+    for (int i = 0; i < step->problem.op->output_count; i++) {
         if (!step->problem.out[i].present) continue;
         if (step->out[i] >= 0) g->values[step->out[i]] = t->got[i];
         if (!t->got[i].data)
@@ -129,34 +100,42 @@ static bool run_forward(program *g, int s) {
     return true;
 }
 
-/* False where no gradient reaches the step. */
+/* The sum of what a tensor's users have sent back, which is 0 if it has none. */
+static oj_array gradient_of(program *g, int tensor) {
+    int start = oj_start_position(g->c, tensor);
+    if (start >= 0) return g->check->case_data->upstreams[start];
+    oj_array sum = oj_array_new(&g->arena, &g->c->tensors[tensor].desc);
+    for (int64_t i = 0; i < oj_count(&sum.desc); i++)
+        oj_store(sum.data, sum.desc.dtype, i, g->grads[tensor] ? g->grads[tensor][i] : 0);
+    return sum;
+}
+
+/* False where a gradient that the step needs was not given. */
 static bool find_upstream(program *g, oj_trial *t) {
-    int y = t->step->out[0];
-    if (y == g->c->backward) t->oracle->upstream = g->check->case_data->upstream;
-    if (y == g->c->backward || g->lost[y] || !g->grads[y]) return y == g->c->backward;
-    oj_array *upstream = &t->oracle->upstream;
-    *upstream = oj_array_new(&g->arena, &t->step->problem.out[0]);
-    for (int64_t i = 0; i < oj_count(&upstream->desc); i++)
-        oj_store(upstream->data, upstream->desc.dtype, i, g->grads[y][i]);
+    for (int i = 0; i < t->step->problem.op->output_count; i++) {
+        if (!oj_has_upstream(&t->step->problem, i)) continue;
+        if (g->lost[t->step->out[i]]) return false;
+        t->oracle->upstream[i] = gradient_of(g, t->step->out[i]);
+    }
     return true;
 }
 
-static void send_back(program *g, const oj_trial *t) {
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) {
-        int tensor = t->step->in[i];
-        if (!(t->step->grads & OJ_BIT(i)) || tensor < g->c->input_count) continue;
-        const oj_array *grad = &t->got[OJ_GRAD(i)];
-        g->lost[tensor] |= !grad->data;
-        if (!g->grads[tensor])
-            g->grads[tensor] = OJ_NEW(&g->arena, double, oj_count(&t->step->problem.in[i]));
-        for (int64_t k = 0; grad->data && k < oj_count(&grad->desc); k++)
-            g->grads[tensor][k] += oj_at(grad, k);
-    }
+static bool send_back(void *context, const oj_flow *flow) {
+    program *g = context;
+    if (flow->tensor < g->c->input_count) return true;
+    const oj_array *grad = &g->step_grads[flow->input];
+    g->lost[flow->tensor] |= !grad->data;
+    if (flow->first)
+        g->grads[flow->tensor] = OJ_NEW(&g->arena, double, oj_count(&g->c->tensors[flow->tensor].desc));
+    for (int64_t k = 0; grad->data && k < oj_count(&grad->desc); k++)
+        g->grads[flow->tensor][k] += oj_at(grad, k);
+    return true;
 }
 
-static bool run_backward(program *g, int s) {
+static bool run_backward(void *context, int s, const oj_set *inputs) {
+    (void)inputs; /* the trial has them */
+    program *g = context;
     oj_trial *t = &g->trials[s], elsewhere;
-    if (!t->step->grads) return true;
     if (!find_upstream(g, t)) {
         t->declined[OJ_BACKWARD] = "a later step gave no gradient";
     } else if (t->declined[OJ_BACKWARD]) {
@@ -171,7 +150,7 @@ static bool run_backward(program *g, int s) {
                       t->declined[OJ_BACKWARD]);
     else if (!run_phase(g, t, OJ_BACKWARD))
         return false;
-    send_back(g, t);
+    g->step_grads = t->got + oj_gradient_of(t->step->problem.op, 0);
     return true;
 }
 
@@ -179,7 +158,8 @@ static bool run_backward(program *g, int s) {
 static void give_up_backward(program *g) {
     for (oj_trial *t = g->trials; t < g->trials + g->c->step_count; t++) {
         t->declined[OJ_BACKWARD] = "it had a fault";
-        for (int i = 0; i < OJ_MAX_INPUTS; i++) t->got[OJ_GRAD(i)] = (oj_array){0};
+        const oj_op *op = t->step->problem.op;
+        for (int i = 0; i < op->input_count; i++) t->got[oj_gradient_of(op, i)] = (oj_array){0};
     }
 }
 
@@ -189,8 +169,10 @@ static void run_valid(program *g) {
     bool sound = assign_steps(g);
     for (int s = 0; s < steps && sound; s++) sound = run_forward(g, s);
     bool has_forward = sound;
-    for (int s = steps - 1; s >= 0 && sound; s--) sound = run_backward(g, s);
-    if (!sound && check->result->fault && g->c->backward >= 0 && !check->result->backward)
+    oj_graph graph = oj_case_graph(g->c);
+    sound =
+        sound && oj_graph_walk_back(&graph, g->c->grads, &(oj_backward_visitor){run_backward, send_back, g});
+    if (!sound && check->result->fault && g->c->start_count && !check->result->backward)
         oj_check_skip(check, "backward", "a fault came first");
     if (has_forward && !sound) give_up_backward(g);
     for (int s = 0; s < steps && has_forward && (sound || !check->settings->terse); s++)
@@ -205,8 +187,8 @@ static void run_valid(program *g) {
     if (steps > 1) return;
     check->outcome.arithmetic =
         g->trials[0].support[OJ_FORWARD].arithmetic | g->trials[0].support[OJ_BACKWARD].arithmetic;
-    memcpy(check->outcome.got, g->trials[0].got, sizeof check->outcome.got);
-    memcpy(check->outcome.judgements, g->trials[0].judgements, sizeof check->outcome.judgements);
+    check->outcome.got = g->trials[0].got;
+    check->outcome.judgements = g->trials[0].judgements;
 }
 
 /* A refusal, an error or an exception passes. */
@@ -218,7 +200,7 @@ static void run_invalid(program *g) {
         return;
     }
     set_up_step(g, 0);
-    t->setup.grads = 0;
+    t->setup.grads = (oj_set){0};
     oj_finding *finding = oj_trial_query(t);
     if (!finding && t->declined[OJ_FORWARD]) {
         decline(check, t->step, t->declined[OJ_FORWARD]);

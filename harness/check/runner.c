@@ -125,8 +125,10 @@ static size_t most_checks(const oj_session *session, const oj_plan *plan, const 
     size_t count = plan->label_count;
     for (size_t i = 0; i < session->backend_count; i++) {
         const oj_session_backend *b = &session->backends[i];
-        for (int op = 0; op < oj_op_count() && !b->not_run; op++)
-            if (!item->op || item->op == oj_op_at(op)) count += (size_t)b->pool.variants[op].count;
+        if (b->not_run) continue;
+        count += item->op ? (size_t)oj_pool_variants(&b->pool, item->op)->count : 1;
+        for (int op = 0; op < b->pool.listed_count && !item->op; op++)
+            count += (size_t)b->pool.variants[op].count;
     }
     return count;
 }

@@ -40,6 +40,7 @@ const char *oj_session_command(const oj_session *session, const oj_case *c, cons
     bool by_name =
         c->step_count > 1 && *target->variant && !earlier; /* a program has some variants only on request */
     add_option(&text, "backend", by_name ? oj_format(&words, "%s/%s", backend, target->variant) : backend);
+    for (size_t i = 0; i < session->define_count; i++) add_option(&text, "define", session->defines[i]);
     if (earlier) add_option(&text, "filter", earlier_id);
     add_option(&text, "filter", target->id);
     if (earlier) oj_text_add(&text, " --jobs 1");
@@ -96,10 +97,14 @@ static void mark_known(const visit *v, const oj_target *target, oj_result *resul
 static void confirm(const visit *v, const oj_target *target, oj_check *check, size_t history) {
     oj_result *result = check->result;
     mark_known(v, target, result);
-    int op = oj_op_position(v->case_data.c->steps[0].problem.op);
+    const oj_pool *pool = &target->backend->pool;
+    const oj_variants *listed = oj_pool_variants(pool, v->case_data.c->steps[0].problem.op);
     /* A worker takes up to seconds to replace. Once a finding that it outlives has come back in a fresh
      * one, the next of that kind in that operator are taken at their word. */
-    atomic_bool *confirmed = &target->backend->confirmed[op][result->fault];
+    atomic_bool never = false,
+                *confirmed = listed->listed
+                                 ? &target->backend->confirmed[listed - pool->variants][result->fault]
+                                 : &never;
     bool survived = !check->worker_replaced;
     bool was_alone = history == 0 && (result->fault == OJ_FAULT_TIMEOUT || !result->fault);
     if (check->settings->limits.mode == OJ_IN_PROCESS) return; /* there is no fresh worker to be had */
@@ -119,7 +124,7 @@ static bool compute_ahead(const visit *v, const oj_pool *pool) {
     if (v->session->settings.unjudged) return true;
     if (!pool->profile.device_count || c->expect_reject || c->step_count > 1 || *pool->profile.fallback)
         return true;
-    return !pool->variants[oj_op_position(c->steps[0].problem.op)].listed ||
+    return !oj_pool_variants(pool, c->steps[0].problem.op)->listed ||
            oj_oracle_prepare(&v->case_data.calls[0]->given, pool->profile.arithmetic, v->error);
 }
 
@@ -138,8 +143,7 @@ static void run_on_backend(const visit *v, const oj_target *target, oj_check *ch
  * where their verdicts differ. */
 static bool compare(visit *v, oj_check *check, bool keep) {
     oj_result *result = check->result;
-    bool any = false;
-    for (int i = 0; i < OJ_MAX_RESULTS; i++) any |= check->outcome.got[i].data != NULL;
+    bool any = check->outcome.got;
     for (size_t i = 0; any && i < v->outcome_count; i++) {
         const oj_result *theirs = v->their_results[i];
         if (theirs->backend == result->backend && theirs->verdict == result->verdict) continue;
@@ -158,7 +162,7 @@ static bool compare(visit *v, oj_check *check, bool keep) {
 static bool worth_keeping(const visit *v, const oj_target *target) {
     const oj_problem *p = &v->case_data.c->steps[0].problem;
     size_t bytes = 0;
-    for (int i = 0; i < OJ_MAX_RESULTS; i++) bytes += oj_bytes(oj_result_desc(p, i));
+    for (int i = 0; i < oj_result_count(p->op); i++) bytes += oj_bytes(oj_judged_desc(p, i));
     bool has_one = v->outcome_count && v->their_results[v->outcome_count - 1]->backend == target->name;
     return !has_one && v->outcome_count < MOST_COMPARED && v->case_data.c->step_count == 1 &&
            bytes <= MOST_COMPARED_BYTES;
@@ -166,7 +170,7 @@ static bool worth_keeping(const visit *v, const oj_target *target) {
 
 static bool claims_a_step(const oj_pool *pool, const oj_case *c) {
     for (int s = 0; s < c->step_count; s++)
-        if (pool->variants[oj_op_position(c->steps[s].problem.op)].listed) return true;
+        if (oj_pool_variants(pool, c->steps[s].problem.op)->listed) return true;
     return false;
 }
 
@@ -226,6 +230,8 @@ oj_session oj_session_view(const oj_session *session, const char *const *filters
                         .known = session->known,
                         .filters = filters,
                         .filter_count = count,
+                        .defines = session->defines,
+                        .define_count = session->define_count,
                         .repeat_options = session->repeat_options,
                         .backends = session->backends,
                         .backend_count = session->backend_count,
@@ -234,7 +240,6 @@ oj_session oj_session_view(const oj_session *session, const char *const *filters
 }
 
 bool oj_session_declines(const oj_session *session, const oj_case *c, const oj_target *target) {
-    const oj_step *step = c->steps;
     oj_arena arena = {0};
     oj_error error;
     oj_worker *worker = oj_pool_acquire(&target->backend->pool);
@@ -246,15 +251,7 @@ bool oj_session_declines(const oj_session *session, const oj_case *c, const oj_t
                       &arena,
                       &arena,
                       .error = &error};
-    oj_trial t = {&check,
-                  worker,
-                  target->variant,
-                  step,
-                  &(oj_oracle){.p = &step->problem},
-                  .setup.grads = step->grads,
-                  .arena = &arena};
-    for (int i = 0; i < OJ_MAX_INPUTS; i++)
-        if (step->problem.in[i].present) t.setup.layouts[OJ_SLOT_INPUT + i] = c->tensors[step->in[i]].layout;
+    oj_trial t = oj_trial_new(&check, 0, &(oj_oracle){.p = &c->steps[0].problem}, &arena);
     bool declines = !oj_trial_query(&t) && t.declined[OJ_FORWARD];
     oj_pool_release(worker);
     oj_arena_free(&arena);

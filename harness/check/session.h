@@ -13,7 +13,8 @@ typedef struct oj_session_backend {
     oj_pool pool;
     const char *not_run;   /* why it did not start, or null */
     const char **variants; /* those that were asked for, ending with null; null for all */
-    /* By operator and kind: whether a finding that the worker survived has come back in a fresh one. */
+    /* By listed operator and kind: whether a finding that the worker survived has come back in a fresh one.
+     */
     atomic_bool (*confirmed)[OJ_FAULT_COUNT];
 } oj_session_backend;
 
@@ -31,6 +32,8 @@ typedef struct oj_session {
     const oj_known *known;      /* may be null */
     const char *const *filters; /* a check runs if any matches its id or its case; with none, all run */
     size_t filter_count;
+    const char *const *defines; /* the files of --define */
+    size_t define_count;
     const char *const *repeat_options; /* further words of a command that repeats a check, ending with null */
 
     oj_arena arena;

@@ -4,9 +4,41 @@
 
 static const int64_t UNIT_STRIDE[] = {1};
 
-unsigned oj_trial_results(const oj_trial *t, oj_phase phase) {
-    unsigned results = oj_phase_results(t->oracle->p, phase, t->setup.grads);
-    return results & ~(t->support[OJ_FORWARD].omitted_outputs & OJ_FORWARD_RESULTS & ~OJ_BIT(0));
+oj_trial oj_trial_new(oj_check *check, int s, oj_oracle *oracle, oj_arena *arena) {
+    const oj_case *c = check->case_data->c;
+    const oj_step *step = &c->steps[s];
+    const oj_op *op = step->problem.op;
+    oj_trial t = {.check = check,
+                  .worker = check->worker,
+                  .variant = oj_pool_variant(check->worker->pool, op, check->variant),
+                  .step = step,
+                  .oracle = oracle,
+                  .setup = {.grads = c->grads[s],
+                            .layouts = OJ_NEW(arena, oj_layout, oj_slot_count(op)),
+                            .placement = check->settings->timed_seconds > 0 ? OJ_ALIGNED : OJ_USUAL,
+                            .patterns = oj_nan_patterns,
+                            .timed_seconds = check->settings->timed_seconds},
+                  .arena = arena,
+                  .got = OJ_NEW(arena, oj_array, oj_result_count(op)),
+                  .judgements = OJ_NEW(arena, oj_judgement, oj_result_count(op))};
+    for (int i = 0; i < op->input_count; i++)
+        if (step->in[i] >= 0 && step->in[i] < c->input_count)
+            t.setup.layouts[oj_input_slot(i)] = c->tensors[step->in[i]].layout;
+    for (int i = 0; i < op->output_count; i++) {
+        int start = oj_start_position(c, step->out[i]);
+        if (start >= 0) t.setup.layouts[oj_upstream_slot(op, i)] = c->upstreams[start].layout;
+    }
+    return t;
+}
+
+/* An input must be updated, whatever the backend omits. */
+oj_set oj_trial_results(const oj_trial *t, oj_phase phase) {
+    const oj_op *op = t->oracle->p->op;
+    oj_set results = oj_phase_results(t->oracle->p, phase, &t->setup.grads);
+    uint32_t omitted = t->support[OJ_FORWARD].omitted_outputs >> 1;
+    for (int i = 1; omitted && i < op->output_count; i++, omitted >>= 1)
+        if ((omitted & 1) && oj_updated_input(op, i) < 0) oj_set_remove(&results, i);
+    return results;
 }
 
 oj_finding *oj_trial_sign(const oj_trial *t, oj_finding *finding) {
@@ -23,10 +55,13 @@ oj_finding *oj_trial_sign(const oj_trial *t, oj_finding *finding) {
 
 static const oj_desc *desc_of(const oj_trial *t, int slot) {
     const oj_problem *p = t->oracle->p;
-    if (slot < OJ_SLOT_RESULT) return &p->in[slot];
-    if (slot < OJ_SLOT_GRAD) return &p->out[slot - OJ_SLOT_RESULT];
-    if (slot == OJ_SLOT_UPSTREAM) return t->setup.grads ? &p->out[0] : NULL;
-    return t->setup.grads & OJ_BIT(slot - OJ_SLOT_GRAD) ? &p->in[slot - OJ_SLOT_GRAD] : NULL;
+    int result = slot - oj_result_slot(p->op, 0), output = slot - oj_upstream_slot(p->op, 0);
+    if (slot < OJ_FIRST_TENSOR_SLOT) return NULL;
+    if (result < 0) return &p->in[slot - oj_input_slot(0)];
+    if (output >= 0)
+        return oj_has_upstream(p, output) && oj_set_any(&t->setup.grads) ? &p->out[output] : NULL;
+    int input = result - p->op->output_count;
+    return input < 0 || oj_set_has(&t->setup.grads, input) ? oj_judged_desc(p, result) : NULL;
 }
 
 const oj_desc *oj_trial_desc(const oj_trial *t, int slot) {
@@ -35,26 +70,28 @@ const oj_desc *oj_trial_desc(const oj_trial *t, int slot) {
 }
 
 /* Sets every tensor's window. Those that the phase does not use are cleared later. */
-static void describe(const oj_trial *t, oj_request *request) {
+static void describe(const oj_trial *t, oj_arena *arena, oj_request *request) {
     const oj_problem *p = t->oracle->p;
-    *request = (oj_request){.op = oj_op_position(p->op),
-                            .eager = t->worker->pool->eager,
+    *request = (oj_request){.eager = t->worker->pool->eager,
                             .late = t->setup.late,
+                            .is_defined = p->op->definition,
+                            .with_graph = p->graph && (t->worker->pool->profile.flags & OJ_STEP_BY_STEP),
                             .timed_seconds = t->setup.timed_seconds,
                             .poison = t->setup.patterns.poison,
-                            .alignment = t->setup.placement == OJ_ALIGNED ? 256 : 16};
-    snprintf(request->variant, sizeof request->variant, "%s", t->variant);
-    memcpy(request->attrs, p->attrs, sizeof request->attrs);
-    for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) {
+                            .alignment = t->setup.placement == OJ_ALIGNED ? 256 : 16,
+                            .problem = p,
+                            .placed = OJ_NEW(arena, oj_placed, oj_slot_count(p->op))};
+    strncat(request->variant, t->variant, sizeof request->variant - 1);
+    for (int slot = 0; slot < oj_slot_count(p->op); slot++) {
         const oj_desc *desc = oj_trial_desc(t, slot);
         if (!desc) continue;
         const oj_layout *layout = &t->setup.layouts[slot];
-        request->descs[slot] = *desc;
-        oj_layout_strides(layout, desc, request->strides[slot]);
-        request->windows[slot] =
-            oj_window_for(desc, request->strides[slot], layout->offset, t->setup.placement);
-        if (t->setup.margins) oj_window_add_margins(&request->windows[slot]);
-        size_t alignment = oj_window_alignment(&request->windows[slot]);
+        oj_placed *placed = &request->placed[slot];
+        placed->desc = *desc;
+        oj_layout_strides(layout, desc, placed->strides);
+        placed->window = oj_window_for(desc, placed->strides, layout->offset, t->setup.placement);
+        if (t->setup.margins) oj_window_add_margins(&placed->window);
+        size_t alignment = oj_window_alignment(&placed->window);
         if (alignment < request->alignment) request->alignment = alignment;
     }
 }
@@ -70,11 +107,13 @@ static oj_finding *exchange(oj_trial *t, oj_request *request) {
 }
 
 oj_finding *oj_trial_query(oj_trial *t) {
+    oj_arena scratch = {0};
     oj_request request;
-    describe(t, &request);
+    describe(t, &scratch, &request);
     request.query = true;
     t->declined[OJ_FORWARD] = t->declined[OJ_BACKWARD] = NULL;
     oj_finding *fault = exchange(t, &request);
+    oj_arena_free(&scratch);
     if (fault) return fault;
     const oj_reply *reply = &t->worker->process.reply;
     memcpy(t->support, reply->support, sizeof t->support);
@@ -85,22 +124,28 @@ oj_finding *oj_trial_query(oj_trial *t) {
     return NULL;
 }
 
-/* Whether the phase may touch the slot, and what it finds there if it only reads it. */
-static bool uses_slot(const oj_trial *t, oj_phase phase, int slot, const void **values) {
+/* Whether the phase may touch the slot. Sets what it finds there, and where what it leaves there goes. */
+static bool uses_slot(oj_trial *t, oj_phase phase, const oj_set *outputs, int slot, oj_guarded *tensor) {
     const oj_op *op = t->oracle->p->op;
     bool forward = phase == OJ_FORWARD, keeps_all = t->worker->pool->profile.flags & OJ_KEEPS_INPUTS;
-    int result = slot - OJ_SLOT_RESULT;
-    if (slot < OJ_SLOT_RESULT) {
-        *values = t->oracle->in[slot].data;
-        return forward || keeps_all || (op->inputs[slot].flags & OJ_KEPT);
+    int input = slot - oj_input_slot(0), result = slot - oj_result_slot(op, 0),
+        output = slot - oj_upstream_slot(op, 0);
+    if (result < 0) {
+        tensor->values = t->oracle->in[input].data;
+        for (int i = 0; op->updates && forward && i < op->output_count; i++)
+            if (oj_updated_input(op, i) == input && oj_set_has(outputs, i)) tensor->got = &t->got[i];
+        return forward || keeps_all || (op->inputs[input].flags & OJ_KEPT);
     }
-    if (slot < OJ_SLOT_GRAD) {
-        *values = forward ? NULL : t->got[result].data;
-        return (oj_trial_results(t, OJ_FORWARD) & OJ_BIT(result)) &&
-               (forward || keeps_all || (op->outputs[result].flags & OJ_KEPT));
+    if (output >= 0) {
+        tensor->values = t->oracle->upstream[output].data;
+        return !forward;
     }
-    *values = slot == OJ_SLOT_UPSTREAM ? t->oracle->upstream.data : NULL;
-    return !forward;
+    if (oj_phase_of(op, result) == phase) {
+        tensor->got = &t->got[result];
+        return !forward || (oj_set_has(outputs, result) && oj_updated_input(op, result) < 0);
+    }
+    tensor->values = t->got[result].data;
+    return !forward && oj_set_has(outputs, result) && (keeps_all || (op->outputs[result].flags & OJ_KEPT));
 }
 
 /* The saved state is a tensor of bytes. Of the workspace only the gap behind it is in the window. */
@@ -111,23 +156,25 @@ static void describe_buffers(oj_trial *t, oj_request *request, oj_guarded *tenso
     t->saved.desc = oj_desc_make(OJ_U8, 1, (int64_t[]){(int64_t)saved});
     const void *values = request->phase == OJ_BACKWARD ? t->saved.data : NULL;
     tensors[OJ_SLOT_SAVED] = (oj_guarded){&t->saved.desc, UNIT_STRIDE, values};
+    if (request->phase == OJ_FORWARD) tensors[OJ_SLOT_SAVED].got = &t->saved;
     tensors[OJ_SLOT_WORKSPACE] = (oj_guarded){&nothing, UNIT_STRIDE};
     size_t gap = -workspace % 256;
     if (saved) tensors[OJ_SLOT_SAVED].window = oj_window_for(&t->saved.desc, UNIT_STRIDE, 0, OJ_ALIGNED);
     if (workspace) tensors[OJ_SLOT_WORKSPACE].window = (oj_window){true, false, gap, 0};
-    request->windows[OJ_SLOT_SAVED] = tensors[OJ_SLOT_SAVED].window;
-    request->windows[OJ_SLOT_WORKSPACE] = (oj_window){workspace > 0, false, gap, -(int64_t)workspace};
+    request->placed[OJ_SLOT_SAVED].window = tensors[OJ_SLOT_SAVED].window;
+    request->placed[OJ_SLOT_WORKSPACE].window = (oj_window){workspace > 0, false, gap, -(int64_t)workspace};
 }
 
-static oj_finding *stage(oj_trial *t, oj_phase phase, oj_request *request, oj_guarded *tensors) {
-    describe(t, request);
-    request->phase = phase;
-    for (int slot = 0; slot < OJ_TENSOR_SLOTS; slot++) {
-        const void *values = NULL;
-        if (!request->descs[slot].present || !uses_slot(t, phase, slot, &values))
-            request->windows[slot] = (oj_window){0};
-        tensors[slot] =
-            (oj_guarded){&request->descs[slot], request->strides[slot], values, request->windows[slot]};
+static oj_finding *stage(oj_trial *t, oj_request *request, oj_guarded *tensors) {
+    oj_phase phase = request->phase;
+    int slot_count = oj_slot_count(t->oracle->p->op);
+    oj_set outputs = oj_trial_results(t, OJ_FORWARD);
+    for (int slot = OJ_FIRST_TENSOR_SLOT; slot < slot_count; slot++) {
+        oj_placed *placed = &request->placed[slot];
+        tensors[slot] = (oj_guarded){&placed->desc, placed->strides};
+        if (!placed->desc.present || !uses_slot(t, phase, &outputs, slot, &tensors[slot]))
+            placed->window = (oj_window){0};
+        tensors[slot].window = placed->window;
     }
     if (t->support[OJ_FORWARD].saved_bytes > OJ_MAX_ELEMENTS ||
         t->support[phase].workspace_bytes > OJ_MAX_ELEMENTS)
@@ -136,7 +183,7 @@ static oj_finding *stage(oj_trial *t, oj_phase phase, oj_request *request, oj_gu
 
     if (!oj_worker_ensure(t->worker, t->check->error)) return oj_abort(t->check);
     oj_shared_memory *memory = &t->worker->process.memory;
-    for (int slot = 0; slot < OJ_SLOT_COUNT; slot++) {
+    for (int slot = 0; slot < slot_count; slot++) {
         oj_guarded *tensor = &tensors[slot];
         if (!tensor->window.used) continue;
         size_t bytes = tensor->window.bytes + (slot == OJ_SLOT_WORKSPACE ? request->workspace_bytes : 0);
@@ -147,33 +194,28 @@ static oj_finding *stage(oj_trial *t, oj_phase phase, oj_request *request, oj_gu
     return NULL;
 }
 
-/* Where a slot that the phase wrote is copied to. */
-static oj_array *destination(oj_trial *t, int slot, const oj_guarded *tensor) {
-    if (tensor->values || slot == OJ_SLOT_WORKSPACE) return NULL;
-    oj_array *array = slot == OJ_SLOT_SAVED ? &t->saved : &t->got[slot - OJ_SLOT_RESULT];
-    *array = oj_array_new(t->arena, tensor->desc);
-    return array;
-}
-
 /* A write in the wrong place explains an element that is missing elsewhere, so it comes first. */
 static int gravity(oj_fault fault) {
     return fault == OJ_FAULT_OUT_OF_BOUNDS ? 3 : fault == OJ_FAULT_INPUT_MODIFIED ? 2 : fault != OJ_NO_FAULT;
 }
 
-oj_finding *oj_trial_run(oj_trial *t, oj_phase phase) {
+static oj_finding *run(oj_trial *t, oj_phase phase, oj_arena *scratch) {
+    int slot_count = oj_slot_count(t->oracle->p->op);
     oj_request request;
-    oj_guarded tensors[OJ_SLOT_COUNT];
-    oj_finding *fault = stage(t, phase, &request, tensors);
+    describe(t, scratch, &request);
+    request.phase = phase;
+    oj_guarded *tensors = OJ_NEW(scratch, oj_guarded, slot_count);
+    oj_finding *fault = stage(t, &request, tensors);
     if (fault) return fault;
     fault = exchange(t, &request);
     if (fault && !(t->refused && oj_process_runs(&t->worker->process))) return fault;
 
     oj_breach gravest = {0};
     int culprit = 0;
-    for (int slot = 0; slot < OJ_SLOT_COUNT; slot++) {
+    for (int slot = 0; slot < slot_count; slot++) {
         if (!tensors[slot].window.used) continue;
-        oj_breach breach =
-            oj_guard_inspect(&tensors[slot], &t->setup.patterns, destination(t, slot, &tensors[slot]));
+        if (tensors[slot].got) *tensors[slot].got = oj_array_new(t->arena, tensors[slot].desc);
+        oj_breach breach = oj_guard_inspect(&tensors[slot], &t->setup.patterns);
         if (gravity(breach.fault) <= gravity(gravest.fault)) continue;
         gravest = breach;
         culprit = slot;
@@ -181,4 +223,11 @@ oj_finding *oj_trial_run(oj_trial *t, oj_phase phase) {
     if (!gravest.fault || (fault && gravest.fault == OJ_FAULT_UNWRITTEN)) return fault;
     t->refused = false;
     return oj_fault_of_breach(t, phase, culprit, &tensors[culprit], &gravest);
+}
+
+oj_finding *oj_trial_run(oj_trial *t, oj_phase phase) {
+    oj_arena scratch = {0};
+    oj_finding *fault = run(t, phase, &scratch);
+    oj_arena_free(&scratch);
+    return fault;
 }

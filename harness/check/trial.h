@@ -7,8 +7,8 @@
 
 /* All that a probe may change, besides the data. */
 typedef struct oj_setup {
-    unsigned grads;
-    oj_layout layouts[OJ_TENSOR_SLOTS];
+    oj_set grads;
+    oj_layout *layouts; /* by slot; a copy by assignment shares them */
     oj_placement placement;
     bool margins;
     oj_patterns patterns;
@@ -32,10 +32,13 @@ typedef struct oj_trial {
     bool refused;            /* the fault is the backend's own error, as an invalid call deserves */
     bool bad_address;        /* the fault is a device's access to unmapped memory */
     bool costly;             /* the fault took a timeout, or a device's worker, which is slow to replace */
-    oj_array got[OJ_MAX_RESULTS], saved;
-    oj_judgement judgements[OJ_MAX_RESULTS];
+    oj_array *got, saved;    /* by result, as are the judgements */
+    oj_judgement *judgements;
     double seconds; /* of a call in the last phase that was timed */
 } oj_trial;
+
+/* A step's first run, on the check's worker, with the layouts of the case. */
+oj_trial oj_trial_new(oj_check *check, int step, oj_oracle *oracle, oj_arena *arena);
 
 /* Each returns the fault, if there is one, without adding it to the result. It also returns one
  * where the check is aborted. A fault that may have left damage stops the worker. */
@@ -45,11 +48,11 @@ oj_finding *oj_trial_run(oj_trial *trial, oj_phase phase);
 /* Null where the call has no such tensor. */
 const oj_desc *oj_trial_desc(const oj_trial *trial, int slot);
 
-/* OJ_BIT of each result that the phase writes. */
-unsigned oj_trial_results(const oj_trial *trial, oj_phase phase);
+/* The results that the phase writes. */
+oj_set oj_trial_results(const oj_trial *trial, oj_phase phase);
 
 static inline bool oj_trial_has_backward(const oj_trial *trial) {
-    return trial->setup.grads && !trial->declined[OJ_BACKWARD];
+    return oj_set_any(&trial->setup.grads) && !trial->declined[OJ_BACKWARD];
 }
 
 /* Says in which step and probe a finding arose. */

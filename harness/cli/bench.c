@@ -14,6 +14,7 @@ static const oj_option options[] = {
     OJ_SEED_ROW,
     OJ_LARGE_ROW,
     OJ_KNOWN_ROW,
+    OJ_DEFINE_ROW,
     OJ_TIMEOUT_ROW,
     OJ_MEMORY_ROW,
     OJ_REPORT_ROWS,

@@ -53,6 +53,7 @@ static const oj_option options[] = {
                "Has no effect on a search, in which no entry is stale."),
     OJ_PROBES_ROW,
     OJ_KNOWN_ROW,
+    OJ_DEFINE_ROW,
     OJ_JOBS_ROW,
     OJ_GPU_WORKERS_ROW,
     OJ_SCOPE_ROW("timeout", "SECONDS", OJ_OPTION_SECONDS, timeout, "The limit for one call; default: 20."),
@@ -72,9 +73,9 @@ static bool read_dtypes(oj_words words, unsigned *dtypes, oj_error *error) {
     return true;
 }
 
-static bool check_op_names(oj_arena *arena, oj_words globs, oj_error *error) {
-    const char **names = OJ_NEW(arena, const char *, oj_op_count() + 1);
-    for (int op = 0; op < oj_op_count(); op++) names[op] = oj_op_at(op)->name;
+static bool check_op_names(oj_arena *arena, const oj_op_table *table, oj_words globs, oj_error *error) {
+    oj_op_table all = oj_table_flatten(table, arena);
+    const char **names = oj_table_names(&all, arena);
     for (size_t i = 0; i < globs.count; i++) {
         const char **name = names;
         while (*name && !oj_glob_matches(globs.items[i], *name)) name++;
@@ -86,16 +87,18 @@ static bool check_op_names(oj_arena *arena, oj_words globs, oj_error *error) {
     return true;
 }
 
-static bool choose_ops(oj_arena *arena, oj_words globs, oj_fuzzer *f, oj_error *error) {
-    const oj_op **ops = OJ_NEW(arena, const oj_op *, oj_op_count() + 1);
+static bool choose_ops(oj_arena *arena, const oj_op_table *table, oj_words globs, oj_fuzzer *f,
+                       oj_error *error) {
+    oj_op_table all = oj_table_flatten(table, arena);
+    const oj_op **ops = OJ_NEW(arena, const oj_op *, all.count + 1);
     f->ops = ops;
-    for (int op = 0; op < oj_op_count(); op++) {
+    for (int op = 0; op < all.count; op++) {
         bool wanted = globs.count == 0, listed = false;
-        for (size_t i = 0; i < globs.count; i++)
-            wanted |= oj_glob_matches(globs.items[i], oj_op_at(op)->name);
+        for (size_t i = 0; i < globs.count; i++) wanted |= oj_glob_matches(globs.items[i], all.ops[op]->name);
         for (size_t i = 0; i < f->session->backend_count; i++)
-            listed |= !f->session->backends[i].not_run && f->session->backends[i].pool.variants[op].listed;
-        if (wanted && listed) *ops++ = oj_op_at(op);
+            listed |= !f->session->backends[i].not_run &&
+                      oj_pool_variants(&f->session->backends[i].pool, all.ops[op])->listed;
+        if (wanted && listed) *ops++ = all.ops[op];
     }
     return *f->ops || oj_fail(error, "no backend lists %s; see `opjudge list backends`",
                               globs.count ? "an operator of --op" : "any operator");
@@ -177,9 +180,11 @@ static int run(oj_arena *arena, const void *parsed, oj_words arguments, oj_error
     bool ready = (!arguments.count ||
                   oj_fail(error, "fuzz takes no argument, and got \"%s\"; name operators with --op",
                           arguments.items[0])) &&
-                 read_dtypes(o->dtypes, &f.source.dtypes, error) && check_op_names(arena, o->ops, error) &&
+                 read_dtypes(o->dtypes, &f.source.dtypes, error) &&
+                 oj_scope_define(&scope, &o->run.scope, error) &&
+                 check_op_names(arena, scope.suite.ops, o->ops, error) &&
                  oj_check_report_paths(&o->run.reports, error) && check_folder(f.folder, error) &&
-                 start(arena, &scope, o, error) && choose_ops(arena, o->ops, &f, error);
+                 start(arena, &scope, o, error) && choose_ops(arena, scope.suite.ops, o->ops, &f, error);
     oj_describe_run(&report, ready ? &scope.session : &(oj_session){.settings = scope.session.settings},
                     NULL);
     report.seed = f.source.seed;

@@ -2,8 +2,8 @@
 #include "harness/worker/interrupt.h"
 #include "reports/escape.h"
 
-static const oj_option options[] = {OJ_BACKEND_ROW, OJ_FILTER_ROW, OJ_LARGE_ROW,
-                                    OJ_SHARD_ROW,   OJ_MEMORY_ROW, {0}};
+static const oj_option options[] = {OJ_BACKEND_ROW, OJ_FILTER_ROW, OJ_LARGE_ROW, OJ_SHARD_ROW,
+                                    OJ_MEMORY_ROW,  OJ_DEFINE_ROW, {0}};
 
 static void print_line(const char *lead, const char *text) {
     fputs(lead, stdout);
@@ -11,8 +11,10 @@ static void print_line(const char *lead, const char *text) {
     putchar('\n');
 }
 
-static void list_ops(void) {
-    for (int i = 0; i < oj_op_count(); i++) printf("%-20s %s\n", oj_op_at(i)->name, oj_op_at(i)->summary);
+static void list_ops(oj_arena *arena, const oj_op_table *table) {
+    oj_op_table all = oj_table_flatten(table, arena);
+    for (int i = 0; i < all.count; i++)
+        print_line("", oj_format(arena, "%-20s %s", all.ops[i]->name, all.ops[i]->summary));
 }
 
 static bool same_variants(const oj_variants *a, const oj_variants *b) {
@@ -22,18 +24,21 @@ static bool same_variants(const oj_variants *a, const oj_variants *b) {
 }
 
 /* One line for each distinct list, with the operators that have it unless all do. */
-static void list_variants(oj_arena *arena, const oj_variants *by_op) {
-    for (int op = 0; op < oj_op_count(); op++) {
+static void list_variants(oj_arena *arena, const oj_pool *pool) {
+    const oj_variants *by_op = pool->variants;
+    for (int op = 0; op < pool->listed_count; op++) {
         oj_text line = {0};
         int first = -1, sharing = 0;
-        for (int other = 0; other < oj_op_count(); other++) {
+        for (int other = 0; other < pool->listed_count; other++) {
             if (!same_variants(&by_op[op], &by_op[other])) continue;
             if (sharing++ == 0) first = other;
-            oj_text_add(&line, "%s%s", sharing > 1 ? ", " : " of ", oj_op_at(other)->name);
+            oj_text_add(&line, "%s%s", sharing > 1 ? ", " : " of ",
+                        strcmp(by_op[other].op, OJ_ANY_DEFINITION) == 0 ? "defined operators"
+                                                                        : by_op[other].op);
         }
         const char *owners = oj_text_finish(&line, arena);
         if (first != op || !*by_op[op].names[0]) continue;
-        oj_text_add(&line, "variants%s:", sharing == oj_op_count() ? "" : owners);
+        oj_text_add(&line, "variants%s:", sharing == pool->listed_count ? "" : owners);
         for (int i = 0; i < by_op[op].count; i++) oj_text_add(&line, " %s", by_op[op].names[i]);
         print_line("    ", oj_text_finish(&line, arena));
     }
@@ -50,7 +55,7 @@ static void list_backends(oj_arena *arena, const oj_session *session) {
         char *versions = oj_copy_text(arena, b->pool.versions);
         for (const char *line; (line = strsep(&versions, "\n"));)
             if (*line) print_line("    ", line);
-        list_variants(arena, b->pool.variants);
+        list_variants(arena, &b->pool);
     }
     if (!session->named)
         puts(OJ_OBSERVED
@@ -86,7 +91,7 @@ static int list(oj_arena *arena, const void *parsed, oj_words words, oj_error *e
     } else if (words.count != 1 || !(ops || backends)) {
         ok = oj_fail(error, "list takes ops, backends, or checks and optional paths");
     } else if (ops) {
-        list_ops();
+        if ((ok = oj_scope_define(&scope, parsed, error))) list_ops(arena, scope.suite.ops);
     } else if ((ok = oj_scope_start(&scope, parsed, error))) {
         list_backends(arena, &scope.session);
     }

@@ -131,6 +131,7 @@ const oj_command oj_command_repro = {
             OJ_SEED_ROW,
             OJ_LARGE_ROW,
             OJ_KNOWN_ROW,
+            OJ_DEFINE_ROW,
             OJ_TIMEOUT_ROW,
             OJ_MEMORY_ROW,
             {0},

@@ -1,9 +1,11 @@
 #include "harness/cli/scope.h"
 
 #include "base/blocks.h"
+#include "base/json.h"
 #include "base/locate.h"
 #include "base/parallel.h"
 #include "base/random.h"
+#include "config.h"
 #include "harness/check/explain.h"
 #include "harness/worker/children.h"
 #include "harness/worker/interrupt.h"
@@ -72,6 +74,45 @@ static bool narrow_plan(oj_scope *scope, oj_error *error) {
     return oj_plan_make(&scope->plan, &scope->suite, &exact, error);
 }
 
+bool oj_scope_define(oj_scope *scope, const oj_scope_options *options, oj_error *error) {
+    return scope->suite.ops ||
+           oj_suite_define(&scope->suite, options->defines.items, options->defines.count, error);
+}
+
+/* A backend may have kernels for definitions that this run lacks, but a misspelt name would never be judged.
+ */
+static bool check_listed_ops(oj_scope *scope, const oj_pool *pool, oj_error *error) {
+    bool has_known = false;
+    const char *unknown = NULL, *closest = NULL;
+    for (int i = 0; i < pool->listed_count && !closest && OJ_ALL_FAMILIES; i++) {
+        const char *name = pool->variants[i].op;
+        bool is_known = strcmp(name, OJ_ANY_DEFINITION) == 0 || oj_suite_has_op(&scope->suite, name);
+        has_known |= is_known;
+        if (is_known) continue;
+        oj_op_table all = oj_table_flatten(scope->suite.ops, &scope->arena);
+        closest = oj_closest_word(name, oj_table_names(&all, &scope->arena));
+        unknown = name;
+    }
+    if (!unknown) return true;
+    oj_error_set(
+        error, "backend %s lists %s, which is no operator; %s", pool->profile.name, oj_quoted(unknown).text,
+        closest ? oj_format(&scope->arena, "did you mean \"%s\"? Or else give its definition with --define",
+                            closest)
+                : "see `opjudge list ops`, or give its definition with --define");
+    if (closest || !has_known) return false;
+    fprintf(stderr, "opjudge: not judged: %s\n", error->text);
+    return true;
+}
+
+static bool open_session(oj_scope *scope, const oj_scope_options *options, oj_error *error) {
+    oj_session *session = &scope->session;
+    bool ok = oj_scope_define(scope, options, error) &&
+              oj_session_open(session, options->backends.items, options->backends.count, error);
+    for (size_t i = 0; i < session->backend_count && ok; i++)
+        ok = check_listed_ops(scope, &session->backends[i].pool, error);
+    return ok;
+}
+
 bool oj_scope_plan(oj_scope *scope, const oj_scope_options *options, oj_words paths, oj_error *error) {
     const char *shipped = oj_format(&scope->arena, "%s/cases", oj_locate()->data);
     if (paths.count == 0) paths = (oj_words){&shipped, 1};
@@ -79,7 +120,8 @@ bool oj_scope_plan(oj_scope *scope, const oj_scope_options *options, oj_words pa
         (oj_selection){.filter = options->filters.count == 1 ? options->filters.items[0] : NULL,
                        .large = options->large,
                        .memory = options->memory ? options->memory : oj_default_memory()};
-    if (!parse_shard(options->shard, &scope->selection, error)) return false;
+    if (!parse_shard(options->shard, &scope->selection, error) || !oj_scope_define(scope, options, error))
+        return false;
     for (size_t i = 0; i < paths.count; i++)
         if (!oj_suite_load(&scope->suite, paths.items[i], error) ||
             !load_known_beside(scope, paths.items[i], shipped, error))
@@ -115,13 +157,14 @@ bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *
     oj_blocks_keep(spare < MOST_RECYCLED ? spare : MOST_RECYCLED);
     session->settings.limits.kept_bytes = spare / (size_t)session->settings.limits.jobs;
     session->known = &scope->known;
+    session->defines = options->defines.items;
+    session->define_count = options->defines.count;
     session->filters = options->filters.items;
     session->filter_count = options->filters.count;
     oj_adopt_orphans();
     if (!options->in_process) oj_catch_interrupts();
     return oj_parse_probes(options->probes.items, options->probes.count, &session->settings.probes, error) &&
-           (!options->dump || oj_make_folder(options->dump, error)) &&
-           oj_session_open(session, options->backends.items, options->backends.count, error) &&
+           (!options->dump || oj_make_folder(options->dump, error)) && open_session(scope, options, error) &&
            (!is_narrowed_later(scope, options) || narrow_plan(scope, error));
 }
 

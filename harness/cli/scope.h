@@ -7,7 +7,7 @@
 
 /* A command's own struct of options starts with this one, and its table has the rows that it takes. */
 typedef struct oj_scope_options {
-    oj_words backends, filters, probes, known;
+    oj_words backends, filters, probes, known, defines;
     uint64_t seed;
     int64_t jobs, gpu_workers;
     double timeout;
@@ -27,6 +27,8 @@ typedef struct oj_scope_options {
     "One of all (default) and none, or some of grads, layout, align, repeat, exact, adjoint, stream.")
 #define OJ_KNOWN_ROW OJ_SCOPE_ROW("known", "FILE", OJ_OPTION_PATHS, known, \
     "Findings that keep their verdict and do not fail the run; may be repeated.")
+#define OJ_DEFINE_HELP "The operators that this file defines, for every case and backend; may be repeated."
+#define OJ_DEFINE_ROW OJ_SCOPE_ROW("define", "FILE", OJ_OPTION_PATHS, defines, OJ_DEFINE_HELP)
 #define OJ_SEED_ROW OJ_SCOPE_ROW("seed", "N", OJ_OPTION_SEED, seed, "The seed of the generated values; default: 0.")
 #define OJ_JOBS_ROW OJ_SCOPE_ROW("jobs", "N", OJ_OPTION_COUNT, jobs, "Checks at a time, and the threads that references share; default: the cores.")
 #define OJ_GPU_WORKERS_ROW OJ_SCOPE_ROW("gpu-workers", "N", OJ_OPTION_COUNT, gpu_workers, \
@@ -52,6 +54,9 @@ typedef struct oj_scope {
     oj_session session;
     bool part_of_suite;
 } oj_scope;
+
+/* Reads the files of --define, unless it has already. */
+bool oj_scope_define(oj_scope *scope, const oj_scope_options *options, oj_error *error);
 
 /* Reads the cases, by default the shipped suite, with the known failures beside them, and plans. */
 bool oj_scope_plan(oj_scope *scope, const oj_scope_options *options, oj_words paths, oj_error *error);

@@ -26,6 +26,7 @@ static const oj_option options[] = {
     {"seconds", "N", OJ_OPTION_SECONDS, offsetof(shrink_options, seconds),
      "Stop shrinking after this long; default: 120."},
     OJ_PROBES_ROW,
+    OJ_DEFINE_ROW,
     OJ_SEED_ROW,
     OJ_LARGE_ROW,
     OJ_TIMEOUT_ROW,
@@ -84,8 +85,9 @@ static void witness_step(void *context, const oj_oracle *oracle, const oj_findin
     job *j = context;
     if (oj_symptom(finding) != j->shrinker.goal.symptom || strcmp(finding->step, j->finding->step) != 0)
         return;
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) keep_values(j, i, &oracle->in[i]);
-    keep_values(j, OJ_UPSTREAM, &oracle->upstream);
+    const oj_op *op = oracle->p->op;
+    for (int i = 0; i < op->input_count; i++) keep_values(j, i, &oracle->in[i]);
+    for (int i = 0; i < op->output_count; i++) keep_values(j, op->input_count + i, &oracle->upstream[i]);
 }
 
 /* A step of a program is tried on default data, and then on what the steps around it gave it. */
@@ -94,9 +96,8 @@ static bool begin(job *j) {
     const oj_step *step = j->c.steps;
     while (j->finding->step && strcmp(step->name, j->finding->step) != 0) step++;
     oj_goal whole = sh->goal;
-    const oj_variants *variants = &whole.backend->pool.variants[oj_op_position(step->problem.op)];
-    if (oj_name_position(variants->names, whole.variant) < 0) sh->goal.variant = variants->names[0];
-    j->step = oj_draft_of_step(&j->c, step);
+    sh->goal.variant = oj_pool_variant(&whole.backend->pool, step->problem.op, whole.variant);
+    j->step = oj_draft_of_step(j->arena, &j->c, (int)(step - j->c.steps));
     if (oj_shrink_begin(sh, &j->step)) return true;
     oj_settings settings = j->scope->session.settings;
     settings.witness = witness_step;

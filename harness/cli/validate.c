@@ -1,11 +1,14 @@
-#include "harness/cli/cli.h"
-#include "harness/plan/plan.h"
+#include "harness/cli/scope.h"
+#include "ops/draw.h"
 #include "reports/escape.h"
 
 #include <inttypes.h>
 
+enum { DRAWN_ELEMENTS = 1 << 24 };
+
 typedef struct validate_options {
     bool forbidden;
+    oj_words defines;
 } validate_options;
 
 static void list_forbidden(const oj_source *source) {
@@ -21,9 +24,27 @@ static void list_forbidden(const oj_source *source) {
     }
 }
 
+/* With no case to resolve, drawn calls show whether the steps' shapes can agree. */
+static bool check_definitions(const oj_op_table *defined, oj_error *error) {
+    bool ok = true;
+    for (int i = 0; i < defined->count && ok; i++) {
+        oj_arena scratch = {0};
+        oj_problem p;
+        ok = oj_draw_problem(&p, &scratch, defined->ops[i], OJ_F32, DRAWN_ELEMENTS, &(oj_draw){0}, error) ||
+             oj_fail_in(error, "no drawn call of %s is valid, so give it a case; the last one",
+                        defined->ops[i]->name);
+        oj_arena_free(&scratch);
+    }
+    if (ok) printf("valid: %d operator%s\n", defined->count, defined->count == 1 ? "" : "s");
+    return ok;
+}
+
 static bool check_suite(oj_suite *suite, oj_words paths, const validate_options *options, oj_error *error) {
+    if (!oj_suite_define(suite, options->defines.items, options->defines.count, error)) return false;
     for (size_t i = 0; i < paths.count; i++)
         if (!oj_suite_load(suite, paths.items[i], error)) return false;
+    oj_op_table defined = oj_suite_own_ops(suite, &suite->arena);
+    if (suite->count == 0 && defined.count > 0) return check_definitions(&defined, error);
     if (suite->count == 0)
         return oj_fail(error, paths.count ? "these files hold no case" : "expected case files or folders");
     oj_plan plan;
@@ -58,6 +79,7 @@ const oj_command oj_command_validate = {
         (const oj_option[]){
             {"forbidden", NULL, OJ_OPTION_FLAG, offsetof(validate_options, forbidden),
              "List each combination that is left out, with the reason."},
+            {"define", "FILE", OJ_OPTION_PATHS, offsetof(validate_options, defines), OJ_DEFINE_HELP},
             {0},
         },
     .options_size = sizeof(validate_options),

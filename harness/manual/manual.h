@@ -3,6 +3,7 @@
 #define OJ_HARNESS_MANUAL_MANUAL_H
 
 #include "harness/case/case.h"
+#include "ops/table.h"
 
 #include <stdio.h>
 
@@ -17,9 +18,9 @@ const char *oj_attr_default(const oj_attr_def *def);
 bool oj_example_case(oj_arena *arena, const oj_op *op, oj_case *example);
 
 /* The operator manual, in Markdown. */
-void oj_print_manual(FILE *out);
+void oj_print_manual(FILE *out, const oj_op_table *ops);
 
 /* The JSON Schema of a case file. */
-void oj_print_schema(FILE *out);
+void oj_print_schema(FILE *out, const oj_op_table *ops);
 
 #endif

@@ -12,7 +12,8 @@ static const char introduction[] =
     "allows them. Its floating inputs share one dtype unless their entry says otherwise.\n"
     "- A backend receives inputs, results and attributes in the order given here. Of the forward tensors, "
     "backward may read only those that are kept for it.\n"
-    "- Only `y` carries a gradient back. Every floating input has one unless its entry says otherwise.\n"
+    "- Only `y` carries a gradient back, but in a [defined operator](definitions.md) every floating result "
+    "does. Every floating input has one unless its entry says otherwise.\n"
     "- A per-axis attribute takes one number for all axes, or a list.\n"
     "- Without a `fill`, a floating input is uniform from -1 to 1, or as its entry says, and an index takes "
     "every valid value.\n"
@@ -52,7 +53,8 @@ static void put_tensors(FILE *out, oj_arena *arena, const oj_arg_def *defs, bool
 
 static void put_operator(FILE *out, oj_arena *arena, const oj_op *op) {
     fprintf(out, "\n## %s\n\n", op->name);
-    put_prose(out, op->doc ? op->doc : op->summary);
+    put_prose(out, op->doc ? op->doc : oj_format(arena, "%s.", op->summary));
+    if (op->definition) fprintf(out, " Defined by steps: see `opjudge describe %s`.", op->name);
     fputs("\n\n| Tensor | Role | Shape and meaning | Notes |\n|---|---|---|---|\n", out);
     put_tensors(out, arena, op->inputs, true);
     put_tensors(out, arena, op->outputs, false);
@@ -62,17 +64,17 @@ static void put_operator(FILE *out, oj_arena *arena, const oj_op *op) {
                 (const char *[]){oj_attr_values(arena, def), oj_attr_default(def), def->doc});
 }
 
-void oj_print_manual(FILE *out) {
+void oj_print_manual(FILE *out, const oj_op_table *ops) {
     oj_arena arena = {0};
-    const oj_op *op;
     fprintf(out, "%s| Operator | Computes |\n|---|---|\n", introduction);
-    for (int i = 0; (op = oj_op_at(i)); i++) {
+    for (int i = 0; i < ops->count; i++) {
+        const oj_op *op = ops->ops[i];
         size_t length = strlen(op->summary);
         fprintf(out, "| [`%s`](#%s) | ", op->name, op->name);
         put_prose(out,
                   oj_format(&arena, "%.*s", (int)length - (op->summary[length - 1] == '.'), op->summary));
         fputs(" |\n", out);
     }
-    for (int i = 0; (op = oj_op_at(i)); i++) put_operator(out, &arena, op);
+    for (int i = 0; i < ops->count; i++) put_operator(out, &arena, ops->ops[i]);
     oj_arena_free(&arena);
 }

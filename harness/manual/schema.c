@@ -18,11 +18,15 @@ static const char file_schema[] =
     "'title': 'opjudge case file',\n"
     "'$comment': 'Written by scripts/generate from the definitions in ops/.',\n"
     "'if': {'type': 'array'},\n"
-    "'then': " LIST_OF(REF("case")) ",\n"
-    "'else': {'if': {'required': ['cases']}, 'then': " REF("file") ", 'else': " REF("case") "},\n"
+    "'then': " LIST_OF("{'allOf': [" REF("case") ", " REF("known_case") "]}") ",\n"
+    "'else': {'if': {'anyOf': [{'required': ['op']}, {'required': ['steps']}]}, \n"
+    "  'then': {'allOf': [" REF("case") ", " REF("known_case") "]}, 'else': " REF("file") "},\n"
     "'$defs': {\n"
     "'file': {" CLOSED ", 'properties': {\n"
-    "  '$schema': {'type': 'string'}, 'version': {'const': 1}, 'cases': " LIST_OF(REF("case")) "}},\n"
+    "  '$schema': {'type': 'string'}, 'version': {'const': 1},\n"
+    "  'operators': " LIST_OF(REF("definition")) ", 'cases': " LIST_OF(REF("case")) "},\n"
+    "  'if': {'required': ['operators']},\n"
+    "  'else': {'required': ['cases'], 'properties': {'cases': {'items': " REF("known_case") "}}}},\n"
     "'number': {'anyOf': [{'type': 'number'}, {'enum': ['nan', '-nan', 'inf', '-inf', '-0']}]},\n"
     "'element': {'anyOf': [" REF("number") ", {'type': 'boolean'}]},\n"
     "'natural': {'type': 'integer', 'minimum': 0},\n"
@@ -88,16 +92,44 @@ static const char case_schema[] =
     "  'steps': {'type': 'array', 'minItems': 1, 'items': " REF("step") "},\n"
     "  'backward': {'description': 'The result of a step that the gradients start from.', 'type': 'string'},\n"
     "  'seed': {'anyOf': [" REF("natural") ", {'type': 'string', 'pattern': '^[0-9]+$'}]},\n"
+    "  'operators': " LIST_OF(REF("definition")) ",\n"
     "  'tags': " LIST_OF("{'type': 'string'}") ",\n"
     "  'source': {'type': 'string'}, 'note': {'type': 'string'}},\n"
-    "  'oneOf': [{'required': ['op']}, {'required': ['steps']}], 'dependentRequired': {'backward': ['steps']},\n"
-    "  'allOf': [";
+    "  'oneOf': [{'required': ['op']}, {'required': ['steps']}], 'dependentRequired': {'backward': ['steps']}},\n";
+
+static const char definition_schema[] =
+    "'term': {'description': 'A number, an expression in sizes and attributes, or {attr: NAME}.',\n"
+    "  'anyOf': [{'type': ['number', 'string', 'boolean']},\n"
+    "  {" CLOSED ", 'required': ['attr'], 'properties': {'attr': {'type': 'string'}}}]},\n"
+    "'defined_input': {'anyOf': [" LIST_OF(REF("term")) ", {" CLOSED ", 'properties': {\n"
+    "  'shape': " LIST_OF(REF("term")) ", 'dtype': {'anyOf': [" REF("dtype") ", {'const': 'compute'}]},\n"
+    "  'fill': " REF("fill") ", 'range': {'anyOf': [" REF("term") ", " LIST_OF(REF("term")) "]},\n"
+    "  'optional': {'type': 'boolean'}, 'grad': {'type': 'boolean'}}}]},\n"
+    "'defined_step': {" CLOSED ", 'required': ['op', 'out'], 'properties': {\n"
+    "  'op': " REF("op") ", 'attrs': {'type': 'object'}, 'note': {'type': 'string'},\n"
+    "  'in': {'type': 'object', 'additionalProperties': {'anyOf': [" REF("term") ", {'type': 'null'}]}},\n"
+    "  'out': {'type': ['string', 'array', 'object']}}},\n"
+    "'definition': {" CLOSED ", 'required': ['name', 'steps', 'results'], 'properties': {\n"
+    "  'name': {'type': 'string', 'pattern': '^[A-Za-z0-9_.-]+$'},\n"
+    "  'summary': {'type': 'string'}, 'note': {'type': 'string'}, 'attrs': {'type': 'object'},\n"
+    "  'inputs': {'type': 'object', 'additionalProperties': " REF("defined_input") "},\n"
+    "  'steps': {'type': 'array', 'minItems': 1, 'items': " REF("defined_step") "},\n"
+    "  'results': " VALUES_OF("{'type': 'string'}") ",\n"
+    "  'updates': {'description': 'By input, the result that is written over it.', 'type': 'object',\n"
+    "    'additionalProperties': {'type': 'string'}}}},\n";
 
 static const char step_schema[] =
     "'step': {" CLOSED ", 'required': ['op', 'out'], 'properties': {\n"
     "  'op': " REF("op") ", 'attrs': {'type': 'object'}, 'out': {'type': 'string', 'pattern': '^[^.]+$'},\n"
-    "  'in': {'type': 'object', 'additionalProperties': {'type': ['string', 'null']}}},\n"
-    "  'allOf': [";
+    "  'in': {'type': 'object', 'additionalProperties': {'type': ['string', 'null']}}}},\n"
+    "'op': {'anyOf': [" REF("known_op") ", {'type': 'string'}]},\n";
+
+/* A file's own definition may have any name, and hides a known operator of that name. */
+static const char known_step_schema[] =
+    "'known_step': {'properties': {'op': " REF("known_op") "}, 'allOf': [";
+static const char known_case_schema[] =
+    "'known_case': {'if': {'required': ['operators']}, 'else': {\n"
+    "  'properties': {'op': " REF("known_op") ", 'steps': {'items': " REF("known_step") "}}, 'allOf': [";
 /* clang-format on */
 
 OJ_PRINTF(2, 3) static void add(oj_text *text, const char *format, ...) {
@@ -144,7 +176,9 @@ static void add_names(oj_text *text, const oj_arg_def *defs, const char *prefix,
 static void add_matrix(oj_text *text, const oj_op *op) {
     add(text, "\n  'matrix': {'propertyNames': {'anyOf': [" REF("common_matrix_key") ", {'pattern': '^((");
     add_names(text, op->inputs, "", "|");
-    add(text, "grad[.]y)[.](layout|fill|shape|dtype|present)");
+    for (int i = 1; i < op->output_count; i++)
+        if (op->outputs[i].flags & OJ_DIFFERENTIABLE) add(text, "grad[.]%s|", op->outputs[i].name);
+    add(text, "grad[.]%s)[.](layout|fill|shape|dtype|present)", op->outputs[0].name);
     for (const oj_attr_def *def = op->attrs; def->name; def++) add(text, "|%s", def->name);
     add(text, ")$'}]}, 'properties': {");
     for (const oj_attr_def *def = op->attrs; def->name; def++)
@@ -171,7 +205,10 @@ static void define_operator(oj_text *text, const oj_op *op) {
         op->name, op->name, op->name);
     add(text, "  'inputs': {'propertyNames': {'enum': [");
     add_names(text, op->inputs, "'", "', ");
-    add(text, "'grad.y']}},\n  'observed': {'additionalProperties': {'propertyNames': {'enum': [");
+    for (int i = 1; i < op->output_count; i++)
+        if (op->outputs[i].flags & OJ_DIFFERENTIABLE) add(text, "'grad.%s', ", op->outputs[i].name);
+    add(text, "'grad.%s'", op->outputs[0].name);
+    add(text, "]}},\n  'observed': {'additionalProperties': {'propertyNames': {'enum': [");
     add_names(text, op->outputs, "'", "', ");
     add_names(text, op->inputs, "'grad.", "', ");
     add(text, "'arithmetic']}}},");
@@ -179,34 +216,30 @@ static void define_operator(oj_text *text, const oj_op *op) {
     add(text, "}},\n");
 }
 
-static void define_with_operators(oj_text *text, const char *opening, const char *part) {
-    const oj_op *op;
-    add(text, "%s", opening);
-    for (int i = 0; (op = oj_op_at(i)); i++)
+static void add_conditions(oj_text *text, const oj_op_table *ops, const char *part) {
+    for (int i = 0; i < ops->count; i++)
         add(text,
             "%s\n  {'if': {'required': ['op'], 'properties': {'op': {'const': '%s'}}}, 'then': " REF(
                 "%s.%s") "}",
-            i ? "," : "", op->name, op->name, part);
-    add(text, "]},\n");
+            i ? "," : "", ops->ops[i]->name, ops->ops[i]->name, part);
 }
 
-void oj_print_schema(FILE *out) {
+void oj_print_schema(FILE *out, const oj_op_table *ops) {
     oj_arena arena = {0};
     oj_text text = {0};
-    const char **names = OJ_NEW(&arena, const char *, oj_op_count() + 1);
     add(&text, "%s%s%s", file_schema, tensor_schema, matrix_schema);
     define_enum(&text, "dtype", oj_dtype_names, OJ_DTYPE_COUNT);
     define_enum(&text, "floating_dtype", oj_dtype_names, OJ_BF16 + 1);
     define_enum(&text, "layout", oj_layout_names, INT32_MAX);
     define_enum(&text, "declaration", oj_arithmetic_names, INT32_MAX);
-    define_with_operators(&text, case_schema, "case");
-    define_with_operators(&text, step_schema, "step");
-    for (int i = 0; i < oj_op_count(); i++) {
-        names[i] = oj_op_at(i)->name;
-        define_operator(&text, oj_op_at(i));
-    }
-    add(&text, "'op': ");
-    add_enum(&text, names, INT32_MAX);
+    add(&text, "%s%s%s%s", case_schema, step_schema, definition_schema, known_case_schema);
+    add_conditions(&text, ops, "case");
+    add(&text, "]}},\n%s", known_step_schema);
+    add_conditions(&text, ops, "step");
+    add(&text, "]},\n");
+    for (int i = 0; i < ops->count; i++) define_operator(&text, ops->ops[i]);
+    add(&text, "'known_op': ");
+    add_enum(&text, oj_table_names(ops, &arena), INT32_MAX);
     add(&text, "\n}}\n");
     fputs(oj_text_finish(&text, &arena), out);
     oj_arena_free(&arena);

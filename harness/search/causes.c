@@ -59,7 +59,7 @@ static bool fails_too(inquiry *q, const oj_goal *goal, const oj_draft *s) {
 static bool accounts_for(inquiry *q, cause *c, oj_traits traits, const char *variant) {
     if (!oj_has_traits(traits, c->needs)) return false;
     oj_goal goal = c->shrinker.goal;
-    const oj_variants *all = &goal.backend->pool.variants[oj_op_position(q->cluster->op_search->source.op)];
+    const oj_variants *all = oj_pool_variants(&goal.backend->pool, q->cluster->op_search->source.op);
     int position = oj_name_position(all->names, variant);
     if (strcmp(variant, goal.variant) == 0 || position < 0 || position >= MOST_VARIANTS) return true;
     uint64_t bit = UINT64_C(1) << position;
@@ -78,9 +78,9 @@ static cause *find_cause(inquiry *q, oj_traits traits, const char *variant) {
 /* Shrinking keeps the dtype, so one more run tells whether that matters. */
 static oj_traits needs_of(inquiry *q, const oj_shrinker *sh, const oj_hit *hit) {
     oj_traits needs = oj_traits_of(&sh->best, sh->goal.probe) & hit->traits;
-    oj_draft single = sh->best;
+    oj_draft single = oj_draft_variant(&q->arena, &sh->best);
     if (single.invalid || needs == oj_without_dtype(needs)) return oj_without_dtype(needs);
-    oj_draft_convert(&single, OJ_F32);
+    oj_draft_convert(&q->arena, &single, OJ_F32);
     return fails_too(q, &sh->goal, &single) ? oj_without_dtype(needs) : needs;
 }
 

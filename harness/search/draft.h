@@ -4,26 +4,38 @@
 
 #include "harness/case/case.h"
 
-enum { OJ_UPSTREAM = OJ_MAX_INPUTS, OJ_DRAFT_TENSORS };
-
-/* A copy by assignment shares the values, choices and patches, which are never changed in place. */
+/* A copy by assignment shares the lists. The values, choices and patches are never changed in place. */
 typedef struct oj_draft {
     const char *name;
     uint64_t seed;
     oj_problem problem;
-    oj_tensor_spec tensors[OJ_DRAFT_TENSORS]; /* the inputs by position, then the upstream gradient */
-    unsigned grads;
+    oj_tensor_spec *tensors; /* the inputs by position, then the upstream gradient of each output */
+    oj_set grads;
     bool invalid; /* the call is to be refused */
 } oj_draft;
 
+static inline int oj_draft_tensor_count(const oj_draft *s) {
+    return s->problem.op->input_count + s->problem.op->output_count;
+}
+
+static inline bool oj_draft_is_upstream(const oj_draft *s, int tensor) {
+    return tensor >= s->problem.op->input_count;
+}
+
 /* With default fills, contiguous tensors and every gradient. */
-oj_draft oj_draft_of_problem(const char *name, const oj_problem *p);
+oj_draft oj_draft_of_problem(oj_arena *arena, const char *name, const oj_problem *p);
 
 /* Tensors that other steps compute get default fills. */
-oj_draft oj_draft_of_step(const oj_case *c, const oj_step *step);
+oj_draft oj_draft_of_step(oj_arena *arena, const oj_case *c, int step);
 
 oj_case oj_draft_case(oj_arena *arena, const oj_draft *s);
+
+/* A copy with lists of its own, to be edited; and one that shares nothing at all. */
+oj_draft oj_draft_variant(oj_arena *arena, const oj_draft *s);
 oj_draft oj_draft_copy(oj_arena *arena, const oj_draft *s);
+
+/* Without gradients there are no upstream ones either. */
+void oj_draft_keep_grads(oj_draft *s, const oj_set *grads);
 
 oj_fill oj_draft_default_fill(const oj_draft *s, int tensor);
 bool oj_draft_is_index(const oj_draft *s, int tensor);
@@ -35,12 +47,10 @@ void oj_draft_freeze(oj_arena *arena, oj_draft *s, int tensor, uint64_t seed);
 bool oj_draft_flaw(const oj_draft *s, oj_error *flaw);
 
 /* Gives every input of the call's dtype another one. Only for a valid call. */
-void oj_draft_convert(oj_draft *s, oj_dtype dtype);
+void oj_draft_convert(oj_arena *arena, oj_draft *s, oj_dtype dtype);
 
 /* Of the inputs and results together. */
 int64_t oj_problem_elements(const oj_problem *p);
-
-bool oj_attr_is_default(const oj_problem *p, int attr);
 
 /* Equal for equal calls on equal data. */
 uint64_t oj_draft_hash(const oj_draft *s);

@@ -26,7 +26,12 @@ static const size_class size_classes[] = {
     {2, 1 << 20, 1 << 19},
 };
 
-enum { TRIES = 30, MOST_FLOPS_AN_ELEMENT = 32, FLOPS_OF_NO_ACCOUNT = 1 << 22 };
+enum {
+    TRIES = 30,
+    MOST_FOR_FIXED_SIZES = 1 << 24,
+    MOST_FLOPS_AN_ELEMENT = 32,
+    FLOPS_OF_NO_ACCOUNT = 1 << 22
+};
 
 static const size_class *draw_class(oj_draw *draw, int64_t most) {
     const size_class *chosen = size_classes;
@@ -55,36 +60,42 @@ static bool suits(const oj_problem *p, const size_class *size) {
     return elements >= least && (least == 0 || elements <= 6 * size->budget) && oj_flops(p) <= most_flops;
 }
 
-static bool draw_problem(oj_problem *p, const oj_call_source *source, oj_draw *draw) {
+static bool draw_problem(oj_problem *p, oj_arena *arena, const oj_call_source *source, oj_draw *draw,
+                         oj_error *error) {
     oj_dtype dtype = draw_dtype(draw, source->dtypes);
     const size_class *size = draw_class(draw, source->elements);
     for (int i = 0; i < TRIES; i++) {
         int64_t beyond =
             oj_draw_chance(draw, 0.6) ? oj_draw_int(draw, -1, 1) : oj_draw_int(draw, 2, size->long_axis / 2);
         draw->long_axis = size->long_axis ? size->long_axis + beyond : 0;
-        if (oj_draw_problem(p, source->op, dtype, size->budget, draw) && suits(p, size)) return true;
+        if (!oj_draw_problem(p, arena, source->op, dtype, size->budget, draw, error)) break;
+        if (suits(p, size)) return true;
     }
+    /* A definition's fixed sizes may exceed any small budget. */
     draw->long_axis = 0;
-    return oj_draw_problem(p, source->op, dtype, size_classes[0].budget, draw);
+    for (int64_t budget = size_classes[0].budget; budget <= MOST_FOR_FIXED_SIZES; budget *= 16)
+        if (oj_draw_problem(p, arena, source->op, dtype, budget, draw, error)) return true;
+    return false;
 }
 
 /* What a backend takes often hangs on the defaults, which a hook that sets every attribute seldom gives. */
-static void restore_defaults(oj_problem *p, oj_draw *draw) {
-    oj_problem defaults;
-    oj_problem_init(&defaults, p->op, p->dtype);
+static void restore_defaults(oj_problem *p, oj_arena *arena, oj_draw *draw) {
     for (int i = 0; p->op->attrs[i].name; i++) {
-        oj_problem plain = *p;
+        oj_problem plain = oj_problem_copy(arena, p);
         oj_error ignored;
-        plain.attrs[i] = defaults.attrs[i];
-        if (oj_draw_chance(draw, 0.7) && oj_infer(&plain, &ignored) &&
+        plain.attrs[i] = p->op->defaults[i];
+        if (oj_draw_chance(draw, 0.7) && oj_infer(&plain, arena, &ignored) &&
             oj_problem_elements(&plain) <= 2 * oj_problem_elements(p))
             *p = plain;
     }
 }
 
-static void narrow_indices(oj_problem *p) {
+static void narrow_indices(oj_problem *p, oj_arena *arena) {
+    oj_problem narrow = oj_problem_copy(arena, p);
+    oj_error ignored;
     for (int i = 0; p->op->inputs[i].name; i++)
-        if (p->in[i].present && (p->op->inputs[i].flags & OJ_INDEX)) p->in[i].dtype = OJ_I32;
+        if (p->in[i].present && (p->op->inputs[i].flags & OJ_INDEX)) narrow.in[i].dtype = OJ_I32;
+    if (oj_infer(&narrow, arena, &ignored)) *p = narrow;
 }
 
 static void break_index(oj_arena *arena, oj_draft *s, int input, oj_draw *draw) {
@@ -101,7 +112,7 @@ static void break_index(oj_arena *arena, oj_draft *s, int input, oj_draw *draw) 
 /* Changes one index, size or integer attribute, which need not make the call invalid. */
 static void disturb(oj_arena *arena, oj_draft *s, oj_draw *draw) {
     oj_problem *p = &s->problem;
-    int inputs = oj_input_count(p->op), part = (int)oj_draw_int(draw, 0, inputs + oj_attr_count(p->op) - 1);
+    int inputs = p->op->input_count, part = (int)oj_draw_int(draw, 0, inputs + p->op->attr_count - 1);
     if (part >= inputs) {
         oj_attr *attr = &p->attrs[part - inputs];
         if (attr->is_set && attr->count && (attr->kind == OJ_ATTR_INT || attr->kind == OJ_ATTR_INTS))
@@ -115,18 +126,25 @@ static void disturb(oj_arena *arena, oj_draft *s, oj_draw *draw) {
 
 static bool break_call(oj_arena *arena, oj_draft *s, oj_draw *draw) {
     for (int i = 0; i < TRIES; i++) {
-        oj_draft broken = *s;
+        oj_draft broken = oj_draft_variant(arena, s);
         oj_error flaw;
         broken.invalid = true;
-        broken.grads = 0;
+        oj_draft_keep_grads(&broken, &(oj_set){0});
         disturb(arena, &broken, draw);
-        oj_infer(&broken.problem, &flaw);
+        oj_infer(&broken.problem, arena, &flaw);
         oj_refit(arena, &broken, OJ_KEEP_HEAD);
         if (!oj_draft_flaw(&broken, &flaw)) continue;
         *s = broken;
         return true;
     }
     return false;
+}
+
+static void drop_some_grads(oj_draft *s, oj_draw *draw) {
+    oj_set kept = {0};
+    for (int i = 0; i < s->problem.op->input_count; i++)
+        if (oj_draw_chance(draw, 0.5)) oj_set_add(&kept, i);
+    oj_draft_keep_grads(s, &kept);
 }
 
 const char *oj_fuzz_name(oj_arena *arena, const oj_problem *p, const char *label) {
@@ -137,16 +155,15 @@ bool oj_generate(const oj_call_source *source, int64_t number, oj_arena *arena, 
                  oj_error *error) {
     oj_draw draw = {.key = oj_random(oj_random_key(source->seed, source->op->name), (uint64_t)number)};
     oj_problem p;
-    if (!draw_problem(&p, source, &draw))
-        return oj_fail(error, "the draw hook of %s gives no valid call", source->op->name);
-    if (oj_draw_chance(&draw, 0.15)) restore_defaults(&p, &draw);
-    if (oj_draw_chance(&draw, 0.25)) narrow_indices(&p);
-    *s = oj_draft_of_problem(oj_fuzz_name(arena, &p, oj_format(arena, "%" PRId64, number)), &p);
+    if (!draw_problem(&p, arena, source, &draw, error))
+        return oj_fail_in(error, "no drawn call of %s is valid; the last one", source->op->name);
+    if (oj_draw_chance(&draw, 0.15)) restore_defaults(&p, arena, &draw);
+    if (oj_draw_chance(&draw, 0.25)) narrow_indices(&p, arena);
+    *s = oj_draft_of_problem(arena, oj_fuzz_name(arena, &p, oj_format(arena, "%" PRId64, number)), &p);
     s->seed = source->seed;
     bool breaks = oj_draw_chance(&draw, 0.05) && source->invalid;
     if (breaks && oj_problem_elements(&p) <= 1 << 12 && break_call(arena, s, &draw)) return true;
-    if (oj_draw_chance(&draw, 0.15)) s->grads &= (unsigned)oj_draw_int(&draw, 0, OJ_BIT(OJ_MAX_INPUTS) - 1);
-    if (!s->grads) s->tensors[OJ_UPSTREAM] = (oj_tensor_spec){0};
+    if (oj_draw_chance(&draw, 0.15)) drop_some_grads(s, &draw);
     oj_draw_values(arena, s, &draw);
     oj_draw_layouts(s, &draw);
     return true;

@@ -103,20 +103,27 @@ static oj_fill draw_integers(oj_draw *draw, oj_dtype dtype) {
     return (oj_fill){OJ_FILL_CONST, oj_draw_chance(draw, 0.5) ? low : high};
 }
 
+/* Only its definition knows which values such an input may have. */
+static bool has_own_values(const oj_draft *s, int tensor) {
+    if (!s->problem.op->definition || oj_draft_is_upstream(s, tensor)) return false;
+    oj_dtype dtype = s->tensors[tensor].desc.dtype;
+    return s->problem.op->inputs[tensor].fill || !(oj_is_floating(dtype) || oj_draft_is_index(s, tensor));
+}
+
 void oj_draw_values(oj_arena *arena, oj_draft *s, oj_draw *draw) {
     static const double odd_shares[] = {0, 0, 0.4, 0.4, 0.9}, patched_shares[] = {0, 0, 0, 0.4, 0.8};
     double odd = oj_draw_among(draw, OJ_LENGTH(odd_shares), odd_shares);
     double patched = oj_draw_among(draw, OJ_LENGTH(patched_shares), patched_shares);
-    for (int i = 0; i < OJ_DRAFT_TENSORS; i++) {
+    for (int i = 0; i < oj_draft_tensor_count(s); i++) {
         oj_tensor_spec *spec = &s->tensors[i];
-        if (oj_count(&spec->desc) == 0) continue;
+        if (oj_count(&spec->desc) == 0 || has_own_values(s, i)) continue;
         bool is_index = oj_draft_is_index(s, i);
         if (oj_draw_chance(draw, odd))
             spec->fill =
                 is_index ? draw_indices(arena, draw, s->problem.op->index_range(&s->problem, i), spec->fill)
                 : oj_is_floating(spec->desc.dtype) ? draw_floats(arena, draw, &spec->desc, spec->fill)
                                                    : draw_integers(draw, spec->desc.dtype);
-        if (!is_index && oj_draw_chance(draw, i == OJ_UPSTREAM ? patched / 4 : patched))
+        if (!is_index && oj_draw_chance(draw, oj_draft_is_upstream(s, i) ? patched / 4 : patched))
             add_patches(arena, draw, spec);
     }
 }
@@ -145,7 +152,7 @@ void oj_draw_layouts(oj_draft *s, oj_draw *draw) {
     if (oj_draw_chance(draw, 0.75)) return;
     bool alike = oj_draw_chance(draw, 0.3);
     oj_layout_kind kind = oj_draw_chance(draw, 0.6) ? OJ_CHANNELS_LAST : OJ_TRANSPOSED;
-    for (oj_tensor_spec *spec = s->tensors; spec < s->tensors + OJ_DRAFT_TENSORS; spec++) {
+    for (oj_tensor_spec *spec = s->tensors; spec < s->tensors + oj_draft_tensor_count(s); spec++) {
         if (!spec->desc.present || (!alike && oj_draw_chance(draw, 0.35))) continue;
         if (!alike)
             kind = oj_draw_chance(draw, 0.5)
@@ -153,5 +160,8 @@ void oj_draw_layouts(oj_draft *s, oj_draw *draw) {
                        : (oj_layout_kind)oj_draw_int(draw, OJ_CHANNELS_LAST, OJ_STRIDED);
         if (oj_layout_applies(kind, spec->desc.rank))
             spec->layout = kind == OJ_EXPLICIT ? draw_view(draw, &spec->desc) : (oj_layout){kind};
+        if (oj_is_updated(s->problem.op, (int)(spec - s->tensors)) &&
+            oj_layout_overlaps(&spec->layout, &spec->desc))
+            spec->layout = (oj_layout){0};
     }
 }

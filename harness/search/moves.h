@@ -9,8 +9,11 @@
  * pointed into `scratch`, and after a success into the old `best`, is gone. */
 bool oj_attempt(oj_shrinker *sh, const oj_draft *candidate);
 
+/* A copy of the problem of `best`. It lasts until the next. */
+oj_problem *oj_edit_problem(oj_shrinker *sh);
+
 /* Infers the results. True where the problem is valid, or invalid for the same reason as `best`. */
-bool oj_admits(const oj_shrinker *sh, oj_problem *p);
+bool oj_admits(oj_shrinker *sh, oj_problem *p);
 
 /* Attempts `best` with another problem, unless that is not admitted or is much larger. */
 bool oj_attempt_problem(oj_shrinker *sh, oj_problem *p);

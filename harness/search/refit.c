@@ -114,9 +114,12 @@ static void refit_indices(oj_arena *arena, oj_draft *s, int input) {
 
 void oj_refit(oj_arena *arena, oj_draft *s, oj_anchor anchor) {
     const oj_problem *p = &s->problem;
-    s->grads &= (unsigned)oj_differentiable_inputs(p).words[0];
-    refit_tensor(arena, &s->tensors[OJ_UPSTREAM], s->grads ? &p->out[0] : &(oj_desc){0}, anchor);
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) {
+    oj_set possible = oj_differentiable_inputs(p);
+    oj_draft_keep_grads(s, &possible);
+    for (int i = 0; i < p->op->output_count && oj_set_any(&s->grads); i++)
+        refit_tensor(arena, &s->tensors[p->op->input_count + i],
+                     oj_has_upstream(p, i) ? &p->out[i] : &(oj_desc){0}, anchor);
+    for (int i = 0; i < p->op->input_count; i++) {
         refit_tensor(arena, &s->tensors[i], &p->in[i], anchor);
         if (p->in[i].present && oj_draft_is_index(s, i) && !s->invalid) refit_indices(arena, s, i);
     }

@@ -55,13 +55,33 @@ bool oj_write_finding(const oj_goal *goal, oj_case *c, const char *path, oj_resu
                          error);
 }
 
+static void assign_problem(oj_problem *to, const oj_problem *from) {
+    memcpy(to->attrs, from->attrs, sizeof *to->attrs * (size_t)from->op->attr_count);
+    memcpy(to->in, from->in, sizeof *to->in * (size_t)from->op->input_count);
+    memcpy(to->out, from->out, sizeof *to->out * (size_t)from->op->output_count);
+    to->dtype = from->dtype;
+    to->graph = from->graph;
+}
+
+oj_problem *oj_edit_problem(oj_shrinker *sh) {
+    assign_problem(&sh->candidate, &sh->best.problem);
+    return &sh->candidate;
+}
+
+static void adopt(oj_shrinker *sh, oj_draft s) {
+    assign_problem(&sh->best.problem, &s.problem);
+    s.problem = sh->best.problem;
+    s.tensors = memcpy(sh->best.tensors, s.tensors, sizeof *s.tensors * (size_t)oj_draft_tensor_count(&s));
+    sh->best = s;
+}
+
 static bool adopt_if_failing(oj_shrinker *sh, const oj_draft *candidate, bool thorough) {
     oj_settings settings = sh->goal.session->settings;
     settings.terse = settings.unconfirmed = !thorough;
     oj_arena arena = {0};
     oj_draft copy = oj_draft_copy(&arena, candidate);
     oj_arena_free(&sh->scratch);
-    for (oj_tensor_spec *t = copy.tensors; t < copy.tensors + OJ_DRAFT_TENSORS; t++)
+    for (oj_tensor_spec *t = copy.tensors; t < copy.tensors + oj_draft_tensor_count(&copy); t++)
         if (t->values) oj_apply_overlap(&(oj_array){t->values->desc, t->values->data}, &t->layout);
     oj_case c = oj_draft_case(&arena, &copy);
     oj_result *result = *sh->error.text ? NULL : oj_goal_check(&sh->goal, &c, &settings, &arena, &sh->error);
@@ -70,7 +90,7 @@ static bool adopt_if_failing(oj_shrinker *sh, const oj_draft *candidate, bool th
     oj_arena_free(result ? &sh->arena : &arena);
     if (!result) return false;
     sh->arena = arena;
-    sh->best = copy;
+    adopt(sh, copy);
     sh->result = result;
     /* Once the call fails as it stands, it needs no probe. */
     for (const oj_finding *f = result->findings; f; f = f->next)
@@ -100,15 +120,16 @@ bool oj_attempt(oj_shrinker *sh, const oj_draft *candidate) {
     return false;
 }
 
-bool oj_admits(const oj_shrinker *sh, oj_problem *p) {
+bool oj_admits(oj_shrinker *sh, oj_problem *p) {
     oj_error flaw;
-    oj_problem old = sh->best.problem;
-    bool needs_flaw = sh->best.invalid && !oj_infer(&old, &flaw);
-    return oj_infer(p, &flaw) ? !needs_flaw : needs_flaw && oj_gist(flaw.text) == sh->flaw;
+    oj_arena_free(&sh->graph);
+    oj_problem old = oj_problem_copy(&sh->graph, &sh->best.problem);
+    bool needs_flaw = sh->best.invalid && !oj_infer(&old, &sh->graph, &flaw);
+    return oj_infer(p, &sh->graph, &flaw) ? !needs_flaw : needs_flaw && oj_gist(flaw.text) == sh->flaw;
 }
 
 static bool has_values(const oj_draft *s) {
-    for (int i = 0; i < OJ_DRAFT_TENSORS; i++)
+    for (int i = 0; i < oj_draft_tensor_count(s); i++)
         if (s->tensors[i].values) return true;
     return false;
 }
@@ -123,7 +144,7 @@ bool oj_attempt_problem(oj_shrinker *sh, oj_problem *p) {
     if (sh->cut_short || !oj_admits(sh, p) || outgrows(p, &sh->best)) return false;
     for (int anchor = OJ_KEEP_HEAD; anchor <= (has_values(&sh->best) ? OJ_KEEP_TAIL : OJ_KEEP_HEAD);
          anchor++) {
-        oj_draft candidate = sh->best;
+        oj_draft candidate = oj_draft_variant(&sh->scratch, &sh->best);
         candidate.problem = *p;
         oj_refit(&sh->scratch, &candidate, (oj_anchor)anchor);
         if (oj_attempt(sh, &candidate)) return true;
@@ -132,6 +153,8 @@ bool oj_attempt_problem(oj_shrinker *sh, oj_problem *p) {
 }
 
 bool oj_shrink_begin(oj_shrinker *sh, const oj_draft *s) {
+    sh->best = oj_draft_variant(&sh->lists, s);
+    sh->candidate = oj_problem_copy(&sh->lists, &s->problem);
     sh->flaw = flaw_of(s);
     is_new(sh, s);
     for (int i = 0; i < FIRST_RUNS && !sh->cut_short; i++)
@@ -149,8 +172,8 @@ static bool shrink_call(oj_shrinker *sh) {
 
 /* Constants stay fills: no cut changes them. */
 static oj_draft frozen(oj_shrinker *sh) {
-    oj_draft s = sh->best;
-    for (int i = 0; i < OJ_DRAFT_TENSORS; i++) {
+    oj_draft s = oj_draft_variant(&sh->scratch, &sh->best);
+    for (int i = 0; i < oj_draft_tensor_count(&s); i++) {
         const oj_tensor_spec *t = &s.tensors[i];
         if (t->values || t->fill.kind != OJ_FILL_CONST || t->fill.patch_count)
             oj_draft_freeze(&sh->scratch, &s, i, sh->goal.session->settings.seed);
@@ -199,5 +222,7 @@ void oj_shrink_finish(oj_shrinker *sh, const char *name) {
 void oj_shrinker_free(oj_shrinker *sh) {
     oj_arena_free(&sh->arena);
     oj_arena_free(&sh->scratch);
+    oj_arena_free(&sh->lists);
+    oj_arena_free(&sh->graph);
     free(sh->tried);
 }

@@ -32,9 +32,12 @@ typedef struct oj_shrinker {
     bool cut_short; /* by the deadline, a signal, or a failure of the harness that `error` tells */
     oj_error error;
 
-    oj_arena arena;   /* of `best` and `result` */
-    oj_arena scratch; /* for the candidate in the making; each attempt empties it */
-    uint64_t flaw;    /* the gist of what makes the call invalid, or 0 */
+    oj_arena arena;       /* of `best` and `result` */
+    oj_problem candidate; /* see oj_edit_problem */
+    oj_arena lists;       /* of that and of `best`, which stay in their places */
+    oj_arena graph;       /* of the problem that was last inferred */
+    oj_arena scratch;     /* for the candidate in the making; each attempt empties it */
+    uint64_t flaw;        /* the gist of what makes the call invalid, or 0 */
     uint64_t *tried;
     size_t tried_count, tried_capacity;
 } oj_shrinker;

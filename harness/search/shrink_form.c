@@ -1,17 +1,19 @@
 /* Moves that take away what a call has besides its sizes and values. */
 #include "harness/search/moves.h"
 
-static bool attempt_grads(oj_shrinker *sh, unsigned grads) {
-    oj_draft candidate = sh->best;
-    candidate.grads = grads;
-    if (!grads) candidate.tensors[OJ_UPSTREAM] = (oj_tensor_spec){0};
+static bool attempt_grads(oj_shrinker *sh, const oj_set *grads) {
+    oj_draft candidate = oj_draft_variant(&sh->scratch, &sh->best);
+    oj_draft_keep_grads(&candidate, grads);
     return oj_attempt(sh, &candidate);
 }
 
 static bool drop_grads(oj_shrinker *sh) {
-    bool improved = sh->best.grads && attempt_grads(sh, 0);
-    for (int i = 0; i < OJ_MAX_INPUTS; i++)
-        improved |= (sh->best.grads & OJ_BIT(i)) && attempt_grads(sh, sh->best.grads & ~OJ_BIT(i));
+    bool improved = oj_set_any(&sh->best.grads) && attempt_grads(sh, &(oj_set){0});
+    OJ_FOR_EACH(i, &sh->best.grads) {
+        oj_set others = sh->best.grads;
+        oj_set_remove(&others, i);
+        improved |= attempt_grads(sh, &others);
+    }
     return improved;
 }
 
@@ -21,29 +23,29 @@ static bool drop_inputs(oj_shrinker *sh) {
     bool improved = false;
     for (int i = 0; defs[i].name; i++)
         for (int k = i; defs[k].name; k++) {
-            oj_problem p = sh->best.problem;
-            if (!(defs[i].flags & defs[k].flags & OJ_OPTIONAL) || !p.in[i].present || !p.in[k].present)
-                continue;
-            p.in[i] = p.in[k] = (oj_desc){0};
-            improved |= oj_attempt_problem(sh, &p);
+            if (!(defs[i].flags & defs[k].flags & OJ_OPTIONAL)) continue;
+            oj_problem *p = oj_edit_problem(sh);
+            if (!p->in[i].present || !p->in[k].present) continue;
+            p->in[i] = p->in[k] = (oj_desc){0};
+            improved |= oj_attempt_problem(sh, p);
         }
     return improved;
 }
 
 static bool restore_dtypes(oj_shrinker *sh) {
-    oj_problem p = sh->best.problem;
+    oj_problem *p = oj_edit_problem(sh);
     bool changed = false;
-    for (int i = 0; p.op->inputs[i].name; i++) {
-        unsigned flags = p.op->inputs[i].flags;
-        oj_dtype usual = flags & OJ_INDEX ? OJ_I64 : flags & OJ_PARAMETER ? p.dtype : p.in[i].dtype;
-        changed |= p.in[i].present && p.in[i].dtype != usual;
-        p.in[i].dtype = usual;
+    for (int i = 0; p->op->inputs[i].name; i++) {
+        unsigned flags = p->op->inputs[i].flags;
+        oj_dtype usual = flags & OJ_INDEX ? OJ_I64 : flags & OJ_PARAMETER ? p->dtype : p->in[i].dtype;
+        changed |= p->in[i].present && p->in[i].dtype != usual;
+        p->in[i].dtype = usual;
     }
-    return changed && oj_attempt_problem(sh, &p);
+    return changed && oj_attempt_problem(sh, p);
 }
 
 static bool attempt_layout(oj_shrinker *sh, int tensor, oj_layout layout) {
-    oj_draft candidate = sh->best;
+    oj_draft candidate = oj_draft_variant(&sh->scratch, &sh->best);
     candidate.tensors[tensor].layout = layout;
     return oj_attempt(sh, &candidate);
 }
@@ -61,9 +63,9 @@ static bool simplify_layout(oj_shrinker *sh, int tensor) {
 }
 
 static bool attempt_attr(oj_shrinker *sh, int position, const oj_attr *attr) {
-    oj_problem p = sh->best.problem;
-    p.attrs[position] = *attr;
-    return oj_attempt_problem(sh, &p);
+    oj_problem *p = oj_edit_problem(sh);
+    p->attrs[position] = *attr;
+    return oj_attempt_problem(sh, p);
 }
 
 static bool simplify_floats(oj_shrinker *sh, int position) {
@@ -83,27 +85,28 @@ static bool simplify_floats(oj_shrinker *sh, int position) {
 
 /* Integers are lowered with the sizes. */
 static bool simplify_attr(oj_shrinker *sh, int position) {
-    oj_problem p = sh->best.problem, defaults;
-    if (oj_attr_is_default(&p, position)) return false;
-    oj_problem_init(&defaults, p.op, p.dtype);
-    if (attempt_attr(sh, position, &defaults.attrs[position])) return true;
-    oj_attr attr = p.attrs[position];
+    const oj_op *op = sh->best.problem.op;
+    if (oj_attr_is_default(&sh->best.problem, position)) return false;
+    if (attempt_attr(sh, position, &op->defaults[position])) return true;
+    oj_attr attr = sh->best.problem.attrs[position];
     /* An enumeration that must be given may decide the result's dtype, which stays. */
-    bool has_default = !(p.op->attrs[position].flags & OJ_REQUIRED);
+    bool has_default = !(op->attrs[position].flags & OJ_REQUIRED);
     for (int64_t choice = 0; attr.kind == OJ_ATTR_ENUM && has_default && choice < attr.ints[0]; choice++) {
-        oj_set_int(&p, position, choice);
-        if (oj_attempt_problem(sh, &p)) return true;
+        oj_problem *p = oj_edit_problem(sh);
+        oj_set_int(p, position, choice);
+        if (oj_attempt_problem(sh, p)) return true;
     }
-    for (attr.count = 1; attr.count < p.attrs[position].count && attr.kind != OJ_ATTR_ENUM; attr.count++)
+    int count = attr.count;
+    for (attr.count = 1; attr.count < count && attr.kind != OJ_ATTR_ENUM; attr.count++)
         if (attempt_attr(sh, position, &attr)) return true;
-    return (attr.kind == OJ_ATTR_FLOAT || attr.kind == OJ_ATTR_FLOATS) && simplify_floats(sh, position);
+    return oj_attr_is_floating(&attr) && simplify_floats(sh, position);
 }
 
 bool oj_simplify_form(oj_shrinker *sh) {
     bool improved = drop_grads(sh);
     improved |= drop_inputs(sh);
     improved |= restore_dtypes(sh);
-    for (int i = 0; i < OJ_DRAFT_TENSORS; i++) improved |= simplify_layout(sh, i);
+    for (int i = 0; i < oj_draft_tensor_count(&sh->best); i++) improved |= simplify_layout(sh, i);
     for (int i = 0; sh->best.problem.op->attrs[i].name; i++) improved |= simplify_attr(sh, i);
     return improved;
 }

@@ -2,11 +2,12 @@
  * them together in ways that only oj_infer knows, so a move changes one of them, and then searches
  * for the fewest others that must follow. */
 #include "harness/search/moves.h"
+#include "ops/definition.h"
 
 #include <stdlib.h>
 
 enum {
-    MOST_SLOTS = OJ_MAX_INPUTS * OJ_MAX_RANK + OJ_MAX_ATTRS * OJ_MAX_ATTR_VALUES,
+    MOST_SLOTS = 192, /* enough for any primitive; the rest of a definition's follow its named sizes */
     MOST_PARTNERS = 12,
     MOST_FOLLOWING = 5, /* or else all */
     SOLUTIONS_TRIED = 2,
@@ -21,11 +22,12 @@ typedef struct slots {
 
 static slots slots_of(oj_problem *p) {
     slots s = {0};
-    for (oj_desc *in = p->in; in < p->in + OJ_MAX_INPUTS; in++)
-        for (int axis = 0; in->present && axis < in->rank; axis++) s.at[s.count++] = &in->shape[axis];
+    for (oj_desc *in = p->in; in < p->in + p->op->input_count; in++)
+        for (int axis = 0; in->present && axis < in->rank && s.count < MOST_SLOTS; axis++)
+            s.at[s.count++] = &in->shape[axis];
     s.axes = s.count;
-    for (oj_attr *attr = p->attrs; attr < p->attrs + oj_attr_count(p->op); attr++)
-        for (int k = 0; attr->is_set && k < attr->count; k++)
+    for (oj_attr *attr = p->attrs; attr < p->attrs + p->op->attr_count; attr++)
+        for (int k = 0; attr->is_set && k < attr->count && s.count < MOST_SLOTS; k++)
             if (attr->kind == OJ_ATTR_INT || attr->kind == OJ_ATTR_INTS) s.at[s.count++] = &attr->ints[k];
     return s;
 }
@@ -50,7 +52,7 @@ static int64_t follower(tie how, int64_t value, int64_t from, int64_t to) {
 
 /* Sets the slot, and the fewest others that make the problem admissible. Passes over the first
  * `skipped` ways to do so. */
-static bool solve(const oj_shrinker *sh, oj_problem *p, int slot, int64_t to, tie how, int skipped) {
+static bool solve(oj_shrinker *sh, oj_problem *p, int slot, int64_t to, tie how, int skipped) {
     slots s = slots_of(p);
     int64_t from = *s.at[slot], old[MOST_PARTNERS], *partners[MOST_PARTNERS];
     int count = 0;
@@ -70,15 +72,24 @@ static bool solve(const oj_shrinker *sh, oj_problem *p, int slot, int64_t to, ti
     return false;
 }
 
+/* A definition says itself which axes go together. */
+static bool attempt_named(oj_shrinker *sh, int slot, int64_t to) {
+    oj_problem *p = oj_edit_problem(sh);
+    int input = 0;
+    for (; input < p->op->input_count && slot >= p->in[input].rank; input++) slot -= p->in[input].rank;
+    return input < p->op->input_count && oj_resize_named(p, input, slot, to) && oj_attempt_problem(sh, p);
+}
+
 /* Looser ties are tried only where the closer ones admit nothing. */
 static bool attempt_value(oj_shrinker *sh, int slot, int64_t to) {
+    if (attempt_named(sh, slot, to)) return true;
     bool solved = false;
     for (tie how = EQUAL; how < TIE_COUNT && !solved && !sh->cut_short; how++)
         for (int skipped = 0; skipped < SOLUTIONS_TRIED; skipped++) {
-            oj_problem p = sh->best.problem;
-            if (!solve(sh, &p, slot, to, how, skipped)) break;
+            oj_problem *p = oj_edit_problem(sh);
+            if (!solve(sh, p, slot, to, how, skipped)) break;
             solved = true;
-            if (oj_attempt_problem(sh, &p)) return true;
+            if (oj_attempt_problem(sh, p)) return true;
         }
     return false;
 }
@@ -140,12 +151,12 @@ bool oj_bisect_sizes(oj_shrinker *sh) {
 }
 
 static bool attempt_merge(oj_shrinker *sh, int from, int into) {
-    oj_problem p = sh->best.problem;
+    oj_problem *p = oj_edit_problem(sh);
     int64_t a = value_of(sh, from), b = value_of(sh, into);
     if (a < 2 || b < 2 || a > OJ_MAX_ELEMENTS / b) return false;
-    return solve(sh, &p, into, a * b, EQUAL, 0) && *slots_of(&p).at[from] == a &&
-           solve(sh, &p, from, 1, EQUAL, 0) &&
-           oj_problem_elements(&p) <= oj_problem_elements(&sh->best.problem) && oj_attempt_problem(sh, &p);
+    return solve(sh, p, into, a * b, EQUAL, 0) && *slots_of(p).at[from] == a &&
+           solve(sh, p, from, 1, EQUAL, 0) &&
+           oj_problem_elements(p) <= oj_problem_elements(&sh->best.problem) && oj_attempt_problem(sh, p);
 }
 
 /* A threshold on a product of axes can be met exactly once they are one axis. */
@@ -179,16 +190,16 @@ static void repair_attr(oj_attr *attr, repair how, int axis, int rank) {
 /* The axis of that input goes, and with `others` the one at the same place, from the start (1) or
  * from the end (-1), in every input where it has size 1. */
 static bool attempt_without(oj_shrinker *sh, int input, int axis, int others, repair how) {
-    oj_problem p = sh->best.problem;
-    int rank = p.in[input].rank;
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) {
-        oj_desc *in = &p.in[i];
+    oj_problem *p = oj_edit_problem(sh);
+    int rank = p->in[input].rank;
+    for (int i = 0; i < p->op->input_count; i++) {
+        oj_desc *in = &p->in[i];
         int own = others < 0 ? in->rank - (rank - axis) : axis;
         if (in->present && (i == input || others) && own >= 0 && own < in->rank && in->shape[own] == 1)
             remove_at(in->shape, &in->rank, own);
     }
-    for (int i = 0; p.op->attrs[i].name; i++) repair_attr(&p.attrs[i], how, axis, rank);
-    return oj_attempt_problem(sh, &p);
+    for (int i = 0; p->op->attrs[i].name; i++) repair_attr(&p->attrs[i], how, axis, rank);
+    return oj_attempt_problem(sh, p);
 }
 
 static bool drop_axis(oj_shrinker *sh, int input, int axis) {
@@ -200,7 +211,7 @@ static bool drop_axis(oj_shrinker *sh, int input, int axis) {
 
 bool oj_drop_axes(oj_shrinker *sh) {
     bool improved = false;
-    for (int input = 0; input < OJ_MAX_INPUTS; input++) {
+    for (int input = 0; input < sh->best.problem.op->input_count; input++) {
         const oj_desc *in = &sh->best.problem.in[input];
         for (int axis = in->present ? in->rank - 1 : -1; axis >= 0; axis--)
             improved |= in->shape[axis] == 1 && drop_axis(sh, input, axis);

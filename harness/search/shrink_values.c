@@ -7,7 +7,7 @@
 enum { MOST_EDITED = 256, MOST_DIGITS = 3 };
 
 static bool attempt_fill(oj_shrinker *sh, int tensor, oj_fill fill) {
-    oj_draft candidate = sh->best;
+    oj_draft candidate = oj_draft_variant(&sh->scratch, &sh->best);
     candidate.tensors[tensor].values = NULL;
     candidate.tensors[tensor].fill = fill;
     return oj_attempt(sh, &candidate);
@@ -47,7 +47,7 @@ static bool simplify_patch(oj_shrinker *sh, int tensor, int k) {
 
 bool oj_restore_fills(oj_shrinker *sh) {
     bool improved = false;
-    for (int i = 0; i < OJ_DRAFT_TENSORS; i++) {
+    for (int i = 0; i < oj_draft_tensor_count(&sh->best); i++) {
         const oj_tensor_spec *spec = &sh->best.tensors[i];
         if (oj_count(&spec->desc) == 0 || (spec->values && oj_count(&spec->desc) <= MOST_EDITED)) continue;
         for (int k = spec->fill.patch_count - 1; k >= 0 && !spec->values; k--)
@@ -70,7 +70,7 @@ static bool is_uniform(const oj_array *values) {
 
 bool oj_flatten_fills(oj_shrinker *sh) {
     bool improved = false;
-    for (int i = 0; i < OJ_DRAFT_TENSORS; i++) {
+    for (int i = 0; i < oj_draft_tensor_count(&sh->best); i++) {
         const oj_tensor_spec *spec = &sh->best.tensors[i];
         for (int value = 0; value <= 1 && oj_count(&spec->desc) && !is_constant(spec, 0); value++)
             improved |= !is_constant(spec, value) && may_hold(&sh->best, i, value) &&
@@ -92,7 +92,7 @@ static double plainer(double value, int level) {
 }
 
 static bool attempt_elements(oj_shrinker *sh, int tensor, int64_t first, int64_t end, int level) {
-    oj_draft candidate = sh->best;
+    oj_draft candidate = oj_draft_variant(&sh->scratch, &sh->best);
     const oj_array *old = candidate.tensors[tensor].values;
     oj_array values = oj_array_new(&sh->scratch, &old->desc);
     memcpy(values.data, old->data, oj_bytes(&old->desc));
@@ -113,7 +113,7 @@ static bool simplify_range(oj_shrinker *sh, int tensor, int64_t first, int64_t e
 bool oj_simplify_elements(oj_shrinker *sh) {
     bool improved = false;
     for (int level = 0; level <= MOST_DIGITS + 1; level++)
-        for (int i = 0; i < OJ_DRAFT_TENSORS; i++) {
+        for (int i = 0; i < oj_draft_tensor_count(&sh->best); i++) {
             const oj_tensor_spec *spec = &sh->best.tensors[i];
             int64_t count = oj_count(&spec->desc);
             if (!spec->values || count == 0 || count > MOST_EDITED) continue;

@@ -1,16 +1,17 @@
 #include "harness/search/symptom.h"
 
 #include "base/random.h"
+#include "ops/definition.h"
 
 #include <ctype.h>
 
 enum { GIST_LETTERS = 48, HUGE_FROM = 50, LONG_FROM = 256, VERY_LONG_FROM = 65535 };
 static const double TINY_BELOW = 1e-5;
 
-/* Attributes and inputs come first, by position. */
+/* Attributes and the first inputs come first, by position. */
 enum trait {
-    FIRST_INPUT = OJ_MAX_ATTRS,
-    HAS_NAN = FIRST_INPUT + OJ_MAX_INPUTS,
+    FIRST_INPUT = OJ_MOST_DEFINED_ATTRS,
+    HAS_NAN = FIRST_INPUT + 16,
     HAS_INFINITY,
     HAS_HUGE,
     HAS_TINY,
@@ -93,9 +94,9 @@ oj_traits oj_traits_of(const oj_draft *s, oj_probe probe) {
                        (s->invalid ? trait_if(INVALID, true) : of_size(&p->out[0]));
     for (int i = 0; p->op->attrs[i].name; i++)
         traits |= trait_if(i, !(p->op->attrs[i].flags & OJ_REQUIRED) && !oj_attr_is_default(p, i));
-    for (int i = 0; p->op->inputs[i].name; i++)
+    for (int i = 0; p->op->inputs[i].name && FIRST_INPUT + i < HAS_NAN; i++)
         traits |= trait_if(FIRST_INPUT + i, p->in[i].present && (p->op->inputs[i].flags & OJ_OPTIONAL));
-    for (const oj_tensor_spec *spec = s->tensors; spec < s->tensors + OJ_DRAFT_TENSORS; spec++) {
+    for (const oj_tensor_spec *spec = s->tensors; spec < s->tensors + oj_draft_tensor_count(s); spec++) {
         traits |= of_size(&spec->desc) | trait_if(LAYOUT, spec->layout.kind != OJ_CONTIGUOUS);
         if (oj_count(&spec->desc) && oj_is_floating(spec->desc.dtype)) traits |= of_data(spec);
     }

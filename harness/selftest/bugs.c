@@ -1,6 +1,7 @@
 #include "harness/selftest/bugs.h"
 
 #include "base/json.h"
+#include "harness/case/shipped.h"
 
 const char *oj_kind_name(oj_fault kind) {
     return kind == OJ_NO_FAULT ? oj_verdict_names[OJ_MISMATCH] : oj_fault_names[kind];
@@ -40,7 +41,9 @@ static bool read_bug(const oj_json *json, const cJSON *node, oj_arena *arena, oj
     if (timeout && !(bug->timeout > 0 && isfinite(bug->timeout)))
         return oj_json_unexpected(json, timeout, "seconds, above 0");
     bug->id = oj_format(arena, "%s/%s", bug->backend, bug->variant);
-    bug->op = oj_op_find(op);
+    const oj_op_table *ops;
+    if (!oj_shipped_operators(&ops, json->error)) return false;
+    bug->op = oj_table_find(ops, op);
     return bug->op || oj_json_unexpected(json, oj_json_member(node, "op"), "one of `opjudge list ops`");
 }
 

@@ -96,7 +96,7 @@ static bool choose_variant(hunter *h, const oj_bug *bug) {
     b->pool.limits.timeout = bug->timeout ? bug->timeout : h->s->hunt->settings.limits.timeout;
     h->session.settings.limits.timeout = b->pool.limits.timeout;
     for (const char **name = h->variants; *name; name++)
-        if (oj_name_position(b->pool.variants[oj_op_position(bug->op)].names, *name) < 0)
+        if (oj_name_position(oj_pool_variants(&b->pool, bug->op)->names, *name) < 0)
             return oj_fail(&h->error, "backend %s has no variant \"%s\" of %s", bug->backend, *name,
                            bug->op->name);
     return true;

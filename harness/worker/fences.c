@@ -1,6 +1,7 @@
 #include "harness/worker/fences.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 /* Wide enough that an access a few rows off still lands in it. It costs only address space. */
@@ -45,27 +46,38 @@ static bool place(oj_fences *fences, oj_fenced_slot *s, const oj_window *window,
 }
 
 bool oj_fences_arrange(oj_fences *fences, const oj_request *request, oj_error *error) {
+    int needed = oj_slot_count(request->problem->op);
+    if (needed > fences->count) {
+        size_t count = (size_t)fences->count;
+        fences->slots = oj_lengthen(fences->slots, count, (size_t)needed, sizeof *fences->slots);
+        fences->transfers = oj_lengthen(fences->transfers, count, (size_t)needed, sizeof *fences->transfers);
+        fences->count = needed;
+    }
     fences->transfer_count = 0;
-    for (int i = 0; i < OJ_SLOT_COUNT; i++) {
+    for (int i = 0; i < fences->count; i++) {
         oj_fenced_slot *s = &fences->slots[i];
         s->data = NULL;
-        if (memcmp(&s->slot, &request->slots[i], sizeof s->slot) != 0) unmap(fences, s);
+        if (i < request->slot_count && memcmp(&s->slot, &request->slots[i], sizeof s->slot) != 0)
+            unmap(fences, s);
     }
-    for (int i = 0; i < OJ_SLOT_COUNT; i++) {
+    for (int i = 0; i < needed; i++) {
         oj_fenced_slot *s = &fences->slots[i];
-        if (!request->windows[i].used) continue;
+        if (!request->placed[i].window.used) continue;
         if (!s->host && !map_host(fences, s, request->slots[i], error)) return false;
-        if (!place(fences, s, &request->windows[i], error)) return false;
+        if (!place(fences, s, &request->placed[i].window, error)) return false;
     }
     return true;
 }
 
 void oj_fences_release(oj_fences *fences) {
-    for (int i = 0; i < OJ_SLOT_COUNT; i++) unmap(fences, &fences->slots[i]);
+    for (int i = 0; i < fences->count; i++) unmap(fences, &fences->slots[i]);
+    free(fences->slots);
+    free(fences->transfers);
+    *fences = (oj_fences){fences->memory_fd, fences->device};
 }
 
 int oj_fence_at(const oj_fences *fences, uintptr_t address) {
-    for (int i = 0; i < OJ_SLOT_COUNT && !fences->device; i++) {
+    for (int i = 0; i < fences->count && !fences->device; i++) {
         const oj_fenced_slot *s = &fences->slots[i];
         uintptr_t start = (uintptr_t)s->host;
         if (s->data && address >= start - FENCE && address < start + s->slot.capacity + FENCE) return i;

@@ -15,9 +15,9 @@ typedef struct oj_fenced_slot {
 typedef struct oj_fences {
     int memory_fd;
     const oj_device *device; /* null on the host */
-    oj_fenced_slot slots[OJ_SLOT_COUNT];
-    oj_transfer transfers[OJ_SLOT_COUNT];
-    int transfer_count;
+    oj_fenced_slot *slots;
+    oj_transfer *transfers;
+    int count, transfer_count;
 } oj_fences;
 
 /* Follows the request's slots, and sets each `data` and the list of transfers. */

@@ -58,6 +58,7 @@ oj_local *oj_local_start(const oj_backend_spec *spec, const oj_greeting *greetin
 
 void oj_local_stop(oj_local *local) {
     oj_fences_release(&local->server.fences);
+    oj_arena_free(&local->server.scratch);
     free(local);
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -24,12 +25,21 @@ static void release(oj_shared_memory *memory, int i) {
 }
 
 void oj_shared_close(oj_shared_memory *memory) {
-    for (int i = 0; i < OJ_SLOT_COUNT; i++) release(memory, i);
+    for (int i = 0; i < memory->count; i++) release(memory, i);
     if (memory->fd >= 0) close(memory->fd);
-    memory->fd = -1;
+    free(memory->slots);
+    free(memory->mapped);
+    *memory = (oj_shared_memory){.fd = -1};
 }
 
 bool oj_shared_reserve(oj_shared_memory *memory, int slot, size_t bytes, oj_error *error) {
+    if (slot >= memory->count) {
+        memory->slots =
+            oj_lengthen(memory->slots, (size_t)memory->count, (size_t)slot + 1, sizeof *memory->slots);
+        memory->mapped =
+            oj_lengthen(memory->mapped, (size_t)memory->count, (size_t)slot + 1, sizeof *memory->mapped);
+        memory->count = slot + 1;
+    }
     if (memory->mapped[slot] && bytes <= memory->slots[slot].capacity) return true;
     release(memory, slot);
     size_t capacity = SMALLEST;
@@ -51,7 +61,7 @@ void oj_shared_trim(oj_shared_memory *memory, size_t bytes) {
     for (;;) {
         size_t total = 0;
         int largest = 0;
-        for (int i = 0; i < OJ_SLOT_COUNT; i++) {
+        for (int i = 0; i < memory->count; i++) {
             if (memory->slots[i].capacity > SMALLEST) total += memory->slots[i].capacity;
             if (memory->slots[i].capacity > memory->slots[largest].capacity) largest = i;
         }

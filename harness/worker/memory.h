@@ -8,8 +8,9 @@
 typedef struct oj_shared_memory {
     int fd;
     uint64_t file_bytes;
-    oj_slot slots[OJ_SLOT_COUNT];
-    char *mapped[OJ_SLOT_COUNT];
+    oj_slot *slots;
+    char **mapped;
+    int count;
 } oj_shared_memory;
 
 bool oj_shared_open(oj_shared_memory *memory, oj_error *error);

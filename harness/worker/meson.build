@@ -22,6 +22,7 @@ backtrace = declare_dependency(compile_args: backtrace_args, dependencies: cc.fi
 # which would clash with a framework's own copies.
 worker_library = static_library('oj_worker',
   'children.c',
+  'call.c',
   'crash.c',
   'fences.c',
   'float_mode.c',
@@ -30,7 +31,9 @@ worker_library = static_library('oj_worker',
   'serve.c',
   'server.c',
   'start.c',
+  'steps.c',
   'timing.c',
+  'wire.c',
   dependencies: [ops, dl, backtrace], pic: true, gnu_symbol_visibility: 'hidden')
 worker = declare_dependency(link_with: worker_library, dependencies: [ops, dl, backtrace])
 

@@ -1,6 +1,7 @@
 #include "harness/worker/pool.h"
 
 #include "base/parallel.h"
+#include "judge/verdict.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -53,7 +54,8 @@ bool oj_worker_ensure(oj_worker *worker, oj_error *error) {
 void oj_worker_take_turn(oj_worker *worker, const oj_request *request) {
     if (!worker->pool->profile.device_count || !worker->pool->spec.module || request->query) return;
     size_t bytes = 0;
-    for (int slot = 0; slot < OJ_SLOT_COUNT; slot++) bytes += request->windows[slot].bytes;
+    for (int slot = 0; slot < oj_slot_count(request->problem->op); slot++)
+        bytes += request->placed[slot].window.bytes;
     if (bytes <= MOST_BYTES_IN_TURN) oj_turn_take(&worker->turn, worker->ordinal);
 }
 
@@ -68,7 +70,7 @@ bool oj_pool_begin(oj_pool *pool, const char *backend, const oj_pool_limits *lim
 }
 
 static oj_variants read_variants(oj_arena *arena, char *line) {
-    oj_variants variants = {.listed = strcmp(line, "-") != 0};
+    oj_variants variants = {.op = strsep(&line, " "), .listed = true};
     for (const char *c = line; *c; c++) variants.count += *c == ' ';
     variants.names = OJ_NEW(arena, const char *, variants.count + 2);
     for (int i = 0; i < variants.count; i++) variants.names[i] = strsep(&line, " ");
@@ -85,8 +87,9 @@ bool oj_pool_await(oj_pool *pool, oj_error *error) {
     pool->profile = ready->profile;
     pool->versions = oj_copy_text(&pool->arena, ready->text);
     char *lines = oj_copy_text(&pool->arena, ready->text + strlen(ready->text) + 1);
-    pool->variants = OJ_NEW(&pool->arena, oj_variants, oj_op_count());
-    for (int op = 0; op < oj_op_count(); op++)
+    for (const char *c = lines; *c; c++) pool->listed_count += *c == '\n';
+    pool->variants = OJ_NEW(&pool->arena, oj_variants, pool->listed_count);
+    for (int op = 0; op < pool->listed_count; op++)
         pool->variants[op] = read_variants(&pool->arena, strsep(&lines, "\n"));
 
     int64_t devices = pool->profile.device_count, most = pool->limits.jobs;
@@ -96,6 +99,26 @@ bool oj_pool_await(oj_pool *pool, oj_error *error) {
     pool->most_workers = (int)oj_min(pool->limits.jobs, most + MOST_RECOVERING);
     pool->eager = devices && oj_core_count() >= CORES_FOR_SPINNING * most;
     return true;
+}
+
+static const oj_variants *find_listed(const oj_pool *pool, const char *op) {
+    for (const oj_variants *v = pool->variants; v < pool->variants + pool->listed_count; v++)
+        if (v->op[0] == op[0] && strcmp(v->op, op) == 0) return v;
+    return NULL;
+}
+
+const oj_variants *oj_pool_variants(const oj_pool *pool, const oj_op *op) {
+    static const char *nameless[] = {"", NULL};
+    static const oj_variants unlisted = {.names = nameless, .count = 1};
+    bool by_steps = op->definition && (pool->profile.flags & OJ_STEP_BY_STEP);
+    const oj_variants *found = by_steps ? NULL : find_listed(pool, op->name);
+    if (!found && op->definition) found = find_listed(pool, OJ_ANY_DEFINITION);
+    return found ? found : &unlisted;
+}
+
+const char *oj_pool_variant(const oj_pool *pool, const oj_op *op, const char *wanted) {
+    const oj_variants *variants = oj_pool_variants(pool, op);
+    return oj_name_position(variants->names, wanted) >= 0 ? wanted : variants->names[0];
 }
 
 void oj_pool_close(oj_pool *pool) {

@@ -31,6 +31,7 @@ typedef struct oj_worker {
 } oj_worker;
 
 typedef struct oj_variants {
+    const char *op;
     bool listed;        /* the backend's table does not leave the operator out */
     const char **names; /* the default one first; the one name "" where it has none */
     int count;
@@ -43,7 +44,8 @@ typedef struct oj_pool {
     oj_profile profile;
     const char *versions;
     bool is_broken;        /* it did not start though it had its device, or its worker died */
-    oj_variants *variants; /* by operator */
+    oj_variants *variants; /* of each operator that the backend lists */
+    int listed_count;
 
     pthread_mutex_t lock;
     pthread_cond_t released;
@@ -62,6 +64,11 @@ typedef struct oj_pool {
 /* Two steps, so that several backends load at once. The pool is to be closed whatever they return. */
 bool oj_pool_begin(oj_pool *pool, const char *backend, const oj_pool_limits *limits, oj_error *error);
 bool oj_pool_await(oj_pool *pool, oj_error *error);
+
+const oj_variants *oj_pool_variants(const oj_pool *pool, const oj_op *op);
+
+/* `wanted` if the operator has that variant, or else its default one. */
+const char *oj_pool_variant(const oj_pool *pool, const oj_op *op, const char *wanted);
 
 /* Every worker must have been released. */
 void oj_pool_close(oj_pool *pool);

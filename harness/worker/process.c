@@ -5,6 +5,7 @@
 #include "harness/worker/fork_server.h"
 #include "harness/worker/interrupt.h"
 #include "harness/worker/local.h"
+#include "harness/worker/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -239,10 +240,10 @@ static oj_ending exchange_here(oj_process *process, oj_request *request) {
 }
 
 oj_ending oj_process_exchange(oj_process *process, oj_request *request, double seconds) {
-    memcpy(request->slots, process->memory.slots, sizeof request->slots);
+    request->slots = process->memory.slots;
+    request->slot_count = process->memory.count;
     if (process->local) return exchange_here(process, request);
-    while (send(process->socket, request, sizeof *request, MSG_NOSIGNAL) < 0 && errno == EINTR) {
-    }
+    oj_send_request(process->socket, request);
     if (request->eager) oj_spin_on(process->socket);
     return await_reply(process, seconds); /* which also finds out why a send failed */
 }

@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "base/random.h"
+#include "ops/table.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -9,7 +10,8 @@
 
 uint64_t oj_protocol_stamp(void) {
     uint64_t stamp = oj_random(sizeof(oj_request), sizeof(oj_reply));
-    for (int i = 0; i < oj_op_count(); i++) stamp = oj_random_key(stamp, oj_op_at(i)->name);
+    const oj_op_table *primitives = oj_primitives();
+    for (int i = 0; i < primitives->count; i++) stamp = oj_random_key(stamp, primitives->ops[i]->name);
     return stamp;
 }
 

@@ -4,24 +4,32 @@
 #ifndef OJ_HARNESS_WORKER_PROTOCOL_H
 #define OJ_HARNESS_WORKER_PROTOCOL_H
 
-#include "ops/op.h"
+#include "judge/results.h"
 
 #include <limits.h>
 #include <opjudge/backend.h>
 
 enum { OJ_SOCKET_FD = 3, OJ_MEMORY_FD = 4 };
 
-/* The results and then the gradients have the slots from OJ_SLOT_RESULT on, in their own order. */
-enum {
-    OJ_SLOT_INPUT = 0,
-    OJ_SLOT_RESULT = OJ_SLOT_INPUT + OJ_MAX_INPUTS,
-    OJ_SLOT_GRAD = OJ_SLOT_RESULT + OJ_MAX_OUTPUTS,
-    OJ_SLOT_UPSTREAM = OJ_SLOT_GRAD + OJ_MAX_INPUTS,
-    OJ_SLOT_SAVED,
-    OJ_SLOT_WORKSPACE,
-    OJ_SLOT_COUNT,
-    OJ_TENSOR_SLOTS = OJ_SLOT_SAVED,
-};
+/* After these two come a call's inputs, its results as judge/results.h numbers them, and the upstream
+ * gradient of each output. */
+enum { OJ_SLOT_SAVED, OJ_SLOT_WORKSPACE, OJ_FIRST_TENSOR_SLOT };
+
+static inline int oj_input_slot(int input) {
+    return OJ_FIRST_TENSOR_SLOT + input;
+}
+
+static inline int oj_result_slot(const oj_op *op, int result) {
+    return oj_input_slot(op->input_count) + result;
+}
+
+static inline int oj_upstream_slot(const oj_op *op, int output) {
+    return oj_result_slot(op, oj_result_count(op)) + output;
+}
+
+static inline int oj_slot_count(const oj_op *op) {
+    return oj_upstream_slot(op, op->output_count);
+}
 
 /* A range of the memory file, which a worker maps between two unmapped ones. */
 typedef struct oj_slot {
@@ -50,21 +58,28 @@ typedef struct oj_greeting {
 
 enum { OJ_NAME_CAPACITY = 128, OJ_MESSAGE_CAPACITY = 8 << 10, OJ_TEXT_CAPACITY = 48 << 10 };
 
+/* What a request puts in one slot. */
+typedef struct oj_placed {
+    oj_desc desc;
+    int64_t strides[OJ_MAX_RANK];
+    oj_window window;
+} oj_placed;
+
+/* harness/worker/wire.h sends it with all that it points to. */
 typedef struct oj_request {
     bool query; /* ask `supports`, for backward too if a gradient is wanted; else run `phase` */
     bool eager; /* both sides spin before they sleep */
     bool late;  /* use a stream whose inputs arrive late */
+    bool is_defined, with_graph; /* the second, for a backend that runs definitions step by step */
     oj_phase phase;
-    int op;
     double timed_seconds; /* above 0, the phase is repeated for about this long */
     uint16_t poison;
     size_t alignment, saved_bytes, workspace_bytes;
     char variant[OJ_NAME_CAPACITY];
-    oj_desc descs[OJ_TENSOR_SLOTS];
-    int64_t strides[OJ_TENSOR_SLOTS][OJ_MAX_RANK];
-    oj_slot slots[OJ_SLOT_COUNT];
-    oj_window windows[OJ_SLOT_COUNT];
-    oj_attr attrs[OJ_MAX_ATTRS]; /* their pointers mean nothing to the worker */
+    const oj_problem *problem; /* in a worker, a defined operator has only its signature */
+    oj_placed *placed;         /* by the call's slot */
+    const oj_slot *slots;      /* all that the memory file has, which may be more or fewer */
+    int slot_count;
 } oj_request;
 
 /* What a worker tells of its backend. */
@@ -75,9 +90,11 @@ typedef struct oj_profile {
     int device_count; /* 0 on the host; in a refusal, 0 unless there is a device */
 } oj_profile;
 
+#define OJ_ANY_DEFINITION "*"
+
 typedef enum oj_reply_kind {
-    /* The text has the versions, then a null, then a line for each operator: "-" where the table
-     * leaves it out, else its variants, each followed by a space. */
+    /* The text has the versions, then a null, then a line for each operator that the table lists: its
+     * name and its variants, each followed by a space. OJ_ANY_DEFINITION stands for all defined ones. */
     OJ_REPLY_READY,
     OJ_REPLY_REFUSED, /* the backend cannot start */
     OJ_REPLY_DONE,

@@ -2,6 +2,7 @@
 #include "harness/worker/children.h"
 #include "harness/worker/crash.h"
 #include "harness/worker/server.h"
+#include "harness/worker/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -50,7 +51,6 @@ int oj_worker_refuse(const char *reason) {
 
 int oj_serve(const oj_backend *table, const char *path) {
     static oj_server server;
-    static oj_request request;
     oj_greeting greeting;
     if (!receive(&greeting, sizeof greeting))
         return oj_worker_refuse("only opjudge itself can start a worker");
@@ -69,7 +69,8 @@ int oj_serve(const oj_backend *table, const char *path) {
     oj_server_start(&server, &module, &greeting, OJ_MEMORY_FD, &reply);
     oj_report_crashes(&server.fences);
     if (!oj_send_reply(&reply) || reply.kind != OJ_REPLY_READY) return 2;
-    while (receive(&request, sizeof request)) {
+    static oj_arena arena;
+    for (oj_request request; oj_receive_request(OJ_SOCKET_FD, &arena, &request); oj_arena_free(&arena)) {
         oj_server_handle(&server, &request, &reply);
         if (!oj_send_reply(&reply)) break;
         if (request.eager) oj_spin_on(OJ_SOCKET_FD);

@@ -1,97 +1,42 @@
 #include "harness/worker/server.h"
 
 #include "harness/worker/float_mode.h"
+#include "harness/worker/steps.h"
 #include "harness/worker/timing.h"
-#include "ops/revision.h"
 
 #include <fenv.h>
 
-/* An oj_call with all that it points to. */
-typedef struct whole_call {
-    oj_call call;
-    DLTensor tensors[OJ_TENSOR_SLOTS];
-    const DLTensor *by_slot[OJ_TENSOR_SLOTS], *upstream[OJ_MAX_OUTPUTS];
-    const char *input_names[OJ_MAX_INPUTS], *output_names[OJ_MAX_OUTPUTS];
-    const oj_attr *attrs[OJ_MAX_ATTRS];
-} whole_call;
-
-static void build_call(whole_call *w, const oj_server *server, oj_request *request, oj_reply *reply) {
-    const oj_op *op = oj_op_at(request->op);
-    for (int i = 0; i < OJ_TENSOR_SLOTS; i++) {
-        oj_desc *desc = &request->descs[i];
-        w->by_slot[i] = desc->present ? &w->tensors[i] : NULL;
-        w->tensors[i] = (DLTensor){.data = request->query ? NULL : server->fences.slots[i].data,
-                                   .device = {server->backend.device, server->ordinal},
-                                   .ndim = desc->rank,
-                                   .dtype = oj_dtypes[desc->dtype].dl,
-                                   .shape = desc->shape,
-                                   .strides = request->strides[i]};
-    }
-    for (int i = 0; i < OJ_MAX_INPUTS; i++) w->input_names[i] = op->inputs[i].name;
-    for (int i = 0; i < OJ_MAX_OUTPUTS; i++) {
-        w->output_names[i] = op->outputs[i].name;
-        w->upstream[i] = i == 0 ? w->by_slot[OJ_SLOT_UPSTREAM] : NULL;
-    }
-    for (int i = 0; op->attrs[i].name; i++) {
-        oj_attr *attr = &request->attrs[i];
-        attr->name = op->attrs[i].name;
-        attr->text = attr->kind == OJ_ATTR_ENUM && attr->is_set ? op->attrs[i].choices[attr->ints[0]] : NULL;
-        w->attrs[i] = attr;
-    }
-    w->call = (oj_call){.size = sizeof(oj_call),
-                        .op = op->name,
-                        .variant = request->variant,
-                        .phase = request->phase,
-                        .input_count = oj_input_count(op),
-                        .output_count = oj_output_count(op),
-                        .attr_count = oj_attrs_in_revision(op, server->backend.revision),
-                        .input_names = w->input_names,
-                        .output_names = w->output_names,
-                        .attrs = w->attrs,
-                        .inputs = w->by_slot + OJ_SLOT_INPUT,
-                        .outputs = w->by_slot + OJ_SLOT_RESULT,
-                        .grad_outputs = w->upstream,
-                        .grad_inputs = w->by_slot + OJ_SLOT_GRAD,
-                        .alignment = request->alignment,
-                        .message = reply->text,
-                        .message_capacity = OJ_MESSAGE_CAPACITY};
+/* In forward, a result that replaces an input is that input. */
+static oj_whole_call build_call(oj_arena *arena, const oj_server *server, const oj_request *request,
+                                oj_reply *reply) {
+    const oj_op *op = request->problem->op;
+    const DLTensor **tensors = OJ_NEW(arena, const DLTensor *, oj_slot_count(op));
+    for (int slot = OJ_FIRST_TENSOR_SLOT; slot < oj_slot_count(op); slot++)
+        tensors[slot] =
+            oj_tensor_new(arena, server, &request->placed[slot].desc, request->placed[slot].strides,
+                          request->query ? NULL : server->fences.slots[slot].data);
+    for (int i = 0; i < op->output_count && request->phase == OJ_FORWARD; i++)
+        if (oj_updated_input(op, i) >= 0)
+            tensors[oj_result_slot(op, i)] = tensors[oj_input_slot(oj_updated_input(op, i))];
+    oj_whole_call w = oj_call_new(arena, server, request->problem, tensors);
+    w.call.variant = request->variant;
+    w.call.phase = request->phase;
+    w.call.alignment = request->alignment;
+    w.call.message = reply->text;
+    w.call.message_capacity = OJ_MESSAGE_CAPACITY;
+    w.call.is_defined = request->is_defined;
+    return w;
 }
 
-/* What the table says without a hook. */
-static oj_status table_supports(const oj_server *server, const oj_request *request, const whole_call *w) {
-    const oj_backend *backend = &server->backend;
-    const oj_call *call = &w->call;
-    if (!oj_server_lists(server, call->op)) return oj_refuse(call, OJ_DECLINED, "has no %s", call->op);
-    if (call->phase == OJ_BACKWARD && !backend->backward)
-        return oj_refuse(call, OJ_DECLINED, "has no backward");
-    const char *unknown = oj_beyond_revision(oj_op_at(request->op), request->attrs,
-                                             request->descs + OJ_SLOT_INPUT, backend->revision);
-    if (unknown)
-        return oj_refuse(call, OJ_DECLINED, "takes %s only if it sets `revision` to %d", unknown,
-                         OJ_REVISION);
-    for (int i = 0; i < (call->phase == OJ_FORWARD ? OJ_SLOT_GRAD : OJ_TENSOR_SLOTS); i++) {
-        if (!w->by_slot[i]) continue;
-        oj_dtype dtype = oj_tensor_dtype(w->by_slot[i]);
-        if (backend->dtypes && oj_is_floating(dtype) && !(backend->dtypes & OJ_BIT(dtype)))
-            return oj_refuse(call, OJ_DECLINED, "does not take %s", oj_dtype_names[dtype]);
-        if ((backend->flags & OJ_CONTIGUOUS_ONLY) && !oj_tensor_is_contiguous(w->by_slot[i]))
-            return oj_refuse(call, OJ_DECLINED, "takes only contiguous tensors");
-    }
-    return OJ_OK;
-}
-
-static void query(const oj_server *server, oj_request *request, oj_reply *reply) {
-    whole_call w;
-    build_call(&w, server, request, reply);
-    for (int phase = OJ_FORWARD; phase <= OJ_BACKWARD && reply->status == OJ_OK; phase++) {
-        if (phase == OJ_BACKWARD && !w.upstream[0]) break;
+static void query(oj_arena *arena, const oj_server *server, const oj_request *request, oj_reply *reply) {
+    oj_whole_call w = build_call(arena, server, request, reply);
+    bool has_backward = false;
+    for (int i = 0; i < w.call.input_count; i++) has_backward |= w.call.grad_inputs[i] != NULL;
+    for (int phase = OJ_FORWARD; phase <= (has_backward ? OJ_BACKWARD : OJ_FORWARD) && reply->status == OJ_OK;
+         phase++) {
         reply->phase = w.call.phase = (oj_phase)phase;
-        oj_support *support = &reply->support[phase];
-        *support = (oj_support){.size = sizeof *support, .arithmetic = server->backend.arithmetic};
         w.call.saved_bytes = reply->support[OJ_FORWARD].saved_bytes;
-        reply->status = table_supports(server, request, &w);
-        if (reply->status == OJ_OK && server->backend.supports)
-            reply->status = server->backend.supports(&w.call, support);
+        reply->status = oj_call_supported(&w, &reply->support[phase]);
     }
 }
 
@@ -123,21 +68,14 @@ static void *deliver(const oj_server *server, const oj_request *request, oj_repl
     return device->upload_late(fences->transfers, fences->transfer_count);
 }
 
-/* `finish` also frees what `prepare` made, so it runs after a failure, whose message then stands. */
-static void finish(const oj_server *server, oj_call *call, oj_reply *reply) {
-    char ignored[256];
-    if (reply->status != OJ_OK || reply->device_status != OJ_OK) {
-        call->message = ignored;
-        call->message_capacity = sizeof ignored;
-    }
-    oj_status status = server->backend.finish(call);
-    call->message = NULL;
+static void finish(const oj_server *server, const oj_call *call, oj_reply *reply) {
+    oj_status status = oj_call_finish(server, call, reply->status != OJ_OK || reply->device_status != OJ_OK);
     if (reply->status == OJ_OK) reply->status = status;
     check_device(server, reply);
 }
 
-static void run(oj_server *server, oj_request *request, oj_reply *reply) {
-    const oj_backend *backend = &server->backend;
+static void run(oj_arena *arena, oj_server *server, const oj_request *request, oj_reply *reply) {
+    static const oj_backend by_steps = {.forward = oj_steps_run, .backward = oj_steps_run};
     const oj_fences *fences = &server->fences;
     oj_error error;
     if (!oj_fences_arrange(&server->fences, request, &error)) {
@@ -145,8 +83,8 @@ static void run(oj_server *server, oj_request *request, oj_reply *reply) {
         snprintf(reply->text, OJ_MESSAGE_CAPACITY, "%s", error.text);
         return;
     }
-    whole_call w;
-    build_call(&w, server, request, reply);
+    oj_whole_call w = build_call(arena, server, request, reply);
+    const oj_backend *backend = oj_is_run_by_steps(&w) ? &by_steps : &server->backend;
     w.call.saved = fences->slots[OJ_SLOT_SAVED].data;
     w.call.saved_bytes = request->saved_bytes;
     w.call.workspace = fences->slots[OJ_SLOT_WORKSPACE].data;
@@ -185,9 +123,10 @@ void oj_server_handle(oj_server *server, oj_request *request, oj_reply *reply) {
     fenv_t mode;
     fegetenv(&mode);
     if (request->query)
-        query(server, request, reply);
+        query(&server->scratch, server, request, reply);
     else
-        run(server, request, reply);
+        run(&server->scratch, server, request, reply);
+    oj_arena_free(&server->scratch);
     restore_mode(&mode, reply);
     reply->text[OJ_MESSAGE_CAPACITY] = '\0';
 }

@@ -11,6 +11,7 @@ typedef struct oj_server {
     const char *(*launch_error)(void);
     int ordinal;
     oj_fences fences;
+    oj_arena scratch; /* of one request */
 } oj_server;
 
 /* The reply is OJ_REPLY_READY or OJ_REPLY_REFUSED. */

@@ -1,8 +1,8 @@
 /* Checks a backend's table, opens its device, starts it, and describes it to the supervisor. */
 #include "harness/worker/server.h"
 
-#include "config.h"
 #include "harness/worker/float_mode.h"
+#include "ops/table.h"
 
 /* Names go into check ids, globs and space-separated lists. */
 static bool check_name(const char *what, const char *name, oj_error *error) {
@@ -10,14 +10,6 @@ static bool check_name(const char *what, const char *name, oj_error *error) {
     for (const char *c = name; plain && *c; c++) plain = (unsigned char)*c > ' ' && !strchr("/@*,\x7f", *c);
     return plain || oj_fail(error, "%s is \"%s\", expected 1 to %d bytes without spaces or any of / @ * ,",
                             what, name ? name : "", OJ_NAME_CAPACITY - 1);
-}
-
-static bool check_ops(const char *const *ops, oj_error *error) {
-    for (; ops && *ops && OJ_ALL_FAMILIES; ops++)
-        if (!oj_op_find(*ops))
-            return oj_fail(error, "the backend lists \"%s\", which is no operator; see `opjudge list ops`",
-                           *ops);
-    return true;
 }
 
 static bool adopt_table(oj_backend *backend, const oj_backend *table, oj_error *error) {
@@ -29,7 +21,7 @@ static bool adopt_table(oj_backend *backend, const oj_backend *table, oj_error *
     memcpy(backend, table, table->size < sizeof *backend ? table->size : sizeof *backend);
     if (!backend->device) backend->device = kDLCPU;
     if (!backend->forward) return oj_fail(error, "the table has no `forward`");
-    return check_name("the backend's name", backend->name, error) && check_ops(backend->ops, error);
+    return check_name("the backend's name", backend->name, error);
 }
 
 static bool open_device(oj_server *server, const oj_greeting *greeting, oj_reply *reply, oj_error *error) {
@@ -60,18 +52,28 @@ bool oj_server_lists(const oj_server *server, const char *op) {
     return !listed || *listed;
 }
 
-static bool list_variants(const oj_server *server, oj_text *text, oj_error *error) {
-    for (int i = 0; i < oj_op_count(); i++) {
-        const char *op = oj_op_at(i)->name;
-        bool listed = oj_server_lists(server, op);
-        const char *const *names = listed && server->backend.variants ? server->backend.variants(op) : NULL;
-        for (; names && *names; names++) {
-            if (!check_name("a variant's name", *names, error)) return false;
-            oj_text_add(text, "%s ", *names);
-        }
-        oj_text_add(text, listed ? "\n" : "-\n");
+static bool list_op(const oj_server *server, const char *op, oj_text *text, oj_error *error) {
+    if (!*op || strpbrk(op, " \n"))
+        return oj_fail(error, "the backend lists \"%s\", which is no operator; see `opjudge list ops`", op);
+    oj_text_add(text, "%s ", op);
+    const char *const *names = server->backend.variants ? server->backend.variants(op) : NULL;
+    for (; names && *names; names++) {
+        if (!check_name("a variant's name", *names, error)) return false;
+        oj_text_add(text, "%s ", *names);
     }
+    oj_text_add(text, "\n");
     return true;
+}
+
+static bool list_variants(const oj_server *server, oj_text *text, oj_error *error) {
+    const oj_backend *backend = &server->backend;
+    const oj_op_table *primitives = oj_primitives();
+    bool ok = true;
+    for (const char *const *op = backend->ops; op && *op && ok; op++) ok = list_op(server, *op, text, error);
+    for (int i = 0; !backend->ops && i < primitives->count && ok; i++)
+        ok = list_op(server, primitives->ops[i]->name, text, error);
+    bool takes_any = !backend->ops || (backend->flags & OJ_STEP_BY_STEP);
+    return ok && (!takes_any || list_op(server, OJ_ANY_DEFINITION, text, error));
 }
 
 static void note_float_mode(char *versions) {

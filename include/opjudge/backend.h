@@ -42,6 +42,7 @@ enum oj_backend_flags {
     OJ_VALIDATES = 2,       /* invalid calls are refused, so cases that expect a rejection apply */
     OJ_KEEPS_INPUTS = 4,    /* backward gets every input, whatever the definition keeps */
     OJ_OWN_MEMORY = 8,      /* kernels run on memory that the backend allocates, outside the fences */
+    OJ_STEP_BY_STEP = 16,   /* a defined operator arrives as one call for each of its primitive steps */
 };
 
 typedef struct oj_backend {

@@ -78,6 +78,9 @@ typedef struct oj_call {
     void *stream;     /* on a device, where all work must be queued */
     char *message;    /* says why, for any status but OJ_OK: see oj_refuse */
     size_t message_capacity;
+    bool is_defined; /* the operator is defined by steps, even if a built-in one has its name */
+    /* Null, or by result: the input that it is written over, or -1. In forward the two are one tensor. */
+    const int32_t *updates;
 } oj_call;
 
 /* Records a reason and returns `status`. */

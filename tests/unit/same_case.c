@@ -6,7 +6,7 @@ typedef struct pair {
 } pair;
 
 static bool same_desc(const oj_desc *a, const oj_desc *b) {
-    return a->present == b->present && (!a->present || (a->dtype == b->dtype && oj_same_shape(a, b)));
+    return oj_same_desc(a, b) || (!a->present && !b->present);
 }
 
 static bool same_layout(const oj_tensor_spec *a, const oj_tensor_spec *b) {
@@ -27,27 +27,21 @@ static bool same_tensor(const pair *p, const oj_tensor_spec *a, const oj_tensor_
     return same && strcmp(a->name, b->name) == 0 && same_layout(a, b) && a->resolution == b->resolution;
 }
 
-static bool same_attr(const oj_attr *a, const oj_attr *b) {
-    bool is_floating = a->kind == OJ_ATTR_FLOAT || a->kind == OJ_ATTR_FLOATS;
-    bool same = a->is_set == b->is_set && a->count == b->count;
-    for (int i = 0; i < a->count && same; i++)
-        same = is_floating ? oj_double_bits(a->floats[i]) == oj_double_bits(b->floats[i])
-                           : a->ints[i] == b->ints[i];
-    return same;
-}
-
 static bool same_step(const oj_step *a, const oj_step *b) {
-    bool same = a->problem.op == b->problem.op && a->grads == b->grads &&
-                memcmp(a->in, b->in, sizeof a->in) == 0 && memcmp(a->out, b->out, sizeof a->out) == 0;
-    for (int i = 0; i < OJ_MAX_ATTRS; i++)
-        same = same && same_attr(&a->problem.attrs[i], &b->problem.attrs[i]);
-    for (int i = 0; i < OJ_MAX_OUTPUTS; i++) same = same && same_desc(&a->problem.out[i], &b->problem.out[i]);
+    const oj_op *op = a->problem.op;
+    bool same = strcmp(op->name, b->problem.op->name) == 0;
+    for (int i = 0; i < op->input_count; i++) same = same && a->in[i] == b->in[i];
+    for (int i = 0; i < op->attr_count; i++)
+        same = same && oj_attr_equals(&a->problem.attrs[i], &b->problem.attrs[i]);
+    for (int i = 0; i < op->output_count; i++)
+        same = same && a->out[i] == b->out[i] && same_desc(&a->problem.out[i], &b->problem.out[i]);
     return same;
 }
 
 static bool same_observation(const pair *p, const oj_observation *a, const oj_observation *b) {
     bool same = strcmp(a->label, b->label) == 0 && a->arithmetic == b->arithmetic;
-    for (int i = 0; i < OJ_MAX_RESULTS; i++) same = same && same_tensor(p, &a->results[i], &b->results[i]);
+    for (int i = 0; i < oj_result_count(p->a->steps[0].problem.op); i++)
+        same = same && same_tensor(p, &a->results[i], &b->results[i]);
     return same;
 }
 
@@ -55,14 +49,17 @@ const char *oj_case_difference(const oj_case *a, uint64_t a_seed, const oj_case 
     const pair p = {a, b, a_seed, b_seed};
     if (a->large != b->large || a->weak != b->weak || a->expect_reject != b->expect_reject)
         return "the flags";
-    if (a->input_count != b->input_count || a->step_count != b->step_count || a->backward != b->backward ||
-        a->observation_count != b->observation_count)
+    if (a->input_count != b->input_count || a->step_count != b->step_count ||
+        a->start_count != b->start_count || a->observation_count != b->observation_count)
         return "the counts";
     for (int i = 0; i < a->step_count; i++)
-        if (!same_step(&a->steps[i], &b->steps[i])) return "a step";
+        if (!same_step(&a->steps[i], &b->steps[i]) || !oj_set_equals(&a->grads[i], &b->grads[i]))
+            return "a step";
     for (int i = 0; i < a->input_count; i++)
         if (!same_tensor(&p, &a->tensors[i], &b->tensors[i])) return a->tensors[i].name;
-    if (a->backward >= 0 && !same_tensor(&p, &a->upstream, &b->upstream)) return "the upstream gradient";
+    for (int i = 0; i < a->start_count; i++)
+        if (a->starts[i] != b->starts[i] || !same_tensor(&p, &a->upstreams[i], &b->upstreams[i]))
+            return "an upstream gradient";
     for (int i = 0; i < a->observation_count; i++)
         if (!same_observation(&p, &a->observations[i], &b->observations[i])) return "an observation";
     return NULL;

@@ -9,7 +9,8 @@
 enum { FLOATING = OJ_BIT(OJ_BF16 + 1) - 1 };
 
 START_TEST(calls_read_back_from_their_files) {
-    oj_call_source source = {oj_op_at(_i), UINT64_MAX, FLOATING, .elements = 128, .invalid = true};
+    oj_call_source source = {oj_primitives()->ops[_i], UINT64_MAX, FLOATING, .elements = 128,
+                             .invalid = true};
     for (int64_t number = 0; number < 200; number++) {
         oj_arena arena = {0};
         oj_suite suite = {0};
@@ -38,7 +39,7 @@ static int64_t longest_axis(const oj_desc *desc) {
 
 START_TEST(most_calls_are_small_and_some_are_empty_or_very_long) {
     enum { CALLS = 3000 };
-    oj_call_source source = {oj_op_at(_i), 0, FLOATING};
+    oj_call_source source = {oj_primitives()->ops[_i], 0, FLOATING};
     int small = 0, empty = 0, long_axis = 0, large = 0;
     for (int64_t number = 0; number < CALLS; number++) {
         oj_arena arena = {0};
@@ -65,7 +66,8 @@ START_TEST(messages_that_differ_in_numbers_have_one_gist) {
 END_TEST
 
 void oj_add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, calls_read_back_from_their_files, 0, oj_op_count());
-    tcase_add_loop_test(tests, most_calls_are_small_and_some_are_empty_or_very_long, 0, oj_op_count());
+    tcase_add_loop_test(tests, calls_read_back_from_their_files, 0, oj_primitives()->count);
+    tcase_add_loop_test(tests, most_calls_are_small_and_some_are_empty_or_very_long, 0,
+                        oj_primitives()->count);
     tcase_add_test(tests, messages_that_differ_in_numbers_have_one_gist);
 }

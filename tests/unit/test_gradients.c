@@ -2,8 +2,9 @@
  * combination of the operator's booleans and enumerations. */
 #include "base/random.h"
 #include "harness/case/case.h"
-#include "judge/oracle.h"
 #include "ops/draw.h"
+#include "ops/table.h"
+#include "reference/reference.h"
 #include "tests/unit/unit.h"
 
 enum { BUDGET = 96, DRAWS = 3, ATTEMPTS = 400, ELEMENTS_TRIED = 10 };
@@ -62,13 +63,14 @@ static bool slope_at(sample *s, double *element, double *slope, double *scale) {
 
 /* Returns how many elements it compared. */
 static int compare(sample *s, unsigned grads, uint64_t key) {
-    oj_case c = oj_case_of_problem(&s->arena, "gradients", &s->p, grads);
+    oj_case c = oj_case_of_problem(&s->arena, "gradients", &s->p, NULL);
     for (int i = 0; i < OJ_MAX_INPUTS; i++)
         if (s->p.in[i].present) s->in[i] = oj_tensor_values(&s->arena, &c, &c.tensors[c.steps[0].in[i]], key);
-    s->upstream = oj_tensor_values(&s->arena, &c, &c.upstream, key);
+    s->upstream = oj_tensor_values(&s->arena, &c, &c.upstreams[0], key);
     for (int result = 0; result < OJ_MAX_RESULTS; result++)
         s->balls[result] = oj_planes_new(&s->arena, oj_count(oj_result_desc(&s->p, result)));
-    evaluate(s, oj_phase_results(&s->p, OJ_FORWARD, 0) | oj_phase_results(&s->p, OJ_BACKWARD, grads));
+    unsigned outputs = (unsigned)oj_phase_results(&s->p, OJ_FORWARD, c.grads).words[0];
+    evaluate(s, outputs | grads << OJ_MAX_OUTPUTS);
 
     int compared = 0;
     for (int input = 0; input < OJ_MAX_INPUTS; input++) {
@@ -92,7 +94,8 @@ static int compare(sample *s, unsigned grads, uint64_t key) {
 
 /* Steps through the combinations as the digits of a number. False past the last. */
 static bool set_combination(oj_problem *p, const oj_op *op, int combination) {
-    oj_problem_init(p, op, OJ_F64);
+    static oj_problem_room room;
+    *p = oj_problem_in(&room, op, OJ_F64);
     for (int i = 0; op->attrs[i].name; i++) {
         int choices = oj_choice_count(&op->attrs[i]);
         if (choices) oj_set_int(p, i, combination % choices);
@@ -105,13 +108,14 @@ static bool set_combination(oj_problem *p, const oj_op *op, int combination) {
 static bool draw_sample(sample *s, const oj_problem *wanted, oj_draw *draw) {
     const oj_op *op = wanted->op;
     oj_error ignored;
-    s->p = *wanted;
+    s->p = oj_problem_copy(&s->arena, wanted);
     draw->budget = BUDGET;
     op->draw(&s->p, draw);
     /* That row's gradient is zero by definition, though the result depends on it. */
     int padding = oj_attr_position(op, "padding_idx");
     if (padding >= 0) s->p.attrs[padding].is_set = false;
-    bool usable = oj_infer(&s->p, &ignored) && oj_count(&s->p.out[0]) > 0 && oj_flops(&s->p) < 200 * BUDGET;
+    bool usable =
+        oj_infer(&s->p, NULL, &ignored) && oj_count(&s->p.out[0]) > 0 && oj_flops(&s->p) < 200 * BUDGET;
     for (int i = 0; op->attrs[i].name; i++)
         usable &= !oj_choice_count(&op->attrs[i]) || oj_int(&s->p, i) == oj_int(wanted, i);
     for (int i = 0; i < OJ_MAX_INPUTS; i++)
@@ -120,7 +124,7 @@ static bool draw_sample(sample *s, const oj_problem *wanted, oj_draw *draw) {
 }
 
 START_TEST(gradients_match_differences) {
-    const oj_op *op = oj_op_at(_i);
+    const oj_op *op = oj_primitives()->ops[_i];
     oj_draw draw = {.key = oj_random_key(0, op->name)};
     oj_problem wanted;
     bool differentiable = false;
@@ -147,5 +151,5 @@ START_TEST(gradients_match_differences) {
 END_TEST
 
 void oj_add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, gradients_match_differences, 0, oj_op_count());
+    tcase_add_loop_test(tests, gradients_match_differences, 0, oj_primitives()->count);
 }

@@ -78,8 +78,8 @@ START_TEST(a_step_gives_just_the_gradients_that_lead_to_a_wanted_input) {
     const unsigned expected[][4] = {{1, 3, 0, 3}, {1, 1, 0, 3}, {0, 2, 0, 1}, {0, 0, 0, 0}};
     for (int i = 0; i < OJ_LENGTH(expected); i++) {
         oj_case c = resolve(suite.sources[0], i);
-        for (int s = 0; s < 4; s++) ck_assert_uint_eq(c.steps[s].grads, expected[i][s]);
-        ck_assert_int_eq(c.backward, i == 3 ? -1 : c.steps[3].out[0]);
+        for (int s = 0; s < 4; s++) ck_assert_uint_eq(c.grads[s].words[0], expected[i][s]);
+        ck_assert(i == 3 ? c.start_count == 0 : c.start_count == 1 && c.starts[0] == c.steps[3].out[0]);
     }
     ck_assert_int_eq(oj_resolve(suite.sources[0], 4, &arena, &(oj_case){0}, &error), OJ_FORBIDDEN);
 }
@@ -93,7 +93,7 @@ START_TEST(a_rejected_call_keeps_its_inputs_and_has_an_empty_y_unless_only_value
          "1]}}}]");
     for (int i = 0; i < 2; i++) {
         oj_case c = resolve(suite.sources[i], 0);
-        ck_assert(c.expect_reject && c.backward == -1 && c.steps[0].grads == 0 && c.input_count == 2);
+        ck_assert(c.expect_reject && c.start_count == 0 && !oj_set_any(c.grads) && c.input_count == 2);
         ck_assert_int_eq(oj_count(&c.tensors[c.steps[0].out[0]].desc), i == 0 ? 0 : 3);
     }
 }

@@ -52,12 +52,14 @@ START_TEST(every_feature_of_a_case_is_written) {
 END_TEST
 
 START_TEST(random_calls_of_every_operator_are_written) {
-    const oj_op *op = oj_op_at(_i);
+    const oj_op *op = oj_primitives()->ops[_i];
     oj_draw draw = {.key = (uint64_t)_i};
     for (int trial = 0; trial < 8; trial++) {
         oj_problem p;
-        ck_assert_msg(oj_draw_problem(&p, op, (oj_dtype)(trial % 4), 1000, &draw), "%s", op->name);
-        oj_case c = oj_case_of_problem(&arena, op->name, &p, (unsigned)oj_draw_int(&draw, 0, 63));
+        ck_assert_msg(oj_draw_problem(&p, &arena, op, (oj_dtype)(trial % 4), 1000, &draw, &error), "%s",
+                      op->name);
+        oj_case c =
+            oj_case_of_problem(&arena, op->name, &p, &(oj_set){{(uint64_t)oj_draw_int(&draw, 0, 63)}});
         c.seed = oj_random(draw.key, (uint64_t)trial);
         for (int i = 0; i < c.input_count; i++) {
             oj_layout_kind kind = (oj_layout_kind)oj_draw_int(&draw, 0, OJ_STRIDED);
@@ -71,12 +73,11 @@ END_TEST
 START_TEST(an_integer_beyond_a_double_keeps_its_last_bit) {
     oj_array values = {oj_desc_make(OJ_I64, 1, (int64_t[]){2}),
                        (int64_t[]){INT64_MAX, (INT64_C(1) << 53) + 1}};
-    oj_problem p;
-    oj_problem_init(&p, oj_op_find("cast"), OJ_F32);
+    oj_problem p = oj_problem_new(&arena, oj_op_find("cast"), OJ_F32);
     p.in[0] = values.desc;
     oj_set_int(&p, 0, OJ_F32);
-    ck_assert(oj_infer(&p, &error));
-    oj_case c = oj_case_of_problem(&arena, "cast", &p, 0);
+    ck_assert(oj_infer(&p, NULL, &error));
+    oj_case c = oj_case_of_problem(&arena, "cast", &p, NULL);
     c.tensors[0].values = &values;
     check_round_trip(&c, (oj_write_options){0});
 }
@@ -135,7 +136,7 @@ static void remove_folder(void) {
 void oj_add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, make_folder, remove_folder);
     tcase_add_loop_test(tests, every_feature_of_a_case_is_written, 0, 3);
-    tcase_add_loop_test(tests, random_calls_of_every_operator_are_written, 0, oj_op_count());
+    tcase_add_loop_test(tests, random_calls_of_every_operator_are_written, 0, oj_primitives()->count);
     tcase_add_test(tests, an_integer_beyond_a_double_keeps_its_last_bit);
     tcase_add_loop_test(tests, arrays_of_every_dtype_and_rank_are_written, 0, OJ_DTYPE_COUNT);
     tcase_add_test(tests, a_npy_file_is_refused_at_any_other_length);

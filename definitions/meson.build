@@ -1,0 +1,8 @@
+# A file may use the operators of those before it.
+definition_files = files(
+  'norms.json',
+)
+
+embedded_definitions = custom_target(input: definition_files, output: 'embedded.h', capture: true,
+  command: [sed, '--separate', '-f', files('../reports/page/embed.sed'), '-e', '$s/$/,/', '@INPUT@'])
+install_data(definition_files, install_dir: data_dir / 'definitions')
