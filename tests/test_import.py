@@ -102,6 +102,24 @@ def test_with_tensors_the_results_of_onnx_runtime_are_observed(opjudge, model):
     }
 
 
+@pytest.mark.framework("onnxruntime")
+def test_convolutions_with_uneven_padding_are_cases(opjudge, tmp_path):
+    text = """
+        <ir_version: 9, opset_import: ["": 20]>
+        net (float[1, 2, 7, 6] x, float[2, 2, 3, 2] w, float[1, 2, 9] signal, float[2, 2, 4] u)
+            => (float[1, 2, ?, ?] y, float[1, 2, ?, ?] z, float[1, 2, ?] filtered) {
+            y = Conv <pads = [0, 2, 1, 0]> (x, w)
+            z = ConvTranspose <auto_pad = "SAME_UPPER", strides = [2, 2]> (x, w)
+            filtered = Conv <auto_pad = "SAME_LOWER"> (signal, u)
+        }
+    """
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
+    assert opjudge("import", "net.onnx", "--tensors").status == 0
+    assert opjudge.run("imported", "--backend", "observed").verdicts == {
+        f"net/{op}-1@observed:onnxruntime": "pass" for op in ("conv2d", "conv_transpose2d", "conv1d")
+    }
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -101,3 +101,42 @@ def test_attention(judge):
         tf32={"y": attend(to_tf32(q), to_tf32(k), v, is_causal=True)},
     )
     assert [label for label, verdict in verdicts.items() if verdict == "pass"] == ["right"]
+
+
+def test_attention_with_grouped_heads_a_window_a_cap_and_lse(judge):
+    q, k, v, upstream = (
+        2 * uniform(1, 6, 5, 16),
+        2 * uniform(1, 2, 9, 16),
+        uniform(1, 2, 9, 8),
+        uniform(1, 6, 5, 8),
+    )
+    attrs = {
+        "is_causal": True,
+        "diagonal": "bottom_right",
+        "window": [3, -1],
+        "softcap": 2,
+        "return_lse": True,
+    }
+    case = {"op": "attention", "attrs": attrs, "inputs": {"q": q, "k": k, "v": v, "grad.y": upstream}}
+
+    def composed(heads=(0, 0, 0, 1, 1, 1), left=3, slope=True):
+        inputs = [x.double().requires_grad_() for x in (q, k, v)]
+        scores = inputs[0] @ inputs[1][:, heads].mT / 4
+        capped = 2 * torch.tanh(scores / 2)
+        scores = capped if slope else scores + (capped - scores).detach()
+        scores = scores.where(torch.ones(5, 9, dtype=torch.bool).tril(4).triu(4 - left), -torch.inf)
+        y = scores.softmax(-1) @ inputs[2][:, heads]
+        results = [y, scores.logsumexp(-1), *torch.autograd.grad(y, inputs, upstream.double())]
+        return {
+            name: x.detach().float()
+            for name, x in zip(("y", "lse", "grad.q", "grad.k", "grad.v"), results, strict=True)
+        }
+
+    verdicts = judge(
+        case,
+        right=composed(),
+        interleaved=composed(heads=(0, 1) * 3),
+        narrow=composed(left=2),
+        no_slope=composed(slope=False),
+    )
+    assert [label for label, verdict in verdicts.items() if verdict == "pass"] == ["right"]

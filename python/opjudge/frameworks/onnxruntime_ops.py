@@ -152,7 +152,7 @@ def attention(
     )
     _require(scale is None or scale > 0, "Attention multiplies q and k by the square root of scale")
     _allowed_in_onnx(g, softcap is not None, "any softcap")
-    _require(not (softcap and mask), "Attention's specification caps the scores after the mask is added")
+    _require(not (softcap and (mask or is_causal)), "Attention caps the scores after any mask is added")
     g.opset = 23
     scale, softcap = scale and g.single("scale", scale), softcap and g.single("softcap", softcap)
     return g.node("Attention", q, k, v, mask, is_causal=is_causal, scale=scale, softcap=softcap)

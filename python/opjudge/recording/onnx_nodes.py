@@ -280,7 +280,9 @@ def Gemm(n: Node) -> Record:
 def Attention(n: Node) -> Record:
     require(not any(n.inputs[4:]), "it has a cache of keys and values")
     softcap, mask = n.attrs.get("softcap") or None, n.optional(3)
-    require(not (softcap and mask), "it caps the scores after the mask is added")
+    require(
+        not (softcap and (mask or n.attrs.get("is_causal"))), "it caps the scores after the mask is added"
+    )
     q, k, v, y = n[0], n[1], n[2], n.y
     if q.rank == 3:
         q, y = (_heads_first(value, n.attrs["q_num_heads"]) for value in (q, y))
