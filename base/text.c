@@ -29,10 +29,9 @@ void oj_text_add_bytes(oj_text *text, const char *bytes, size_t count) {
     text->data[text->length] = '\0';
 }
 
-/* The bytes of the C0 or C1 control character at `c`, or 0. */
-static int control_bytes(const unsigned char *c) {
-    if (c[0] < ' ' || c[0] == 0x7f) return 1;
-    return c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0 ? 2 : 0;
+bool oj_is_control(uint32_t code) {
+    return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
 }
 
 void oj_text_add_shell_word(oj_text *text, const char *word) {
@@ -43,16 +42,17 @@ void oj_text_add_shell_word(oj_text *text, const char *word) {
         return;
     }
     oj_text_add(text, "'");
-    for (const unsigned char *c = (const unsigned char *)word; *c; c++) {
-        int control = control_bytes(c);
-        if (control == 1) {
-            oj_text_add(text, "'$'\\x%02x''", c[0]);
-        } else if (control == 2) {
-            oj_text_add(text, "'$'\\x%02x\\x%02x''", c[0], c[1]);
-            c++;
-        } else {
-            oj_text_add(text, *c == '\'' ? "'\\%c'" : "%c", *c);
+    for (const unsigned char *c = (const unsigned char *)word, *end = c + strlen(word); c < end;) {
+        uint32_t code;
+        int length = oj_utf8_decode(c, (size_t)(end - c), &code);
+        if (length && !oj_is_control(code)) {
+            oj_text_add(text, code == '\'' ? "'\\%.*s'" : "%.*s", length, c);
+            c += length;
+            continue;
         }
+        oj_text_add(text, "'$'");
+        for (int i = 0; i < length || i == 0; i++) oj_text_add(text, "\\x%02x", *c++);
+        oj_text_add(text, "''");
     }
     oj_text_add(text, "'");
 }

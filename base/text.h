@@ -15,6 +15,9 @@ typedef struct oj_text {
 OJ_PRINTF(2, 3) void oj_text_add(oj_text *text, const char *format, ...);
 void oj_text_add_bytes(oj_text *text, const char *bytes, size_t count);
 
+/* C0 and C1 controls, the characters that break or reorder a line, and the two that XML forbids. */
+bool oj_is_control(uint32_t code);
+
 /* Adds `word` so that a shell reads it back as one word, with no control character in the text. */
 void oj_text_add_shell_word(oj_text *text, const char *word);
 

@@ -108,6 +108,7 @@ typedef struct oj_finding {
     struct oj_finding *again; /* the same kind of failure in later runs of the check, not explained again */
 
     const char *known_reason; /* set where a known-failures file lists it */
+    const char *beyond;       /* set where an entry would list it, but for its size or its message */
 } oj_finding;
 
 /* How a result differs from that of another backend on the same inputs. */

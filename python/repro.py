@@ -1,4 +1,4 @@
-"""What `opjudge repro` runs for a finding on a framework: repro.py DUMP OUT."""
+"""What `opjudge repro` runs for a finding on a framework: repro.py DUMP OUT keep|replace [INPUT...]."""
 
 import sys
 

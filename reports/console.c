@@ -1,4 +1,5 @@
 #include "reports/escape.h"
+#include "reports/pairs.h"
 #include "reports/terminal.h"
 #include "reports/wording.h"
 
@@ -56,6 +57,17 @@ static void print_not_run(const oj_console *console, const oj_report *report) {
     free(line.data);
 }
 
+/* A module that changes the mode as it loads changes it for every program that uses it. */
+static void print_modes(const oj_console *console, const oj_report *report) {
+    oj_arena arena = {0};
+    for (const oj_backend_record *b = report->backends; b < report->backends + report->backend_count; b++) {
+        const char *mode = oj_pair_value(oj_line_pairs(b->versions, &arena), "floating_point_mode");
+        if (mode)
+            oj_say(console, OJ_YELLOW, "Loading %s changed the floating-point mode: %s\n", b->name, mode);
+    }
+    oj_arena_free(&arena);
+}
+
 void oj_console_begin(oj_console *console, const oj_report *report, size_t combinations) {
     oj_console_open(console);
     oj_say(console, OJ_PLAIN, "Running %zu combination%s", combinations, oj_plural(combinations));
@@ -65,13 +77,15 @@ void oj_console_begin(oj_console *console, const oj_report *report, size_t combi
     if (report->shard_count) oj_say(console, OJ_PLAIN, " (shard %d/%d)", report->shard, report->shard_count);
     putchar('\n');
     print_not_run(console, report);
+    print_modes(console, report);
     fflush(stdout);
 }
 
 static void add_counts(oj_text *text, const oj_totals *totals, bool zeros) {
     for (int verdict = 0, shown = 0; verdict < OJ_VERDICT_COUNT; verdict++)
-        if (zeros || totals->verdicts[verdict])
-            oj_text_add(text, "%s%zu %s", shown++ ? ", " : "", totals->verdicts[verdict],
+        if (zeros || verdict == OJ_PASS || totals->verdicts[verdict] > totals->known_verdicts[verdict])
+            oj_text_add(text, "%s%zu %s", shown++ ? ", " : "",
+                        totals->verdicts[verdict] - totals->known_verdicts[verdict],
                         oj_verdict_names[verdict]);
     if (totals->known) oj_text_add(text, "; %zu known", totals->known);
 }
@@ -150,6 +164,8 @@ void oj_console_end(oj_console *console, const oj_report *report) {
     oj_text line = {0};
     add_counts(&line, &totals, true);
     if (report->stale_count) oj_text_add(&line, "; %zu stale", report->stale_count);
+    if (report->lost_count) oj_text_add(&line, "; %zu lost", report->lost_count);
+    if (totals.no_backward) oj_text_add(&line, "; %zu with no backward judged", totals.no_backward);
     bool judged = report->result_count > totals.verdicts[OJ_UNSUPPORTED] && !report->partial;
     const char *style = oj_report_fails(report) ? OJ_RED : judged ? OJ_GREEN : OJ_YELLOW;
     oj_say(console, style, "%zu check%s in %.1f s: %s\n", report->result_count,

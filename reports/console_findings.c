@@ -41,7 +41,7 @@ static void print_group(const oj_console *console, const oj_report *report, cons
     oj_say(console, oj_result_fails(first) ? OJ_RED : OJ_YELLOW, "%s: %s on %s",
            oj_finding_kind(oj_main_finding(first)), first->op, first->backend);
     if (group->count > 1) {
-        const char *shared = oj_shared_attributes(report, group, arena);
+        const char *shared = in_full ? oj_shared_attributes(report, group, arena) : "";
         oj_say(console, OJ_PLAIN, ", %zu checks of %zu case%s%s%s", group->count, cases, oj_plural(cases),
                *shared ? ", all with " : "", shared);
     }
@@ -116,6 +116,24 @@ static void print_stale(const oj_console *console, const oj_report *report) {
         oj_say(console, OJ_PLAIN, "  %s: %s\n", report->stale[i].place, report->stale[i].id);
 }
 
+/* A line for each run of checks that are lost for one reason. */
+static void print_lost(const oj_console *console, const oj_report *report) {
+    if (!report->lost_count) return;
+    putchar('\n');
+    oj_say(console, OJ_RED, "Lost coverage: recorded as judged, and now not (%zu check%s)\n",
+           report->lost_count, oj_plural(report->lost_count));
+    const oj_lost_record *lost = report->lost, *end = lost + report->lost_count;
+    for (int lines = 0; lost < end && lines < GROUPS_IN_FULL; lines++) {
+        const oj_lost_record *first = lost;
+        while (lost < end && strcmp(lost->reason, first->reason) == 0) lost++;
+        oj_say(console, OJ_PLAIN, "  %s", first->id);
+        if (lost - first > 1) oj_say(console, OJ_DIM, " and %td more", lost - first - 1);
+        oj_say(console, OJ_PLAIN, ": %s\n", first->reason);
+    }
+    if (lost < end) oj_say(console, OJ_DIM, "  and %td more (--json and --html list all)\n", end - lost);
+    oj_say(console, OJ_DIM, "  If that is meant, `opjudge known REPORT --out FILE` records it.\n");
+}
+
 void oj_print_findings(const oj_console *console, const oj_report *report) {
     oj_arena arena = {0};
     const oj_group *groups = oj_group_results(report, oj_by_finding, &arena), *group = groups;
@@ -123,6 +141,7 @@ void oj_print_findings(const oj_console *console, const oj_report *report) {
         print_group(console, report, group, group - groups < GROUPS_IN_FULL, &arena);
     print_notes(console, group, "Known failures", NOTES, print_known);
     print_stale(console, report);
+    print_lost(console, report);
     print_notes(console, oj_group_results(report, by_difference, &arena),
                 "Results that pass and differ from another backend's", DIFFERENCES, print_difference);
     print_notes(console, oj_group_results(report, by_weakness, &arena), "Weak checks, which say little",

@@ -3,6 +3,7 @@
 #include "reports/wording.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct cell {
@@ -22,27 +23,35 @@ static size_t group_count(const oj_group *groups) {
     return count;
 }
 
-static cell tally(const oj_group *op, const char *backend, oj_arena *arena) {
-    oj_totals totals = {0}; /* of the checks that are not known */
-    size_t known = 0;
-    for (size_t i = 0; i < op->count; i++) {
-        if (strcmp(op->members[i]->backend, backend) != 0) continue;
-        if (op->members[i]->known)
-            known++;
-        else
-            oj_totals_add(&totals, op->members[i]);
-    }
+static cell cell_of(const oj_totals *totals, oj_arena *arena) {
     oj_text text = {0};
     for (int verdict = OJ_PASS; verdict <= OJ_FAULT; verdict++)
-        if (totals.verdicts[verdict])
-            oj_text_add(&text, "%s%zu %s", text.length ? ", " : "", totals.verdicts[verdict],
+        if (totals->verdicts[verdict] > totals->known_verdicts[verdict])
+            oj_text_add(&text, "%s%zu %s", text.length ? ", " : "",
+                        totals->verdicts[verdict] - totals->known_verdicts[verdict],
                         oj_verdict_names[verdict]);
-    if (known) oj_text_add(&text, "%s%zu known", text.length ? ", " : "", known);
-    if (!text.length) return (cell){totals.verdicts[OJ_UNSUPPORTED] ? "unsupported" : "-", OJ_DIM};
-    const char *style = totals.failing                           ? OJ_RED
-                        : known || totals.verdicts[OJ_IMPRECISE] ? OJ_YELLOW
-                                                                 : OJ_GREEN;
-    return (cell){oj_text_finish(&text, arena), style};
+    if (totals->known) oj_text_add(&text, "%s%zu known", text.length ? ", " : "", totals->known);
+    if (!text.length) return (cell){totals->verdicts[OJ_UNSUPPORTED] ? "unsupported" : "-", OJ_DIM};
+    return (cell){oj_text_finish(&text, arena), totals->failing ? OJ_RED
+                                                : totals->known ? OJ_YELLOW
+                                                                : OJ_GREEN};
+}
+
+static int compare_key(const void *key, const void *group) {
+    return strcmp(key, ((const oj_group *)group)->key);
+}
+
+static void tally(const table *t, const oj_group *op, cell *cells, oj_arena *arena) {
+    oj_arena scratch = {0};
+    size_t count = t->columns - 1;
+    oj_totals *totals = OJ_NEW(&scratch, oj_totals, count);
+    for (size_t i = 0; i < op->count; i++) {
+        const oj_group *backend =
+            bsearch(op->members[i]->backend, t->backends, count, sizeof *backend, compare_key);
+        oj_totals_add(&totals[backend - t->backends], op->members[i]);
+    }
+    for (size_t j = 0; j < count; j++) cells[j] = cell_of(&totals[j], arena);
+    oj_arena_free(&scratch);
 }
 
 static cell largest_share(const oj_group *backend, oj_arena *arena) {
@@ -63,7 +72,7 @@ static table make_table(const oj_report *report, oj_arena *arena) {
     for (const oj_group *op = t.ops; op->key; op++) {
         row += t.columns;
         row[0] = (cell){op->key, OJ_PLAIN};
-        for (size_t j = 1; j < t.columns; j++) row[j] = tally(op, t.backends[j - 1].key, arena);
+        tally(&t, op, row + 1, arena);
     }
     row += t.columns;
     row[0] = (cell){"bound used", OJ_DIM};

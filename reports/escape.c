@@ -4,12 +4,6 @@
 
 #include <string.h>
 
-/* C0 and C1 controls, the characters that break or reorder a line, and the two that XML forbids. */
-static bool is_control(uint32_t code) {
-    return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-           (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
-}
-
 static bool is_plain(uint32_t code, oj_destination destination) {
     switch (code) {
     case '\n':
@@ -19,13 +13,13 @@ static bool is_plain(uint32_t code, oj_destination destination) {
     case '>':
     case '&': return destination != OJ_FOR_XML;
     case '\\': return destination != OJ_FOR_JSON;
-    default: return !is_control(code);
+    default: return !oj_is_control(code);
     }
 }
 
 static void put_special(FILE *out, uint32_t code, oj_destination destination) {
     if (destination != OJ_FOR_JSON)
-        fprintf(out, !is_control(code) ? "&#%u;" : code < 0x80 ? "\\x%02x" : "\\u%04x", code);
+        fprintf(out, !oj_is_control(code) ? "&#%u;" : code < 0x80 ? "\\x%02x" : "\\u%04x", code);
     else if (code == '\n')
         fputs("\\n", out);
     else

@@ -48,6 +48,7 @@ static const oj_record_type finding = TYPE(
     SAME(BOOL, not_reproduced, OPTIONAL),
     SAME(TEXT, surfaced_in, OPTIONAL),
     SAME(TEXT, known_reason, OPTIONAL),
+    SAME(TEXT, beyond, OPTIONAL),
     SAME(CHAIN, again, .type = &finding),
     SAME(POINTER, heat_map, .type = &heat_map));
 #undef RECORD
@@ -132,6 +133,18 @@ static const oj_record_type entry = TYPE(
     SAME(BOOL, may_hold, OPTIONAL));
 #undef RECORD
 
+#define RECORD oj_lost_record
+static const oj_record_type lost = TYPE(
+    SAME(TEXT, id, REQUIRED),
+    SAME(TEXT, reason, REQUIRED));
+#undef RECORD
+
+#define RECORD oj_request_record
+static const oj_record_type request = TYPE(
+    SAME(TEXT, message, REQUIRED),
+    SAME(BOOL, judged, REQUIRED));
+#undef RECORD
+
 #define RECORD oj_search_record
 static const oj_record_type search = TYPE(
     SAME(TEXT, op, REQUIRED),
@@ -151,15 +164,19 @@ const oj_record_type oj_report_type = TYPE(
     SAME(TEXT, filter, OPTIONAL),
     SAME(BOOL, part_of_suite, OPTIONAL),
     SAME(BOOL, partial, OPTIONAL),
+    SAME(TEXT, error, OPTIONAL),
     SAME(INT, shard, OPTIONAL),
     SAME(INT, shard_count, OPTIONAL),
     SAME(UINT64, fingerprint, REQUIRED),
+    SAME(UINT64, digest, OPTIONAL),
     SAME(INT64, forbidden, REQUIRED),
     SAME(INT64, large_cases, REQUIRED),
     SAME(DOUBLE, seconds, REQUIRED),
     SAME(ARRAY, backends, REQUIRED, .type = &backend),
     SAME(ARRAY, stale, REQUIRED, .type = &entry),
     FIELD("known_entries", ARRAY, entries, .type = &entry),
+    SAME(ARRAY, lost, .type = &lost),
+    SAME(ARRAY, asked, .type = &request),
     SAME(ARRAY, searched, .type = &search),
     FIELD("checks", ARRAY, results, REQUIRED, .type = &oj_result_type));
 #undef RECORD

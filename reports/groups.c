@@ -47,12 +47,12 @@ const char *oj_by_finding(const oj_result *result, oj_arena *arena) {
 
 const char *oj_by_backend(const oj_result *result, oj_arena *arena) {
     (void)arena;
-    return result->backend;
+    return result->unclaimed ? NULL : result->backend;
 }
 
 const char *oj_by_op(const oj_result *result, oj_arena *arena) {
     (void)arena;
-    return result->op;
+    return result->unclaimed ? NULL : result->op;
 }
 
 /* Sets `differs` for each of `pairs` that the result has another value for, or, if `needed`, none. */

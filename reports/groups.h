@@ -18,6 +18,8 @@ oj_group *oj_group_results(const oj_report *report, oj_group_key *key, oj_arena 
 
 /* The same operator, backend and kind of finding; the worst kinds first, and known ones last. */
 oj_group_key oj_by_finding;
+
+/* Without the checks of operators that their backend never claimed. */
 oj_group_key oj_by_backend, oj_by_op;
 
 /* "dtype=f16, N=1": what all members have, out of a matrix that has other values too. Or "". */

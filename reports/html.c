@@ -44,8 +44,8 @@ static void put_row(FILE *out, const oj_result *result, size_t group) {
         oj_put_json_text(out, texts[i]);
         fputc(',', out);
     }
-    fprintf(out, "%d,%d,%.3g,%zu,%d]", result->verdict, result->known, fmin(result->bound_share, 1e300),
-            group, result->differences != NULL);
+    fprintf(out, "%d,%d,%.3g,%zu,%d,%d]", result->verdict, result->known, fmin(result->bound_share, 1e300),
+            group, result->differences != NULL, result->unclaimed);
 }
 
 static void put_record(FILE *out, const oj_result *result, bool in_full) {
@@ -65,8 +65,10 @@ static void put_record(FILE *out, const oj_result *result, bool in_full) {
 static void put_data(FILE *out, const oj_report *report, const placement *places) {
     oj_report header = *report;
     header.result_count = header.entry_count = 0;
-    fprintf(out, "<script type=\"application/json\" id=\"data\">{\"failed\": %s, \"report\": ",
-            oj_report_fails(report) ? "true" : "false");
+    fprintf(
+        out,
+        "<script type=\"application/json\" id=\"data\">{\"failed\": %s, \"noBackward\": %zu, \"report\": ",
+        oj_report_fails(report) ? "true" : "false", oj_report_totals(report).no_backward);
     oj_put_json_record(out, &oj_report_type, &header);
     fputs(", \"rows\": [", out);
     for (size_t i = 0; i < report->result_count; i++) {

@@ -170,6 +170,7 @@ static void put_report(FILE *out, const void *report) {
         fprintf(out, "%s\"%s\": %zu", verdict ? ", " : "", oj_verdict_names[verdict],
                 totals.verdicts[verdict]);
     fprintf(out, "},\n \"failed\": %s", oj_report_fails(report) ? "true" : "false");
+    if (totals.no_backward) fprintf(out, ",\n \"no_backward\": %zu", totals.no_backward);
     const char *separator = ",\n ";
     put_members(out, &oj_report_type, report, &separator, separator);
     fputs("}\n", out);

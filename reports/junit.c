@@ -99,33 +99,42 @@ static test_case case_of(const oj_result *result, oj_arena *arena) {
     return test;
 }
 
-static suite backend_suite(const oj_report *report, const oj_group *group, oj_arena *arena) {
-    suite s = {group->key, report->environment, OJ_NEW(arena, test_case, group->count), group->count};
-    for (const oj_backend_record *b = report->backends; b < report->backends + report->backend_count; b++)
-        if (b->versions && strcmp(b->name, group->key) == 0)
-            s.properties = oj_format(arena, "%s\n%s", s.properties ? s.properties : "", b->versions);
+static suite backend_suite(const oj_report *report, const oj_group *group, const char *versions,
+                           oj_arena *arena) {
+    size_t no_backward = 0;
+    for (size_t i = 0; i < group->count; i++) no_backward += oj_lacks_backward(group->members[i]);
+    const char *properties =
+        oj_format(arena, "%s\n%s\nno_backward=%zu", report->environment ? report->environment : "",
+                  versions ? versions : "", no_backward);
+    suite s = {group->key, properties, OJ_NEW(arena, test_case, group->count), group->count};
     for (size_t i = 0; i < group->count; i++) s.cases[i] = case_of(group->members[i], arena);
     return s;
 }
 
 /* What is wrong with the run and belongs to no check. */
 static suite run_suite(const oj_report *report, oj_arena *arena) {
-    suite s = {"run", report->environment, OJ_NEW(arena, test_case, report->stale_count + 1)};
+    suite s = {"run", report->environment,
+               OJ_NEW(arena, test_case, report->stale_count + report->lost_count + 1)};
     for (const oj_known_record *entry = report->stale; s.count < report->stale_count; entry++)
         s.cases[s.count++] =
             (test_case){"run.stale", entry->id, report->strict ? FAILURE : SKIPPED, "stale",
                         oj_format(arena, "%s: this known failure no longer fails", entry->place)};
+    for (const oj_lost_record *lost = report->lost; lost < report->lost + report->lost_count; lost++)
+        s.cases[s.count++] = (test_case){"run.lost", lost->id, FAILURE, "lost", lost->reason};
     if (report->partial)
         s.cases[s.count++] = (test_case){"run", "complete", ERROR, "interrupted", "the run was interrupted"};
+    else if (report->error)
+        s.cases[s.count++] = (test_case){"run", "complete", ERROR, "error", report->error};
     return s;
 }
 
 static void put_report(FILE *out, const void *report) {
     oj_arena arena = {0};
+    oj_backend_index backends = oj_index_backends(report, &arena);
     int id = 0;
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n", out);
     for (const oj_group *group = oj_group_results(report, oj_by_backend, &arena); group->key; group++) {
-        suite s = backend_suite(report, group, &arena);
+        suite s = backend_suite(report, group, oj_versions_of(backends, group->key), &arena);
         put_suite(out, &s, id++, &arena);
     }
     suite rest = run_suite(report, &arena);

@@ -1,12 +1,9 @@
 #include "base/json.h"
-#include "reports/fields.h"
 #include "reports/known_entry.h"
-#include "reports/wording.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { KNOWN_VERSION = 1 };
 
 /* Most keys take one value or a list of them. */
 static const cJSON *first_value(const cJSON *node) {
@@ -71,9 +68,37 @@ static bool read_kinds(const oj_json *json, const cJSON *node, oj_known_entry *e
     return true;
 }
 
+static bool read_limit(const oj_json *json, const cJSON *entry, const char *key, double highest,
+                       double *limit, oj_text *said) {
+    const cJSON *node = oj_json_member(entry, key);
+    if (!node) return true;
+    if (!oj_json_number(json, node, limit)) return false;
+    oj_text_add(said, ", %s %.15g", key, *limit);
+    return (*limit >= 0 && *limit <= highest) ||
+           oj_json_unexpected(json, node, highest == 1 ? "a number from 0 to 1" : "a number from 0");
+}
+
+/* No error is larger than a NaN, so an entry that limits the error excuses one only if it says so. */
+static bool read_limits(const oj_json *json, const cJSON *node, oj_arena *arena, oj_known_entry *entry) {
+    oj_size_limits *most = &entry->most;
+    *most = (oj_size_limits){INFINITY, INFINITY, INFINITY, oj_json_member(node, "max_error") ? 0 : INFINITY};
+    oj_text said = {0};
+    oj_text_add(&said, "%s", entry->record.place);
+    bool ok = read_globs(json, oj_json_member(node, "message"), arena, &entry->messages) &&
+              read_limit(json, node, "max_wrong", INFINITY, &most->wrong, &said) &&
+              read_limit(json, node, "max_wrong_share", 1, &most->wrong_share, &said) &&
+              read_limit(json, node, "max_error", INFINITY, &most->error, &said) &&
+              read_limit(json, node, "max_not_finite", INFINITY, &most->not_finite, &said);
+    if (entry->messages) oj_text_add(&said, ", which is for another message");
+    entry->beyond = oj_text_finish(&said, arena);
+    return ok;
+}
+
 static bool read_entry(const oj_json *json, const cJSON *node, oj_arena *arena, oj_known_entry *entry) {
-    static const char *const keys[] = {"id",    "verdict",  "reason",       "fault",  "tensor", "probe",
-                                       "phase", "versions", "intermittent", "source", "note",   NULL};
+    static const char *const keys[] = {
+        "id",      "verdict",   "reason",          "fault",     "tensor",         "probe",
+        "phase",   "versions",  "intermittent",    "source",    "note",           "step",
+        "message", "max_wrong", "max_wrong_share", "max_error", "max_not_finite", NULL};
     const cJSON *id = NULL, *verdict = NULL, *reason = NULL;
     entry->record.place = oj_format(arena, "%s:%d", json->path, oj_json_place(json, node).line);
     return oj_json_object(json, node, keys) && oj_json_require(json, node, "id", &id) &&
@@ -81,18 +106,53 @@ static bool read_entry(const oj_json *json, const cJSON *node, oj_arena *arena, 
            oj_json_require(json, node, "reason", &reason) && read_text(json, id, arena, &entry->record.id) &&
            read_text(json, reason, arena, &entry->record.reason) && read_kinds(json, node, entry) &&
            read_globs(json, oj_json_member(node, "tensor"), arena, &entry->tensors) &&
+           read_globs(json, oj_json_member(node, "step"), arena, &entry->steps) &&
+           read_limits(json, node, arena, entry) &&
            read_versions(json, oj_json_member(node, "versions"), arena, entry) &&
            oj_json_bool(json, oj_json_member(node, "intermittent"), &entry->intermittent);
 }
 
+static bool read_list(const oj_json *json, const cJSON *node, oj_arena *arena, const char ***out) {
+    *out = OJ_NEW(arena, const char *, 1);
+    return read_globs(json, node, arena, out);
+}
+
+static bool read_judged(const oj_json *json, const cJSON *node, oj_known *known) {
+    static const char *const keys[] = {"backend", "variant", "beside", "backward", "probes",
+                                       "partly",  "without", "checks", NULL};
+    oj_arena *arena = &known->arena;
+    oj_extent *extent = OJ_NEW(arena, oj_extent, 1);
+    const cJSON *backend = NULL, *checks = NULL, *variant = oj_json_member(node, "variant");
+    if (!oj_json_object(json, node, keys) || !oj_json_require(json, node, "backend", &backend) ||
+        !read_text(json, backend, arena, &extent->backend) ||
+        (variant && !read_text(json, variant, arena, &extent->variant)) ||
+        !read_list(json, oj_json_member(node, "beside"), arena, &extent->beside) ||
+        !oj_json_bool(json, oj_json_member(node, "backward"), &extent->backward) ||
+        !read_names(json, node, "probes", oj_probe_names, &extent->probes) ||
+        !read_names(json, node, "partly", oj_probe_names, &extent->partly) ||
+        !read_list(json, oj_json_member(node, "without"), arena, &extent->without) ||
+        !oj_json_require(json, node, "checks", &checks) || !oj_json_list(json, checks))
+        return false;
+    for (const cJSON *check = checks->child; check; check = check->next) {
+        const char *combination = "";
+        if (!oj_json_text(json, check, &combination)) return false;
+        oj_coverage_add(&known->coverage,
+                        oj_format(arena, "%s@%s%s%s", combination, extent->backend, variant ? "/" : "",
+                                  variant ? extent->variant : ""),
+                        extent);
+    }
+    return true;
+}
+
 static bool read_entries(const oj_json *json, oj_known *known) {
-    static const char *const keys[] = {"version", "known", "note", NULL};
-    const cJSON *list = NULL;
+    static const char *const keys[] = {"version", "known", "judged", "note", NULL};
+    const cJSON *list = NULL, *judged = oj_json_member(json->root, "judged");
     int64_t version = 0;
     if (!oj_json_object(json, json->root, keys) ||
-        !oj_json_integer(json, oj_json_member(json->root, "version"), KNOWN_VERSION, KNOWN_VERSION,
+        !oj_json_integer(json, oj_json_member(json->root, "version"), OJ_KNOWN_VERSION, OJ_KNOWN_VERSION,
                          &version) ||
-        !oj_json_require(json, json->root, "known", &list) || !oj_json_list(json, list))
+        !oj_json_require(json, json->root, "known", &list) || !oj_json_list(json, list) ||
+        !oj_json_list(json, judged))
         return false;
     for (const cJSON *node = list->child; node; node = node->next) {
         oj_known_entry entry = {.record.position = (int)known->count};
@@ -100,6 +160,8 @@ static bool read_entries(const oj_json *json, oj_known *known) {
         known->entries = oj_grow(known->entries, known->count, &known->capacity, sizeof entry);
         known->entries[known->count++] = entry;
     }
+    for (const cJSON *node = judged ? judged->child : NULL; node; node = node->next)
+        if (!read_judged(json, node, known)) return false;
     return true;
 }
 
@@ -109,71 +171,13 @@ bool oj_known_load(oj_known *known, const char *path, oj_error *error) {
     bool read = read_entries(&json, known);
     oj_json_free(&json);
     oj_known_sort(known);
+    oj_coverage_sort(&known->coverage);
     return read;
 }
 
 void oj_known_free(oj_known *known) {
     free(known->entries);
+    free(known->coverage.checks);
     oj_arena_free(&known->arena);
     *known = (oj_known){0};
-}
-
-typedef struct baseline {
-    const oj_report *reports;
-    size_t count;
-    const char *reason;
-} baseline;
-
-static void put_member(FILE *out, const char *key, const char *value) {
-    if (!value) return;
-    fprintf(out, ", \"%s\": ", key);
-    oj_put_json_text(out, value);
-}
-
-static void put_entry(FILE *out, const char *id, const oj_finding *finding, const char *reason) {
-    fputs("{\"id\": ", out);
-    oj_put_json_text(out, id);
-    put_member(out, "verdict", oj_verdict_names[finding->verdict]);
-    put_member(out, "fault", finding->fault ? oj_fault_names[finding->fault] : NULL);
-    put_member(out, "phase", oj_phase_names[finding->phase]);
-    put_member(out, "tensor", finding->tensor);
-    put_member(out, "probe", oj_probe_names[finding->probe]);
-    if (finding->not_reproduced || finding->fault == OJ_FAULT_NONDETERMINISTIC)
-        fputs(", \"intermittent\": true", out);
-    oj_text headline = {0};
-    oj_add_headline(&headline, finding);
-    put_member(out, "reason",
-               finding->known_reason ? finding->known_reason
-               : reason              ? reason
-                                     : headline.data);
-    free(headline.data);
-    fputc('}', out);
-}
-
-static bool repeats_entry(const oj_result *result, const oj_finding *b) {
-    for (const oj_finding *a = result->findings; a != b; a = a->next)
-        if (a->verdict == b->verdict && a->fault == b->fault && a->phase == b->phase &&
-            a->probe == b->probe &&
-            (a->tensor && b->tensor ? strcmp(a->tensor, b->tensor) == 0 : a->tensor == b->tensor))
-            return true;
-    return false;
-}
-
-static void put_baseline(FILE *out, const void *contents) {
-    const baseline *from = contents;
-    size_t written = 0;
-    fprintf(out, "{\n  \"version\": %d,\n  \"known\": [", KNOWN_VERSION);
-    for (const oj_report *report = from->reports; report < from->reports + from->count; report++)
-        for (size_t i = 0; i < report->result_count; i++)
-            for (const oj_finding *finding = report->results[i].findings; finding; finding = finding->next) {
-                if (repeats_entry(&report->results[i], finding)) continue;
-                fputs(written++ ? ",\n    " : "\n    ", out);
-                put_entry(out, report->results[i].id, finding, from->reason);
-            }
-    fputs("\n  ]\n}\n", out);
-}
-
-bool oj_known_write(const oj_report *reports, size_t count, const char *reason, const char *path,
-                    oj_error *error) {
-    return oj_write_file(path, put_baseline, &(baseline){reports, count, reason}, error);
 }

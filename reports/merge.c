@@ -10,12 +10,6 @@ static bool same_text(const char *a, const char *b) {
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-static const oj_backend_record *find_backend(const oj_report *report, const char *name) {
-    for (size_t i = 0; i < report->backend_count; i++)
-        if (strcmp(report->backends[i].name, name) == 0) return &report->backends[i];
-    return NULL;
-}
-
 /* What makes two reports parts of different runs, or null. */
 static const char *difference(const oj_report *a, const oj_report *b) {
     if (a->shard_count != b->shard_count) return "number of shards";
@@ -23,24 +17,56 @@ static const char *difference(const oj_report *a, const oj_report *b) {
     if (a->probes != b->probes) return "--probes";
     if (a->strict != b->strict) return "--strict";
     if (!same_text(a->filter, b->filter)) return "--filter";
-    return a->fingerprint != b->fingerprint ? "cases" : NULL;
+    if (a->fingerprint != b->fingerprint) return "cases";
+    return a->digest != b->digest ? "cases' contents" : NULL;
 }
 
-/* A shard that lost its GPU must not hide among those that had one. */
+/* These tell of the machine, and shards may run on different ones. */
+static bool is_hardware(const char *key) {
+    return strcmp(key, "device") == 0 || oj_glob_matches("*_core", key);
+}
+
+/* "torch 2.10 and 2.11", or null. */
+static const char *other_version(const char *a, const char *b, const char *only, oj_arena *arena) {
+    const oj_pair *theirs = oj_line_pairs(b, arena);
+    for (const oj_pair *pair = oj_line_pairs(a, arena); pair->key; pair++) {
+        const char *value = oj_pair_value(theirs, pair->key);
+        if ((only ? strcmp(pair->key, only) == 0 : !is_hardware(pair->key)) && !same_text(pair->value, value))
+            return oj_format(arena, "%s is %s and %s", pair->key, pair->value, value ? value : "not given");
+    }
+    return NULL;
+}
+
+/* A shard that lost its GPU, or ran another build, must not hide among the others. */
 static bool check_backends(const oj_report *a, const char *a_name, const oj_report *b, const char *b_name,
                            oj_error *error) {
-    for (size_t i = 0; i < a->backend_count; i++) {
-        const oj_backend_record *other = find_backend(b, a->backends[i].name);
-        if (!a->backends[i].not_run && (!other || other->not_run))
-            return oj_fail(error, "%s ran on %s, and %s did not: %s", a_name, a->backends[i].name, b_name,
-                           other ? other->not_run : "it was not asked to");
+    oj_arena arena = {0};
+    oj_backend_index theirs = oj_index_backends(b, &arena);
+    const char *versions = other_version(a->environment, b->environment, "opjudge", &arena);
+    bool ok = true;
+    for (const oj_backend_record *own = a->backends; own < a->backends + a->backend_count && ok && !versions;
+         own++) {
+        const oj_backend_record *other = oj_find_backend(theirs, own->name);
+        if (own->not_run) continue;
+        if (!other || other->not_run)
+            ok = oj_fail(error, "%s ran on %s, and %s did not: %s", a_name, own->name, b_name,
+                         other ? other->not_run : "it was not asked to");
+        else
+            versions = other_version(own->versions, other->versions, NULL, &arena);
     }
-    return true;
+    if (versions) ok = oj_fail(error, "%s and %s ran on different versions: %s", a_name, b_name, versions);
+    oj_arena_free(&arena);
+    return ok;
+}
+
+bool oj_check_whole(const oj_report *report, const char *name, oj_error *error) {
+    if (report->partial) return oj_fail(error, "%s is of a run that was interrupted; run it again", name);
+    return !report->error || oj_fail(error, "%s is of a run that failed: %s", name, report->error);
 }
 
 static bool check_part(const oj_report *parts, const char *const *names, size_t i, oj_error *error) {
     const oj_report *part = &parts[i];
-    if (part->partial) return oj_fail(error, "%s is of a run that was interrupted; run it again", names[i]);
+    if (!oj_check_whole(part, names[i], error)) return false;
     if (part->shard > part->shard_count || (part->shard_count && !part->shard))
         return oj_fail(error, "%s is shard %d of %d, which cannot be", names[i], part->shard,
                        part->shard_count);
@@ -83,15 +109,25 @@ static const char *join_lines(const char *a, const char *b, oj_arena *arena) {
     return oj_text_finish(&text, arena);
 }
 
+static void add_request(oj_report *whole, const oj_request_record *request) {
+    oj_request_record *same = whole->asked, *end = same + whole->asked_count;
+    while (same < end && strcmp(same->message, request->message) != 0) same++;
+    whole->asked_count += same == end;
+    *same = (oj_request_record){request->message, same->judged || request->judged};
+}
+
 static void add_part(oj_report *whole, const oj_report *part) {
     whole->environment = join_lines(whole->environment, part->environment, &whole->arena);
     if (part->seconds > whole->seconds) whole->seconds = part->seconds;
+    oj_backend_index theirs = oj_index_backends(part, &whole->arena);
     for (oj_backend_record *b = whole->backends; b < whole->backends + whole->backend_count; b++) {
-        const oj_backend_record *other = find_backend(part, b->name);
+        const oj_backend_record *other = oj_find_backend(theirs, b->name);
         if (other) b->versions = join_lines(b->versions, other->versions, &whole->arena);
     }
     for (size_t i = 0; i < part->result_count; i++) whole->results[whole->result_count++] = part->results[i];
     for (size_t i = 0; i < part->entry_count; i++) whole->stale[whole->stale_count++] = part->entries[i];
+    for (size_t i = 0; i < part->lost_count; i++) whole->lost[whole->lost_count++] = part->lost[i];
+    for (size_t i = 0; i < part->asked_count; i++) add_request(whole, &part->asked[i]);
 }
 
 static int compare_ids(const void *a, const void *b) {
@@ -118,17 +154,23 @@ static void keep_stale(oj_report *whole) {
 }
 
 static void join_shards(const oj_report *parts, size_t count, oj_report *whole) {
-    size_t results = 0, entries = 0;
+    size_t results = 0, entries = 0, lost = 0, asked = 0;
     for (size_t i = 0; i < count; i++) {
         results += parts[i].result_count;
         entries += parts[i].entry_count;
+        lost += parts[i].lost_count;
+        asked += parts[i].asked_count;
     }
     const oj_backend_record *backends = whole->backends;
     whole->backends = OJ_NEW(&whole->arena, oj_backend_record, whole->backend_count);
     for (size_t i = 0; i < whole->backend_count; i++) whole->backends[i] = backends[i];
     whole->results = OJ_NEW(&whole->arena, oj_result, results);
     whole->stale = OJ_NEW(&whole->arena, oj_known_record, entries);
-    whole->result_count = whole->stale_count = whole->entry_count = 0;
+    whole->lost = OJ_NEW(&whole->arena, oj_lost_record, lost);
+    whole->asked = OJ_NEW(&whole->arena, oj_request_record, asked);
+    whole->result_count = whole->stale_count = whole->entry_count = whole->lost_count = whole->asked_count =
+        0;
+    whole->digest = 0;
     whole->shard = whole->shard_count = 0;
     for (size_t i = 0; i < count; i++) add_part(whole, find_shard(parts, count, (int)i + 1));
     qsort(whole->results, results, sizeof *whole->results, compare_ids);

@@ -22,6 +22,16 @@ static bool same_inode(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+/* A link to a file that does not exist yet stays a link. */
+static void follow_link(const char *path, char *out) {
+    char link[PATH_MAX / 2] = "";
+    const char *slash = strrchr(path, '/');
+    if (access(path, F_OK) == 0 || readlink(path, link, sizeof link - 1) < 0)
+        snprintf(out, PATH_MAX, "%s", path);
+    else
+        snprintf(out, PATH_MAX, "%.*s%s", slash && *link != '/' ? (int)(slash - path) + 1 : 0, path, link);
+}
+
 /* Returns 0 or an errno value. */
 static int find_target(const char *path, target *out) {
     *out = (target){0};
@@ -32,7 +42,7 @@ static int find_target(const char *path, target *out) {
     out->is_stdout = out->exists && fstat(STDOUT_FILENO, &console) == 0 && same_inode(&console, &out->status);
     out->in_place = out->is_stdout || (out->exists && !S_ISREG(out->status.st_mode));
     if (out->exists && !out->is_stdout && access(path, W_OK) != 0) return errno;
-    if (out->in_place || !realpath(path, out->path)) snprintf(out->path, sizeof out->path, "%s", path);
+    if (out->in_place || !realpath(path, out->path)) follow_link(path, out->path);
     return 0;
 }
 
@@ -118,6 +128,9 @@ static const char *find_folder(const char *path, struct stat *status) {
 bool oj_same_file(const char *a, const char *b) {
     struct stat one, other;
     if (stat(a, &one) == 0) return S_ISREG(one.st_mode) && stat(b, &other) == 0 && same_inode(&one, &other);
-    const char *name = find_folder(a, &one), *other_name = find_folder(b, &other);
+    char paths[2][PATH_MAX];
+    follow_link(a, paths[0]);
+    follow_link(b, paths[1]);
+    const char *name = find_folder(paths[0], &one), *other_name = find_folder(paths[1], &other);
     return name && other_name && strcmp(name, other_name) == 0 && same_inode(&one, &other);
 }

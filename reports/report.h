@@ -21,6 +21,17 @@ typedef struct oj_known_record {
     bool may_hold;     /* a check shows it, or could not tell */
 } oj_known_record;
 
+/* A check that a known-failures file records as judged, and that this run did not judge as fully. */
+typedef struct oj_lost_record {
+    const char *id, *reason;
+} oj_lost_record;
+
+/* A filter, backend or label that the command line named. */
+typedef struct oj_request_record {
+    const char *message; /* of the error, if nothing is judged for it */
+    bool judged;
+} oj_request_record;
+
 /* What the fuzzer tried of one operator on one backend. */
 typedef struct oj_search_record {
     const char *op, *backend;
@@ -38,8 +49,10 @@ typedef struct oj_report {
     const char *filter;     /* or null */
     bool part_of_suite;     /* only some files of the shipped suite were given */
     bool partial;           /* the run was interrupted */
+    const char *error;      /* why the run exits with 2, or null */
     int shard, shard_count; /* 0 of 0 for a whole run */
     uint64_t fingerprint;   /* the same in all shards of one run */
+    uint64_t digest;        /* in a shard, of what the case files say */
     int64_t forbidden;      /* combinations that the definitions left out */
     int64_t large_cases;    /* cases left out for their tag */
     double seconds;
@@ -52,20 +65,38 @@ typedef struct oj_report {
     size_t stale_count;
     oj_known_record *entries; /* what a shard saw, from which a merge finds the stale ones */
     size_t entry_count;
+    oj_lost_record *lost;
+    size_t lost_count;
+    oj_request_record *asked;
+    size_t asked_count;
     oj_search_record *searched; /* from `fuzz`, whose results are only the findings, one for each cause */
     size_t searched_count;
 } oj_report;
 
-/* Whether the run exits with 1: a finding that is not known, or under `strict` a stale entry. */
+/* Whether the run exits with 1: a finding that is not known, lost coverage, or under `strict` a stale
+ * entry. Also true after an error. */
 bool oj_report_fails(const oj_report *report);
 
-/* A named backend that has checks and declined them all, or null. */
-const char *oj_idle_backend(const oj_report *report);
+/* A job that judged nothing for a filter or a backend must not go green. A shard may: its merge decides. */
+bool oj_check_judged(const oj_report *report, oj_error *error);
+
+/* The report's backends by name. Each label is one, so there can be many. */
+typedef struct oj_backend_index {
+    const oj_backend_record **sorted;
+    size_t count;
+} oj_backend_index;
+
+oj_backend_index oj_index_backends(const oj_report *report, oj_arena *arena);
+
+/* Both give null for a name that is not there. */
+const oj_backend_record *oj_find_backend(oj_backend_index index, const char *name);
+const char *oj_versions_of(oj_backend_index index, const char *name);
 
 typedef struct oj_totals {
     size_t verdicts[OJ_VERDICT_COUNT];
     size_t failing; /* checks that make the run exit with 1 */
-    size_t known, weak;
+    size_t known, weak, no_backward;
+    size_t known_verdicts[OJ_VERDICT_COUNT]; /* among `verdicts` */
 } oj_totals;
 
 void oj_totals_add(oj_totals *totals, const oj_result *result);
@@ -80,8 +111,6 @@ bool oj_write_html(const oj_report *report, const char *path, oj_error *error);
 typedef struct oj_report_paths {
     const char *json, *junit, *html;
 } oj_report_paths;
-
-bool oj_check_report_paths(const oj_report_paths *paths, oj_error *error);
 
 /* One that fails does not keep the others from being written. */
 bool oj_write_reports(const oj_report *report, const oj_report_paths *paths, oj_error *error);

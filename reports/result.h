@@ -4,6 +4,8 @@
 
 #include "judge/verdict.h"
 
+#define OJ_OBSERVED "observed"
+
 /* Something that a check left out, and why: "backward", a probe's name, or a step. */
 typedef struct oj_omission {
     struct oj_omission *next;
@@ -52,6 +54,18 @@ void oj_result_add(oj_result *result, oj_finding *finding);
 
 /* Whether the result makes the run exit with 1. */
 bool oj_result_fails(const oj_result *result);
+
+/* Whether it has gradients, and some were not judged. */
+bool oj_lacks_backward(const oj_result *result);
+
+/* Whether a backend's name is that of observed results, "observed:LABEL". */
+bool oj_is_label(const char *backend);
+
+/* "observed" for those, and any other name as it is. */
+const char *oj_backend_family(const char *backend);
+
+/* The id up to its "@". */
+const char *oj_combination_of(const char *id, const char *backend, const char *variant, oj_arena *arena);
 
 /* Null where the check has no variant. */
 const char *oj_id_without_variant(const char *id, const char *variant, oj_arena *arena);

@@ -70,6 +70,15 @@ static void add_elements(oj_text *text, const oj_finding *finding, int indent) {
                 digits, worst->value, digits, worst->low, digits, worst->high);
 }
 
+static void add_excess(oj_text *text, const oj_finding *finding, int indent) {
+    oj_text_add(text, "%*s", indent, "");
+    add_in_line(text, "not excused by ", finding->beyond);
+    if (finding->count)
+        oj_text_add(text, ": %" PRId64 " wrong, error %.3g, %" PRId64 " not finite", finding->count,
+                    finding->error, finding->not_finite);
+    oj_text_add(text, "\n");
+}
+
 static void add_finding(oj_text *text, const oj_finding *finding, int indent) {
     oj_text_add(text, "%*s", indent, "");
     oj_add_headline(text, finding);
@@ -94,6 +103,7 @@ static void add_finding(oj_text *text, const oj_finding *finding, int indent) {
     add_lines(text, indent, "| ", finding->output);
     if (finding->not_reproduced) add_note(text, indent, "", "it did not come back in a fresh worker");
     add_note(text, indent, "the damage showed in ", finding->surfaced_in);
+    if (finding->beyond) add_excess(text, finding, indent);
     add_note(text, indent, "known: ", finding->known_reason);
 }
 

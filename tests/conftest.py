@@ -14,6 +14,8 @@ import pytest
 
 from driver import BUILD, ROOT, Program
 
+pytest_plugins = ["regressing"]
+
 os.environ.setdefault("OPJUDGE_PYTHON", sys.executable)
 
 

@@ -91,12 +91,19 @@ def test_a_model_gives_its_distinct_nodes_and_lists_the_rest(opjudge, model, tmp
     assert "MaxPool: its padding differs between the two sides" in outcome.stdout
     assert "Resize: a shape is known only at run time: use --tensors" in outcome.stdout
     assert "does not have: Erf (1)\n" in outcome.stdout
+    assert outcome.stdout.endswith("opjudge run imported --backend onnxruntime:cpu\n")
     assert opjudge.run("imported", "--backend", "cpu").status == 0
 
 
 @pytest.mark.framework("onnxruntime")
-def test_with_tensors_the_results_of_onnx_runtime_are_observed(opjudge, model):
-    assert "taking 1 for batch" in opjudge("import", model, "--tensors").stdout
+def test_with_tensors_the_results_of_onnx_runtime_are_observed(opjudge, model, tmp_path):
+    (tmp_path / "imported").mkdir()
+    (tmp_path / "imported" / "net.relu-1.x.npy").write_text("mine")
+    printed = opjudge("import", model, "--tensors").stdout
+    assert "taking 1 for batch" in printed
+    assert printed.endswith("opjudge run imported --backend observed\n")
+    assert (tmp_path / "imported" / "net.relu-1.x.npy").read_text() == "mine"
+    assert list((tmp_path / "imported").glob("net.relu-1+1.x.npy"))
     assert opjudge.run("imported", "--backend", "observed").verdicts == {
         f"net/{op}-1@observed:onnxruntime": "pass" for op in ("conv2d", "relu", "interpolate")
     }

@@ -36,6 +36,20 @@ def test_a_crash_gives_a_script_and_a_report(opjudge, tmp_path):
     assert not list((tmp_path / "scratch").glob("opjudge-*"))
 
 
+@pytest.mark.framework("onnxruntime", "onnx")
+@pytest.mark.once
+def test_a_name_is_escaped_and_a_file_that_differs_is_kept(opjudge, write_case, tmp_path):
+    inputs = {"x": {"data": ["-inf"]}}
+    case = write_case({"name": '"""\n```\x1b[31m', "op": "silu", "grads": [], "inputs": inputs})
+    (tmp_path / "repro.py").write_text("mine")
+    words = ["repro", case, "--backend", "onnxruntime:cpu", "--probes", "none", "--out", "."]
+    assert opjudge(*words).status == 2
+    assert ((tmp_path / "repro.py").read_text(), (tmp_path / "issue.md").exists()) == ("mine", False)
+    outcome = opjudge(*words, "--force")
+    assert outcome.status == 0, outcome
+    assert "\\x1b[31m" in outcome.stdout
+
+
 @pytest.mark.framework("paddle")
 def test_the_script_has_what_a_probe_changed_and_passes_without_it(opjudge, write_case, tmp_path):
     inputs = {"x": {"shape": [9, 8], "layout": "transposed"}, "weight": {"shape": [8]}}

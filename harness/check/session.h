@@ -7,8 +7,6 @@
 
 #include <stdatomic.h>
 
-#define OJ_OBSERVED "observed"
-
 typedef struct oj_session_backend {
     oj_pool pool;
     const char *not_run;   /* why it did not start, or null */

@@ -13,6 +13,7 @@ typedef enum oj_option_kind {
     OJ_OPTION_FLAG,    /* bool */
     OJ_OPTION_TEXT,    /* const char *; given twice is an error */
     OJ_OPTION_PATH,    /* the same, completed as a file name */
+    OJ_OPTION_REPORT,  /* the same, for a report: one that an earlier run left there is removed */
     OJ_OPTION_LIST,    /* oj_words: split at commas, and may be repeated */
     OJ_OPTION_PATHS,   /* oj_words: may be repeated */
     OJ_OPTION_COUNT,   /* int64_t, from 1 */

@@ -14,7 +14,8 @@ static void put_choices(const char *placeholder) {
 }
 
 static bool takes_path(const oj_option *option) {
-    return option->kind == OJ_OPTION_PATH || option->kind == OJ_OPTION_PATHS;
+    return option->kind == OJ_OPTION_PATH || option->kind == OJ_OPTION_REPORT ||
+           option->kind == OJ_OPTION_PATHS;
 }
 
 static void put_command(const oj_command *command) {

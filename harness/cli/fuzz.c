@@ -114,15 +114,17 @@ static bool check_folder(const char *path, oj_error *error) {
 
 /* The seed goes into each case, so that its file needs none. The shipped known failures apply. */
 static bool start(oj_arena *arena, oj_scope *scope, const fuzz_options *o, oj_error *error) {
-    oj_scope_options own = o->run.scope;
-    own.seed = 0;
-    own.timeout = own.timeout ? own.timeout : DEFAULT_CALL_SECONDS;
-    own.known.items = OJ_NEW(arena, const char *, own.known.count + 1);
-    for (size_t i = 0; i < own.known.count; i++) own.known.items[i] = o->run.scope.known.items[i];
+    oj_scope_options *own = OJ_NEW(arena, oj_scope_options, 1);
+    *own = o->run.scope;
+    own->seed = 0;
+    own->timeout = own->timeout ? own->timeout : DEFAULT_CALL_SECONDS;
     const char *shipped = oj_format(arena, "%s/cases/" OJ_KNOWN_FAILURES_FILE, oj_locate()->data);
-    if (access(shipped, F_OK) == 0) own.known.items[own.known.count++] = shipped;
-    if (!oj_scope_start(scope, &own, error)) return false;
-    return !own.backends.count || !*scope->session.labels ||
+    if ((access(shipped, F_OK) == 0 && !oj_scope_imply_known(scope, shipped, error)) ||
+        !oj_scope_check_outputs(scope, own, OJ_REPORT_PATHS(&o->run.reports), error) ||
+        !oj_scope_start(scope, own, error))
+        return false;
+    oj_scope_name_known(scope);
+    return !own->backends.count || !*scope->session.labels ||
            oj_fail(error, "--backend names observed results, which cannot run new calls");
 }
 
@@ -130,17 +132,25 @@ static void show_progress(void *console, const oj_fuzzer *f, const oj_result *ne
     oj_console_searching(console, f->totals.checks - f->totals.declined, f->totals.failed, news);
 }
 
+/* The checks that ran, of the operators and on the backend that these name. */
+static int64_t count_judged(const oj_report *report, const char *op_glob, const char *backend) {
+    int64_t count = 0;
+    for (const oj_search_record *r = report->searched; r < report->searched + report->searched_count; r++)
+        if (oj_glob_matches(op_glob, r->op) && (!backend || strcmp(r->backend, backend) == 0))
+            count += r->checks - r->declined;
+    return count;
+}
+
 /* A search that judged nothing must not go green. */
-static bool judged_enough(const oj_fuzzer *f, const oj_report *report, oj_error *error) {
-    for (const oj_backend_record *b = report->backends; b < report->backends + report->backend_count; b++) {
-        int64_t ran = 0;
-        for (size_t i = 0; i < report->searched_count; i++)
-            if (strcmp(report->searched[i].backend, b->name) == 0)
-                ran += report->searched[i].checks - report->searched[i].declined;
-        if (b->named && !ran && !oj_report_fails(report))
+static bool judged_enough(oj_words ops, const oj_report *report, oj_error *error) {
+    if (oj_report_fails(report)) return true;
+    for (const oj_backend_record *b = report->backends; b < report->backends + report->backend_count; b++)
+        if (b->named && !count_judged(report, "*", b->name))
             return oj_fail(error, "backend %s declined every call", b->name);
-    }
-    return f->totals.checks > f->totals.declined || oj_fail(error, "no check ran: every call was declined");
+    for (size_t i = 0; i < ops.count; i++)
+        if (!count_judged(report, ops.items[i], NULL))
+            return oj_fail(error, "no check was judged for --op %s", ops.items[i]);
+    return count_judged(report, "*", NULL) || oj_fail(error, "no check ran: every call was declined");
 }
 
 static bool search(oj_fuzzer *f, oj_report *report, oj_error *error) {
@@ -159,12 +169,12 @@ static bool search(oj_fuzzer *f, oj_report *report, oj_error *error) {
     report->partial = !whole;
     report->seconds = oj_seconds() - console.started;
     oj_console_searched(&console, report);
-    return whole && judged_enough(f, report, error);
+    return whole;
 }
 
 static int run(oj_arena *arena, const void *parsed, oj_words arguments, oj_error *error) {
     const fuzz_options *o = parsed;
-    oj_scope scope = {0};
+    oj_scope scope = {.keeps_files = true};
     oj_report report = {.strict = o->run.strict};
     oj_fuzzer f = {.session = &scope.session,
                    .source = {.seed = o->run.scope.seed, .elements = o->elements, .invalid = o->invalid},
@@ -182,14 +192,14 @@ static int run(oj_arena *arena, const void *parsed, oj_words arguments, oj_error
                           arguments.items[0])) &&
                  read_dtypes(o->dtypes, &f.source.dtypes, error) &&
                  oj_scope_define(&scope, &o->run.scope, error) &&
-                 check_op_names(arena, scope.suite.ops, o->ops, error) &&
-                 oj_check_report_paths(&o->run.reports, error) && check_folder(f.folder, error) &&
+                 check_op_names(arena, scope.suite.ops, o->ops, error) && check_folder(f.folder, error) &&
                  start(arena, &scope, o, error) && choose_ops(arena, scope.suite.ops, o->ops, &f, error);
     oj_describe_run(&report, ready ? &scope.session : &(oj_session){.settings = scope.session.settings},
                     NULL);
     report.seed = f.source.seed;
     report.partial = !ready;
-    bool ok = ready && search(&f, &report, error);
+    bool ok = ready && search(&f, &report, error) && judged_enough(o->ops, &report, error);
+    if (!ok) report.error = oj_copy_text(arena, error->text);
     if (ready || oj_interruption()) ok &= oj_write_reports(&report, &o->run.reports, error);
     int status = !ok ? oj_failure_status() : oj_report_fails(&report) ? OJ_EXIT_FINDING : OJ_EXIT_OK;
     oj_arena_free(&report.arena);

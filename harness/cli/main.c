@@ -3,6 +3,7 @@
 #include "base/locate.h"
 #include "base/text.h"
 #include "config.h"
+#include "harness/cli/outputs.h"
 #include "harness/worker/children.h"
 #include "reports/escape.h"
 
@@ -74,8 +75,10 @@ static int dispatch(char **words, oj_arena *arena, oj_error *error) {
     }
     const oj_command *command = find_command(words[help], error);
     oj_invocation call = {.wants_help = true};
-    if (!command || (!help && !oj_parse_options(command, words + 1, arena, &call, error)))
-        return OJ_EXIT_USAGE;
+    if (!command) return OJ_EXIT_USAGE;
+    bool parsed = help || oj_parse_options(command, words + 1, arena, &call, error);
+    if (!call.wants_help) oj_discard_earlier_reports(command, words + 1);
+    if (!parsed) return OJ_EXIT_USAGE;
     if (!call.wants_help) return command->run(arena, call.options, call.arguments, error);
     oj_print_help(stdout, command);
     return OJ_EXIT_OK;

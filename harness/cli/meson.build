@@ -1,4 +1,5 @@
 cli_sources = files(
+  'accounts.c',
   'completion.c',
   'describe.c',
   'exit.c',
@@ -7,6 +8,7 @@ cli_sources = files(
   'main.c',
   'man.c',
   'options.c',
+  'outputs.c',
   'python.c',
   'record.c',
   'repro.c',

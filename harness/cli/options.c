@@ -75,6 +75,7 @@ static const char *store(oj_option_kind kind, const char *text, oj_arena *arena,
     switch (kind) {
     case OJ_OPTION_FLAG: *(bool *)field = true; return NULL;
     case OJ_OPTION_TEXT:
+    case OJ_OPTION_REPORT:
     case OJ_OPTION_PATH: *(const char **)field = text; return *text ? NULL : "a value";
     case OJ_OPTION_PATHS: append(arena, field, text); return *text ? NULL : "a path";
     case OJ_OPTION_LIST: return read_list(text, arena, field) ? NULL : "names with commas between them";
@@ -110,7 +111,7 @@ static bool read_option(const oj_option *option, char ***word, oj_arena *arena, 
     const char *equals = strchr(**word, '='), *text = equals ? equals + 1 : "", *next = (*word)[1];
     if (option->kind == OJ_OPTION_FLAG && equals) return oj_fail(error, "--%s takes no value", option->name);
     if (option->kind != OJ_OPTION_FLAG && !equals) {
-        if (!next || strncmp(next, "--", 2) == 0)
+        if (!next || (strncmp(next, "--", 2) == 0 && !strchr(next, '@'))) /* that is a check's id */
             return oj_fail(error, "--%s needs a value: --%s %s", option->name, option->name, option->value);
         text = *++*word;
     }

@@ -4,6 +4,7 @@
 #include "harness/cli/scope.h"
 #include "reports/escape.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <ftw.h>
 #include <stdlib.h>
@@ -11,6 +12,8 @@
 typedef struct repro_options {
     oj_scope_options scope;
     const char *out;
+    bool force;
+    oj_words spared; /* the files in `out` that are inputs */
 } repro_options;
 
 static bool is_framework(const char *backend) {
@@ -48,14 +51,28 @@ static void print_commands(oj_arena *arena, const oj_pool *pool, const oj_result
                command);
 }
 
+static void find_inputs(oj_arena *arena, repro_options *o, const oj_scope *scope) {
+    struct dirent **entries = NULL;
+    int count = scandir(o->out, &entries, NULL, NULL);
+    o->spared.items = OJ_NEW(arena, const char *, count + 1);
+    for (int i = 0; i < count; i++) {
+        const char *path = oj_format(arena, "%s/%s", o->out, entries[i]->d_name);
+        if (!scope->rule.allows(scope, path, &(oj_error){""}))
+            o->spared.items[o->spared.count++] = oj_copy_text(arena, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+}
+
 /* Leaves a report of the one check in the dump, for the script's writer. */
-static bool look(oj_arena *arena, const repro_options *o, oj_words paths, oj_error *error) {
+static bool look(oj_arena *arena, repro_options *o, oj_words paths, oj_error *error) {
     oj_scope scope = {0};
     oj_report report = {0};
     bool found = false;
     oj_runner runner = {&scope.session, &scope.plan, .progress = until_a_finding, .context = &found};
     bool ok = oj_scope_plan(&scope, &o->scope, paths, error) && oj_scope_start(&scope, &o->scope, error);
     if (ok) {
+        oj_scope_name_known(&scope);
         runner.memory = scope.selection.memory;
         oj_describe_run(&report, &scope.session, &scope.plan);
         ok = oj_runner_run(&runner, &report, error);
@@ -66,6 +83,7 @@ static bool look(oj_arena *arena, const repro_options *o, oj_words paths, oj_err
         ok = oj_fail(error, "there is nothing to reproduce: no finding in %zu check%s", at,
                      at == 1 ? "" : "s");
     if (ok && o->scope.dump) {
+        find_inputs(arena, o, &scope);
         report.results += at;
         report.result_count = 1;
         ok = oj_write_json(&report, oj_format(arena, "%s/report.json", o->scope.dump), error);
@@ -83,6 +101,15 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     (void)kind;
     (void)place;
     return remove(path);
+}
+
+static void hand_over(oj_arena *arena, const repro_options *o, oj_error *error) {
+    const char *fixed[] = {o->scope.dump, o->out, o->force ? "replace" : "keep"};
+    oj_words words = {OJ_NEW(arena, const char *, OJ_LENGTH(fixed) + o->spared.count)};
+    for (int i = 0; i < OJ_LENGTH(fixed); i++) words.items[words.count++] = fixed[i];
+    for (size_t i = 0; i < o->spared.count; i++) words.items[words.count++] = o->spared.items[i];
+    fflush(stdout);
+    oj_become_python(arena, "repro.py", words, error);
 }
 
 static int repro(oj_arena *arena, const void *parsed, oj_words paths, oj_error *error) {
@@ -103,10 +130,9 @@ static int repro(oj_arena *arena, const void *parsed, oj_words paths, oj_error *
         return OJ_EXIT_USAGE;
     }
     o.scope.dump = dump;
-    const char *words[] = {dump, o.out ? o.out : "repro"};
+    o.out = o.out ? o.out : "repro";
     /* Once it has started, repro.py removes the dump. */
-    if (look(arena, &o, paths, error))
-        oj_become_python(arena, "repro.py", (oj_words){words, OJ_LENGTH(words)}, error);
+    if (look(arena, &o, paths, error)) hand_over(arena, &o, error);
     nftw(dump, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     return oj_failure_status();
 }
@@ -127,6 +153,8 @@ const oj_command oj_command_repro = {
             OJ_FILTER_ROW,
             {"out", "DIR", OJ_OPTION_PATH, offsetof(repro_options, out),
              "Where the files go; default: repro."},
+            {"force", NULL, OJ_OPTION_FLAG, offsetof(repro_options, force),
+             "Replace files there that differ."},
             OJ_PROBES_ROW,
             OJ_SEED_ROW,
             OJ_LARGE_ROW,

@@ -35,8 +35,8 @@ const oj_command oj_command_run = {
     .description =
         "Runs the cases in the files and folders, by default the shipped suite, on each backend, and "
         "judges every result and gradient against the reference. Exits with 0 when nothing is wrong, "
-        "with 1 on a finding, and with 2 on bad input, when a named backend cannot start or declines "
-        "everything, or when no check ran.",
+        "with 1 on a finding or lost coverage, and with 2 on bad input, when a named backend cannot start, "
+        "or when nothing was judged for a filter, a named backend or the whole run.",
     .options = options,
     .options_size = sizeof(oj_run_options),
     .run = run,

@@ -1,5 +1,5 @@
 /* The commands that work on saved reports: `merge` and `known`. */
-#include "harness/cli/cli.h"
+#include "harness/cli/outputs.h"
 #include "reports/console.h"
 #include "reports/known.h"
 #include "reports/merge.h"
@@ -15,23 +15,22 @@ static void free_reports(oj_report *reports, size_t count) {
     for (size_t i = 0; i < count; i++) oj_arena_free(&reports[i].arena);
 }
 
-/* A shard may be empty or all declined, so only the whole can tell that nothing was checked. */
-static bool check_something_ran(const oj_report *report, oj_error *error) {
-    if (oj_report_totals(report).verdicts[OJ_UNSUPPORTED] == report->result_count)
-        return oj_fail(error, "no check ran in any of these reports");
-    const char *idle = oj_idle_backend(report);
-    return !idle || oj_fail(error, "backend %s declined every check", idle);
+static bool spares_reports(const void *arguments, const char *path, oj_error *error) {
+    return oj_spares_files(*(const oj_words *)arguments, path, error);
 }
 
 static int merge(oj_arena *arena, const void *options, oj_words arguments, oj_error *error) {
+    const oj_report_paths *paths = options;
     oj_report *parts = OJ_NEW(arena, oj_report, arguments.count), whole = {0};
     int status = OJ_EXIT_USAGE;
-    if (oj_check_report_paths(options, error) && read_reports(arguments, parts, error) &&
+    if (oj_check_outputs(OJ_REPORT_PATHS(paths), &(oj_replace_rule){spares_reports, &arguments}, error) &&
+        read_reports(arguments, parts, error) &&
         oj_merge(parts, arguments.items, arguments.count, &whole, error)) {
+        if (!oj_check_judged(&whole, error)) whole.error = oj_copy_text(arena, error->text);
         oj_console console;
         oj_console_open(&console);
         oj_console_end(&console, &whole);
-        if (oj_write_reports(&whole, options, error) && check_something_ran(&whole, error))
+        if (oj_write_reports(&whole, paths, error) && !whole.error)
             status = oj_report_fails(&whole) ? OJ_EXIT_FINDING : OJ_EXIT_OK;
     }
     oj_arena_free(&whole.arena);
@@ -49,9 +48,9 @@ const oj_command oj_command_merge = {
         "refused. The report of one whole run is taken too, to turn it into another format.",
     .options =
         (const oj_option[]){
-            {"json", "FILE", OJ_OPTION_PATH, offsetof(oj_report_paths, json), "Write the report as JSON."},
-            {"junit", "FILE", OJ_OPTION_PATH, offsetof(oj_report_paths, junit), "Write it as JUnit XML."},
-            {"html", "FILE", OJ_OPTION_PATH, offsetof(oj_report_paths, html), "Write it as one HTML page."},
+            {"json", "FILE", OJ_OPTION_REPORT, offsetof(oj_report_paths, json), "Write the report as JSON."},
+            {"junit", "FILE", OJ_OPTION_REPORT, offsetof(oj_report_paths, junit), "Write it as JUnit XML."},
+            {"html", "FILE", OJ_OPTION_REPORT, offsetof(oj_report_paths, html), "Write it as one HTML page."},
             {0},
         },
     .options_size = sizeof(oj_report_paths),
@@ -65,23 +64,32 @@ typedef struct known_options {
 static int known(oj_arena *arena, const void *given, oj_words arguments, oj_error *error) {
     const known_options *options = given;
     oj_report *reports = OJ_NEW(arena, oj_report, arguments.count);
-    bool written = read_reports(arguments, reports, error) &&
-                   oj_known_write(reports, arguments.count, options->reason, options->out, error);
+    bool ok = (!options->out || oj_spares_files(arguments, options->out, error)) &&
+              read_reports(arguments, reports, error);
+    for (size_t i = 0; i < arguments.count && ok; i++)
+        ok = oj_check_whole(&reports[i], arguments.items[i], error);
+    oj_known_changes changes;
+    ok = ok && oj_known_write(reports, arguments.count, options->reason, options->out, &changes, error);
+    if (ok && options->out && !oj_glob_matches("/dev/*", options->out))
+        printf("Entries: %zu kept, %zu added. Checks recorded as judged: %zu, and %zu no longer.\n",
+               changes.kept, changes.added, changes.judged, changes.dropped);
     free_reports(reports, arguments.count);
-    return written ? OJ_EXIT_OK : OJ_EXIT_USAGE;
+    return ok ? OJ_EXIT_OK : OJ_EXIT_USAGE;
 }
 
 const oj_command oj_command_known = {
     .name = "known",
     .arguments = "REPORT...",
-    .summary = "Write a known-failures file from a JSON report",
+    .summary = "Record a JSON report's failures and what it judged",
     .description = "Writes a file for --known that lists each finding of the JSON reports and no other, so "
-                   "that today's failures pass and new ones do not. A finding that was already known keeps "
-                   "its reason.",
+                   "that today's failures pass, and new or larger ones do not. It also records which checks "
+                   "were judged, "
+                   "so that a run which loses one fails. A file that exists keeps all that it has, and gets "
+                   "the entries that it lacks.",
     .options =
         (const oj_option[]){
             {"out", "FILE", OJ_OPTION_PATH, offsetof(known_options, out),
-             "Where to write it. Default: standard output."},
+             "The file to write or to add to. Default: standard output."},
             {"reason", "TEXT", OJ_OPTION_TEXT, offsetof(known_options, reason),
              "The reason of each new entry. Default: what was found."},
             {0},

@@ -7,8 +7,10 @@
 #include "base/random.h"
 #include "config.h"
 #include "harness/check/explain.h"
+#include "harness/cli/accounts.h"
 #include "harness/worker/children.h"
 #include "harness/worker/interrupt.h"
+#include "reports/escape.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -30,15 +32,57 @@ static bool parse_shard(const char *text, oj_selection *selection, oj_error *err
 }
 
 /* Each file counts once, however it is reached. */
-static bool load_known(oj_scope *scope, const char *path, oj_error *error) {
+static bool load_known(oj_scope *scope, const char *path, bool is_implied, oj_error *error) {
     char real[PATH_MAX];
     const char *name = realpath(path, real) ? oj_copy_text(&scope->arena, real) : path;
     for (const struct oj_known_path *seen = scope->known_paths; seen; seen = seen->next)
         if (strcmp(seen->path, name) == 0) return true;
     struct oj_known_path *added = OJ_NEW(&scope->arena, struct oj_known_path, 1);
-    *added = (struct oj_known_path){scope->known_paths, name};
+    *added = (struct oj_known_path){scope->known_paths, name, is_implied};
     scope->known_paths = added;
     return oj_known_load(&scope->known, path, error);
+}
+
+bool oj_scope_imply_known(oj_scope *scope, const char *path, oj_error *error) {
+    return load_known(scope, path, true, error);
+}
+
+void oj_scope_name_known(const oj_scope *scope) {
+    for (const struct oj_known_path *file = scope->known_paths; file; file = file->next) {
+        if (!file->is_implied) continue;
+        fputs("Using the known failures in ", stdout);
+        oj_put_escaped(stdout, file->path, OJ_FOR_TERMINAL);
+        putchar('\n');
+    }
+}
+
+static bool spares_inputs(const void *context, const char *path, oj_error *error) {
+    const oj_scope *scope = context;
+    oj_arena arena = {0};
+    bool is_input = oj_suite_reads(&scope->suite, path);
+    for (const struct oj_known_path *file = scope->known_paths; file; file = file->next)
+        is_input |= oj_same_file(file->path, path);
+    for (size_t i = 0; i < scope->options->backends.count; i++) {
+        oj_backend_spec spec;
+        oj_backend_spec_parse(&arena, scope->options->backends.items[i], &spec, &(oj_error){""});
+        is_input |= (strpbrk(spec.name, "./") && oj_same_file(spec.name, path)) ||
+                    (spec.module && oj_same_file(spec.module, path));
+    }
+    oj_arena_free(&arena);
+    return is_input ? oj_refuse_input(path, error) : oj_spares_files(scope->options->known, path, error);
+}
+
+static bool allows_replacing(const void *context, const char *path, oj_error *error) {
+    const oj_scope *scope = context;
+    return spares_inputs(scope, path, error) &&
+           (!scope->keeps_files ||
+            oj_fail(error, "%s exists and differs; name another file, or give --force", path));
+}
+
+bool oj_scope_check_outputs(oj_scope *scope, const oj_scope_options *options, const char *const *paths,
+                            int count, oj_error *error) {
+    scope->options = options;
+    return oj_check_outputs(paths, count, &(oj_replace_rule){spares_inputs, scope}, error);
 }
 
 /* A suite's known failures lie in its folder. Those of the shipped one apply to its subfolders too. */
@@ -51,7 +95,7 @@ static bool load_known_beside(oj_scope *scope, const char *path, const char *shi
     const char *file = oj_format(&scope->arena, "%s/" OJ_KNOWN_FAILURES_FILE, inside ? shipped : real);
     bool exists = access(file, F_OK) == 0;
     scope->part_of_suite |= inside || (exists && !is_folder);
-    return !exists || load_known(scope, file, error);
+    return !exists || oj_scope_imply_known(scope, file, error);
 }
 
 /* What a filter matches depends on the backends' names and variants. Shards cannot wait for those,
@@ -60,16 +104,17 @@ static bool is_narrowed_later(const oj_scope *scope, const oj_scope_options *opt
     return options->filters.count && scope->suite.count && !scope->selection.shard_count;
 }
 
-static bool has_checks(const void *session, const oj_case *c, oj_arena *scratch) {
+static bool has_checks(const void *context, const oj_case *c, oj_arena *scratch) {
+    const oj_scope *scope = context;
     size_t count;
-    oj_session_targets(session, c, scratch, &count);
-    return count > 0;
+    oj_session_targets(&scope->session, c, scratch, &count);
+    return count > 0 || oj_expects_check(scope, c, scratch);
 }
 
 static bool narrow_plan(oj_scope *scope, oj_error *error) {
     oj_selection exact = scope->selection;
     exact.has_checks = has_checks;
-    exact.context = &scope->session;
+    exact.context = scope;
     oj_plan_free(&scope->plan);
     return oj_plan_make(&scope->plan, &scope->suite, &exact, error);
 }
@@ -136,7 +181,9 @@ bool oj_scope_plan(oj_scope *scope, const oj_scope_options *options, oj_words pa
 
 bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *error) {
     for (size_t i = 0; i < options->known.count; i++)
-        if (!load_known(scope, options->known.items[i], error)) return false;
+        if (!load_known(scope, options->known.items[i], false, error)) return false;
+    scope->options = options;
+    scope->rule = (oj_replace_rule){allows_replacing, scope};
     oj_spawn_mode mode = options->in_process          ? OJ_IN_PROCESS
                          : options->timed_seconds > 0 ? OJ_ALONE
                                                       : OJ_AMONG_OTHERS;
@@ -151,11 +198,17 @@ bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *
                                  .timeout = options->timeout ? options->timeout : OJ_DEFAULT_TIMEOUT,
                                  .mode = mode},
                       .dump = options->dump,
+                      .rule = &scope->rule,
                       .timed_seconds = options->timed_seconds};
     /* Memory that is kept for the next check counts against no check, so it is a small part of the budget. */
     size_t spare = (options->memory ? options->memory : oj_default_memory()) / 8;
     oj_blocks_keep(spare < MOST_RECYCLED ? spare : MOST_RECYCLED);
     session->settings.limits.kept_bytes = spare / (size_t)session->settings.limits.jobs;
+    const char **repeat = OJ_NEW(&scope->arena, const char *, 3);
+    session->repeat_options = repeat;
+    if (options->memory > oj_default_memory())
+        *repeat++ = oj_format(&scope->arena, "--memory=%zu", options->memory);
+    if (options->in_process) *repeat = "--in-process";
     session->known = &scope->known;
     session->defines = options->defines.items;
     session->define_count = options->defines.count;

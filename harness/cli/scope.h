@@ -3,7 +3,7 @@
 #define OJ_HARNESS_CLI_SCOPE_H
 
 #include "harness/check/runner.h"
-#include "harness/cli/cli.h"
+#include "harness/cli/outputs.h"
 
 /* A command's own struct of options starts with this one, and its table has the rows that it takes. */
 typedef struct oj_scope_options {
@@ -43,6 +43,7 @@ typedef struct oj_scope_options {
 /* Starts as {0}. */
 typedef struct oj_scope {
     oj_arena arena;
+    const oj_scope_options *options;
     oj_suite suite;
     oj_selection selection;
     oj_plan plan;
@@ -50,9 +51,12 @@ typedef struct oj_scope {
     struct oj_known_path {
         struct oj_known_path *next;
         const char *path;
+        bool is_implied; /* the command line does not name it */
     } * known_paths;
     oj_session session;
     bool part_of_suite;
+    bool keeps_files;     /* set by the caller: no file that differs is replaced */
+    oj_replace_rule rule; /* that, and that no input is */
 } oj_scope;
 
 /* Reads the files of --define, unless it has already. */
@@ -63,6 +67,16 @@ bool oj_scope_plan(oj_scope *scope, const oj_scope_options *options, oj_words pa
 
 /* Reads the files of --known and starts the backends. */
 bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *error);
+
+/* Adds a known-failures file that the command line does not name. */
+bool oj_scope_imply_known(oj_scope *scope, const char *path, oj_error *error);
+
+/* Prints the names of those files. */
+void oj_scope_name_known(const oj_scope *scope);
+
+/* As oj_check_outputs, against the inputs that the options name and the cases that have been read. */
+bool oj_scope_check_outputs(oj_scope *scope, const oj_scope_options *options, const char *const *paths,
+                            int count, oj_error *error);
 
 void oj_scope_close(oj_scope *scope);
 

@@ -31,17 +31,19 @@ static const oj_option options[] = {
     OJ_SCOPE_ROW("jobs", "N", OJ_OPTION_COUNT, jobs, "Bugs at a time; default: the cores, up to 4."),
     OJ_MEMORY_ROW,
     ROW("bugs", "FILE", OJ_OPTION_PATH, bugs, "The table of bugs; default: the shipped one."),
-    ROW("json", "FILE", OJ_OPTION_PATH, json, "Write what became of each bug as JSON."),
+    ROW("json", "FILE", OJ_OPTION_REPORT, json, "Write what became of each bug as JSON."),
     {0},
 };
+
+static bool filter_takes(const char *filter, const oj_bug *bug) {
+    return oj_glob_matches(filter, bug->id) || oj_glob_matches(filter, bug->variant);
+}
 
 static bool is_wanted(const selftest_options *o, const oj_bug *bug) {
     bool named = o->scope.backends.count == 0, matches = o->filters.count == 0;
     for (size_t i = 0; i < o->scope.backends.count; i++)
         named |= strcmp(o->scope.backends.items[i], bug->backend) == 0;
-    for (size_t i = 0; i < o->filters.count; i++)
-        matches |= oj_glob_matches(o->filters.items[i], bug->id) ||
-                   oj_glob_matches(o->filters.items[i], bug->variant);
+    for (size_t i = 0; i < o->filters.count; i++) matches |= filter_takes(o->filters.items[i], bug);
     return named && matches;
 }
 
@@ -67,6 +69,13 @@ static bool select_bugs(const selftest_options *o, oj_arena *arena, oj_bugs *bug
         if (is_wanted(o, bug)) bugs->items[kept++] = *bug;
     }
     bugs->count = kept;
+    for (size_t i = 0; i < o->filters.count; i++) {
+        size_t at = 0;
+        while (at < kept && !filter_takes(o->filters.items[i], &bugs->items[at])) at++;
+        if (at == kept)
+            return oj_fail(error, "no bug matches \"%s\"; see `opjudge selftest --list`",
+                           o->filters.items[i]);
+    }
     return kept || oj_fail(error, "no bug matches; see `opjudge selftest --list`");
 }
 
@@ -110,8 +119,9 @@ static int run(oj_arena *arena, const void *parsed, oj_words paths, oj_error *er
         return OJ_EXIT_OK;
     }
     oj_scope scope = {0};
-    bool ready =
-        (!o->json || oj_check_writable(o->json, error)) && oj_scope_plan(&scope, &o->scope, paths, error);
+    bool ready = oj_scope_plan(&scope, &o->scope, paths, error) &&
+                 oj_scope_check_outputs(&scope, &o->scope, &o->json, 1, error) &&
+                 (!o->json || !o->bugs || !oj_same_file(o->bugs, o->json) || oj_refuse_input(o->json, error));
     int status = ready ? hunt_bugs(o, bugs, &scope.plan, error) : OJ_EXIT_USAGE;
     oj_scope_close(&scope);
     return status;

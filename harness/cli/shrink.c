@@ -7,7 +7,6 @@
 #include "reports/wording.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 enum { DEFAULT_SECONDS = 120 };
 
@@ -15,6 +14,7 @@ typedef struct shrink_options {
     oj_run_options run;
     const char *out;
     double seconds;
+    bool force;
 } shrink_options;
 
 static const oj_option options[] = {
@@ -23,6 +23,7 @@ static const oj_option options[] = {
         "Names, NAME/VARIANT, or paths of .so and .py files; default: the built-in ones that can run here."),
     OJ_FILTER_ROW,
     {"out", "FILE", OJ_OPTION_PATH, offsetof(shrink_options, out), "The case file to write; required."},
+    {"force", NULL, OJ_OPTION_FLAG, offsetof(shrink_options, force), "Replace files that differ."},
     {"seconds", "N", OJ_OPTION_SECONDS, offsetof(shrink_options, seconds),
      "Stop shrinking after this long; default: 120."},
     OJ_PROBES_ROW,
@@ -31,7 +32,8 @@ static const oj_option options[] = {
     OJ_LARGE_ROW,
     OJ_TIMEOUT_ROW,
     OJ_MEMORY_ROW,
-    OJ_RUN_ROW("json", "FILE", OJ_OPTION_PATH, reports.json, "Write the report of the shrunk check as JSON."),
+    OJ_RUN_ROW("json", "FILE", OJ_OPTION_REPORT, reports.json,
+               "Write the report of the shrunk check as JSON."),
     {0},
 };
 
@@ -158,22 +160,19 @@ static bool shrink(job *j, oj_report *report, oj_error *error) {
 
 static bool check_paths(const shrink_options *o, oj_words paths, oj_error *error) {
     if (!paths.count) return oj_fail(error, "shrink needs a case file or a folder");
-    if (!o->out) return oj_fail(error, "shrink needs --out FILE");
-    struct stat out, in;
-    for (size_t i = 0; i < paths.count && stat(o->out, &out) == 0; i++)
-        if (stat(paths.items[i], &in) == 0 && in.st_dev == out.st_dev && in.st_ino == out.st_ino)
-            return oj_fail(error, "--out %s would replace the input; name another file", o->out);
-    return oj_check_report_paths(&(oj_report_paths){o->out, o->run.reports.json}, error);
+    return o->out || oj_fail(error, "shrink needs --out FILE");
 }
 
 static int run(oj_arena *arena, const void *parsed, oj_words paths, oj_error *error) {
     const shrink_options *o = parsed;
-    oj_scope scope = {0};
+    oj_scope scope = {.keeps_files = !o->force};
     oj_report report = {0};
     oj_scope_options alone = o->run.scope;
     alone.jobs = 1;
     job j = {o, &scope, arena};
     bool ok = check_paths(o, paths, error) && oj_scope_plan(&scope, &alone, paths, error) &&
+              oj_scope_check_outputs(&scope, &alone, (const char *const[]){o->out, o->run.reports.json}, 2,
+                                     error) &&
               oj_scope_start(&scope, &alone, error) && find_check(&j, error);
     if (ok) oj_describe_run(&report, &scope.session, NULL);
     ok = ok && shrink(&j, &report, error);

@@ -1,6 +1,7 @@
 #include "harness/cli/suite_run.h"
 
 #include "base/parallel.h"
+#include "harness/cli/accounts.h"
 #include "harness/cli/ceiling.h"
 #include "harness/worker/interrupt.h"
 #include "reports/console.h"
@@ -17,28 +18,12 @@ static bool show_progress(void *context, const oj_result *result, size_t done) {
     return !(d->fail_fast && oj_result_fails(result));
 }
 
-static bool explain_nothing_ran(const oj_scope *scope, const oj_run_options *o, size_t checks,
-                                oj_error *error) {
+static bool explain_empty_plan(const oj_scope *scope, const oj_run_options *o, oj_error *error) {
     const char *hint = scope->plan.large_cases ? "; cases tagged large run only with --large" : "";
-    if (checks) return oj_fail(error, "no check ran: every one was declined");
     if (o->scope.filters.count)
         return oj_fail(error, "no check matches the filter \"%s\"%s; see `opjudge list checks`",
                        o->scope.filters.items[0], hint);
     return oj_fail(error, "there is no check to run%s", hint);
-}
-
-/* A job that judged nothing must not go green. A shard may be empty: its merge makes these tests. */
-static bool judged_enough(const oj_scope *scope, const oj_run_options *o, const oj_report *report,
-                          oj_error *error) {
-    if (report->shard_count) return true;
-    const char *idle = oj_idle_backend(report);
-    if (idle) return oj_fail(error, "backend %s declined every check", idle);
-    if (oj_report_totals(report).verdicts[OJ_UNSUPPORTED] == report->result_count)
-        return explain_nothing_ran(scope, o, report->result_count, error);
-    bool wants_observed = scope->session.named && *scope->session.labels && !o->scope.filters.count;
-    if (wants_observed && report->backend_count == scope->session.backend_count)
-        return oj_fail(error, "--backend names observed results, and the cases have none by that name");
-    return true;
 }
 
 static int judge(oj_scope *scope, const oj_run_options *o, oj_report *report, double started,
@@ -49,21 +34,27 @@ static int judge(oj_scope *scope, const oj_run_options *o, oj_report *report, do
     report->part_of_suite = scope->part_of_suite || o->scope.filters.count > 1;
     report->shard = scope->selection.shard;
     report->shard_count = scope->selection.shard_count;
+    if (report->shard_count) report->digest = oj_suite_digest(&scope->suite);
 
     display d = {.total = scope->plan.count, .fail_fast = o->fail_fast};
     oj_console_begin(&d.console, report, d.total);
+    oj_scope_name_known(scope);
     oj_runner runner = {&scope->session, &scope->plan, scope->selection.memory, show_progress, &d};
     bool whole = oj_runner_run(&runner, report, error);
     bool timed = o->scope.timed_seconds > 0;
     if (whole && timed && !o->no_ceiling) whole = oj_apply_ceilings(&scope->session, report, error);
     report->seconds = oj_seconds() - started;
     oj_known_find_stale(&scope->known, report);
+    oj_account_for_coverage(scope, report);
+    if (!report->partial) oj_account_for_options(scope, report);
+    /* --fail-fast leaves checks out, and has a finding to show for it. */
+    if (!whole || (!report->partial && !oj_check_judged(report, error)))
+        report->error = oj_copy_text(&report->arena, error->text);
     oj_console_end(&d.console, report);
     if (timed) oj_console_times(&d.console, report);
 
     int status = oj_report_fails(report) ? OJ_EXIT_FINDING : OJ_EXIT_OK;
-    if (!oj_write_reports(report, &o->reports, error) || !whole || !judged_enough(scope, o, report, error))
-        status = oj_failure_status();
+    if (!oj_write_reports(report, &o->reports, error) || report->error) status = oj_failure_status();
     oj_runner_free(&runner);
     return status;
 }
@@ -72,13 +63,15 @@ int oj_run_suite(const oj_run_options *o, oj_words paths, oj_error *error) {
     double started = oj_seconds();
     oj_scope scope = {0};
     oj_report report = {0};
-    bool ready =
-        oj_check_report_paths(&o->reports, error) && oj_scope_plan(&scope, &o->scope, paths, error) &&
-        (scope.plan.count_in_all_shards || explain_nothing_ran(&scope, o, 0, error)) &&
-        oj_scope_start(&scope, &o->scope, error) && oj_check_run_size(&scope.session, &scope.plan, error);
+    bool ready = oj_scope_plan(&scope, &o->scope, paths, error) &&
+                 oj_scope_check_outputs(&scope, &o->scope, OJ_REPORT_PATHS(&o->reports), error) &&
+                 (scope.plan.count_in_all_shards || explain_empty_plan(&scope, o, error)) &&
+                 oj_scope_start(&scope, &o->scope, error) &&
+                 oj_check_run_size(&scope.session, &scope.plan, error);
     int status = ready ? judge(&scope, o, &report, started, error) : oj_failure_status();
     if (!ready && oj_interruption()) {
         report.partial = true;
+        report.error = "interrupted";
         oj_describe_run(&report, &(oj_session){.settings = scope.session.settings}, NULL);
         oj_error_set(error, "interrupted");
         oj_write_reports(&report, &o->reports, error);

@@ -16,9 +16,9 @@ typedef struct oj_run_options {
 #define OJ_STRICT_ROW OJ_RUN_ROW("strict", NULL, OJ_OPTION_FLAG, strict, \
     "Stale known failures fail too.")
 #define OJ_REPORT_ROWS \
-    OJ_RUN_ROW("json", "FILE", OJ_OPTION_PATH, reports.json, "Write the report as JSON."), \
-    OJ_RUN_ROW("junit", "FILE", OJ_OPTION_PATH, reports.junit, "Write it as JUnit XML."), \
-    OJ_RUN_ROW("html", "FILE", OJ_OPTION_PATH, reports.html, "Write it as one web page.")
+    OJ_RUN_ROW("json", "FILE", OJ_OPTION_REPORT, reports.json, "Write the report as JSON."), \
+    OJ_RUN_ROW("junit", "FILE", OJ_OPTION_REPORT, reports.junit, "Write it as JUnit XML."), \
+    OJ_RUN_ROW("html", "FILE", OJ_OPTION_REPORT, reports.html, "Write it as one web page.")
 /* clang-format on */
 
 /* Returns the exit status. */

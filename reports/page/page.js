@@ -6,9 +6,9 @@ const KINDS = ["pass", "imprecise", "mismatch", "fault", "known", "unsupported"]
 const BINS = 20;
 
 const byId = (id) => document.getElementById(id);
-const { failed, report, rows } = JSON.parse(byId("data").textContent);
-const checks = rows.map(([id, name, op, backend, note, verdict, known, share, group, differs], position) => (
-  { id, name, op, backend, note, share, group, differs, position, verdict: VERDICTS[verdict],
+const { failed, noBackward, report, rows } = JSON.parse(byId("data").textContent);
+const checks = rows.map(([id, name, op, backend, note, verdict, known, share, group, differs, unclaimed], position) => (
+  { id, name, op, backend, note, share, group, differs, unclaimed, position, verdict: VERDICTS[verdict],
     kind: known ? "known" : VERDICTS[verdict] }));
 
 let recordLines;
@@ -102,12 +102,14 @@ function drawFinding(finding) {
     finding.message?.includes("\n") ? el("pre", finding.message) : el("p", finding.message),
     line("Probe", finding.probe !== "none" && [finding.probe, finding.setup].filter(Boolean).join(", ")),
     line("Wrong", finding.count && `${number(finding.count)} of ${counted(finding.total ?? 0, "element")}`),
+    line("Error", finding.error && `${real(finding.error).toPrecision(3)} of the largest expected value`),
     line("Worst", worst && el("code",
       `${tensor ?? ""}[${worst.index.join(", ")}] is ${worst.value}, accepted ${worst.low} to ${worst.high}`)),
     (finding.diagnosis ?? "").split("\n").map((text) => line("Diagnosis", text)),
     line("Signal", [finding.signal, finding.address].filter(Boolean).join(" at address ")),
     line("Not reproduced", finding.not_reproduced && "it did not come back in a fresh worker"),
     line("The damage showed in", finding.surfaced_in),
+    line("Not excused by", finding.beyond),
     line("Known", finding.known_reason),
     block("Stack", finding.stack),
     block("Output", finding.output)),
@@ -239,11 +241,14 @@ function drawEnvironment() {
 
 function drawHeader() {
   const judged = checks.some((check) => check.verdict !== "unsupported");
-  byId("outcome").append(failed ? el("span.mismatch", "failed") : report.partial
-    ? el("span.notice", "interrupted") : judged ? el("span.pass", "passed") : el("span.notice", "checked nothing"));
+  byId("outcome").append(report.partial ? el("span.notice", "interrupted") : failed
+    ? el("span.mismatch", "failed") : judged ? el("span.pass", "passed") : el("span.notice", "checked nothing"));
   byId("totals").append(el("span", `${counted(checks.length, "check")} in ${report.seconds.toFixed(1)} s`
-    + (report.shard ? `, shard ${report.shard}/${report.shard_count}` : "")), counts(checks));
+    + (report.shard ? `, shard ${report.shard}/${report.shard_count}` : "")), counts(checks),
+  noBackward ? el("span.faint", `${number(noBackward)} with no backward judged`) : "");
   const notices = [
+    ...(report.error ? [`Error: ${report.error}`] : []),
+    ...(report.lost ?? []).map((lost) => `Lost coverage: ${lost.id}: ${lost.reason}`),
     ...report.backends.filter((backend) => backend.not_run).map((b) => `Not run: ${b.name} (${b.not_run})`),
     ...report.stale.map((entry) => `Stale known failure at ${entry.place}: ${entry.id}`)];
   byId("notices").append(paged(notices, 10, (text) => el("p.notice", text)));
@@ -265,7 +270,7 @@ function draw() {
   const isKind = TRAITS[kind] ?? ((check) => !kind || check.kind === kind);
   const shown = checks.filter((check) => (!op || check.op === op) && (!backend || check.backend === backend)
     && isKind(check) && words.every((parts) => containsInOrder(check.id, parts)));
-  byId("matrix").replaceChildren(drawMatrix(shown));
+  byId("matrix").replaceChildren(drawMatrix(shown.filter((check) => !check.unclaimed)));
   byId("shares").replaceChildren(drawShares(shown));
   byId("findings").replaceChildren(drawFindings(shown));
   byId("checks").replaceChildren(el("p.faint", `${number(shown.length)} of ${counted(checks.length, "check")}`),

@@ -24,6 +24,7 @@ from opjudge.recording.folder import CaseFolder
 from opjudge.recording.record import Inexpressible
 from opjudge.recording.torch_first_call import FirstCall, TorchCall
 from opjudge.server import explain
+from opjudge.terminal import say
 
 Translator = Callable[..., TorchCall | None]
 
@@ -181,9 +182,9 @@ def capture(argv: list[str], folder: CaseFolder, *, tensors: bool) -> bool:
             runpy.run_path(argv[0], run_name="__main__")
     except SystemExit as error:
         if error.code:
-            print(f"opjudge: {script} exited with {error.code}", file=sys.stderr)
+            say(f"opjudge: {script} exited with {error.code}", file=sys.stderr)
         return not error.code
     except (Exception, KeyboardInterrupt) as error:
-        print(explain(error), file=sys.stderr)
+        say(explain(error), file=sys.stderr)
         return False
     return True

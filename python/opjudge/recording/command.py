@@ -10,6 +10,7 @@ from pathlib import Path
 from opjudge.call import Failure
 from opjudge.loader import missing_module
 from opjudge.recording.folder import CaseFolder
+from opjudge.terminal import say
 
 _USAGE_ERROR = 2
 
@@ -43,9 +44,9 @@ def main(words: list[str]) -> int:
     try:
         folder = CaseFolder(options.out, options.program)
         complete = _record(options, folder)
-        print(folder.summary())
+        say(folder.summary())
     except (Failure, ModuleNotFoundError, OSError) as error:
         reason = missing_module(error) if isinstance(error, ModuleNotFoundError) else error
-        print(f"opjudge: {reason}", file=sys.stderr)
+        say(f"opjudge: {reason}", file=sys.stderr)
         return _USAGE_ERROR
     return 0 if complete and folder.case_count else _USAGE_ERROR

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
+import os
 import re
-import shlex
 import subprocess
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 
 from opjudge.call import Failure
 from opjudge.recording.record import Inexpressible, Record, Value
+from opjudge.terminal import shell_word
 
 _MOST_INLINE_ELEMENTS = 32
 _MOST_PLACES_SHOWN = 3
@@ -50,6 +52,10 @@ class CaseFolder:
         self._path = path.resolve()  # a script may change the working folder
         self._program = program
         self._stems: dict[str, str] = {}  # of the files, by the case's name
+        self._files: defaultdict[str, dict[str, Path]] = defaultdict(
+            dict
+        )  # by the case's stem and their ending
+        self._judges: dict[str, str] = {}  # by the case's name: the backend that judges the framework on it
         self._numbers: Counter[str] = Counter()
         self._left_out: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._unknown: Counter[str] = Counter()
@@ -70,23 +76,36 @@ class CaseFolder:
         case: dict[str, Any] = {"name": name, "note": record.note, "op": record.op, "dtype": record.dtype}
         case["attrs"] = {key: _plain(value) for key, value in record.attrs.items()}
         case["inputs"] = {
-            key: self._tensor(f"{stem}.{key}", value, record.dtype) for key, value in record.inputs.items()
+            key: self._tensor(stem, key, value, record.dtype) for key, value in record.inputs.items()
         }
         if record.grads is not None:
             case["grads"] = record.grads
         if record.is_observed:
             observed: dict[str, Any] = {"arithmetic": list(record.arithmetic)} if record.arithmetic else {}
-            observed |= {key: self._tensor(f"{stem}.{key}", t, t.dtype) for key, t in record.results.items()}
+            observed |= {key: self._tensor(stem, key, t, t.dtype) for key, t in record.results.items()}
             case["observed"] = {record.observer: observed}
-        (self._path / f"{stem}.json").write_text(_render(case, 3) + "\n")
+        self._file(stem, ".json").write_text(_render(case, 3) + "\n")
+        shows_framework = record.is_observed and record.observer != "expected"
+        self._judges[name] = "observed" if shows_framework else record.backend
 
-    def _tensor(self, stem: str, value: Value, usual_dtype: str) -> dict[str, Any]:
+    def _file(self, stem: str, ending: str) -> Path:
+        """One of a case's files. A name that something else has taken gets a number."""
+        files = self._files[stem]
+        if ending not in files:
+            names = (f"{stem}{f'+{n}' if n else ''}{ending}" for n in itertools.count())
+            files[ending] = next(
+                self._path / name for name in names if not os.path.lexists(self._path / name)
+            )
+        return files[ending]
+
+    def _tensor(self, stem: str, key: str, value: Value, usual_dtype: str) -> dict[str, Any]:
         tensor: dict[str, Any] = {"shape": value.shape}
         if value.array is not None and value.array.size <= _MOST_INLINE_ELEMENTS:
             tensor["data"] = _plain(value.array.ravel().tolist())
         elif value.array is not None:
-            tensor = {"file": f"{stem}.npy"}
-            np.save(self._path / tensor["file"], np.ascontiguousarray(value.array))
+            path = self._file(stem, f".{key}.npy")
+            tensor = {"file": path.name}
+            np.save(path, np.ascontiguousarray(value.array))
         if value.dtype != usual_dtype:
             tensor["dtype"] = value.dtype
         if value.strides is not None:
@@ -99,7 +118,7 @@ class CaseFolder:
         """Removes a case that the operator's definition forbids, and raises Inexpressible with the
         program's reason. So the rules stay in one place."""
         stem = self._stems[name]
-        command = [self._program, "validate", str(self._path / f"{stem}.json")]
+        command = [self._program, "validate", str(self._file(stem, ".json"))]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
         if done.returncode:
             self.remove(name)
@@ -108,7 +127,8 @@ class CaseFolder:
 
     def remove(self, name: str) -> None:
         if stem := self._stems.pop(name, None):
-            for path in self._path.glob(f"{stem}.*"):
+            self._judges.pop(name, None)
+            for path in self._files.pop(stem, {}).values():
                 path.unlink()
 
     def leave_out(self, function: str, reason: str, place: str) -> None:
@@ -127,5 +147,7 @@ class CaseFolder:
             lines.append(f"Operators that opjudge does not have: {counts}")
         if not self._stems:
             return "\n".join([*lines, "No case was written."])
-        command = shlex.join(["opjudge", "run", str(self._shown)])
+        backends = ",".join(sorted(set(self._judges.values())))
+        folder = f"./{self._shown}" if str(self._shown).startswith("-") else str(self._shown)
+        command = f"opjudge run {shell_word(folder)} --backend {backends}"
         return "\n".join([*lines, f"Wrote {_counted(self.case_count, 'case')}. To judge them: {command}"])

@@ -17,6 +17,7 @@ from opjudge.frameworks.onnx_graph import ELEMENT_TYPES
 from opjudge.recording.folder import CaseFolder
 from opjudge.recording.onnx_nodes import OPERATORS, Node
 from opjudge.recording.record import Array, Inexpressible, Record, Value, require
+from opjudge.terminal import say
 
 _DTYPE_NAMES = {element_type: name for name, element_type in ELEMENT_TYPES.items()}
 _STANDARD_DOMAINS = ("", "ai.onnx")
@@ -185,6 +186,7 @@ def _record(proto: NodeProto, values: _Values, opset: int, evidence: _Evidence) 
     except (KeyError, IndexError, ValueError, ZeroDivisionError) as error:
         raise Inexpressible(f"the node is malformed ({type(error).__name__}: {error})") from None
     record.observer, record.arithmetic = evidence.observer, evidence.arithmetic
+    record.backend = "onnxruntime:cpu"
     if not record.is_observed or not evidence.observer:
         record.inputs = {name: _without_bulk(value) for name, value in record.inputs.items()}
         record.results = {"y": replace(record.results["y"], array=None)}
@@ -234,5 +236,5 @@ def import_models(paths: list[Path], folder: CaseFolder, size_words: list[str], 
         evidence = _test_data(model, data_sets[0]) if data_sets else _Evidence({})
         open_sizes = _fix_sizes(model, sizes, evidence)
         if not data_sets and (assumed := sorted(open_sizes - sizes.keys())):
-            print(f"{path}: taking 1 for {', '.join(assumed)}; set a size with --size NAME=NUMBER")
+            say(f"{path}: taking 1 for {', '.join(assumed)}; set a size with --size NAME=NUMBER")
         _import_nodes(origin, model, _run(model, evidence) if run else evidence, folder)

@@ -55,6 +55,7 @@ class Record:
     attrs: dict[str, Any] = field(default_factory=dict)
     results: dict[str, Value] = field(default_factory=dict)
     grads: list[str] | None = None  # default: all
+    backend: str = ""  # the one that runs such a call in its framework
     observer: str = ""  # the label of `results`
     arithmetic: Collection[str] = ()
     note: str = ""

@@ -67,6 +67,7 @@ class FirstCall:
         ]
         grads = [name for name in wanted if (call.op, name) not in _WITHOUT_GRADIENT]
         self.record = Record(call.op, {}, call.attrs, grads=grads, observer=f"torch-{self.device}")
+        self.record.backend = f"torch:{self.device}"
         self._copies: dict[str, Tensor] = {}
         self._describe_inputs(next((t.dtype for t in tensors.values() if t.is_floating_point()), None))
 

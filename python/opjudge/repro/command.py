@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import numpy as np
 from opjudge.call import Failure
 from opjudge.repro.finding import Finding, read_finding
 from opjudge.repro.script import SCRIPTS, Script
+from opjudge.terminal import escaped, say
 
 _SECONDS_TO_RUN = 60
 _HUNG = 256  # beyond every exit status
@@ -65,7 +67,10 @@ def _run(folder: Path) -> _Outcome:
 
 
 def _fenced(text: str, language: str = "") -> list[str]:
-    return [f"```{language}", text.rstrip(), "```", ""]
+    fence = "```"
+    while fence in text:
+        fence += "`"
+    return [fence + language, text.rstrip(), fence, ""]
 
 
 def _issue(script: Script, text: str, outcome: _Outcome) -> str:
@@ -95,33 +100,63 @@ def _issue(script: Script, text: str, outcome: _Outcome) -> str:
     )
 
 
-def _write(finding: Finding, out: Path) -> bool:
+@dataclass
+class _Folder:
+    path: Path
+    replaces: bool
+    inputs: tuple[str, ...]  # the names of the files in it that the run has read
+
+    def take(self, draft: Path) -> None:
+        """Copies all the files, or none."""
+        files = {self.path / file.name: file.read_bytes() for file in draft.iterdir() if file.is_file()}
+        differing = [path for path, data in files.items() if path.exists() and path.read_bytes() != data]
+        if (self.path / "issue.md").exists() and not (draft / "issue.md").exists():
+            differing.append(self.path / "issue.md")
+        for path in differing:
+            if path.name in self.inputs:
+                raise Failure(f"writing {path} would replace the input; name another folder")
+            if not self.replaces:
+                raise Failure(f"{path} exists and differs; name another folder with --out, or give --force")
+        self.path.mkdir(parents=True, exist_ok=True)
+        for path in differing:
+            path.unlink()
+        for path, data in files.items():
+            if not path.exists():
+                path.write_bytes(data)
+
+
+def _write(finding: Finding, draft: Path, folder: _Folder) -> bool:
     framework, _, device = finding.check["backend"].partition(":")
     script = SCRIPTS[framework](finding, device)
     text = script.text()
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "repro.py").write_text(text, encoding="utf-8")
+    (draft / "repro.py").write_text(text, encoding="utf-8")
     for name, array in script.files.items():
-        np.save(out / name, array)
-    outcome = _run(out)
-    print(f"{finding.facts['verdict']}: {finding.check['id']}\n  {finding.summary}")
-    if not outcome.shows(finding):
-        (out / "issue.md").unlink(missing_ok=True)
-        print(f"{out / 'repro.py'} {outcome.ending} and does not show that.")
-        print("The fault may depend on where the tensors lie, or on what their memory held before.")
+        np.save(draft / name, array)
+    outcome = _run(draft)
+    shows = outcome.shows(finding)
+    if shows:
+        (draft / "issue.md").write_text(escaped(_issue(script, text, outcome)), encoding="utf-8")
+    folder.take(draft)
+    out = folder.path
+    say(
+        f"{finding.facts['verdict']}: {finding.check['id']}".replace("\n", "\\x0a") + f"\n  {finding.summary}"
+    )
+    if not shows:
+        say(f"{out / 'repro.py'} {outcome.ending} and does not show that.")
+        say("The fault may depend on where the tensors lie, or on what their memory held before.")
         return False
-    (out / "issue.md").write_text(_issue(script, text, outcome), encoding="utf-8")
-    print(f"{out / 'repro.py'} shows it without opjudge. The bug report is {out / 'issue.md'}.")
+    say(f"{out / 'repro.py'} shows it without opjudge. The bug report is {out / 'issue.md'}.")
     if script.files:
-        print(f"The script reads {', '.join(script.files)}; `opjudge shrink` may find a smaller case.")
+        say(f"The script reads {', '.join(script.files)}; `opjudge shrink` may find a smaller case.")
     return True
 
 
-def main(dump: str, out: str) -> int:
+def main(dump: str, out: str, mode: str, *inputs: str) -> int:
     try:
-        return 0 if _write(read_finding(Path(dump)), Path(out)) else 1
+        finding, draft = read_finding(Path(dump)), Path(tempfile.mkdtemp(dir=dump))
+        return 0 if _write(finding, draft, _Folder(Path(out), mode == "replace", inputs)) else 1
     except (Failure, OSError) as error:
-        print(f"opjudge: {error}", file=sys.stderr)
+        say(f"opjudge: {error}", file=sys.stderr)
         return 2
     finally:
         shutil.rmtree(dump, ignore_errors=True)
