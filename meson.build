@@ -52,8 +52,15 @@ threads = dependency('threads')
 dl = dependency('dl')
 cjson = dependency('libcjson')
 
-module_dir = get_option('libdir') / 'opjudge'
-data_dir = get_option('datadir') / 'opjudge'
+# A wheel holds a whole prefix inside its package.
+root = ''
+if get_option('wheel')
+  site_packages = import('python').find_installation(pure: false).get_install_dir()
+  root = site_packages / 'opjudge/prefix'
+endif
+library_dir = root / get_option('libdir')
+module_dir = library_dir / 'opjudge'
+data_dir = root / get_option('datadir') / 'opjudge'
 modules = []
 not_built = []
 soversion = '1'
@@ -76,7 +83,7 @@ subdir('harness')
 bin_dir = get_option('prefix') / get_option('bindir')
 relative = [find_program('realpath', native: true), '--canonicalize-missing', '--relative-to']
 config = configuration_data()
-foreach name, folder : {'OJ_BIN_TO_LIB': get_option('libdir'), 'OJ_BIN_TO_DATA': data_dir}
+foreach name, folder : {'OJ_BIN_TO_LIB': get_option('libdir'), 'OJ_BIN_TO_DATA': get_option('datadir') / 'opjudge'}
   path = run_command(relative, bin_dir, '--no-symlinks', get_option('prefix') / folder, check: true)
   config.set_quoted(name, path.stdout().strip())
 endforeach
@@ -92,7 +99,8 @@ configure_file(output: 'config.h', configuration: config)
 configure_file(output: 'opjudge-uninstalled.txt', capture: true,
   command: [relative, meson.current_build_dir(), meson.current_source_dir()])
 
-opjudge = executable('opjudge', cli_sources, dependencies: harness, install: true)
+opjudge = executable('opjudge', cli_sources, dependencies: harness, install: true,
+  install_dir: root / get_option('bindir'))
 
 # All that a run needs, and the headers that a linter does.
 product = [opjudge, modules]
@@ -100,31 +108,31 @@ alias_target('product', product)
 alias_target('generated', page, embedded_definitions)
 
 # A plug-in needs the headers and links nothing.
-import('pkgconfig').generate(name: 'opjudge', description: 'Headers for opjudge backends',
-  variables: ['pkgdatadir=' + '${prefix}' / data_dir])
+if not get_option('wheel')
+  import('pkgconfig').generate(name: 'opjudge', description: 'Headers for opjudge backends',
+    variables: ['pkgdatadir=' + '${prefix}' / data_dir])
+endif
 meson.override_dependency('opjudge', declare_dependency(include_directories: 'include'))
 meson.override_find_program('opjudge', opjudge)
 
-install_subdir('include/opjudge', install_dir: get_option('includedir'))
+install_subdir('include/opjudge', install_dir: root / get_option('includedir'))
 install_subdir('cases', install_dir: data_dir)
 install_subdir('bench/cases', install_dir: data_dir / 'bench')
 install_data('bench/ceiling.json', install_dir: data_dir / 'bench')
 install_subdir('known', install_dir: data_dir)
-install_subdir('python', install_dir: data_dir, exclude_directories: ['__pycache__', 'opjudge/__pycache__',
-  'opjudge/recording/__pycache__', 'opjudge/repro/__pycache__',
-  'opjudge/frameworks/__pycache__', 'opjudge/libraries/__pycache__'])
+subdir('python')
 
 # The program writes these itself, from its tables: by command, the file and its folder.
 if meson.can_run_host_binaries()
   foreach command, file : {
     'schema': ['case.schema.json', data_dir],
-    'man': ['opjudge.1', get_option('mandir') / 'man1'],
-    'completion': ['opjudge.bash', get_option('datadir') / 'bash-completion/completions'],
+    'man': ['opjudge.1', root / get_option('mandir') / 'man1'],
+    'completion': ['opjudge.bash', root / get_option('datadir') / 'bash-completion/completions'],
   }
     custom_target(output: file[0], command: [opjudge, command], capture: true, install: true, install_dir: file[1])
   endforeach
 endif
 
-if get_option('tests').enabled() or not meson.is_subproject()
+if get_option('tests').enabled() or not (meson.is_subproject() or get_option('wheel'))
   subdir('tests')
 endif

@@ -38,4 +38,5 @@ worker_library = static_library('oj_worker',
 worker = declare_dependency(link_with: worker_library, dependencies: [ops, dl, backtrace])
 
 modules += shared_library('opjudge', objects: worker_library.extract_all_objects(recursive: false),
-  dependencies: [ops, dl, backtrace], link_args: '-Wl,--exclude-libs,ALL', soversion: soversion, install: true)
+  dependencies: [ops, dl, backtrace], link_args: '-Wl,--exclude-libs,ALL', soversion: soversion, install: true,
+  install_dir: library_dir)
