@@ -18,6 +18,7 @@ all_families = [
   'cross_entropy',
   'unary',
   'binary',
+  'logic',
   'cast',
   'reduce',
   'cumsum',

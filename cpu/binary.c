@@ -1,4 +1,5 @@
 /* The terms of the binary operators and of their gradients. sweep.c has the loops around them. */
+#include "cpu/elementwise.h"
 #include "cpu/sweep.h"
 #include "kernels/binary_terms.h"
 
@@ -28,14 +29,18 @@ OJ_INLINE vreal power(vreal a, vreal b) {
 #define power v_pow
 #endif
 
-OJ_INLINE vreal term(int kind, vreal p, vreal q, vreal r) {
+OJ_INLINE vreal term(int kind, vreal p, vreal q, vreal r, real factor) {
     switch (kind) {
     case OJ_ADD: return p + q;
     case OJ_SUB: return p - q;
     case OJ_MUL: return p * q;
     case OJ_DIV: return p / q;
     case OJ_POW: return power(p, q);
-    case OJ_NEGATED: return -p;
+    case OJ_MAXIMUM: return v_max_nan(p, q);
+    case OJ_MINIMUM: return v_min_nan(p, q);
+    case OJ_SCALED_SUM: return v_fma(q, v_set(factor), p);
+    case OJ_SCALED: return p * factor;
+    case OJ_IF_LARGER: return v_select(q == r, p / 2, v_keep(q > r, p));
     case OJ_BY_DIVISOR: return -p * (q / r / r);
     case OJ_BY_BASE: return p * v_keep(r != 0, r * power(q, r - 1));
     /* At a base of 0, y exceeds 1 just where the exponent is negative. */
@@ -44,10 +49,10 @@ OJ_INLINE vreal term(int kind, vreal p, vreal q, vreal r) {
 }
 
 OJ_INLINE void map(int kind, oj_terms to, const oj_run *operands) {
-    const oj_run p = operands[0], q = operands[kind == OJ_NEGATED ? 0 : 1],
-                 r = operands[kind > OJ_NEGATED ? 2 : 0];
+    const oj_run p = operands[0], q = operands[kind == OJ_SCALED ? 0 : 1],
+                 r = operands[kind > OJ_SCALED ? 2 : 0];
     V_WRITE(to.data, to.count, to.streams, i, n,
-            term(kind, oj_run_load(p, i, n), oj_run_load(q, i, n), oj_run_load(r, i, n)));
+            term(kind, oj_run_load(p, i, n), oj_run_load(q, i, n), oj_run_load(r, i, n), to.parameter));
 }
 
 static void OJ_TYPED(binary_terms)(int kind, oj_terms to, const oj_run *operands) {
@@ -57,7 +62,11 @@ static void OJ_TYPED(binary_terms)(int kind, oj_terms to, const oj_run *operands
     case OJ_MUL: map(OJ_MUL, to, operands); break;
     case OJ_DIV: map(OJ_DIV, to, operands); break;
     case OJ_POW: map(OJ_POW, to, operands); break;
-    case OJ_NEGATED: map(OJ_NEGATED, to, operands); break;
+    case OJ_MAXIMUM: map(OJ_MAXIMUM, to, operands); break;
+    case OJ_MINIMUM: map(OJ_MINIMUM, to, operands); break;
+    case OJ_SCALED_SUM: map(OJ_SCALED_SUM, to, operands); break;
+    case OJ_SCALED: map(OJ_SCALED, to, operands); break;
+    case OJ_IF_LARGER: map(OJ_IF_LARGER, to, operands); break;
     case OJ_BY_DIVISOR: map(OJ_BY_DIVISOR, to, operands); break;
     case OJ_BY_BASE: map(OJ_BY_BASE, to, operands); break;
     default: map(OJ_BY_EXPONENT, to, operands); break;
@@ -80,6 +89,7 @@ static oj_status OJ_TYPED(binary)(const oj_args *args) {
                             .terms = r->kind == OJ_COPIED ? NULL : OJ_TYPED(binary_terms),
                             .kind = r->kind,
                             .copy = r->copy,
+                            .parameter = (real)r->factor,
                             .cost = args->p->op->tag == OJ_POW ? 12 : 3};
         oj_run_sweep(&job, r->data, args->workspace);
     }
@@ -87,6 +97,7 @@ static oj_status OJ_TYPED(binary)(const oj_args *args) {
 }
 
 #define KERNEL(op) \
-    { op, OJ_TYPED(binary), OJ_TYPED(binary), plan }
+    { op, OJ_TYPED(binary), OJ_TYPED(binary), plan, .integers = oj_cpu_integers }
 
-OJ_CPU_KERNELS(binary) = {KERNEL("add"), KERNEL("sub"), KERNEL("mul"), KERNEL("div"), KERNEL("pow"), {0}};
+OJ_CPU_KERNELS(binary) = {KERNEL("add"), KERNEL("sub"),     KERNEL("mul"),     KERNEL("div"),
+                          KERNEL("pow"), KERNEL("maximum"), KERNEL("minimum"), {0}};

@@ -1,5 +1,7 @@
-/* One loop for each function and direction, over pieces that the threads share out. */
+/* Loops over pieces that the threads share out. The commonest functions have a loop each. The others share
+ * one that branches for each vector, which costs little beside memory and keeps the build short. */
 #include "ops/unary.h"
+#include "cpu/elementwise.h"
 #include "cpu/family.h"
 #include "cpu/stream.h"
 
@@ -45,16 +47,59 @@ OJ_INLINE vreal gelu_logit(vreal x) {
     return x * v_fma(x * x, v_set(GELU_CUBIC), v_set(GELU_LINEAR));
 }
 
-OJ_INLINE vreal value(oj_unary f, vreal x, real negative_slope) {
+/* log(1 + exp(x)) */
+OJ_INLINE vreal softplus(vreal x) {
+    return v_max(v_set(0), x) + v_log1p(v_exp(-v_abs(x)));
+}
+
+OJ_INLINE vreal ramp(vreal x) {
+    return v_min(v_set(6), v_max(v_set(0), x + 3)) / 6;
+}
+
+OJ_INLINE vreal sign(vreal x) {
+    return v_keep(x > 0, v_set(1)) - v_keep(x < 0, v_set(1));
+}
+
+OJ_INLINE vreal value(oj_unary f, vreal x, const real *k) {
     switch (f) {
     case OJ_RELU: return v_max(v_set(0), x);
-    case OJ_LEAKY_RELU: return v_select(x > 0, x, x * negative_slope);
+    case OJ_LEAKY_RELU: return v_select(x > 0, x, x * k[OJ_LEAKY_RELU_SLOPE]);
     case OJ_SIGMOID: return sigmoid(x);
     case OJ_TANH: return v_tanh(x);
     case OJ_GELU: return above_floor(x) * normal_cdf(x);
     case OJ_GELU_TANH: return above_floor(x) / (1 + v_exp(-gelu_logit(x)));
     case OJ_SILU: return above_floor(x) / (1 + v_exp(-x));
-    default: return v_floor(x);
+    case OJ_FLOOR: return v_floor(x);
+    case OJ_CEIL: return -v_floor(-x);
+    case OJ_TRUNC: return v_copysign(v_floor(v_abs(x)), x);
+    case OJ_ROUND: return v_round(x);
+    case OJ_SIGN: return sign(x);
+    case OJ_NEG: return -x;
+    case OJ_ABS: return v_abs(x);
+    case OJ_CLAMP: return v_min(v_set(k[OJ_CLAMP_MAX]), v_max(v_set(k[OJ_CLAMP_MIN]), x));
+    case OJ_EXP: return v_exp(x);
+    case OJ_EXP2: return v_exp2(x);
+    case OJ_EXPM1: return v_expm1(x);
+    case OJ_LOG: return v_log(x);
+    case OJ_LOG2: return v_log2(x);
+    case OJ_LOG1P: return v_log1p(x);
+    case OJ_SQRT: return v_sqrt(x);
+    case OJ_RSQRT: return 1 / v_sqrt(x);
+    case OJ_RECIPROCAL: return 1 / x;
+    case OJ_SIN: return v_sin(x);
+    case OJ_COS: return v_cos(x);
+    case OJ_ERF: return v_erf(x);
+    case OJ_SOFTPLUS: {
+        vreal t = x * k[OJ_SOFTPLUS_BETA];
+        return v_select(t > k[OJ_SOFTPLUS_THRESHOLD], x, softplus(t) / k[OJ_SOFTPLUS_BETA]);
+    }
+    case OJ_LOG_SIGMOID: return -softplus(-x);
+    case OJ_MISH: return above_floor(x) * v_tanh(softplus(x));
+    case OJ_ELU:
+        return k[OJ_ELU_SCALE] * v_select(x > 0, x, k[OJ_ELU_ALPHA] * v_expm1(x * k[OJ_ELU_INPUT_SCALE]));
+    case OJ_HARDSIGMOID: return ramp(x);
+    case OJ_HARDSWISH: return above_floor(x) * ramp(x);
+    default: return x / (1 + v_abs(x));
     }
 }
 
@@ -64,18 +109,52 @@ OJ_INLINE vreal gated_slope(vreal u, vreal x_du) {
     return s * v_fma(x_du, 1 - s, v_set(1));
 }
 
-/* `kept` is y for sigmoid and tanh, and x for the others. */
-OJ_INLINE vreal gradient(oj_unary f, vreal kept, vreal g, real negative_slope) {
+OJ_INLINE vreal mish_slope(vreal x) {
+    vreal t = v_tanh(softplus(x));
+    return v_fma(x * sigmoid(x), v_fma(-t, t, v_set(1)), t);
+}
+
+/* `kept` is y where oj_unary_keeps_y, and else x. */
+OJ_INLINE vreal gradient(oj_unary f, vreal kept, vreal g, const real *k) {
     vreal x = bounded(kept);
     switch (f) {
     case OJ_RELU: return v_keep(kept > 0, g);
-    case OJ_LEAKY_RELU: return v_select(kept > 0, g, g * negative_slope);
+    case OJ_LEAKY_RELU: return v_select(kept > 0, g, g * k[OJ_LEAKY_RELU_SLOPE]);
     case OJ_SIGMOID: return g * (1 - kept) * kept;
     case OJ_TANH: return g * v_fma(-kept, kept, v_set(1));
     case OJ_GELU: return g * v_fma(x * (real)(M_2_SQRTPI * M_SQRT1_2 / 2), bell(x), normal_cdf(x));
     case OJ_GELU_TANH:
         return g * gated_slope(gelu_logit(x), x * v_fma(x * x, v_set(3 * GELU_CUBIC), v_set(GELU_LINEAR)));
     case OJ_SILU: return g * gated_slope(x, x);
+    case OJ_NEG: return -g;
+    case OJ_ABS: return g * sign(kept);
+    case OJ_CLAMP: return v_keep((kept >= k[OJ_CLAMP_MIN]) & (kept <= k[OJ_CLAMP_MAX]), g);
+    case OJ_EXP: return g * kept;
+    case OJ_EXP2: return g * kept * (real)M_LN2;
+    case OJ_EXPM1: return g * (kept + 1);
+    case OJ_LOG: return g / kept;
+    case OJ_LOG2: return g / (kept * (real)M_LN2);
+    case OJ_LOG1P: return g / (kept + 1);
+    case OJ_SQRT: return g / (2 * kept);
+    case OJ_RSQRT: return g * (real)-0.5 * (kept * kept * kept);
+    case OJ_RECIPROCAL: return -g * (kept * kept);
+    case OJ_SIN: return g * v_cos(kept);
+    case OJ_COS: return -g * v_sin(kept);
+    case OJ_ERF: return g * ((real)M_2_SQRTPI * v_exp(-x * x));
+    case OJ_SOFTPLUS: {
+        vreal t = kept * k[OJ_SOFTPLUS_BETA];
+        return v_select(t > k[OJ_SOFTPLUS_THRESHOLD], g, g * sigmoid(t));
+    }
+    case OJ_LOG_SIGMOID: return g * sigmoid(-x);
+    case OJ_MISH: return g * mish_slope(x);
+    case OJ_ELU: {
+        const real inner = k[OJ_ELU_INPUT_SCALE];
+        return g * k[OJ_ELU_SCALE] *
+               v_select(kept > 0, v_set(1), k[OJ_ELU_ALPHA] * inner * v_exp(kept * inner));
+    }
+    case OJ_HARDSIGMOID: return v_keep(v_abs(x) < 3, g / 6);
+    case OJ_HARDSWISH: return v_select(x >= 3, g, v_keep(x > -3, g * (x / 3 + (real)0.5)));
+    case OJ_SOFTSIGN: return g / (1 + v_abs(kept)) / (1 + v_abs(kept));
     default: return v_set(0);
     }
 }
@@ -85,8 +164,8 @@ typedef struct piece {
     real *to;
     const real *from, *g;
     int64_t count;
-    real negative_slope;
     bool streams;
+    real numbers[OJ_UNARY_NUMBERS];
 } piece;
 
 OJ_INLINE vreal load(const real *from, int64_t lanes) {
@@ -97,9 +176,9 @@ OJ_INLINE vreal load(const real *from, int64_t lanes) {
 OJ_INLINE void map(oj_unary f, piece s) {
     if (s.g) {
         V_WRITE(s.to, s.count, s.streams, i, n,
-                gradient(f, load(s.from + i, n), load(s.g + i, n), s.negative_slope));
+                gradient(f, load(s.from + i, n), load(s.g + i, n), s.numbers));
     } else {
-        V_WRITE(s.to, s.count, s.streams, i, n, value(f, load(s.from + i, n), s.negative_slope));
+        V_WRITE(s.to, s.count, s.streams, i, n, value(f, load(s.from + i, n), s.numbers));
     }
 }
 
@@ -112,25 +191,28 @@ static void OJ_TYPED(map_piece)(oj_unary f, piece s) {
     case OJ_GELU: map(OJ_GELU, s); break;
     case OJ_GELU_TANH: map(OJ_GELU_TANH, s); break;
     case OJ_SILU: map(OJ_SILU, s); break;
-    case OJ_FLOOR: map(OJ_FLOOR, s); break;
+    default: map(f, s); break;
     }
     if (s.streams) v_finish_streams();
 }
 
 /* Of one element, in elements read or written. */
 static int cost_of(oj_unary f) {
-    return f == OJ_RELU || f == OJ_LEAKY_RELU || f == OJ_FLOOR ? 2 : 6;
+    return f == OJ_RELU || f == OJ_LEAKY_RELU || (f >= OJ_FLOOR && f <= OJ_CLAMP) ? 2 : 6;
 }
 
 static oj_status map_all(const oj_problem *p, real *to, const real *from, const real *g) {
     const int64_t count = oj_count(&p->out[0]);
-    const real negative_slope = (real)oj_negative_slope(p);
-    /* Without a slope, leaky_relu is relu: -inf must not be multiplied by 0. */
-    const oj_unary f = p->op->tag == OJ_LEAKY_RELU && negative_slope == 0 ? OJ_RELU : oj_unary_of(p);
+    const oj_function function = oj_function_of(p);
     const bool streams = oj_should_stream((size_t)count * sizeof(real));
+    /* Without a slope, leaky_relu is relu: -inf must not be multiplied by 0. */
+    const oj_unary f = function.f == OJ_LEAKY_RELU && (real)function.numbers[OJ_LEAKY_RELU_SLOPE] == 0
+                           ? OJ_RELU
+                           : function.f;
     OJ_PARALLEL_FOR(count * cost_of(f))
     for (int64_t i = 0; i < count; i += PIECE) {
-        piece s = {to + i, from + i, g ? g + i : NULL, oj_min(PIECE, count - i), negative_slope, streams};
+        piece s = {to + i, from + i, g ? g + i : NULL, oj_min(PIECE, count - i), streams};
+        for (int k = 0; k < OJ_UNARY_NUMBERS; k++) s.numbers[k] = (real)function.numbers[k];
         OJ_TYPED(map_piece)(f, s);
     }
     return OJ_OK;
@@ -141,16 +223,12 @@ static oj_status OJ_TYPED(forward)(const oj_args *args) {
 }
 
 static oj_status OJ_TYPED(backward)(const oj_args *args) {
-    const oj_problem *p = args->p;
-    /* floor keeps nothing and reads nothing. */
-    const real *kept = p->op->tag == OJ_FLOOR ? args->grad_y
-                       : oj_unary_keeps_y(p)  ? args->out[0]
-                                              : args->in[OJ_UNARY_X];
-    return map_all(p, args->grad[OJ_UNARY_X], kept, args->grad_y);
+    const real *kept = oj_unary_keeps_y(args->p) ? args->out[0] : args->in[OJ_UNARY_X];
+    /* A function that keeps neither uses neither. */
+    return map_all(args->p, args->grad[OJ_UNARY_X], kept ? kept : args->grad_y, args->grad_y);
 }
 
 #define KERNEL(op) \
-    { op, OJ_TYPED(forward), OJ_TYPED(backward) }
+    { op, OJ_TYPED(forward), OJ_TYPED(backward), .integers = oj_cpu_integers }
 
-OJ_CPU_KERNELS(unary) = {KERNEL("relu"), KERNEL("leaky_relu"), KERNEL("sigmoid"), KERNEL("tanh"),
-                         KERNEL("gelu"), KERNEL("silu"),       KERNEL("floor"),   {0}};
+OJ_CPU_KERNELS(unary) = {OJ_EACH_UNARY(KERNEL), {0}};

@@ -16,34 +16,32 @@
 #endif
 #define V_FROM_LIBMVEC(name) __asm__(V_LIBMVEC name OJ_BY_TYPE("f", "")) __attribute__((const))
 
-vreal v_log(vreal x) V_FROM_LIBMVEC("v_log");
-vreal v_tanh(vreal x) V_FROM_LIBMVEC("v_tanh");
-vreal v_erf(vreal x) V_FROM_LIBMVEC("v_erf");
+#define V_FUNCTION(name) vreal v_##name(vreal x) V_FROM_LIBMVEC("v_" #name);
+
 vreal v_pow(vreal base, vreal exponent) V_FROM_LIBMVEC("vv_pow");
 
 #else
-static inline vreal v_by_lane(real (*f)(real), vreal x) {
-    V_EACH_LANE (lane) x[lane] = f(x[lane]);
-    return x;
-}
-
-static inline vreal v_log(vreal x) {
-    return v_by_lane(OJ_LIBM(log), x);
-}
-
-static inline vreal v_tanh(vreal x) {
-    return v_by_lane(OJ_LIBM(tanh), x);
-}
-
-static inline vreal v_erf(vreal x) {
-    return v_by_lane(OJ_LIBM(erf), x);
-}
+#define V_FUNCTION(name)                                     \
+    static inline vreal v_##name(vreal x) {                  \
+        V_EACH_LANE (lane) x[lane] = OJ_LIBM(name)(x[lane]); \
+        return x;                                            \
+    }
 
 static inline vreal v_pow(vreal base, vreal exponent) {
     V_EACH_LANE (lane) base[lane] = OJ_LIBM(pow)(base[lane], exponent[lane]);
     return base;
 }
 #endif
+
+V_FUNCTION(log)
+V_FUNCTION(log2)
+V_FUNCTION(log1p)
+V_FUNCTION(exp2)
+V_FUNCTION(expm1)
+V_FUNCTION(sin)
+V_FUNCTION(cos)
+V_FUNCTION(tanh)
+V_FUNCTION(erf)
 
 /* v * 2^n, for a whole n from the smallest normal exponent to one past the largest. */
 OJ_INLINE vreal v_scale(vreal v, vreal n) {

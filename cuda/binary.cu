@@ -1,5 +1,6 @@
 /* The terms of the binary operators and of their gradients. sweep.cuh has the kernels around them.
  * The kind of term is a run-time argument: these kernels wait for memory, and the branch is uniform. */
+#include "cuda/elementwise.cuh"
 #include "cuda/sweep.cuh"
 
 extern "C" {
@@ -21,6 +22,7 @@ template <class T> struct binary_terms {
     using pack = oj_terms<T>;
     oj_operand<T> from[operands];
     int kind;
+    oj_compute<T> factor;
 
     OJ_DEVICE pack load(const int64_t *at, int lanes) const {
         pack p = from[0].load(at[0], lanes), q = from[1].load(at[1], lanes), r = {};
@@ -35,6 +37,10 @@ template <class T> struct binary_terms {
         if (kind == OJ_SUB) return each([](R a, R b, R) { return a - b; });
         if (kind == OJ_MUL) return each([](R a, R b, R) { return a * b; });
         if (kind == OJ_DIV) return each([](R a, R b, R) { return a / b; });
+        if (kind == OJ_MAXIMUM) return each([](R a, R b, R) { return oj_larger()(a, b); });
+        if (kind == OJ_MINIMUM) return each([](R a, R b, R) { return -oj_larger()(-a, -b); });
+        if (kind == OJ_SCALED_SUM) return each([&](R a, R b, R) { return a + factor * b; });
+        if (kind == OJ_IF_LARGER) return each([](R g, R a, R b) { return a > b ? g : a == b ? g / 2 : 0; });
         if (kind == OJ_BY_DIVISOR) return each([](R g, R a, R b) { return -g * (a / b / b); });
         return each([&](R a, R b, R c) { return power_term(kind, a, b, c); });
     }
@@ -42,11 +48,12 @@ template <class T> struct binary_terms {
 
 template <class T> oj_status compute(const oj_args *args, const oj_binary_result &r) {
     auto operand = [&](int k) { return oj_operand<T>(r.sweep, k, r.operands[k]); };
-    if (r.kind == OJ_COPIED || r.kind == OJ_NEGATED)
+    if (r.kind == OJ_COPIED || r.kind == OJ_SCALED)
         return oj_sweep_sum<T>(args, r.sweep, oj_elements<T>{operand(0), (T *)r.copy}, r.data,
-                               r.kind == OJ_COPIED ? 1 : -1);
-    return oj_sweep_sum<T>(args, r.sweep, binary_terms<T>{{operand(0), operand(1), operand(2)}, r.kind},
-                           r.data);
+                               r.kind == OJ_COPIED ? 1 : r.factor);
+    return oj_sweep_sum<T>(
+        args, r.sweep, binary_terms<T>{{operand(0), operand(1), operand(2)}, r.kind, (oj_compute<T>)r.factor},
+        r.data);
 }
 
 template <class T> oj_status phase(const oj_args *args) {
@@ -64,10 +71,11 @@ oj_status plan(const oj_args *args, oj_support *support) {
 }
 
 constexpr oj_kernel kernel(const char *op) {
-    return {op, OJ_STORED_TYPES(phase), OJ_STORED_TYPES(phase), plan, OJ_AS_STORED};
+    return oj_with_integers({op, OJ_STORED_TYPES(phase), OJ_STORED_TYPES(phase), plan, OJ_AS_STORED});
 }
 
 } // namespace
 
-extern "C" const oj_kernel oj_cuda_binary[] = {kernel("add"), kernel("sub"), kernel("mul"),
-                                               kernel("div"), kernel("pow"), {}};
+extern "C" const oj_kernel oj_cuda_binary[] = {
+    kernel("add"), kernel("sub"),     kernel("mul"),     kernel("div"),
+    kernel("pow"), kernel("maximum"), kernel("minimum"), {}};

@@ -82,16 +82,22 @@ template <class T> __global__ void repeat(T *to, oj_compute<T> value, int64_t co
     OJ_GRID_LOOP(pack, (count + N - 1) / N) oj_store_some<N>(to + pack * N, count - pack * N, values);
 }
 
-template <class T> oj_status fill(const oj_args *args) {
+template <class T> oj_status fill_as(const oj_args *args) {
     int64_t count = oj_count(args->p->out);
     return oj_launch(args->call, repeat<T>, oj_grid_for(oj_ceil_div(count, 2 * oj_lanes<T>)),
                      (T *)args->out[0], (oj_compute<T>)oj_float(args->p, OJ_FILL_VALUE), count);
+}
+
+oj_status fill(const oj_args *args) {
+    oj_dtype dtype = args->p->out[0].dtype;
+    if (oj_is_floating(dtype)) return OJ_STORED_TYPES(fill_as)(args);
+    return (dtype == OJ_I64 ? fill_as<int64_t> : dtype == OJ_I32 ? fill_as<int32_t> : fill_as<uint8_t>)(args);
 }
 
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_cast[] = {
     {"cast", cast_forward, cast_backward, nullptr, OJ_AS_STORED},
-    {"fill", OJ_STORED_TYPES(fill), nullptr, nullptr, OJ_AS_STORED},
+    {"fill", fill, nullptr, nullptr, OJ_AS_STORED},
     {},
 };

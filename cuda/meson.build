@@ -1,6 +1,6 @@
 # The sources of the `cuda` backend. The emulator compiles them too, so they need no toolkit.
 cuda_runtime_source = files('runtime.c')
-cuda_kernel_sources = {'copy': files('copy.cu')}
+cuda_kernel_sources = {'copy': files('copy.cu'), 'elementwise': files('elementwise.cu')}
 rows = []
 foreach family : families
   foreach name : [family, family + '_backward']

@@ -1,6 +1,6 @@
 /* A thread takes 16 bytes of each tensor. The function is a run-time argument: these kernels wait for
  * memory, and the branch is uniform. */
-#include "cuda/common.cuh"
+#include "cuda/elementwise.cuh"
 
 extern "C" {
 #include "ops/unary.h"
@@ -39,78 +39,175 @@ template <class R> OJ_DEVICE R gated_slope(R u, R x_du) {
     return s * (x_du * (1 - s) + 1);
 }
 
-template <class R> OJ_DEVICE R value(oj_unary f, R x, R negative_slope) {
+template <class R> OJ_DEVICE R bounded(R x) {
+    return fmin(fmax(x, R(-1000)), R(1000));
+}
+
+/* log(1 + exp(x)) */
+template <class R> OJ_DEVICE R softplus(R x) {
+    return fmax(x, R(0)) + log1p(exp(-fabs(x)));
+}
+
+template <class R> OJ_DEVICE R ramp(R x) {
+    return x <= -3 ? 0 : x >= 3 ? 1 : (x + 3) / 6;
+}
+
+template <class R> OJ_DEVICE R sign(R x) {
+    return R((x > 0) - (x < 0));
+}
+
+template <class R> struct function {
+    oj_unary f;
+    R k[OJ_UNARY_NUMBERS];
+};
+
+template <class R> OJ_DEVICE R value(oj_unary f, R x, const R *k) {
     switch (f) {
     case OJ_RELU: return x < 0 ? 0 : x;
-    case OJ_LEAKY_RELU: return x > 0 ? x : x * negative_slope;
+    case OJ_LEAKY_RELU: return x > 0 ? x : x * k[OJ_LEAKY_RELU_SLOPE];
     case OJ_SIGMOID: return sigmoid(x);
     case OJ_TANH: return tanh(x);
     case OJ_GELU: return above_floor(x) * normal_cdf(x);
     case OJ_GELU_TANH: return above_floor(x) * sigmoid(gelu_logit(x));
     case OJ_SILU: return above_floor(x) * sigmoid(x);
-    default: return floor(x);
+    case OJ_FLOOR: return floor(x);
+    case OJ_CEIL: return ceil(x);
+    case OJ_TRUNC: return trunc(x);
+    case OJ_ROUND: return rint(x);
+    case OJ_SIGN: return sign(x);
+    case OJ_NEG: return -x;
+    case OJ_ABS: return fabs(x);
+    case OJ_CLAMP: return x != x ? x : fmin(fmax(x, k[OJ_CLAMP_MIN]), k[OJ_CLAMP_MAX]);
+    case OJ_EXP: return exp(x);
+    case OJ_EXP2: return exp2(x);
+    case OJ_EXPM1: return expm1(x);
+    case OJ_LOG: return log(x);
+    case OJ_LOG2: return log2(x);
+    case OJ_LOG1P: return log1p(x);
+    case OJ_SQRT: return sqrt(x);
+    case OJ_RSQRT: return rsqrt(x);
+    case OJ_RECIPROCAL: return 1 / x;
+    case OJ_SIN: return sin(x);
+    case OJ_COS: return cos(x);
+    case OJ_ERF: return erf(x);
+    case OJ_SOFTPLUS: {
+        R t = x * k[OJ_SOFTPLUS_BETA];
+        return t > k[OJ_SOFTPLUS_THRESHOLD] ? x : softplus(t) / k[OJ_SOFTPLUS_BETA];
+    }
+    case OJ_LOG_SIGMOID: return -softplus(-x);
+    case OJ_MISH: return above_floor(x) * tanh(softplus(x));
+    case OJ_ELU: return k[OJ_ELU_SCALE] * (x > 0 ? x : k[OJ_ELU_ALPHA] * expm1(x * k[OJ_ELU_INPUT_SCALE]));
+    case OJ_HARDSIGMOID: return ramp(x);
+    case OJ_HARDSWISH: return above_floor(x) * ramp(x);
+    default: return x / (1 + fabs(x));
     }
 }
 
-/* `kept` is y for sigmoid and tanh, and x for the others. */
-template <class R> OJ_DEVICE R gradient(oj_unary f, R kept, R g, R negative_slope) {
-    R x = fmin(fmax(kept, R(-1000)), R(1000));
+/* `kept` is y where oj_unary_keeps_y, and else x. */
+template <class R> OJ_DEVICE R gradient(oj_unary f, R kept, R g, const R *k) {
+    R x = bounded(kept);
     switch (f) {
     case OJ_RELU: return kept > 0 ? g : 0;
-    case OJ_LEAKY_RELU: return kept > 0 ? g : g * negative_slope;
+    case OJ_LEAKY_RELU: return kept > 0 ? g : g * k[OJ_LEAKY_RELU_SLOPE];
     case OJ_SIGMOID: return g * (1 - kept) * kept;
     case OJ_TANH: return g * (1 - kept * kept);
     case OJ_GELU: return g * (normal_cdf(x) + x * R(GELU_LINEAR / 4) * exp(x * x * R(-0.5)));
     case OJ_GELU_TANH:
         return g * gated_slope(gelu_logit(x), x * (x * x * R(3 * GELU_CUBIC) + R(GELU_LINEAR)));
-    default: return g * gated_slope(x, x);
+    case OJ_SILU: return g * gated_slope(x, x);
+    case OJ_NEG: return -g;
+    case OJ_ABS: return g * sign(kept);
+    case OJ_CLAMP: return kept >= k[OJ_CLAMP_MIN] && kept <= k[OJ_CLAMP_MAX] ? g : 0;
+    case OJ_EXP: return g * kept;
+    case OJ_EXP2: return g * kept * R(M_LN2);
+    case OJ_EXPM1: return g * (kept + 1);
+    case OJ_LOG: return g / kept;
+    case OJ_LOG2: return g / (kept * R(M_LN2));
+    case OJ_LOG1P: return g / (kept + 1);
+    case OJ_SQRT: return g / (2 * kept);
+    case OJ_RSQRT: return g * R(-0.5) * (kept * kept * kept);
+    case OJ_RECIPROCAL: return -g * (kept * kept);
+    case OJ_SIN: return g * cos(kept);
+    case OJ_COS: return -g * sin(kept);
+    case OJ_ERF: return g * (R(M_2_SQRTPI) * exp(-x * x));
+    case OJ_SOFTPLUS: {
+        R t = kept * k[OJ_SOFTPLUS_BETA];
+        return t > k[OJ_SOFTPLUS_THRESHOLD] ? g : g * sigmoid(t);
+    }
+    case OJ_LOG_SIGMOID: return g * sigmoid(-x);
+    case OJ_MISH: {
+        R t = tanh(softplus(x));
+        return g * (t + x * sigmoid(x) * (1 - t * t));
+    }
+    case OJ_ELU: {
+        R inner = k[OJ_ELU_INPUT_SCALE];
+        return g * k[OJ_ELU_SCALE] * (kept > 0 ? 1 : k[OJ_ELU_ALPHA] * inner * exp(kept * inner));
+    }
+    case OJ_HARDSIGMOID: return fabs(x) < 3 ? g / 6 : 0;
+    case OJ_HARDSWISH: return x >= 3 ? g : x > -3 ? g * (x / 3 + R(0.5)) : 0;
+    case OJ_SOFTSIGN: return g / (1 + fabs(kept)) / (1 + fabs(kept));
+    default: return 0;
     }
 }
 
-/* Calls body(f) with f as a constant, so that a pack branches once. */
+/* Out of line, so that all lanes and dtypes share one copy of every function. */
+template <class R, bool backward> __device__ __noinline__ R any_function(function<R> each, R kept, R g) {
+    return backward ? gradient(each.f, kept, g, each.k) : value(each.f, kept, each.k);
+}
+
+/* The commonest functions, up to this one, have a kernel in which a pack branches once. */
+constexpr oj_unary LAST_COMMON = OJ_FLOOR;
+
 template <class Body> OJ_DEVICE void specialized(oj_unary f, Body body) {
 #pragma unroll
-    for (int each = OJ_RELU; each <= OJ_FLOOR; each++)
+    for (int each = OJ_RELU; each <= LAST_COMMON; each++)
         if (f == each) body((oj_unary)each);
 }
 
-template <class T, bool backward>
-__global__ void map(T *to, const T *from, const T *upstream, int64_t count, oj_unary function,
-                    oj_compute<T> negative_slope) {
+template <class T, bool backward, bool common>
+__global__ void map(T *to, const T *from, const T *upstream, int64_t count, function<oj_compute<T>> each) {
     constexpr int N = oj_lanes<T>;
     OJ_GRID_LOOP(pack, (count + N - 1) / N) {
         int64_t i = pack * N;
         auto x = oj_load_some<N>(from + i, count - i),
              g = backward ? oj_load_some<N>(upstream + i, count - i) : x;
-        specialized(function, [&](oj_unary f) {
+        if constexpr (common) {
+            specialized(each.f, [&](oj_unary f) {
+#pragma unroll
+                for (int k = 0; k < N; k++)
+                    x.at[k] = backward ? gradient(f, x.at[k], g.at[k], each.k) : value(f, x.at[k], each.k);
+            });
+        } else {
 #pragma unroll
             for (int k = 0; k < N; k++)
-                x.at[k] = backward ? gradient(f, x.at[k], g.at[k], negative_slope)
-                                   : value(f, x.at[k], negative_slope);
-        });
+                x.at[k] = any_function<oj_compute<T>, backward>(each, x.at[k], g.at[k]);
+        }
         oj_store_some<N>(to + i, count - i, x);
     }
 }
 
 template <class T, bool backward> oj_status phase(const oj_args *args) {
     const oj_problem *p = args->p;
-    auto negative_slope = (oj_compute<T>)oj_negative_slope(p);
+    const oj_function given = oj_function_of(p);
+    function<oj_compute<T>> each = {given.f};
+    for (int i = 0; i < OJ_UNARY_NUMBERS; i++) each.k[i] = (oj_compute<T>)given.numbers[i];
     /* Without a slope, leaky_relu is relu: -inf must not be multiplied by 0. */
-    oj_unary f = p->op->tag == OJ_LEAKY_RELU && negative_slope == 0 ? OJ_RELU : oj_unary_of(p);
+    if (each.f == OJ_LEAKY_RELU && each.k[OJ_LEAKY_RELU_SLOPE] == 0) each.f = OJ_RELU;
     void *to = backward ? args->grad[OJ_UNARY_X] : args->out[0];
-    if (backward && f == OJ_FLOOR) return oj_cuda_zero(args, to, oj_bytes(p->out));
+    if (backward && oj_is_staircase(each.f)) return oj_cuda_zero(args, to, oj_bytes(p->out));
     const void *from = backward && oj_unary_keeps_y(p) ? args->out[0] : args->in[OJ_UNARY_X];
+    if (!from) from = args->grad_y; /* a function that keeps neither uses neither */
     int64_t count = oj_count(p->out);
-    return oj_launch(args->call, map<T, backward>, oj_grid_for(oj_ceil_div(count, oj_lanes<T>)), (T *)to,
-                     (const T *)from, (const T *)args->grad_y, count, f, negative_slope);
+    return oj_launch(args->call, each.f <= LAST_COMMON ? map<T, backward, true> : map<T, backward, false>,
+                     oj_grid_for(oj_ceil_div(count, oj_lanes<T>)), (T *)to, (const T *)from,
+                     (const T *)args->grad_y, count, each);
 }
 
 constexpr oj_kernel kernel(const char *op) {
-    return {op, OJ_STORED_TYPES(phase, false), OJ_STORED_TYPES(phase, true), nullptr, OJ_AS_STORED};
+    return oj_with_integers(
+        {op, OJ_STORED_TYPES(phase, false), OJ_STORED_TYPES(phase, true), nullptr, OJ_AS_STORED});
 }
 
 } // namespace
 
-extern "C" const oj_kernel oj_cuda_unary[] = {
-    kernel("relu"), kernel("leaky_relu"), kernel("sigmoid"), kernel("tanh"),
-    kernel("gelu"), kernel("silu"),       kernel("floor"),   {}};
+extern "C" const oj_kernel oj_cuda_unary[] = {OJ_EACH_UNARY(kernel), {}};

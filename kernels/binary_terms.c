@@ -7,18 +7,22 @@ typedef struct formula {
 } formula;
 
 static const formula gradients[][2] = {
-    [OJ_ADD] = {{OJ_COPIED, {G}}, {OJ_COPIED, {G}}},
-    [OJ_SUB] = {{OJ_COPIED, {G}}, {OJ_NEGATED, {G}}},
+    [OJ_ADD] = {{OJ_COPIED, {G}}, {OJ_SCALED, {G}}},
+    [OJ_SUB] = {{OJ_COPIED, {G}}, {OJ_SCALED, {G}}},
     [OJ_MUL] = {{OJ_MUL, {G, B}}, {OJ_MUL, {G, A}}},
     [OJ_DIV] = {{OJ_DIV, {G, B}}, {OJ_BY_DIVISOR, {G, A, B}}},
     [OJ_POW] = {{OJ_BY_BASE, {G, A, B}}, {OJ_BY_EXPONENT, {G, A, Y}}},
+    [OJ_MAXIMUM] = {{OJ_IF_LARGER, {G, A, B}}, {OJ_IF_LARGER, {G, B, A}}},
+    [OJ_MINIMUM] = {{OJ_IF_LARGER, {G, B, A}}, {OJ_IF_LARGER, {G, A, B}}},
 };
 
 static oj_binary_result result_of(const oj_args *args, formula f, const oj_desc *desc, void *data) {
     const oj_problem *p = args->p;
     const oj_desc *descs[] = {NULL, &p->in[OJ_BINARY_A], &p->in[OJ_BINARY_B], p->out, p->out};
     const void *tensors[] = {NULL, args->in[OJ_BINARY_A], args->in[OJ_BINARY_B], args->out[0], args->grad_y};
-    oj_binary_result result = {.kind = f.kind, .data = data};
+    oj_binary_result result = {.kind = f.kind, .factor = oj_factor_of_b(p), .data = data};
+    if (f.kind == OJ_SCALED && result.factor == 1) result.kind = OJ_COPIED;
+    if (f.kind <= OJ_SUB && oj_float(p, OJ_ADD_ALPHA) != 1) result.kind = OJ_SCALED_SUM;
     const oj_desc *operands[OJ_SWEEP_OPERANDS];
     for (int k = 0; k < OJ_SWEEP_OPERANDS; k++) {
         operands[k] = descs[f.operands[k]];

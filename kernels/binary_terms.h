@@ -8,17 +8,20 @@
 
 /* The kinds of term after those of oj_binary, with their operands; g is the upstream gradient. */
 enum {
-    OJ_COPIED = OJ_POW + 1, /* g */
-    OJ_NEGATED,             /* g */
-    OJ_BY_DIVISOR,          /* g, a, b */
-    OJ_BY_BASE,             /* g, a, b */
-    OJ_BY_EXPONENT,         /* g, a, y */
+    OJ_SCALED_SUM = OJ_MINIMUM + 1, /* a, b: a + factor b */
+    OJ_COPIED,                      /* g */
+    OJ_SCALED,                      /* g: factor g */
+    OJ_BY_DIVISOR,                  /* g, a, b */
+    OJ_BY_BASE,                     /* g, a, b */
+    OJ_BY_EXPONENT,                 /* g, a, y */
+    OJ_IF_LARGER,                   /* g, p, q: g where p > q, and half of it at a tie */
 };
 
 typedef struct oj_binary_result {
     oj_sweep sweep;
     int kind;
     const void *operands[OJ_SWEEP_OPERANDS];
+    double factor;
     void *data;
     void *copy; /* where not null, the other gradient: it is g itself, so the same pass can write it */
 } oj_binary_result;

@@ -1,13 +1,12 @@
 #include "ops/binary.h"
 
 #include "ops/draw.h"
-#include "ops/rules.h"
 
 static bool shapes(oj_problem *p, oj_error *error) {
-    const oj_desc *a = &p->in[OJ_BINARY_A], *b = &p->in[OJ_BINARY_B];
-    return oj_broadcast(a, b, &p->out[0]) ||
-           oj_fail(error, "a has shape %s and b has %s; counted from the last axis, sizes must be equal or 1",
-                   oj_shape_text(a).text, oj_shape_text(b).text);
+    double alpha = oj_factor_of_b(p);
+    if (!isfinite(alpha)) return oj_fail(error, "alpha is %g, expected a finite number", fabs(alpha));
+    return oj_expect_numbers(p, error) && (!p->op->attr_count || oj_expect_whole(p, OJ_ADD_ALPHA, error)) &&
+           oj_broadcast_inputs(p, error);
 }
 
 /* A gradient sums over the axes along which its operand was broadcast. */
@@ -16,21 +15,11 @@ static int64_t fan_in(const oj_problem *p) {
     return oj_max(oj_count(&p->out[0]) / oj_max(smaller, 1), 2);
 }
 
-static void draw_operand(oj_problem *p, oj_draw *draw, int input, int rank, const int64_t *sizes) {
-    bool whole = oj_draw_chance(draw, 0.5);
-    int dropped = whole || oj_draw_chance(draw, 0.5) ? 0 : (int)oj_draw_int(draw, 0, rank);
-    int64_t shape[OJ_MAX_RANK];
-    for (int axis = 0; axis < rank; axis++)
-        shape[axis] = whole || oj_draw_chance(draw, 0.5) ? sizes[axis] : 1;
-    oj_draw_input(p, draw, input, rank - dropped, shape + dropped);
-}
-
 static void draw_call(oj_problem *p, oj_draw *draw) {
-    int64_t sizes[OJ_MAX_RANK];
-    int rank = (int)oj_draw_int(draw, 0, oj_draw_chance(draw, 0.1) ? OJ_MAX_RANK : 4);
-    oj_draw_sizes(draw, rank, sizes);
-    draw_operand(p, draw, OJ_BINARY_A, rank, sizes);
-    draw_operand(p, draw, OJ_BINARY_B, rank, sizes);
+    static const double alphas[] = {2, -1, 0, 0.1, -1e-3, 3};
+    oj_draw_operands(p, draw);
+    if (p->op->attr_count && oj_draw_chance(draw, 0.3))
+        oj_set_float(p, OJ_ADD_ALPHA, oj_draw_among(draw, OJ_LENGTH(alphas), alphas));
 }
 
 #define BINARY(function, y_flags)                                                                          \
@@ -43,21 +32,30 @@ static void draw_call(oj_problem *p, oj_draw *draw) {
     " Shapes are matched from the last axis, and an axis that is missing or has size 1 is repeated. A " \
     "gradient is summed over the axes along which its operand was repeated."
 
+#define INTEGERS " a and b may be of an integer dtype, which wraps around."
+#define ALPHA \
+    OJ_ATTRS({"alpha", "a finite number; whole for integers", OJ_ATTR_FLOAT, "1", .flags = OJ_ADDED})
+#define TIES                                                                                                 \
+    " a and b may be of an integer dtype. At a tie each gets any share of the gradient, and at a NaN it is " \
+    "unspecified."
+
 const oj_op oj_ops_binary[] = {
     {.name = "add",
      .summary = "Add two tensors",
-     .doc = "y = a + b, correctly rounded." BROADCASTS,
-     OPERANDS(OJ_FACTOR),
+     .doc = "y = a + alpha b, correctly rounded where alpha is 1." INTEGERS BROADCASTS,
+     OPERANDS(OJ_SAME_DTYPE | OJ_FACTOR),
+     ALPHA,
      BINARY(OJ_ADD, 0)},
     {.name = "sub",
      .summary = "Subtract two tensors",
-     .doc = "y = a - b, correctly rounded." BROADCASTS,
-     OPERANDS(OJ_FACTOR),
+     .doc = "y = a - alpha b, correctly rounded where alpha is 1." INTEGERS BROADCASTS,
+     OPERANDS(OJ_SAME_DTYPE | OJ_FACTOR),
+     ALPHA,
      BINARY(OJ_SUB, 0)},
     {.name = "mul",
      .summary = "Multiply two tensors, element by element",
-     .doc = "y = a b, correctly rounded." BROADCASTS,
-     OPERANDS(OJ_KEPT | OJ_HOMOGENEOUS | OJ_FACTOR),
+     .doc = "y = a b, correctly rounded." INTEGERS BROADCASTS,
+     OPERANDS(OJ_SAME_DTYPE | OJ_KEPT | OJ_HOMOGENEOUS | OJ_FACTOR),
      BINARY(OJ_MUL, 0)},
     {.name = "div",
      .summary = "Divide two tensors, element by element",
@@ -75,5 +73,15 @@ const oj_op oj_ops_binary[] = {
      OJ_INPUTS({"a", "the base, any shape", OJ_KEPT, 0.25, 3},
                {"b", "the exponent; broadcasts against a", OJ_KEPT, -2, 2}),
      BINARY(OJ_POW, OJ_KEPT)},
+    {.name = "maximum",
+     .summary = "The larger of two, element by element",
+     .doc = "y is the larger of a and b, or NaN if either is." TIES BROADCASTS,
+     OPERANDS(OJ_SAME_DTYPE | OJ_KEPT),
+     BINARY(OJ_MAXIMUM, 0)},
+    {.name = "minimum",
+     .summary = "The smaller of two, element by element",
+     .doc = "y is the smaller of a and b, or NaN if either is." TIES BROADCASTS,
+     OPERANDS(OJ_SAME_DTYPE | OJ_KEPT),
+     BINARY(OJ_MINIMUM, 0)},
     {0},
 };

@@ -11,15 +11,17 @@ static bool cast_shapes(oj_problem *p, oj_error *error) {
 
 static bool fill_shapes(oj_problem *p, oj_error *error) {
     const oj_attr *shape = &p->attrs[OJ_FILL_SHAPE];
-    const oj_dtype_info *dtype = &oj_dtypes[p->dtype];
+    oj_dtype to = p->attrs[OJ_FILL_DTYPE].is_set ? (oj_dtype)oj_int(p, OJ_FILL_DTYPE) : p->dtype;
+    const oj_dtype_info *dtype = &oj_dtypes[to];
     double value = oj_float(p, OJ_FILL_VALUE);
-    if (!oj_is_floating(p->dtype)) return oj_fail(error, "y is %s, expected a floating dtype", dtype->name);
     if (shape->count > OJ_MAX_RANK)
         return oj_fail(error, "shape has %d axes, expected at most %d", shape->count, OJ_MAX_RANK);
-    if (isfinite(value) && fabs(value) > dtype->highest)
+    if (!oj_is_floating(to) && !(value == floor(value) && value >= dtype->lowest && value <= dtype->highest))
+        return oj_fail(error, "value is %.17g, expected a whole number that %s holds", value, dtype->name);
+    if (oj_is_floating(to) && isfinite(value) && fabs(value) > dtype->highest)
         return oj_fail(error, "value is %.9g, expected at most %.9g in size for %s", value, dtype->highest,
                        dtype->name);
-    p->out[0] = oj_desc_make(p->dtype, shape->count, shape->ints);
+    p->out[0] = oj_desc_make(to, shape->count, shape->ints);
     return true;
 }
 
@@ -40,6 +42,7 @@ static void draw_fill(oj_problem *p, oj_draw *draw) {
     int64_t shape[OJ_MAX_RANK];
     oj_set_ints(p, OJ_FILL_SHAPE, draw_shape(draw, shape), shape);
     oj_set_float(p, OJ_FILL_VALUE, oj_draw_among(draw, OJ_LENGTH(values), values));
+    p->attrs[OJ_FILL_DTYPE].is_set &= oj_draw_chance(draw, 0.3);
 }
 
 const oj_op oj_ops_cast[] = {
@@ -56,10 +59,12 @@ const oj_op oj_ops_cast[] = {
      .draw = draw_cast},
     {.name = "fill",
      .summary = "A tensor of one value",
-     .doc = "Every element is the value, rounded to the case's dtype as a cast from f64 would.",
+     .doc = "Every element is the value, rounded to the dtype as a cast from f64 would.",
      OJ_OUTPUTS({"y", "of the given shape"}),
      OJ_ATTRS({"shape", "the sizes of y", OJ_ATTR_INTS, .flags = OJ_REQUIRED},
-              {"value", "within the dtype's range, infinite or NaN", OJ_ATTR_FLOAT, .flags = OJ_REQUIRED}),
+              {"value", "within the dtype's range, infinite or NaN", OJ_ATTR_FLOAT, .flags = OJ_REQUIRED},
+              {"dtype", "of y; by default the case's", OJ_ATTR_ENUM, NULL, oj_dtype_names,
+               OJ_DTYPE_NAME | OJ_ADDED}),
      .shapes = fill_shapes,
      .draw = draw_fill},
     {0},

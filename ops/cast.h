@@ -4,6 +4,6 @@
 
 enum { OJ_CAST_X };
 enum { OJ_CAST_TO };
-enum { OJ_FILL_SHAPE, OJ_FILL_VALUE };
+enum { OJ_FILL_SHAPE, OJ_FILL_VALUE, OJ_FILL_DTYPE };
 
 #endif

@@ -6,6 +6,7 @@ ops_sources = files(
   'expression.c',
   'graph.c',
   'op.c',
+  'pointwise.c',
   'promotion.c',
   'revision.c',
   'rules.c',

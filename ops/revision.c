@@ -18,5 +18,9 @@ static bool has_default(const oj_attr *attr, const oj_attr *fallback) {
 const char *oj_beyond_revision(const oj_op *op, const oj_attr *attrs, const oj_desc *in, uint32_t revision) {
     for (int i = oj_attrs_in_revision(op, revision); op->attrs[i].name; i++)
         if (!has_default(&attrs[i], &op->defaults[i])) return op->attrs[i].name;
-    return revision < 2 && op->added_inputs ? op->added_inputs(in) : NULL;
+    if (revision >= 2) return NULL;
+    for (int i = 0; i < op->input_count; i++)
+        if ((op->inputs[i].flags & OJ_SAME_DTYPE) && in[i].present && !oj_is_floating(in[i].dtype))
+            return oj_dtype_names[in[i].dtype];
+    return op->added_inputs ? op->added_inputs(in) : NULL;
 }

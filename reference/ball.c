@@ -2,12 +2,12 @@
 
 /* The error of each function, in units of u. One unit in the last place is at most 2u, and the
  * counts of those are OpenCL's. A reciprocal root may be a root and a division. */
-enum { DIV_U = 5, SQRT_U = 6, RSQRT_U = 8, EXP_U = 6, LOG_U = 6, TANH_U = 10, POW_U = 32 };
+enum { DIV_U = 5, SQRT_U = 6, RSQRT_U = 8, EXP_U = 6, LOG_U = 6, SIN_U = 8, TANH_U = 10, POW_U = 32 };
 enum { ERF_ABSOLUTE_U = 16, ACTIVATION_ABSOLUTE_U = 8 };
 
-/* The errors of __tanhf, __logf and __log2f in NVIDIA's CUDA C++ Programming Guide. The first is
+/* The errors of __tanhf, __logf, __log2f and __cosf in NVIDIA's CUDA C++ Programming Guide. The first is
  * relative, and the others are absolute. */
-static const double FAST_TANH = 0x1p-11, FAST_LOG = 3.6e-7, FAST_LOG2 = 0x1p-22;
+static const double FAST_TANH = 0x1p-11, FAST_LOG = 3.6e-7, FAST_LOG2 = 0x1p-22, FAST_SIN = 4.2e-7;
 
 /* The variance of a rounding over u^2 v^2, averaged over a binade: 1 / (8 log 2). */
 static const double MEAN_ROUNDING_VARIANCE = 0.18;
@@ -139,6 +139,47 @@ oj_ball oj_exp(const oj_rounding *how, oj_ball a) {
 
 oj_ball oj_log(const oj_rounding *how, oj_ball a) {
     return oj_approximate(how, oj_smooth(how, log, a, 0, LOG_U), FAST_LOG);
+}
+
+oj_ball oj_exp2(const oj_rounding *how, oj_ball a) {
+    return a.v == -INFINITY ? oj_exact(0) : oj_smooth(how, exp2, a, 0, exp_units(a.v * M_LN2));
+}
+
+oj_ball oj_expm1(const oj_rounding *how, oj_ball a) {
+    return oj_smooth(how, expm1, a, 0, exp_units(fmax(a.v, 0)));
+}
+
+/* It may be the natural logarithm times a rounded constant. */
+oj_ball oj_log2(const oj_rounding *how, oj_ball a) {
+    return oj_approximate(how, oj_smooth(how, log2, a, 0, LOG_U + 2), FAST_LOG2);
+}
+
+oj_ball oj_log1p(const oj_rounding *how, oj_ball a) {
+    return oj_smooth(how, log1p, a, 0, LOG_U);
+}
+
+static double softplus(double x) {
+    return fmax(x, 0) + log1p(exp(-fabs(x)));
+}
+
+/* log(1 + exp(x)), in which the sum loses up to u, or else all of a smaller exponential. */
+oj_ball oj_softplus(const oj_rounding *how, oj_ball a) {
+    oj_ball y = oj_smooth(how, softplus, a, 0, LOG_U + exp_units(fmin(a.v, 1)));
+    return oj_approximate(how, oj_widen(y, fmin(how->u, 2 * oj_reach(y))), FAST_LOG);
+}
+
+/* The hardware's sine and cosine round the argument as they scale it. */
+static oj_ball wave(const oj_rounding *how, double (*f)(double), oj_ball a) {
+    if (isfinite(a.r) && a.r > 2) return oj_around(0, 1 + SIN_U * how->u);
+    return oj_approximate(how, oj_smooth(how, f, a, 1, SIN_U), FAST_SIN + 2 * how->u * oj_reach(a));
+}
+
+oj_ball oj_sin(const oj_rounding *how, oj_ball a) {
+    return wave(how, sin, a);
+}
+
+oj_ball oj_cos(const oj_rounding *how, oj_ball a) {
+    return wave(how, cos, a);
 }
 
 static oj_ball activation(const oj_rounding *how, oj_ball a) {

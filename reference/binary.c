@@ -1,22 +1,53 @@
 #include "ops/binary.h"
-#include "reference/broadcast.h"
-#include "reference/reference.h"
+#include "reference/pointwise.h"
 
-/* Double has more than twice the digits of f32, so the judge's second rounding changes nothing. */
-static oj_ball value(const oj_rounding *how, oj_binary f, double a, double b) {
+/* Carries errors through a step whose one rounding is the result's own. */
+static const oj_rounding unrounded = {.storage = OJ_F64, .huge = DBL_MAX};
+
+/* Double has more than twice the digits of f32, so the judge's second rounding changes nothing. In f64 the
+ * radius is what the double lost, which is too little to reach a neighbour but matters to a later step. */
+static oj_ball sum(const oj_rounding *how, oj_ball a, oj_ball b) {
+    if (a.r + b.r > 0) return oj_add(how->storage == OJ_F64 ? how : &unrounded, a, b);
+    double v = a.v + b.v, of_b = v - a.v, lost = fabs((a.v - (v - of_b)) + (b.v - of_b));
+    return oj_around(v, how->storage == OJ_F64 && isfinite(lost) ? lost : 0);
+}
+
+static oj_ball product(const oj_rounding *how, oj_ball a, oj_ball b) {
+    if (a.r > 0 && a.r == b.r && a.v == b.v) return oj_square(how->storage == OJ_F64 ? how : &unrounded, a);
+    if (a.r + b.r > 0) return oj_mul(how->storage == OJ_F64 ? how : &unrounded, a, b);
+    double v = a.v * b.v;
+    return oj_around(v, how->storage == OJ_F64 && isfinite(v) ? fabs(fma(a.v, b.v, -v)) : 0);
+}
+
+/* A framework may hold the factor in the storage type. */
+static oj_ball scaled(const oj_rounding *how, double factor, oj_ball b) {
+    if (fabs(factor) == 1) return factor > 0 ? b : oj_neg(b);
+    return oj_mul(how, oj_stage(how, oj_const(how, factor)), b);
+}
+
+static oj_sides value(const oj_ref *ref, const oj_elements *at) {
+    const oj_rounding *how = ref->how;
+    oj_ball a = oj_read(&ref->in[OJ_BINARY_A], at->in[OJ_BINARY_A]),
+            b = oj_read(&ref->in[OJ_BINARY_B], at->in[OJ_BINARY_B]);
+    oj_binary f = ref->p->op->tag;
+    double factor = oj_factor_of_b(ref->p);
+    if (f == OJ_MUL) return oj_just(product(how, a, b));
+    if (f <= OJ_SUB && fabs(factor) == 1) return oj_just(sum(how, a, scaled(how, factor, b)));
+    a = oj_flushable(how, a);
+    b = oj_flushable(how, b);
     switch (f) {
-    case OJ_ADD: return oj_exact(a + b);
-    case OJ_SUB: return oj_exact(a - b);
-    case OJ_MUL: return oj_exact(a * b);
-    case OJ_DIV: return oj_div(how, oj_operand(how, a), oj_operand(how, b));
-    default: return oj_pow(how, oj_operand(how, a), oj_operand(how, b));
+    case OJ_DIV: return oj_just(oj_div(how, a, b));
+    case OJ_POW: return oj_just(oj_pow(how, a, b));
+    case OJ_MAXIMUM: return oj_just(oj_larger(a, b));
+    case OJ_MINIMUM: return oj_just(oj_smaller(a, b));
+    default: return oj_just(oj_add(how, a, oj_stage(how, scaled(how, factor, b))));
     }
 }
 
 /* A quotient or a power that a gradient goes on to scale. It may overflow though the gradient would not;
  * only a pole, where `x` is 0, gives a certain infinity. */
 static oj_ball factor(const oj_rounding *how, oj_ball f, oj_ball x) {
-    bool overflows = fabs(f.v) + f.r > how->huge && x.v != 0;
+    bool overflows = fabs(f.v) + f.r > how->huge && (x.v != 0 || x.r != 0);
     return overflows ? oj_unspecified() : f;
 }
 
@@ -28,7 +59,7 @@ static oj_ball slope_by_divisor(const oj_rounding *how, oj_ball a, oj_ball b) {
 
 /* b a^(b - 1). Where b - 1 needs no rounding it stays whole, as a negative base requires. */
 static oj_ball slope_by_base(const oj_rounding *how, oj_ball a, oj_ball b) {
-    if (b.v == 0) return oj_exact(0);
+    if (b.v == 0 && b.r == 0) return oj_exact(0);
     oj_dtype held = how->declared & OJ_ROUNDS_STAGES ? how->storage : oj_compute_dtype(how->storage);
     double less = b.v - 1;
     bool exact = b.r == 0 && oj_round_to(held, less) == less && less + 1 == b.v && b.v - less == 1;
@@ -39,86 +70,45 @@ static oj_ball slope_by_base(const oj_rounding *how, oj_ball a, oj_ball b) {
 /* a^b log a, from the y that forward stored. */
 static oj_ball slope_by_exponent(const oj_rounding *how, oj_ball a, oj_ball b) {
     if (a.v < 0) return oj_unspecified();
-    if (a.v == 0 && b.v >= 0) return oj_exact(0);
+    if (a.v == 0 && a.r == 0 && b.v - b.r >= 0) return oj_exact(0);
     return oj_mul(how, oj_stored(how, factor(how, oj_pow(how, a, b), a)), oj_stage(how, oj_log(how, a)));
 }
 
-/* What one element of y, with upstream gradient g, adds to the gradient of `input`. */
-static oj_ball contribution(const oj_rounding *how, oj_binary f, int input, oj_ball g, oj_ball a, oj_ball b) {
-    bool of_a = input == OJ_BINARY_A;
-    switch (f) {
-    case OJ_ADD: return g;
-    case OJ_SUB: return of_a ? g : oj_neg(g);
-    case OJ_MUL: return oj_mul(how, g, of_a ? b : a);
-    case OJ_DIV:
+static oj_ball smooth_term(const oj_rounding *how, oj_binary f, bool of_a, oj_ball g, oj_ball a, oj_ball b) {
+    if (f == OJ_MUL) return oj_mul(how, g, of_a ? b : a);
+    if (f == OJ_DIV) {
         if (isnan(a.v) || isnan(b.v)) return oj_unspecified();
         return of_a ? oj_div(how, g, b) : oj_mul(how, g, slope_by_divisor(how, a, b));
-    default:
-        if (!isfinite(a.v) || !isfinite(b.v)) return oj_unspecified();
-        return oj_mul(how, g, oj_stage(how, of_a ? slope_by_base(how, a, b) : slope_by_exponent(how, a, b)));
     }
+    if (!oj_is_finite(a) || !oj_is_finite(b)) return oj_unspecified();
+    return oj_mul(how, g, oj_stage(how, of_a ? slope_by_base(how, a, b) : slope_by_exponent(how, a, b)));
 }
 
-typedef struct strides {
-    int64_t a[OJ_MAX_RANK], b[OJ_MAX_RANK], y[OJ_MAX_RANK];
-} strides;
-
-static strides strides_of(const oj_problem *p) {
-    strides s;
-    oj_broadcast_strides(&p->in[OJ_BINARY_A], &p->out[0], s.a);
-    oj_broadcast_strides(&p->in[OJ_BINARY_B], &p->out[0], s.b);
-    oj_broadcast_strides(&p->out[0], &p->out[0], s.y);
-    return s;
+/* What one element of y adds to the gradient of `input`. */
+static oj_sides term(const oj_ref *ref, int input, const oj_elements *at) {
+    const oj_rounding *how = ref->how;
+    oj_binary f = ref->p->op->tag;
+    bool of_a = input == OJ_BINARY_A;
+    oj_ball g = oj_get(how, ref->upstream, at->y);
+    if (f <= OJ_SUB) return oj_just(of_a ? g : scaled(how, oj_factor_of_b(ref->p), g));
+    oj_ball a = oj_get(how, &ref->in[OJ_BINARY_A], at->in[OJ_BINARY_A]),
+            b = oj_get(how, &ref->in[OJ_BINARY_B], at->in[OJ_BINARY_B]);
+    if (f < OJ_MAXIMUM) return oj_just(smooth_term(how, f, of_a, g, a, b));
+    if (isnan(a.v) || isnan(b.v)) return oj_just(oj_unspecified());
+    return of_a == (f == OJ_MAXIMUM) ? oj_kinked(a, b, oj_flat(g), oj_just(g))
+                                     : oj_kinked(b, a, oj_flat(g), oj_just(g));
 }
 
 static void forward(oj_ref *ref, int64_t begin, int64_t end) {
-    const oj_desc *y = &ref->p->out[0];
-    strides s = strides_of(ref->p);
-    int64_t index[OJ_MAX_RANK];
-    oj_unravel(y, begin, index);
-    for (int64_t i = begin; i < end; i++, oj_step(y, ~0U, index)) {
-        double a = oj_value_at(&ref->in[OJ_BINARY_A], oj_element_at(y, s.a, index));
-        double b = oj_value_at(&ref->in[OJ_BINARY_B], oj_element_at(y, s.b, index));
-        oj_put(ref, 0, i, value(ref->how, ref->p->op->tag, a, b));
-    }
-}
-
-static oj_ball contribution_at(const oj_ref *ref, int input, const strides *s, const int64_t *index) {
-    const oj_rounding *how = ref->how;
-    const oj_desc *y = &ref->p->out[0];
-    return contribution(how, ref->p->op->tag, input,
-                        oj_get(how, ref->upstream, oj_element_at(y, s->y, index)),
-                        oj_get(how, &ref->in[OJ_BINARY_A], oj_element_at(y, s->a, index)),
-                        oj_get(how, &ref->in[OJ_BINARY_B], oj_element_at(y, s->b, index)));
-}
-
-static void gradient(oj_ref *ref, int input, int64_t begin, int64_t end) {
-    const oj_rounding *how = ref->how;
-    const oj_desc *y = &ref->p->out[0];
-    strides s = strides_of(ref->p);
-    oj_repeats at = oj_repeats_of(&ref->p->in[input], begin, y);
-    for (int64_t i = begin; i < end; i++, oj_step(y, ~at.repeated, at.index)) {
-        if (at.count == 1) {
-            oj_put(ref, OJ_GRAD(input), i, contribution_at(ref, input, &s, at.index));
-            continue;
-        }
-        oj_sum sum = {0};
-        for (int64_t k = 0; k < at.count; k++, oj_step(y, at.repeated, at.index))
-            oj_sum_add(how, &sum, oj_stage(how, contribution_at(ref, input, &s, at.index)));
-        oj_put(ref, OJ_GRAD(input), i, oj_sum_total(how, &sum));
-    }
+    oj_put_each(ref, begin, end, oj_is_floating(ref->p->out[0].dtype) ? value : oj_integer_value);
 }
 
 static void gradient_of_a(oj_ref *ref, int64_t begin, int64_t end) {
-    gradient(ref, OJ_BINARY_A, begin, end);
+    oj_put_summed(ref, OJ_BINARY_A, begin, end, term);
 }
 
 static void gradient_of_b(oj_ref *ref, int64_t begin, int64_t end) {
-    gradient(ref, OJ_BINARY_B, begin, end);
-}
-
-static int64_t elements_of_y(const oj_problem *p) {
-    return oj_count(&p->out[0]);
+    oj_put_summed(ref, OJ_BINARY_B, begin, end, term);
 }
 
 static int64_t elements_of_a(const oj_problem *p) {
@@ -129,14 +119,15 @@ static int64_t elements_of_b(const oj_problem *p) {
     return oj_count(&p->in[OJ_BINARY_B]);
 }
 
-#define PASSES                                                              \
-    {                                                                       \
-        {OJ_FORWARD_RESULTS, elements_of_y, forward},                       \
-            {OJ_BIT(OJ_GRAD(OJ_BINARY_A)), elements_of_a, gradient_of_a}, { \
-            OJ_BIT(OJ_GRAD(OJ_BINARY_B)), elements_of_b, gradient_of_b      \
-        }                                                                   \
+#define ROW(op)                                                                 \
+    {                                                                           \
+        op, {                                                                   \
+            {OJ_FORWARD_RESULTS, oj_elements_of_y, forward},                    \
+                {OJ_BIT(OJ_GRAD(OJ_BINARY_A)), elements_of_a, gradient_of_a}, { \
+                OJ_BIT(OJ_GRAD(OJ_BINARY_B)), elements_of_b, gradient_of_b      \
+            }                                                                   \
+        }                                                                       \
     }
 
-const oj_reference oj_references_binary[] = {
-    {"add", PASSES}, {"sub", PASSES}, {"mul", PASSES}, {"div", PASSES}, {"pow", PASSES}, {0},
-};
+const oj_reference oj_references_binary[] = {ROW("add"), ROW("sub"),     ROW("mul"),     ROW("div"),
+                                             ROW("pow"), ROW("maximum"), ROW("minimum"), {0}};

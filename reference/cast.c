@@ -1,5 +1,6 @@
 #include "ops/cast.h"
-#include "reference/reference.h"
+#include "reference/integer.h"
+#include "reference/pointwise.h"
 
 /* Rounds to odd: the last bit records that something was lost, so a second rounding, to fewer digits,
  * gives what a single one would. */
@@ -10,53 +11,56 @@ static double sticky_double(int64_t value) {
     return value < 0 ? -(double)magnitude : (double)magnitude;
 }
 
-static void put_rounded(oj_ref *ref, int result, int64_t i, double value) {
-    oj_dtype to = oj_result_desc(ref->p, result)->dtype;
-    double direct = oj_round_to(to, value);
-    double through_f32 = oj_is_half(to) ? oj_round_to(to, oj_round_to(OJ_F32, value)) : direct;
-    if (isfinite(value) && isinf(through_f32))
-        oj_put(ref, result, i, oj_unspecified());
-    else if (direct == through_f32 || isnan(value))
-        oj_put(ref, result, i, oj_exact(value));
-    else
-        oj_put_any(ref, result, i, (oj_ball[]){oj_exact(direct), oj_exact(through_f32)}, 2);
+static oj_sides rounded(oj_dtype from, oj_dtype to, oj_ball x) {
+    bool by_f32 = oj_is_half(to) && oj_dtypes[from].digits > oj_dtypes[OJ_F32].digits;
+    if (by_f32 && x.r > 0) x = oj_widen(x, oj_half_ulp(OJ_F32, oj_reach(x)));
+    double reach = oj_round_to(by_f32 ? OJ_F32 : to, oj_reach(x));
+    if (isinf(oj_round_to(to, reach))) return oj_just(oj_unspecified());
+    if (!by_f32 || x.r > 0 || isnan(x.v)) return oj_just(x);
+    double direct = oj_round_to(to, x.v), twice = oj_round_to(to, oj_round_to(OJ_F32, x.v));
+    return direct == twice ? oj_just(x) : oj_either(oj_exact(direct), oj_exact(twice));
 }
 
-static oj_ball truncated(oj_dtype to, double value) {
-    if (to == OJ_BOOL) return oj_exact(value != 0);
-    double whole = trunc(value);
-    bool fits = whole >= oj_dtypes[to].lowest && whole <= oj_dtypes[to].highest;
-    return fits ? oj_exact_integer((int64_t)whole) : oj_unspecified();
+static oj_sides truncated(oj_dtype from, oj_dtype to, oj_ball x) {
+    if (to == OJ_BOOL) return oj_truth(x.v != 0, !(fabs(x.v) <= x.r) || x.r == 0);
+    if (from == to) return oj_just(x);
+    bool fits = trunc(x.v - x.r) >= oj_dtypes[to].lowest && trunc(x.v + x.r) <= oj_dtypes[to].highest;
+    if (!fits) return oj_just(oj_unspecified());
+    return x.r == 0 ? oj_just(oj_exact_integer((int64_t)x.v)) : oj_staircase(trunc, x);
+}
+
+static oj_sides converted(oj_dtype from, oj_dtype to, oj_ball x) {
+    return oj_is_floating(to) ? rounded(from, to, x) : truncated(from, to, x);
 }
 
 static void cast(oj_ref *ref, int64_t begin, int64_t end) {
     const oj_balls *x = &ref->in[OJ_CAST_X];
     oj_dtype from = x->desc.dtype, to = ref->p->out[0].dtype;
     for (int64_t i = begin; i < end; i++) {
-        if (!oj_is_floating(to))
-            oj_put(ref, 0, i, from == to ? oj_read(x, i) : truncated(to, oj_value_at(x, i)));
-        else
-            put_rounded(ref, 0, i,
-                        from == OJ_I64 && to != OJ_F64 ? sticky_double(oj_index_at(x, i))
-                                                       : oj_value_at(x, i));
+        oj_ball value = oj_read(x, i);
+        if (from == OJ_I64 && oj_is_floating(to) && oj_is_certain(value))
+            value = oj_exact(to == OJ_F64 ? value.v : sticky_double(oj_integer_of(value)));
+        oj_sides y = converted(from, to, value);
+        oj_put_sides(ref, 0, i, &y);
     }
 }
 
 static void cast_back(oj_ref *ref, int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; i++)
-        put_rounded(ref, OJ_GRAD(OJ_CAST_X), i, oj_value_at(ref->upstream, i));
+    for (int64_t i = begin; i < end; i++) {
+        oj_sides g = rounded(ref->p->out[0].dtype, ref->p->in[OJ_CAST_X].dtype, oj_read(ref->upstream, i));
+        oj_put_sides(ref, OJ_GRAD(OJ_CAST_X), i, &g);
+    }
 }
 
 static void fill(oj_ref *ref, int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; i++) put_rounded(ref, 0, i, oj_float(ref->p, OJ_FILL_VALUE));
-}
-
-static int64_t elements(const oj_problem *p) {
-    return oj_count(&p->out[0]);
+    oj_dtype to = ref->p->out[0].dtype;
+    oj_sides y = converted(OJ_F64, to, oj_exact(oj_float(ref->p, OJ_FILL_VALUE)));
+    for (int64_t i = begin; i < end; i++) oj_put_sides(ref, 0, i, &y);
 }
 
 const oj_reference oj_references_cast[] = {
-    {"cast", {{OJ_FORWARD_RESULTS, elements, cast}, {OJ_BACKWARD_RESULTS, elements, cast_back}}},
-    {"fill", {{OJ_FORWARD_RESULTS, elements, fill}}},
+    {"cast",
+     {{OJ_FORWARD_RESULTS, oj_elements_of_y, cast}, {OJ_BACKWARD_RESULTS, oj_elements_of_y, cast_back}}},
+    {"fill", {{OJ_FORWARD_RESULTS, oj_elements_of_y, fill}}},
     {0},
 };

@@ -93,6 +93,7 @@ static void receive_tile(void *context, int thread, int result, const oj_tile *t
 }
 
 static oj_ball hull_of(const oj_jump *jump) {
+    if (jump->blurred.r > 0) return jump->blurred;
     oj_ball hull = jump->sides[0];
     for (int side = 1; side < jump->count; side++) hull = oj_hull(hull, jump->sides[side]);
     return hull;

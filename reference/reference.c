@@ -38,7 +38,7 @@ void oj_put_in_tile(oj_ref *ref, int result, int64_t i, oj_ball ball) {
     oj_planes_set(&tile->planes, tile->count++, ball);
 }
 
-static void put_jump(oj_ref *ref, int result, int64_t i, const oj_jump *jump) {
+void oj_put_jump(oj_ref *ref, int result, int64_t i, const oj_jump *jump) {
     if (!oj_wants(ref, result)) return;
     bool alike = true;
     oj_ball widest = jump->sides[0];
@@ -58,11 +58,11 @@ static void put_jump(oj_ref *ref, int result, int64_t i, const oj_jump *jump) {
 }
 
 void oj_put_any(oj_ref *ref, int result, int64_t i, const oj_ball *sides, int count) {
-    put_jump(ref, result, i, &(oj_jump){sides, count, false});
+    oj_put_jump(ref, result, i, &(oj_jump){sides, count, false});
 }
 
 void oj_put_between(oj_ref *ref, int result, int64_t i, oj_ball a, oj_ball b) {
-    put_jump(ref, result, i, &(oj_jump){(oj_ball[]){a, b}, 2, true});
+    oj_put_jump(ref, result, i, &(oj_jump){(oj_ball[]){a, b}, 2, true});
 }
 
 unsigned oj_following_results(const oj_op *op) {

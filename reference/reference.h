@@ -20,7 +20,8 @@ enum {
 typedef struct oj_jump {
     const oj_ball *sides; /* the first is the nominal one */
     int count;
-    bool between; /* so is everything between the two sides */
+    bool between;    /* so is everything between the two sides */
+    oj_ball blurred; /* optional: one ball for later steps, which knows how likely each side is */
 } oj_jump;
 
 /* Stands in kept planes where the sink was given a jump instead. */
@@ -110,6 +111,8 @@ static inline void oj_put(oj_ref *ref, int result, int64_t i, oj_ball ball) {
     else
         oj_put_in_tile(ref, result, i, ball);
 }
+
+void oj_put_jump(oj_ref *ref, int result, int64_t i, const oj_jump *jump);
 
 /* Any one of `count` balls is right. The first is the nominal one. */
 void oj_put_any(oj_ref *ref, int result, int64_t i, const oj_ball *sides, int count);

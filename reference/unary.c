@@ -1,147 +1,157 @@
-#include "ops/unary.h"
-#include "reference/reference.h"
+/* The elementary functions and the staircases. activations.c has the rest of the family. */
+#include "reference/activations.h"
+#include "reference/pointwise.h"
 
 #define ZERO oj_exact(0)
-#define HALF oj_exact(0.5)
 #define ONE oj_exact(1)
 
-static const double GELU_CUBIC = 0.044715, ROOT_2_OVER_PI = M_2_SQRTPI * M_SQRT1_2;
-
-/* Beyond +-10 both forms of GELU's P are flat to well within their radius, even in f64. */
-static oj_ball gelu_argument(oj_ball x) {
-    return fabs(x.v) > 10 ? oj_exact(copysign(10, x.v)) : x;
+static double sign(double x) {
+    return (x > 0) - (x < 0);
 }
 
-/* 1 + c x^2 */
-static oj_ball one_plus_square(const oj_rounding *how, double c, oj_ball x) {
-    return oj_add(how, ONE, oj_mul(how, oj_const(how, c), oj_mul(how, x, x)));
+/* A bound of clamp as the kernel holds it. */
+static oj_ball bound(const oj_rounding *how, const oj_function *function, int which) {
+    return oj_exact(oj_round_to(oj_compute_dtype(how->storage), function->numbers[which]));
 }
 
-/* Kernels also take (1 + tanh u) / 2 as sigmoid(2u). Near 0 that has 9u of 1/2, where tanh has none. */
-static oj_ball gelu_tanh(const oj_rounding *how, oj_ball x) {
-    oj_ball t = oj_tanh(
-        how, oj_mul(how, oj_mul(how, oj_const(how, ROOT_2_OVER_PI), x), one_plus_square(how, GELU_CUBIC, x)));
-    return oj_widen(t, 9 * how->u * (1 - t.v * t.v));
+/* A framework may store the root before it divides. */
+static oj_ball reciprocal_root(const oj_rounding *how, oj_ball x) {
+    oj_ball y = oj_rsqrt(how, x);
+    bool staged = oj_is_half(how->storage) && (how->declared & OJ_ROUNDS_STAGES) && oj_is_finite(y);
+    return staged ? oj_div(how, ONE, oj_stored(how, oj_sqrt(how, x))) : y;
 }
 
-static oj_ball gelu_gate(const oj_rounding *how, oj_unary f, oj_ball x) {
-    x = gelu_argument(x);
-    return oj_mul(
-        how, HALF,
-        oj_add(how, ONE,
-               f == OJ_GELU ? oj_erf(how, oj_mul(how, x, oj_const(how, M_SQRT1_2))) : gelu_tanh(how, x)));
-}
-
-/* Twice the derivative of gelu_gate, over sqrt(2 / pi). */
-static oj_ball gelu_density(const oj_rounding *how, oj_unary f, oj_ball x) {
-    if (f == OJ_GELU) return oj_exp(how, oj_neg(oj_mul(how, HALF, oj_mul(how, x, x))));
-    oj_ball t = gelu_tanh(how, x);
-    return oj_mul(how, oj_sub(how, ONE, oj_mul(how, t, t)), one_plus_square(how, 3 * GELU_CUBIC, x));
-}
-
-static oj_ball gelu_slope(const oj_rounding *how, oj_unary f, oj_ball x) {
-    if (f == OJ_GELU_TANH && fabs(x.v * x.v * x.v) > how->huge) return oj_unspecified();
-    x = gelu_argument(x);
-    return oj_add(how, gelu_gate(how, f, x),
-                  oj_mul(how, oj_mul(how, x, oj_const(how, ROOT_2_OVER_PI / 2)), gelu_density(how, f, x)));
-}
-
-/* x times a gate that rises from 0 to 1. */
-static oj_ball gated(const oj_rounding *how, oj_ball x, oj_ball gate) {
-    return isinf(x.v) ? oj_exact(fmax(x.v, 0)) : oj_mul(how, x, gate);
-}
-
-static oj_ball value(const oj_rounding *how, oj_unary f, oj_ball x, double negative_slope) {
+static oj_ball elementary(const oj_rounding *how, oj_unary f, oj_ball x) {
     switch (f) {
-    case OJ_RELU:
-    case OJ_LEAKY_RELU:
-        if (!(x.v < 0)) return x;
-        return negative_slope == 0 ? ZERO : oj_mul(how, x, oj_const(how, negative_slope));
-    case OJ_SIGMOID: return oj_sigmoid(how, x);
-    case OJ_TANH: return oj_tanh(how, x);
-    case OJ_GELU:
-    case OJ_GELU_TANH: return gated(how, x, gelu_gate(how, f, x));
-    case OJ_SILU: return gated(how, x, oj_stage(how, oj_sigmoid(how, x)));
-    default: return oj_exact(floor(x.v));
+    case OJ_EXP: return oj_exp(how, x);
+    case OJ_EXP2: return oj_exp2(how, x);
+    case OJ_EXPM1: return oj_expm1(how, x);
+    case OJ_LOG: return oj_log(how, x);
+    case OJ_LOG2: return oj_log2(how, x);
+    case OJ_LOG1P: return oj_log1p(how, x);
+    case OJ_SQRT: return oj_sqrt(how, x);
+    case OJ_RSQRT: return reciprocal_root(how, x);
+    case OJ_RECIPROCAL: return oj_div(how, ONE, x);
+    case OJ_SIN: return oj_sin(how, x);
+    case OJ_COS: return oj_cos(how, x);
+    default: return oj_erf(how, x);
     }
 }
 
-/* The smooth functions' gradient, for an upstream gradient g. */
-static oj_ball gradient(const oj_rounding *how, oj_unary f, oj_ball x, oj_ball g) {
-    if (f == OJ_SIGMOID) {
-        oj_ball y = oj_stored(how, oj_sigmoid(how, x));
-        return oj_mul(how, oj_stage(how, oj_mul(how, g, oj_stage(how, oj_sub(how, ONE, y)))), y);
+static bool is_elementary(oj_unary f) {
+    return f >= OJ_EXP && f <= OJ_ERF;
+}
+
+/* x is as it was given. Only a function that computes may take a subnormal for zero. */
+static oj_sides value(const oj_rounding *how, const oj_function *function, oj_ball x) {
+    oj_ball operand = oj_flushable(how, x);
+    if (oj_is_unspecified(x)) return oj_just(x);
+    switch (function->f) {
+    case OJ_FLOOR: return oj_staircase(floor, x);
+    case OJ_CEIL: return oj_staircase(ceil, x);
+    case OJ_TRUNC: return oj_staircase(trunc, x);
+    case OJ_ROUND: return oj_staircase(rint, x);
+    case OJ_SIGN: return isnan(x.v) ? oj_either(ZERO, x) : oj_staircase(sign, operand);
+    case OJ_NEG: return oj_just(oj_neg(x));
+    case OJ_ABS: return oj_just(oj_abs(x));
+    case OJ_CLAMP:
+        return oj_just(oj_smaller(oj_larger(operand, bound(how, function, OJ_CLAMP_MIN)),
+                                  bound(how, function, OJ_CLAMP_MAX)));
+    default:
+        return is_elementary(function->f) ? oj_just(elementary(how, function->f, operand))
+                                          : oj_activation(how, function, operand);
     }
-    if (f == OJ_TANH) {
-        oj_ball y = oj_stored(how, oj_tanh(how, x));
-        return oj_mul(how, g, oj_stage(how, oj_sub(how, ONE, oj_stage(how, oj_mul(how, y, y)))));
+}
+
+static oj_ball staged_product(const oj_rounding *how, oj_ball a, oj_ball b) {
+    return oj_stage(how, oj_mul(how, a, b));
+}
+
+/* Of a function whose backward is given y. */
+static oj_ball gradient_from_y(const oj_rounding *how, oj_unary f, oj_ball y, oj_ball g) {
+    switch (f) {
+    case OJ_EXP: return oj_mul(how, g, y);
+    case OJ_EXP2: return oj_mul(how, staged_product(how, g, y), oj_stage(how, oj_const(how, M_LN2)));
+    case OJ_EXPM1:
+        return oj_widen_to(oj_mul(how, g, oj_stage(how, oj_add(how, y, ONE))),
+                           oj_add(how, staged_product(how, g, y), g));
+    case OJ_SQRT: return oj_div(how, g, oj_mul(how, oj_exact(2), y));
+    case OJ_RSQRT:
+        return oj_mul(how, staged_product(how, g, oj_exact(-0.5)),
+                      staged_product(how, oj_stage(how, oj_square(how, y)), y));
+    default: return oj_mul(how, oj_neg(g), oj_stage(how, oj_square(how, y)));
     }
-    if (isinf(x.v)) return oj_mul(how, g, x.v > 0 ? ONE : ZERO);
-    if (f != OJ_SILU) return oj_mul(how, g, gelu_slope(how, f, x));
-    oj_ball s = oj_sigmoid(how, x);
-    return oj_mul(how, g, oj_mul(how, s, oj_add(how, ONE, oj_mul(how, x, oj_sub(how, ONE, s)))));
 }
 
-/* Where the slope is 0, a kernel may select 0 or multiply by it: these differ if g is not finite. */
-static void put_flat(oj_ref *ref, int64_t i, oj_ball g) {
-    oj_put_any(ref, OJ_GRAD(OJ_UNARY_X), i, (oj_ball[]){ZERO, oj_mul(ref->how, g, ZERO)}, 2);
+static oj_ball erf_slope(const oj_rounding *how, oj_ball x) {
+    x = oj_smaller(oj_abs(x),
+                   oj_exact(30)); /* from where the slope underflows, before the square overflows */
+    oj_ball bell = oj_stage(how, oj_exp(how, oj_neg(oj_stage(how, oj_square(how, x)))));
+    return staged_product(how, oj_stage(how, oj_const(how, M_2_SQRTPI)), bell);
 }
 
-static void put_rectified(oj_ref *ref, int64_t i, oj_ball x, oj_ball g, double negative_slope) {
-    const int result = OJ_GRAD(OJ_UNARY_X);
-    oj_ball below = oj_mul(ref->how, g, oj_const(ref->how, negative_slope));
-    if (x.v - x.r > 0)
-        oj_put(ref, result, i, g);
-    else if (x.v + x.r >= 0)
-        oj_put_between(ref, result, i, below, isfinite(g.v) ? g : oj_unspecified());
-    else if (negative_slope == 0)
-        put_flat(ref, i, g);
-    else
-        oj_put(ref, result, i, below);
+static oj_ball elementary_gradient(const oj_rounding *how, oj_unary f, oj_ball x, oj_ball g) {
+    oj_ball y = elementary(how, f, x);
+    if (isnan(y.v) || oj_is_unspecified(y)) return oj_unspecified();
+    switch (f) {
+    case OJ_LOG: return oj_div(how, g, x);
+    case OJ_LOG2: return oj_div(how, g, staged_product(how, x, oj_stage(how, oj_const(how, M_LN2))));
+    case OJ_LOG1P: return oj_div(how, g, oj_stage(how, oj_add(how, x, ONE)));
+    case OJ_SIN: return oj_mul(how, g, oj_stage(how, oj_cos(how, x)));
+    case OJ_COS: return oj_mul(how, oj_neg(g), oj_stage(how, oj_sin(how, x)));
+    case OJ_ERF: return oj_mul(how, g, erf_slope(how, x));
+    default: return gradient_from_y(how, f, oj_stored(how, y), g);
+    }
 }
 
-static int64_t elements(const oj_problem *p) {
-    return oj_count(&p->out[0]);
+/* A kernel may compare x with the bounds in the storage type. */
+static oj_sides clamp_gradient(const oj_rounding *how, const oj_function *function, oj_ball x, oj_ball g) {
+    oj_ball low = bound(how, function, OJ_CLAMP_MIN), high = bound(how, function, OJ_CLAMP_MAX);
+    if (fabs(low.v) <= oj_dtypes[how->storage].highest) low = oj_stored(how, low);
+    if (fabs(high.v) <= oj_dtypes[how->storage].highest) high = oj_stored(how, high);
+    return oj_kinked(x, low, oj_flat(g), oj_kinked(x, high, oj_just(g), oj_flat(g)));
+}
+
+static oj_sides gradient(const oj_rounding *how, const oj_function *function, oj_ball x, oj_ball g) {
+    oj_unary f = function->f;
+    if (f == OJ_NEG) return oj_just(oj_neg(g));
+    if (isnan(x.v) || oj_is_unspecified(x)) return oj_just(oj_unspecified());
+    if (oj_is_staircase(f)) return oj_flat(g);
+    if (f == OJ_ABS) return oj_kinked(x, ZERO, oj_just(oj_neg(g)), oj_just(g));
+    if (f == OJ_CLAMP) return clamp_gradient(how, function, x, g);
+    return is_elementary(f) ? oj_just(elementary_gradient(how, f, x, g))
+                            : oj_activation_gradient(how, function, x, g);
 }
 
 static void forward(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_unary f = oj_unary_of(ref->p);
-    double negative_slope = oj_negative_slope(ref->p);
+    if (!oj_is_floating(ref->p->out[0].dtype)) {
+        oj_put_each(ref, begin, end, oj_integer_value);
+        return;
+    }
+    oj_function function = oj_function_of(ref->p);
     for (int64_t i = begin; i < end; i++) {
-        oj_ball x = oj_get(ref->how, &ref->in[OJ_UNARY_X], i);
-        /* The limit is 0, but the definition's own product is 0 times infinity. */
-        if (f == OJ_LEAKY_RELU && negative_slope == 0 && x.v == -INFINITY)
-            oj_put_any(ref, 0, i, (oj_ball[]){ZERO, oj_exact(NAN)}, 2);
-        else
-            oj_put(ref, 0, i, value(ref->how, f, x, negative_slope));
+        oj_sides y = value(ref->how, &function, oj_read(&ref->in[OJ_UNARY_X], i));
+        oj_put_sides(ref, 0, i, &y);
     }
 }
 
 static void backward(oj_ref *ref, int64_t begin, int64_t end) {
     const oj_rounding *how = ref->how;
-    oj_unary f = oj_unary_of(ref->p);
-    double negative_slope = oj_negative_slope(ref->p);
+    oj_function function = oj_function_of(ref->p);
     for (int64_t i = begin; i < end; i++) {
-        oj_ball x = oj_get(how, &ref->in[OJ_UNARY_X], i), g = oj_get(how, ref->upstream, i);
-        if (isnan(x.v))
-            oj_put(ref, OJ_GRAD(OJ_UNARY_X), i, oj_unspecified());
-        else if (f == OJ_RELU || f == OJ_LEAKY_RELU)
-            put_rectified(ref, i, x, g, negative_slope);
-        else if (f == OJ_FLOOR)
-            put_flat(ref, i, g);
-        else
-            oj_put(ref, OJ_GRAD(OJ_UNARY_X), i, gradient(how, f, x, g));
+        oj_sides slope =
+            gradient(how, &function, oj_get(how, &ref->in[OJ_UNARY_X], i), oj_get(how, ref->upstream, i));
+        oj_put_sides(ref, OJ_GRAD(OJ_UNARY_X), i, &slope);
     }
 }
 
-#define PASSES                                      \
-    {                                               \
-        {OJ_FORWARD_RESULTS, elements, forward}, {  \
-            OJ_BACKWARD_RESULTS, elements, backward \
-        }                                           \
+#define ROW(op)                                                 \
+    {                                                           \
+        op, {                                                   \
+            {OJ_FORWARD_RESULTS, oj_elements_of_y, forward}, {  \
+                OJ_BACKWARD_RESULTS, oj_elements_of_y, backward \
+            }                                                   \
+        }                                                       \
     }
 
-const oj_reference oj_references_unary[] = {
-    {"relu", PASSES}, {"leaky_relu", PASSES}, {"sigmoid", PASSES}, {"tanh", PASSES},
-    {"gelu", PASSES}, {"silu", PASSES},       {"floor", PASSES},   {0},
-};
+const oj_reference oj_references_unary[] = {OJ_EACH_UNARY(ROW), {0}};

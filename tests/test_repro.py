@@ -120,10 +120,11 @@ def dumped_calls(tmp_path_factory):
 
 @pytest.mark.framework("torch")
 def test_the_script_of_every_operator_computes_what_the_adapter_does(dumped_calls, tmp_path, monkeypatch):
+    from opjudge.frameworks import functions_of
     from opjudge.repro.finding import Finding, read_call
     from opjudge.repro.script import TorchScript
 
-    torch, functions = map(importlib.import_module, ("torch", "opjudge.frameworks.torch_ops"))
+    torch, functions = importlib.import_module("torch"), functions_of("torch")
     monkeypatch.chdir(tmp_path)
     for folder in dumped_calls:
         finding = Finding({}, {"verdict": "fault"}, *read_call(folder, backward=False))
@@ -135,5 +136,5 @@ def test_the_script_of_every_operator_computes_what_the_adapter_does(dumped_call
         call = finding.call
         inputs = [tensor and torch.from_numpy(finding.values[name]) for name, tensor in call.inputs.items()]
         settings = {} if inputs else {"dtype": torch.float32, "device": "cpu"}
-        y = getattr(functions, call.op)(*inputs, **call.attrs, **settings)
+        y = functions[call.op](*inputs, **call.attrs | settings)
         torch.testing.assert_close(variables["y"], y[0] if isinstance(y, tuple) else y, msg=text)

@@ -12,6 +12,7 @@ typedef struct operation {
 static oj_status describe(const oj_args *args, operation *o) {
     const oj_problem *p = args->p;
     const oj_call *call = args->call;
+    if (!oj_has_floating_tensor(call)) return oj_refuse(call, OJ_DECLINED, "cudnnOpTensor has no integers");
     if (p->out[0].rank > OJ_CUDNN_STRIDED_AXES)
         return oj_refuse(call, OJ_DECLINED, "cudnnOpTensor takes at most %d axes", OJ_CUDNN_STRIDED_AXES);
     o->first = oj_count(&p->in[OJ_BINARY_A]) == oj_count(p->out) ? OJ_BINARY_A : OJ_BINARY_B;
@@ -43,7 +44,7 @@ static oj_status forward(const oj_args *args) {
     operation o = {0};
     OJ_TRY(describe(args, &o));
     oj_dtype dtype = args->p->dtype;
-    oj_scalar factors[] = {oj_scalar_of(dtype, 1), oj_scalar_of(dtype, args->p->op->tag == OJ_SUB ? -1 : 1)};
+    oj_scalar factors[] = {oj_scalar_of(dtype, 1), oj_scalar_of(dtype, oj_factor_of_b(args->p))};
     int first = o.first, second = 1 - first;
     OJ_CUDNN(args, cudnnOpTensor, oj_cudnn, o.function, &factors[first], o.operands[first], args->in[first],
              &factors[second], o.operands[second], args->in[second], oj_zero(dtype), o.y, args->out[0]);

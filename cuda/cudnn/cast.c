@@ -4,6 +4,8 @@
 #include "cuda/cudnn/common.h"
 
 static oj_status describe(const oj_args *args, cudnnTensorDescriptor_t *y) {
+    if (!oj_has_floating_tensor(args->call))
+        return oj_refuse(args->call, OJ_DECLINED, "fills only floating tensors");
     oj_view view = oj_view_of(args->call->outputs[0]);
     if (view.rank > OJ_CUDNN_STRIDED_AXES && !oj_view_merge(&view, OJ_CUDNN_STRIDED_AXES - 1, view.rank))
         return oj_refuse(args->call, OJ_DECLINED, "cudnnSetTensor takes at most %d axes",

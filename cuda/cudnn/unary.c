@@ -31,14 +31,30 @@ static oj_status describe_tensor(const oj_args *args, const char *name, const DL
     return oj_cudnn_describe(args, name, view, descriptor);
 }
 
+/* The one number of a cuDNN activation: the ceiling of a clipped relu, or elu's alpha. */
+static oj_status coefficient_of(const oj_args *args, double *coefficient) {
+    oj_function function = oj_function_of(args->p);
+    const double *k = function.numbers;
+    if (function.f == OJ_CLAMP &&
+        (k[OJ_CLAMP_MIN] != 0 || k[OJ_CLAMP_MAX] < 0 || !oj_has_floating_tensor(args->call)))
+        return oj_refuse(args->call, OJ_DECLINED, "cuDNN clips only floating values, from 0 up");
+    if (function.f == OJ_ELU && (k[OJ_ELU_SCALE] != 1 || k[OJ_ELU_INPUT_SCALE] != 1))
+        return oj_refuse(args->call, OJ_DECLINED, "cuDNN's elu has no scale");
+    *coefficient = k[function.f == OJ_CLAMP ? OJ_CLAMP_MAX : OJ_ELU_ALPHA];
+    return OJ_OK;
+}
+
 static oj_status describe(const oj_args *args, activation *a) {
-    static const cudnnActivationMode_t modes[] = {[OJ_RELU] = CUDNN_ACTIVATION_RELU,
-                                                  [OJ_SIGMOID] = CUDNN_ACTIVATION_SIGMOID,
-                                                  [OJ_TANH] = CUDNN_ACTIVATION_TANH,
-                                                  [OJ_SILU] = CUDNN_ACTIVATION_SWISH};
+    static const cudnnActivationMode_t modes[] = {
+        [OJ_RELU] = CUDNN_ACTIVATION_RELU,          [OJ_SIGMOID] = CUDNN_ACTIVATION_SIGMOID,
+        [OJ_TANH] = CUDNN_ACTIVATION_TANH,          [OJ_SILU] = CUDNN_ACTIVATION_SWISH,
+        [OJ_CLAMP] = CUDNN_ACTIVATION_CLIPPED_RELU, [OJ_ELU] = CUDNN_ACTIVATION_ELU};
+    double coefficient = 0;
+    OJ_TRY(coefficient_of(args, &coefficient));
     static cudnnActivationDescriptor_t function;
     if (!function) OJ_CUDNN(args, cudnnCreateActivationDescriptor, &function);
-    OJ_CUDNN(args, cudnnSetActivationDescriptor, function, modes[args->p->op->tag], CUDNN_PROPAGATE_NAN, 0);
+    OJ_CUDNN(args, cudnnSetActivationDescriptor, function, modes[args->p->op->tag], CUDNN_PROPAGATE_NAN,
+             coefficient);
     OJ_CUDNN(args, cudnnSetActivationDescriptorSwishBeta, function, 1);
     a->function = function;
 
@@ -82,4 +98,5 @@ static oj_status backward(const oj_args *args) {
 #define KERNEL(op) \
     { op, forward, backward, plan, OJ_AS_GIVEN }
 
-const oj_kernel oj_cudnn_unary[] = {KERNEL("relu"), KERNEL("sigmoid"), KERNEL("tanh"), KERNEL("silu"), {0}};
+const oj_kernel oj_cudnn_unary[] = {KERNEL("relu"), KERNEL("sigmoid"), KERNEL("tanh"),     KERNEL("silu"),
+                                    KERNEL("elu"),  KERNEL("clamp"),   KERNEL("hardtanh"), {0}};

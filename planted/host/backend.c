@@ -4,13 +4,9 @@
 
 #include <stdlib.h>
 
-static const oj_kernel *const families[] = {oj_planted_elementwise,
-                                            oj_planted_reductions,
-                                            oj_planted_norms,
-                                            oj_planted_products,
-                                            oj_planted_sampling,
-                                            oj_planted_selection,
-                                            NULL};
+static const oj_kernel *const families[] = {
+    oj_planted_elementwise, oj_planted_pointwise, oj_planted_reductions, oj_planted_norms,
+    oj_planted_products,    oj_planted_sampling,  oj_planted_selection,  NULL};
 
 /* What becomes of a C++ exception that nobody catches. */
 static void enforce_failed(const char *message) {

@@ -103,6 +103,11 @@ static float operand(const oj_args *args, int input, int64_t i, bool tiles) {
                                                  : oj_batch_source(own, all, i)];
 }
 
+static oj_status takes_plain_floats(const oj_args *args, oj_support *support) {
+    (void)support;
+    return oj_takes_if(args, oj_has_floating_tensor(args->call) && oj_factor_of_b(args->p) == 1);
+}
+
 static oj_status binary_forward(const oj_args *args) {
     float *y = args->out[0];
     bool tiles = oj_has_bug(args, "add-tiles-lower-rank");
@@ -159,8 +164,8 @@ const oj_kernel oj_planted_elementwise[] = {
      OJ_BUGS("tanh-overflows", "tanh-absent-input", "tanh-accumulates", "tanh-scales-upstream")},
     {"sigmoid", sigmoid_forward, sigmoid_backward, takes_f32, OJ_AS_GIVEN,
      OJ_BUGS("sigmoid-dense-as-contiguous", "sigmoid-upstream-strides")},
-    {"add", binary_forward, OJ_BUGS("add-tiles-lower-rank")},
-    {"mul", binary_forward, mul_backward, OJ_BUGS("mul-returns-early")},
+    {"add", binary_forward, NULL, takes_plain_floats, OJ_BUGS("add-tiles-lower-rank")},
+    {"mul", binary_forward, mul_backward, takes_plain_floats, OJ_BUGS("mul-returns-early")},
     {"cast", cast, NULL, takes_f32_to_bf16, OJ_AS_STORED, OJ_BUGS("cast-truncates", "cast-ties-away")},
     {0},
 };

@@ -9,8 +9,8 @@
 
 #define OJ_BUGS(...) .variants = ((const char *const[]){OJ_CONTROL, __VA_ARGS__, NULL})
 
-extern const oj_kernel oj_planted_elementwise[], oj_planted_reductions[], oj_planted_norms[],
-    oj_planted_products[], oj_planted_sampling[], oj_planted_selection[];
+extern const oj_kernel oj_planted_elementwise[], oj_planted_pointwise[], oj_planted_reductions[],
+    oj_planted_norms[], oj_planted_products[], oj_planted_sampling[], oj_planted_selection[];
 
 static inline bool oj_has_bug(const oj_args *args, const char *bug) {
     return oj_planted(args->call, bug);

@@ -1,6 +1,7 @@
 # The harness is to find these bugs, so no sanitizer may get there first.
 modules += shared_module('planted',
-  'backend.c', 'elementwise.c', 'norms.c', 'products.c', 'reductions.c', 'sampling.c', 'selection.c',
+  'backend.c', 'elementwise.c', 'norms.c', 'pointwise.c',
+  'products.c', 'reductions.c', 'sampling.c', 'selection.c',
   '../../cpu/threads.c', c_args: '-fno-sanitize=all', name_prefix: '', link_with: cpu_instances,
   dependencies: cpu_dependencies, gnu_symbol_visibility: 'hidden', link_args: '-Wl,--no-undefined',
   install: true, install_dir: module_dir / 'planted/host')

@@ -127,7 +127,7 @@ START_TEST(gradients_match_differences) {
     const oj_op *op = oj_primitives()->ops[_i];
     oj_draw draw = {.key = oj_random_key(0, op->name)};
     oj_problem wanted;
-    bool differentiable = false;
+    bool differentiable = false, has_floating_result = false;
     int checked = 0;
     for (int combination = 0; set_combination(&wanted, op, combination); combination++) {
         int drawn = 0, compared = 0;
@@ -135,6 +135,8 @@ START_TEST(gradients_match_differences) {
             sample s = {0};
             unsigned grads =
                 draw_sample(&s, &wanted, &draw) ? (unsigned)oj_differentiable_inputs(&s.p).words[0] : 0;
+            has_floating_result |= op->input_count && s.p.out[0].present && oj_count(s.p.out) &&
+                                   oj_is_floating(s.p.out[0].dtype);
             drawn += grads != 0;
             compared += grads && compare(&s, grads, oj_random(draw.key, draw.counter)) > 0;
             oj_arena_free(&s.arena);
@@ -144,7 +146,6 @@ START_TEST(gradients_match_differences) {
         differentiable |= drawn > 0;
         checked += compared;
     }
-    bool has_floating_result = op->inputs[0].name && !(op->outputs[0].flags & OJ_INDEX);
     ck_assert_msg(differentiable == has_floating_result && (checked > 0) == differentiable,
                   "%s: %d draws were compared", op->name, checked);
 }

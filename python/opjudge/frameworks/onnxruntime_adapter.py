@@ -14,14 +14,14 @@ from onnx import ModelProto
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from opjudge import abi
-from opjudge.adapter import Adapter, Job, Support, public_functions
+from opjudge.adapter import Adapter, Job, Support
 from opjudge.call import Call, Declined, Failure, Tensor
 from opjudge.eager import as_sequence
-from opjudge.frameworks import onnxruntime_ops
+from opjudge.frameworks import functions_of
 from opjudge.frameworks.gpu import check_capability
 from opjudge.frameworks.onnx_graph import ELEMENT_TYPES, Graph
 
-_OPS = public_functions(onnxruntime_ops)
+_OPS = functions_of("onnxruntime")
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _FATAL_ONLY = 4
 

@@ -6,8 +6,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from onnx import helper
-
 from opjudge.call import Declined
 from opjudge.frameworks.limits import beyond_plain_attention
 from opjudge.frameworks.onnx_graph import ELEMENT_TYPES, Graph
@@ -234,65 +232,6 @@ def cross_entropy(g: Graph, x: str, target: str, weight: str, *, label_smoothing
     _require(not label_smoothing, "SoftmaxCrossEntropyLoss has no label_smoothing")
     _require(len(g.shape(x)) != 1, "x must have a batch axis")
     return g.node("SoftmaxCrossEntropyLoss", x, target, weight, **attrs)
-
-
-def relu(g: Graph, x: str) -> str:
-    return g.node("Relu", x)
-
-
-def leaky_relu(g: Graph, x: str, *, negative_slope: float) -> str:
-    return g.node("LeakyRelu", x, alpha=g.single("negative_slope", negative_slope))
-
-
-def sigmoid(g: Graph, x: str) -> str:
-    return g.node("Sigmoid", x)
-
-
-def tanh(g: Graph, x: str) -> str:
-    return g.node("Tanh", x)
-
-
-def gelu(g: Graph, x: str, *, approximate: str) -> str:
-    return g.node("Gelu", x, approximate=approximate)
-
-
-def silu(g: Graph, x: str) -> str:
-    """As exporters write it. ONNX Runtime fuses the two nodes."""
-    return g.node("Mul", x, g.node("Sigmoid", x))
-
-
-def floor(g: Graph, x: str) -> str:
-    return g.node("Floor", x)
-
-
-def add(g: Graph, a: str, b: str) -> str:
-    return g.node("Add", a, b)
-
-
-def sub(g: Graph, a: str, b: str) -> str:
-    return g.node("Sub", a, b)
-
-
-def mul(g: Graph, a: str, b: str) -> str:
-    return g.node("Mul", a, b)
-
-
-def div(g: Graph, a: str, b: str) -> str:
-    return g.node("Div", a, b)
-
-
-def pow(g: Graph, a: str, b: str) -> str:
-    return g.node("Pow", a, b)
-
-
-def cast(g: Graph, x: str, *, to: str) -> str:
-    return g.node("Cast", x, to=ELEMENT_TYPES[to])
-
-
-def fill(g: Graph, *, shape: list[int], value: float) -> str:
-    _allowed_in_onnx(g, min(shape, default=0) >= 0, "any value, which the model holds already rounded")
-    filler = helper.make_tensor("value", ELEMENT_TYPES[g.call.dtype], [1], [value])
-    return g.node("ConstantOfShape", g.ints(shape), value=filler)
 
 
 def sum(g: Graph, x: str, *, dim: list[int] | None, keepdim: bool) -> str:

@@ -11,11 +11,11 @@ from opjudge import abi
 from opjudge.adapter import Adapter, Job, Support, public_functions
 from opjudge.call import Call, Declined
 from opjudge.eager import autograd_job
-from opjudge.frameworks import paddle_limits, paddle_ops
+from opjudge.frameworks import functions_of, paddle_limits
 from opjudge.frameworks.gpu import check_capability
 from opjudge.libraries.paddle_library import DTYPE_NAMES, PaddleLibrary
 
-_OPS = public_functions(paddle_ops)
+_OPS = functions_of("paddle")
 _LIMITS = public_functions(paddle_limits)
 
 # The kernels that an operator runs, where that is not the one of its own name.
@@ -26,6 +26,15 @@ _KERNELS = {
     "avg_pool2d": ["pool2d"],
     "conv1d": ["conv2d"],
     "conv_transpose1d": ["conv2d_transpose"],
+    "clamp": ["clip"],
+    "eq": ["equal"],
+    "ge": ["greater_equal"],
+    "gt": ["greater_than"],
+    "le": ["less_equal"],
+    "log_sigmoid": ["logsigmoid"],
+    "lt": ["less_than"],
+    "ne": ["not_equal"],
+    "neg": ["scale"],
     "conv_transpose2d": ["conv2d_transpose"],
     "conv_transpose3d": ["conv3d_transpose"],
     "cross_entropy": ["cross_entropy_with_softmax"],
@@ -95,7 +104,7 @@ class FrameworkAdapter(Adapter):
         if call.op in _LIMITS and (reason := _LIMITS[call.op](call)):
             raise Declined(reason)
         for kernel in _kernels(call):
-            has_own_backward = call.backward and kernel != "cast"
+            has_own_backward = call.backward and kernel not in ("cast", "scale")
             self._require_kernel(f"{kernel}_grad" if has_own_backward else kernel, call.dtype)
         on_gpu = self.device == "cuda"
         return Support(

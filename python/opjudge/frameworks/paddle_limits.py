@@ -133,3 +133,14 @@ def embedding(call: Call) -> str | None:
     if call.attrs["padding_idx"] is not None:
         return "padding_idx also makes that row of the result zero"
     return None
+
+
+def elu(call: Call) -> str | None:
+    return None if call.attrs["scale"] == call.attrs["input_scale"] == 1 else "there is no scale"
+
+
+def clamp(call: Call) -> str | None:
+    low, high = call.attrs["min"], call.attrs["max"]
+    if low is None or high is None:
+        return "both bounds may be left out" if low is high else None
+    return "min must be at most max" if low > high else None

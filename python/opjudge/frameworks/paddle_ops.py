@@ -140,64 +140,6 @@ def cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None, **attrs: Any
     return F.cross_entropy(x, target, weight, axis=1 if x.ndim > 2 else -1, **attrs)
 
 
-def relu(x: Tensor) -> Tensor:
-    return F.relu(x)
-
-
-def leaky_relu(x: Tensor, *, negative_slope: float) -> Tensor:
-    return F.leaky_relu(x, negative_slope)
-
-
-def sigmoid(x: Tensor) -> Tensor:
-    return F.sigmoid(x)
-
-
-def tanh(x: Tensor) -> Tensor:
-    return paddle.tanh(x)
-
-
-def gelu(x: Tensor, *, approximate: str) -> Tensor:
-    return F.gelu(x, approximate == "tanh")
-
-
-def silu(x: Tensor) -> Tensor:
-    return F.silu(x)
-
-
-def floor(x: Tensor) -> Tensor:
-    return paddle.floor(x)
-
-
-def add(a: Tensor, b: Tensor) -> Tensor:
-    return paddle.add(a, b)
-
-
-def sub(a: Tensor, b: Tensor) -> Tensor:
-    return paddle.subtract(a, b)
-
-
-def mul(a: Tensor, b: Tensor) -> Tensor:
-    return paddle.multiply(a, b)
-
-
-def div(a: Tensor, b: Tensor) -> Tensor:
-    return paddle.divide(a, b)
-
-
-def pow(a: Tensor, b: Tensor) -> Tensor:
-    return paddle.pow(a, b)
-
-
-def cast(x: Tensor, *, to: str) -> Tensor:
-    names = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
-    names |= {"i32": "int32", "i64": "int64", "u8": "uint8", "bool": "bool"}
-    return paddle.cast(x, names[to])
-
-
-def fill(*, shape: list[int], value: float, dtype: Any) -> Tensor:
-    return paddle.full(shape, value, dtype)
-
-
 def sum(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
     return paddle.sum(x, axis=dim, keepdim=keepdim)
 

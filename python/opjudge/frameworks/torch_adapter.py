@@ -11,11 +11,11 @@ from opjudge import abi
 from opjudge.adapter import Adapter, Job, Support, public_functions
 from opjudge.call import Call, Declined
 from opjudge.eager import autograd_job
-from opjudge.frameworks import torch_limits, torch_ops
+from opjudge.frameworks import functions_of, torch_limits
 from opjudge.frameworks.gpu import check_capability
 from opjudge.libraries.torch_library import TorchLibrary
 
-_OPS = public_functions(torch_ops)
+_OPS = functions_of("torch")
 _LIMITS = public_functions(torch_limits)
 
 _CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}

@@ -145,64 +145,6 @@ def cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None, **attrs: Any
     return F.cross_entropy(x, target, weight, **attrs)
 
 
-def relu(x: Tensor) -> Tensor:
-    return torch.relu(x)
-
-
-def leaky_relu(x: Tensor, *, negative_slope: float) -> Tensor:
-    return F.leaky_relu(x, negative_slope)
-
-
-def sigmoid(x: Tensor) -> Tensor:
-    return torch.sigmoid(x)
-
-
-def tanh(x: Tensor) -> Tensor:
-    return torch.tanh(x)
-
-
-def gelu(x: Tensor, *, approximate: str) -> Tensor:
-    return F.gelu(x, approximate=approximate)
-
-
-def silu(x: Tensor) -> Tensor:
-    return F.silu(x)
-
-
-def floor(x: Tensor) -> Tensor:
-    return torch.floor(x)
-
-
-def add(a: Tensor, b: Tensor) -> Tensor:
-    return torch.add(a, b)
-
-
-def sub(a: Tensor, b: Tensor) -> Tensor:
-    return torch.sub(a, b)
-
-
-def mul(a: Tensor, b: Tensor) -> Tensor:
-    return torch.mul(a, b)
-
-
-def div(a: Tensor, b: Tensor) -> Tensor:
-    return torch.div(a, b)
-
-
-def pow(a: Tensor, b: Tensor) -> Tensor:
-    return torch.pow(a, b)
-
-
-def cast(x: Tensor, *, to: str) -> Tensor:
-    names = {"f16": "half", "bf16": "bfloat16", "f32": "float", "f64": "double"}
-    names |= {"i32": "int", "i64": "long", "u8": "uint8", "bool": "bool"}
-    return x.to(getattr(torch, names[to]))
-
-
-def fill(*, shape: list[int], value: float, dtype: torch.dtype, device: str) -> Tensor:
-    return torch.full(shape, value, dtype=dtype, device=device)
-
-
 def sum(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
     return torch.sum(x, dim, keepdim)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 from abc import ABC, abstractmethod
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opjudge.call import Tensor
+from opjudge.frameworks import functions_of
 from opjudge.repro.finding import Finding
 from opjudge.repro.inline import inline, literal
 
@@ -177,10 +177,10 @@ class _EagerScript(Script):
         return [f"dtype = {self.module}.{_DTYPES[self.call.dtype]}"]
 
     def computation(self) -> list[str]:
-        call, functions = self.call, importlib.import_module(f"opjudge.frameworks.{self.module}_ops")
+        call, functions = self.call, functions_of(self.module)
         lines = [] if call.inputs else self.settings()
         lines += [name + self.tracking for name in call.grads]
-        lines += inline(getattr(functions, call.op), call, self.finding.result_names)
+        lines += inline(functions[call.op], call, self.finding.result_names)
         if call.backward:
             gradients = ", ".join(f"grad_{name}" for name in call.grads)
             lines.append(f"[{gradients}] = {self.differentiation}(y, [{', '.join(call.grads)}], grad_y)")
