@@ -95,7 +95,7 @@ config.set10('OJ_ALL_FAMILIES', families == all_families)
 config.set_quoted('OJ_VERSION', meson.project_version())
 config.set_quoted('OJ_NOT_BUILT', ', '.join(not_built))
 config.set_quoted('OJ_LIBRARY_NAME', 'libopjudge.so.' + soversion)
-config.set_quoted('OJ_BUILT_LIBRARY', 'harness/worker/libopjudge.so')
+config.set_quoted('OJ_BUILT_LIBRARY', 'harness/library/libopjudge.so')
 configure_file(output: 'config.h', configuration: config)
 configure_file(output: 'opjudge-uninstalled.txt', capture: true,
   command: [relative, meson.current_build_dir(), meson.current_source_dir()])
@@ -112,7 +112,10 @@ alias_target('generated', page, embedded_definitions)
 if not get_option('wheel')
   import('pkgconfig').generate(name: 'opjudge', description: 'Headers for opjudge backends',
     variables: ['pkgdatadir=' + '${prefix}' / data_dir])
+  import('pkgconfig').generate(name: 'libopjudge', description: 'Checks kernels inside a process',
+    libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-lopjudge'])
 endif
+meson.override_dependency('libopjudge', declare_dependency(include_directories: 'include', link_with: libopjudge))
 meson.override_dependency('opjudge', declare_dependency(include_directories: 'include'))
 meson.override_find_program('opjudge', opjudge)
 

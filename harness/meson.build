@@ -6,8 +6,10 @@ subdir('worker')
 subdir('check')
 subdir('search')
 subdir('selftest')
-subdir('cli')
 
 harness = declare_dependency(
   link_with: static_library('oj_harness', harness_sources, dependencies: [judge, reports, worker]),
   dependencies: [judge, reports, worker])
+
+subdir('library')
+subdir('cli')

@@ -22,10 +22,11 @@ static void compare_range(void *context, int thread, int64_t begin, int64_t end)
     if (c->a->desc.dtype == c->b->desc.dtype &&
         memcmp((char *)c->a->data + at, (char *)c->b->data + at, (size_t)(end - begin) * bytes) == 0)
         return;
+    bool are_long = c->a->desc.dtype == OJ_I64 && c->b->desc.dtype == OJ_I64; /* for a double */
     oj_disagreement d = {0};
     for (int64_t i = end - 1; i >= begin; i--) {
         double x = oj_at(c->a, i), y = oj_at(c->b, i), gap = fabs(x - y);
-        bool differs = differ(x, y);
+        bool differs = differ(x, y) || (are_long && ((int64_t *)c->a->data)[i] != ((int64_t *)c->b->data)[i]);
         d.count += differs;
         d.first = differs ? i : d.first;
         if (!(gap <= d.largest) && differs) d.largest = isnan(gap) ? INFINITY : gap;

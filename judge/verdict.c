@@ -4,8 +4,8 @@ const char *const oj_verdict_names[] = {"pass", "imprecise", "mismatch", "fault"
 const char *const oj_fault_names[] = {
     "none",          "crash",     "timeout",        "device_error",     "error",
     "out_of_bounds", "unwritten", "input_modified", "nondeterministic", NULL};
-const char *const oj_probe_names[] = {"none",  "grads",   "layout", "align", "repeat",
-                                      "exact", "adjoint", "stream", NULL};
+const char *const oj_probe_names[] = {"none",  "grads",   "layout", "align",  "repeat",
+                                      "exact", "adjoint", "stream", "values", NULL};
 const char *const oj_guard_names[] = {"process", "fences",        "canaries", "poison",
                                       "inputs",  "device_errors", NULL};
 const char *const oj_phase_names[] = {"forward", "backward", NULL};

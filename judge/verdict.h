@@ -39,10 +39,11 @@ typedef enum oj_probe {
     OJ_PROBE_EXACT,
     OJ_PROBE_ADJOINT,
     OJ_PROBE_STREAM,
+    OJ_PROBE_VALUES, /* runs only by name, and in libopjudge: a suite's cases choose their own values */
     OJ_PROBE_COUNT
 } oj_probe;
 
-#define OJ_ALL_PROBES (OJ_BIT(OJ_PROBE_COUNT) - 2)
+#define OJ_ALL_PROBES (OJ_BIT(OJ_PROBE_VALUES) - 2)
 
 typedef enum oj_guard {
     OJ_GUARD_PROCESS, /* crashes, hangs and errors */

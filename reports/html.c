@@ -85,7 +85,7 @@ static void put_data(FILE *out, const oj_report *report, const placement *places
     fputs("</script>\n", out);
 }
 
-static void put_page(FILE *out, const void *report) {
+void oj_put_html_report(FILE *out, const void *report) {
     oj_arena arena = {0};
     fprintf(out,
             "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
@@ -98,5 +98,5 @@ static void put_page(FILE *out, const void *report) {
 }
 
 bool oj_write_html(const oj_report *report, const char *path, oj_error *error) {
-    return oj_write_file(path, put_page, report, error);
+    return oj_write_file(path, oj_put_html_report, report, error);
 }

@@ -163,7 +163,7 @@ void oj_put_json_record(FILE *out, const oj_record_type *type, const void *recor
     fputc('}', out);
 }
 
-static void put_report(FILE *out, const void *report) {
+void oj_put_json_report(FILE *out, const void *report) {
     oj_totals totals = oj_report_totals(report);
     fprintf(out, "{\"version\": %d,\n \"summary\": {", OJ_REPORT_VERSION);
     for (int verdict = 0; verdict < OJ_VERDICT_COUNT; verdict++)
@@ -177,5 +177,5 @@ static void put_report(FILE *out, const void *report) {
 }
 
 bool oj_write_json(const oj_report *report, const char *path, oj_error *error) {
-    return oj_write_file(path, put_report, report, error);
+    return oj_write_file(path, oj_put_json_report, report, error);
 }

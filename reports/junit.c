@@ -128,7 +128,7 @@ static suite run_suite(const oj_report *report, oj_arena *arena) {
     return s;
 }
 
-static void put_report(FILE *out, const void *report) {
+void oj_put_junit_report(FILE *out, const void *report) {
     oj_arena arena = {0};
     oj_backend_index backends = oj_index_backends(report, &arena);
     int id = 0;
@@ -144,5 +144,5 @@ static void put_report(FILE *out, const void *report) {
 }
 
 bool oj_write_junit(const oj_report *report, const char *path, oj_error *error) {
-    return oj_write_file(path, put_report, report, error);
+    return oj_write_file(path, oj_put_junit_report, report, error);
 }

@@ -107,6 +107,11 @@ bool oj_write_json(const oj_report *report, const char *path, oj_error *error);
 bool oj_write_junit(const oj_report *report, const char *path, oj_error *error);
 bool oj_write_html(const oj_report *report, const char *path, oj_error *error);
 
+/* The same to a stream. */
+void oj_put_json_report(FILE *out, const void *report);
+void oj_put_junit_report(FILE *out, const void *report);
+void oj_put_html_report(FILE *out, const void *report);
+
 /* Where a command's reports go; null for one that is not wanted. */
 typedef struct oj_report_paths {
     const char *json, *junit, *html;

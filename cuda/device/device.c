@@ -33,7 +33,7 @@ static int count(oj_note *note) {
     return error == cudaSuccess || error == cudaErrorNoDevice || (driver == 0 && !has_node) ? 0 : -1;
 }
 
-static oj_status open_device(int ordinal, oj_note *note) {
+static oj_status open_first(int ordinal, oj_note *note) {
     struct cudaDeviceProp gpu;
     int driver = 0, runtime = 0;
     cudaError_t error = cudaSetDevice(ordinal);
@@ -52,6 +52,23 @@ static oj_status open_device(int ordinal, oj_note *note) {
     WRITE(note, "gpu=%s\ncompute_capability=%d.%d\ncuda=%d.%d\ncuda_driver=%d.%d\n", gpu.name, gpu.major,
           gpu.minor, VERSION_PARTS(runtime), VERSION_PARTS(driver));
     return OJ_OK;
+}
+
+/* The streams and buffers are those of one GPU, for the life of the process. */
+static oj_status open_device(int ordinal, oj_note *note) {
+    static char description[1024];
+    static int opened = -1;
+    oj_status status = OJ_OK;
+    if (opened < 0)
+        status = open_first(ordinal, &(oj_note){sizeof(oj_note), description, sizeof description});
+    if (opened < 0 && status == OJ_OK) opened = ordinal;
+    if (status == OJ_OK && opened != ordinal) {
+        WRITE(note, "this process checks on GPU %d; a kernel on GPU %d needs a worker", opened, ordinal);
+        return OJ_ERROR;
+    }
+    if (status == OJ_OK) cudaSetDevice(ordinal);
+    WRITE(note, "%s", description);
+    return status;
 }
 
 static bool is_bad_address(cudaError_t error) {

@@ -52,16 +52,16 @@ static void take_strides(const DLTensor *given, oj_tensor_source *tensor) {
 bool oj_read_given(oj_reader *r, const cJSON *node, bool has_layout, oj_tensor_source *tensor) {
     const oj_suite *suite = r->suite;
     int64_t position = 0;
-    if (!suite->given_count)
+    if (!suite->given.count)
         return oj_json_fail(r->json, node,
                             "no tensor is given in memory; a case file has \"data\" or \"file\"");
-    if (!oj_json_integer(r->json, node, 0, suite->given_count - 1, &position)) return false;
-    const DLTensor *given = suite->given[position];
+    if (!oj_json_integer(r->json, node, 0, suite->given.count - 1, &position)) return false;
+    const DLTensor *given = suite->given.items[position];
     oj_desc desc;
     oj_error cause;
     if (!describe(given, &desc, &cause))
         return oj_json_fail(r->json, node, "tensor %" PRId64 " %s", position, cause.text);
-    tensor->values = values_of(r->arena, given, &desc);
+    tensor->values = values_of(suite->given.arena, given, &desc);
     tensor->is_stored = true;
     if (!has_layout && !oj_is_set(tensor->shape)) take_strides(given, tensor);
     if (oj_is_set(tensor->dtype)) return true;

@@ -17,13 +17,19 @@ enum {
 /* One case as its file has it, matrix and all. */
 typedef struct oj_source oj_source;
 
+/* What {"given": N} stands for: see opjudge/check.h. */
+typedef struct oj_given_tensors {
+    const DLTensor *const *items;
+    int count;
+    oj_arena *arena; /* for their copies, which need not last as long as the suite */
+} oj_given_tensors;
+
 /* Starts as {0}. */
 typedef struct oj_suite {
     oj_arena arena;
     oj_source **sources;
     size_t count, capacity;
-    const DLTensor *const *given; /* optional: what {"given": N} stands for; see opjudge/check.h */
-    int given_count;
+    oj_given_tensors given;       /* optional */
     const oj_op_table *ops;       /* those that every file may use; see oj_suite_define */
     struct oj_suite_files *files; /* the reader's own */
 } oj_suite;

@@ -14,9 +14,9 @@ bool oj_parse_probes(const char *const *words, size_t count, unsigned *probes, o
             return oj_fail(
                 error,
                 "there is no probe \"%s\"; expected all, none, or some of grads, layout, align, repeat, "
-                "exact, adjoint and stream",
+                "exact, adjoint, stream and values",
                 words[i]);
-        *probes |= all ? OJ_ALL_PROBES : OJ_BIT(probe) & OJ_ALL_PROBES;
+        *probes |= all ? OJ_ALL_PROBES : OJ_BIT(probe) & ~OJ_BIT(OJ_NO_PROBE);
     }
     return true;
 }
@@ -35,13 +35,17 @@ static bool names_observed(const char *name) {
 static void begin_backend(oj_session *s, const char *name, size_t most) {
     oj_error error;
     oj_backend_spec spec;
-    oj_backend_spec_parse(&s->arena, name, &spec, &error);
+    if (s->spec)
+        spec = *s->spec;
+    else
+        oj_backend_spec_parse(&s->arena, name, &spec, &error);
     oj_session_backend *b = s->backends, *end = s->backends + s->backend_count;
     while (b < end && strcmp(b->pool.spec.name, spec.name) != 0) b++;
     if (b == end) {
         s->backend_count++;
         b->variants = OJ_NEW(&s->arena, const char *, most + 1);
-        if (!oj_pool_begin(&b->pool, name, &s->settings.limits, &error))
+        if (!(s->spec ? oj_pool_begin_with(&b->pool, &spec, &s->settings.limits, &error)
+                      : oj_pool_begin(&b->pool, name, &s->settings.limits, &error)))
             b->not_run = oj_copy_text(&s->arena, error.text);
     }
     if (!spec.variant) b->variants = NULL;

@@ -20,9 +20,18 @@ typedef struct oj_settings {
     /* Optional. Sees the data of each finding's call. */
     void (*witness)(void *context, const oj_oracle *oracle, const oj_finding *finding);
     void *witness_context;
-    double timed_seconds; /* above 0, each phase is repeated and timed for about this long */
-    bool unjudged;        /* for a measurement of the machine, whose results nobody reads */
+    double timed_seconds;          /* above 0, each phase is repeated and timed for about this long */
+    bool unjudged;                 /* for a measurement of the machine, whose results nobody reads */
+    const _Atomic bool *cancelled; /* optional: aborts the check before its next call */
+    /* Optional: the inputs of a case of one operator whose values no probe may change, and those that
+     * the backend may overwrite. */
+    const oj_set *fixed, *scratch;
+    bool scratch_upstream;
 } oj_settings;
+
+static inline bool oj_is_fixed(const oj_settings *settings, int input) {
+    return settings->fixed && oj_set_has(settings->fixed, input);
+}
 
 /* One call's data, and the data that probes derive from it. */
 typedef struct oj_call_data {
@@ -57,6 +66,7 @@ typedef struct oj_check {
     oj_arena *tensors; /* for the outcome */
     oj_outcome outcome;
     bool worker_replaced; /* by a fault */
+    bool device_lost;     /* in this process, where no other worker can take over */
     bool aborted;         /* by a signal, or by a failure of the harness that `error` tells */
     oj_error *error;
     bool rejects_zero;

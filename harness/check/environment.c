@@ -36,7 +36,7 @@ static void add_command(oj_text *text) {
     fclose(file);
 }
 
-static const char *describe_environment(oj_arena *arena) {
+const char *oj_describe_machine(oj_arena *arena) {
     oj_text text = {0};
     oj_text_add(&text, "opjudge=" OJ_VERSION "\n");
     struct utsname system;
@@ -49,12 +49,14 @@ static const char *describe_environment(oj_arena *arena) {
     time_t now = time(NULL);
     if (strftime(started, sizeof started, "%FT%TZ", gmtime_r(&now, &utc)))
         oj_text_add(&text, "started=%s\n", started);
-    add_command(&text);
     return oj_text_finish(&text, arena);
 }
 
 void oj_describe_run(oj_report *report, const oj_session *session, const oj_plan *plan) {
-    report->environment = describe_environment(&report->arena);
+    oj_text text = {0};
+    oj_text_add(&text, "%s", oj_describe_machine(&report->arena));
+    add_command(&text);
+    report->environment = oj_text_finish(&text, &report->arena);
     report->seed = session->settings.seed;
     report->probes = session->settings.probes;
     size_t labels = plan ? plan->label_count : 0;

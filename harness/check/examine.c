@@ -52,7 +52,7 @@ static oj_finding *run_through(oj_trial *t, oj_phase phase) {
     oj_finding *fault = oj_trial_query(t);
     if (fault || t->declined[phase]) return fault;
     fault = oj_trial_run(t, OJ_FORWARD);
-    return fault || phase == OJ_FORWARD ? fault : oj_trial_run(t, OJ_BACKWARD);
+    return fault || phase == OJ_FORWARD || t->declined[phase] ? fault : oj_trial_run(t, OJ_BACKWARD);
 }
 
 /* A device does not say which address was bad. If wide margins make the error go away, it was a fence. */
@@ -169,8 +169,8 @@ static bool left_results(const oj_trial *t, const oj_finding *fault) {
 bool oj_examine(oj_trial *t, oj_phase phase, const oj_trial *first) {
     oj_check *check = t->check;
     oj_finding *fault = oj_trial_run(t, phase);
-    if (!fault) return oj_examine_results(t, phase, first);
-    if (t->bad_address && !check->aborted) classify_bad_address(t, fault);
+    if (!fault) return t->declined[phase] || oj_examine_results(t, phase, first);
+    if (t->bad_address && !check->aborted && !check->device_lost) classify_bad_address(t, fault);
     oj_record(t, fault);
     return !check->aborted && !check->settings->terse && left_results(t, fault) &&
            oj_examine_results(t, phase, first) && fault->fault == OJ_FAULT_INPUT_MODIFIED;

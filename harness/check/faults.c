@@ -65,12 +65,13 @@ static oj_finding *out_of_bounds(const oj_trial *t, oj_phase phase, int slot, co
     return finding;
 }
 
-static oj_finding *crash(const oj_trial *t, const oj_request *request) {
+oj_finding *oj_fault_of_crash(const oj_trial *t, const oj_request *request) {
     const oj_process *process = &t->worker->process;
     const oj_reply *reply = &process->reply;
     oj_arena *records = t->check->records;
     const char *name = oj_process_signal_name(process, records),
-               *when = request->query ? " in the support query" : "";
+               *when = request->query ? " in the support query" : "",
+               *who = t->worker->pool->limits.mode == OJ_IN_PROCESS ? "process" : "worker";
     oj_finding *finding;
     if (reply->slot >= 0 && reply->slot < oj_slot_count(request->problem->op) && !request->query)
         finding = out_of_bounds(t, request->phase, reply->slot, "an access", reply->distance,
@@ -79,9 +80,9 @@ static oj_finding *crash(const oj_trial *t, const oj_request *request) {
         finding = oj_new_fault(t, OJ_FAULT_CRASH, request->phase,
                                "the worker was killed, perhaps for lack of memory");
     else if (name)
-        finding = oj_new_fault(t, OJ_FAULT_CRASH, request->phase, "the worker died of %s%s", name, when);
+        finding = oj_new_fault(t, OJ_FAULT_CRASH, request->phase, "the %s died of %s%s", who, name, when);
     else
-        finding = oj_new_fault(t, OJ_FAULT_CRASH, request->phase, "the worker exited with status %d%s",
+        finding = oj_new_fault(t, OJ_FAULT_CRASH, request->phase, "the %s exited with status %d%s", who,
                                WEXITSTATUS(process->wait_status), when);
     finding->signal = name;
     if (reply->has_address) finding->address = oj_format(records, "0x%" PRIxPTR, reply->address);
@@ -91,7 +92,7 @@ static oj_finding *crash(const oj_trial *t, const oj_request *request) {
 static oj_finding *fault_of_death(oj_trial *t, const oj_request *request, oj_ending ending) {
     const char *stack = t->worker->process.reply.text;
     oj_finding *finding = ending == OJ_DIED
-                              ? crash(t, request)
+                              ? oj_fault_of_crash(t, request)
                               : oj_new_fault(t, OJ_FAULT_TIMEOUT, request->phase,
                                              "no answer within %g seconds", t->worker->pool->limits.timeout);
     if (*stack) finding->stack = oj_copy_text(t->check->records, stack);
@@ -116,6 +117,8 @@ oj_finding *oj_fault_of_ending(oj_trial *t, const oj_request *request, oj_ending
         oj_error_set(t->check->error, "backend %s: %s", t->worker->pool->profile.name, text);
         return oj_abort(t->check);
     }
+    if (reply->status == OJ_OVERRAN && reply->device_status == OJ_OK)
+        return oj_new_fault(t, OJ_FAULT_OUT_OF_BOUNDS, reply->phase, "%s", text);
     bool on_device =
         reply->device_status != OJ_OK || reply->status == OJ_DEVICE_ERROR || reply->status == OJ_BAD_ADDRESS;
     t->bad_address = reply->device_status == OJ_BAD_ADDRESS || reply->status == OJ_BAD_ADDRESS;
@@ -126,6 +129,7 @@ oj_finding *oj_fault_of_ending(oj_trial *t, const oj_request *request, oj_ending
                                                       : "";
     oj_finding *finding =
         oj_new_fault(t, on_device ? OJ_FAULT_DEVICE_ERROR : OJ_FAULT_ERROR, reply->phase, "%s%s", lead, text);
+    t->check->device_lost |= on_device && t->worker->process.local;
     if (on_device) replace_worker(t); /* many device errors stick to the process */
     return finding;
 }

@@ -13,6 +13,9 @@ oj_finding *oj_abort(oj_check *check);
 /* Null where the worker answered and all is well, or declined a query. */
 oj_finding *oj_fault_of_ending(oj_trial *trial, const oj_request *request, oj_ending ending);
 
+/* From what the worker's reply says of its death, but for the stack. */
+oj_finding *oj_fault_of_crash(const oj_trial *trial, const oj_request *request);
+
 oj_finding *oj_fault_of_breach(oj_trial *trial, oj_phase phase, int slot, const oj_guarded *tensor,
                                const oj_breach *breach);
 

@@ -11,6 +11,7 @@ harness_sources += files(
   'guards.c',
   'observed.c',
   'probe_data.c',
+  'probe_values.c',
   'probes.c',
   'program.c',
   'runner.c',

@@ -65,7 +65,7 @@ static bool must_stay(const oj_op *op, int input, oj_dtype dtype) {
     return oj_is_updated(op, input) || (op->definition && !oj_is_floating(dtype));
 }
 
-oj_oracle *oj_broadcast_data(oj_call_data *call_data, oj_layout *layouts) {
+oj_oracle *oj_broadcast_data(oj_call_data *call_data, const oj_settings *settings, oj_layout *layouts) {
     bool is_new = !call_data->broadcast, any = false;
     if (is_new) call_data->broadcast = derive(call_data);
     const oj_op *op = call_data->given.p->op;
@@ -74,7 +74,10 @@ oj_oracle *oj_broadcast_data(oj_call_data *call_data, oj_layout *layouts) {
         bool upstream = output >= 0; /* which the backward of a sum hands on with no stride at all */
         oj_array *array = upstream ? &call_data->broadcast->upstream[output] : &call_data->broadcast->in[i];
         oj_layout *layout = &layouts[upstream ? oj_upstream_slot(op, output) : oj_input_slot(i)];
-        if (!upstream && must_stay(op, i, array->desc.dtype)) continue;
+        if (!upstream && (must_stay(op, i, array->desc.dtype) || oj_is_fixed(settings, i) ||
+                          (settings->scratch && oj_set_has(settings->scratch, i))))
+            continue;
+        if (upstream && settings->scratch_upstream) continue;
         if (!array->data || !broadcast_layout(&array->desc, upstream, layout)) continue;
         any = true;
         if (!is_new) continue;

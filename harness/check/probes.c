@@ -41,7 +41,7 @@ static oj_setup own_layouts(prober *pr) {
 
 /* Probes go on after a fault, or one that is listed as known would hide the next. */
 static bool is_over(const oj_check *check) {
-    return check->aborted || (check->worker_replaced && check->settings->terse);
+    return check->aborted || check->device_lost || (check->worker_replaced && check->settings->terse);
 }
 
 static bool repeats_bits(oj_trial *t, oj_phase phase, const oj_trial *first) {
@@ -70,15 +70,14 @@ static bool repeats_bits(oj_trial *t, oj_phase phase, const oj_trial *first) {
 }
 
 static bool run_phase(const prober *pr, oj_trial *t, oj_phase phase) {
-    const char *reason = t->declined[phase];
-    if (!reason && pr->probe == OJ_PROBE_EXACT && (t->support[phase].arithmetic & OJ_TRANSFORM))
-        reason = "a transform algorithm is not exact on integers";
-    if (reason) {
-        oj_check_skip(t->check, oj_probe_names[pr->probe], oj_format(t->arena, "%s: %s", t->change, reason));
-        t->declined[OJ_BACKWARD] = reason;
-        return true;
-    }
-    return (pr->probe == OJ_PROBE_REPEAT ? repeats_bits : oj_examine)(t, phase, pr->first);
+    if (!t->declined[phase] && pr->probe == OJ_PROBE_EXACT && (t->support[phase].arithmetic & OJ_TRANSFORM))
+        t->declined[OJ_BACKWARD] = t->declined[phase] = "a transform algorithm is not exact on integers";
+    bool sound =
+        t->declined[phase] || (pr->probe == OJ_PROBE_REPEAT ? repeats_bits : oj_examine)(t, phase, pr->first);
+    if (t->declined[phase])
+        oj_check_skip(t->check, oj_probe_names[pr->probe],
+                      oj_format(t->arena, "%s: %s", t->change, t->declined[phase]));
+    return sound;
 }
 
 static void try_on(prober *pr, oj_oracle *oracle, const oj_setup *setup, const char *change) {
@@ -175,7 +174,7 @@ static void probe_layout(prober *pr) {
     try_layout(pr, OJ_STRIDED, RESULTS, "the results strided");
     try_padded_rows(pr, RESULTS, "the results' rows padded");
     oj_setup setup = own_layouts(pr);
-    oj_oracle *broadcast = oj_broadcast_data(pr->call_data, setup.layouts);
+    oj_oracle *broadcast = oj_broadcast_data(pr->call_data, pr->first->check->settings, setup.layouts);
     if (broadcast) try_on(pr, broadcast, &setup, "the inputs broadcast with stride 0");
 }
 
@@ -205,9 +204,16 @@ static void probe_exact(prober *pr) {
     for (int slot = 0; slot < slot_count(pr); slot++) /* explicit strides may make elements overlap */
         if (setup.layouts[slot].kind == OJ_EXPLICIT) setup.layouts[slot] = (oj_layout){0};
     const oj_case_data *case_data = pr->first->check->case_data;
+    const oj_set *fixed = pr->first->check->settings->fixed;
+    if (fixed && oj_set_any(fixed)) return; /* its sums are exact only if every factor is an integer */
     oj_oracle *integers =
         oj_small_integers(pr->call_data, oj_random_key(case_data->seed, case_data->c->name));
     if (integers) try_on(pr, integers, &setup, "small integers");
+}
+
+static void probe_values(prober *pr) {
+    oj_oracle *redrawn = oj_redrawn_values(pr->first, &pr->arena);
+    if (redrawn) try_on(pr, redrawn, &pr->first->setup, "the floating inputs redrawn at their own scale");
 }
 
 static void probe_adjoint(prober *pr) {
@@ -230,10 +236,10 @@ void oj_run_probes(oj_trial *first, oj_call_data *call_data) {
         oj_probe probe;
         void (*run)(prober *);
         bool on_every_variant;
-    } probes[] = {{OJ_PROBE_REPEAT, probe_repeat, true}, {OJ_PROBE_ADJOINT, probe_adjoint, true},
-                  {OJ_PROBE_EXACT, probe_exact, true},   {OJ_PROBE_STREAM, probe_stream, false},
-                  {OJ_PROBE_GRADS, probe_grads, false},  {OJ_PROBE_LAYOUT, probe_layout, false},
-                  {OJ_PROBE_ALIGN, probe_align, false}};
+    } probes[] = {{OJ_PROBE_REPEAT, probe_repeat, true},  {OJ_PROBE_ADJOINT, probe_adjoint, true},
+                  {OJ_PROBE_EXACT, probe_exact, true},    {OJ_PROBE_VALUES, probe_values, true},
+                  {OJ_PROBE_STREAM, probe_stream, false}, {OJ_PROBE_GRADS, probe_grads, false},
+                  {OJ_PROBE_LAYOUT, probe_layout, false}, {OJ_PROBE_ALIGN, probe_align, false}};
     oj_check *check = first->check;
     const oj_problem *p = first->oracle->p;
     int64_t elements = 0;
@@ -247,7 +253,7 @@ void oj_run_probes(oj_trial *first, oj_call_data *call_data) {
         const char *name = oj_probe_names[pr.probe];
         if (is_over(check))
             oj_check_skip(check, name, "a fault ended the check");
-        else if (elements > UNPROBED_FROM)
+        else if (elements > UNPROBED_FROM && pr.probe != OJ_PROBE_VALUES)
             oj_check_skip(check, name, "the call has more than 2^24 elements");
         else if (pr.thinned && !is_default && !probes[i].on_every_variant)
             oj_check_skip(check, name, "beyond 2^17 elements it runs only on the default variant");

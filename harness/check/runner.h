@@ -29,6 +29,9 @@ oj_recipe oj_item_recipe(const oj_item *item);
 /* Fails beyond OJ_MAX_CHECKS. */
 bool oj_check_run_size(const oj_session *session, const oj_plan *plan, oj_error *error);
 
+/* As the "key=value" lines of a report's environment. */
+const char *oj_describe_machine(oj_arena *arena);
+
 /* Sets the report's environment, settings and backends. `plan` may be null. */
 void oj_describe_run(oj_report *report, const oj_session *session, const oj_plan *plan);
 

@@ -27,8 +27,9 @@ typedef struct oj_late_fault {
 /* The caller fills in the first group, and leaves the rest zero. */
 typedef struct oj_session {
     oj_settings settings;
-    const oj_known *known;      /* may be null */
-    const char *const *filters; /* a check runs if any matches its id or its case; with none, all run */
+    const oj_backend_spec *spec; /* optional: what the one backend's name stands for */
+    const oj_known *known;       /* may be null */
+    const char *const *filters;  /* a check runs if any matches its id or its case; with none, all run */
     size_t filter_count;
     const char *const *defines; /* the files of --define */
     size_t define_count;

@@ -98,10 +98,15 @@ static void describe(const oj_trial *t, oj_arena *arena, oj_request *request) {
 
 static oj_finding *exchange(oj_trial *t, oj_request *request) {
     t->refused = t->bad_address = false;
+    if (t->check->settings->cancelled && *t->check->settings->cancelled)
+        return oj_fault_of_ending(t, request, OJ_INTERRUPTED);
     if (!oj_worker_ensure(t->worker, t->check->error)) return oj_abort(t->check);
     oj_worker_take_turn(t->worker, request);
+    t->worker->request = request;
+    t->worker->trial = t;
     oj_ending ending = oj_process_exchange(&t->worker->process, request,
                                            t->worker->pool->limits.timeout + request->timed_seconds);
+    t->worker->trial = NULL;
     t->seconds = t->worker->process.reply.seconds;
     return oj_fault_of_ending(t, request, ending);
 }
@@ -199,6 +204,26 @@ static int gravity(oj_fault fault) {
     return fault == OJ_FAULT_OUT_OF_BOUNDS ? 3 : fault == OJ_FAULT_INPUT_MODIFIED ? 2 : fault != OJ_NO_FAULT;
 }
 
+static bool is_scratch(const oj_trial *t, int slot) {
+    const oj_settings *settings = t->check->settings;
+    const oj_op *op = t->oracle->p->op;
+    if (slot >= oj_upstream_slot(op, 0)) return settings->scratch_upstream;
+    return settings->scratch && slot >= oj_input_slot(0) && slot < oj_result_slot(op, 0) &&
+           oj_set_has(settings->scratch, slot - oj_input_slot(0));
+}
+
+/* Not the very call that it has already taken. */
+static bool declines_late(oj_trial *t, oj_phase phase) {
+    const oj_reply *reply = &t->worker->process.reply;
+    if (!t->refused || reply->status != OJ_DECLINED || reply->device_status != OJ_OK ||
+        !(t->worker->pool->profile.flags & OJ_DECLINES_LATE) || !t->probe || t->probe == OJ_PROBE_REPEAT ||
+        t->probe == OJ_PROBE_STREAM)
+        return false;
+    t->declined[OJ_BACKWARD] = t->declined[phase] =
+        oj_format(t->arena, "%.*s", (int)strcspn(reply->text, "\n"), reply->text);
+    return true;
+}
+
 static oj_finding *run(oj_trial *t, oj_phase phase, oj_arena *scratch) {
     int slot_count = oj_slot_count(t->oracle->p->op);
     oj_request request;
@@ -208,6 +233,7 @@ static oj_finding *run(oj_trial *t, oj_phase phase, oj_arena *scratch) {
     oj_finding *fault = stage(t, &request, tensors);
     if (fault) return fault;
     fault = exchange(t, &request);
+    if (fault && declines_late(t, phase)) return NULL;
     if (fault && !(t->refused && oj_process_runs(&t->worker->process))) return fault;
 
     oj_breach gravest = {0};
@@ -216,6 +242,7 @@ static oj_finding *run(oj_trial *t, oj_phase phase, oj_arena *scratch) {
         if (!tensors[slot].window.used) continue;
         if (tensors[slot].got) *tensors[slot].got = oj_array_new(t->arena, tensors[slot].desc);
         oj_breach breach = oj_guard_inspect(&tensors[slot], &t->setup.patterns);
+        if (breach.fault == OJ_FAULT_INPUT_MODIFIED && is_scratch(t, slot)) continue;
         if (gravity(breach.fault) <= gravity(gravest.fault)) continue;
         gravest = breach;
         culprit = slot;

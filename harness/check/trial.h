@@ -41,7 +41,8 @@ typedef struct oj_trial {
 oj_trial oj_trial_new(oj_check *check, int step, oj_oracle *oracle, oj_arena *arena);
 
 /* Each returns the fault, if there is one, without adding it to the result. It also returns one
- * where the check is aborted. A fault that may have left damage stops the worker. */
+ * where the check is aborted. A fault that may have left damage stops the worker. Either may
+ * set `declined`. */
 oj_finding *oj_trial_query(oj_trial *trial);
 oj_finding *oj_trial_run(oj_trial *trial, oj_phase phase);
 

@@ -47,4 +47,7 @@ typedef struct oj_command {
     int (*run)(oj_arena *arena, const void *options, oj_words arguments, oj_error *error);
 } oj_command;
 
+/* From now on SIGINT and SIGTERM wind the run down. */
+void oj_catch_interrupts(void);
+
 #endif

@@ -15,6 +15,7 @@ cli_sources = files(
   'saved.c',
   'bench.c',
   'ceiling.c',
+  'interrupts.c',
   'list.c',
   'suite_run.c',
   'run.c',

@@ -23,7 +23,7 @@ static oj_session narrowed(const oj_goal *goal, const oj_case *c, oj_arena *aren
     *id = oj_format(arena, "%s%s@%s%s%s", c->name, c->combination, goal->backend->pool.profile.name,
                     *goal->variant ? "/" : "", goal->variant);
     oj_session session = oj_session_view(goal->session, id, 1);
-    session.settings.probes = OJ_BIT(goal->probe) & OJ_ALL_PROBES;
+    session.settings.probes = OJ_BIT(goal->probe) & ~OJ_BIT(OJ_NO_PROBE);
     return session;
 }
 

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 
 #include <fenv.h>
+#include <opjudge/backend.h>
 
 typedef struct oj_kept_mode {
     bool is_known;
@@ -17,6 +18,13 @@ typedef struct oj_backend_spec {
     const char *module;  /* the shared module, or null for a backend that lives in Python */
     const char *argv[6]; /* a Python backend's leaves room for one more word */
     oj_kept_mode *mode;  /* in this process: the floating-point mode that the backend starts in */
+
+    /* Only libopjudge's callers set these. */
+    const oj_backend *table;    /* in place of a module, in this process */
+    const char *const *command; /* in place of `argv` */
+    const char *modules;        /* in place of opjudge's own folder */
+    int device;                 /* the first worker's */
+    bool is_guest;              /* the process is another's, so it must not adopt forked workers */
 } oj_backend_spec;
 
 /* Reads "NAME", "FRAMEWORK:DEVICE" or a path, each with an optional "/VARIANT". `spec->name` is set

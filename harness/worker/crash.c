@@ -12,10 +12,12 @@ enum { MOST_FRAMES = 40, SECONDS_FOR_STACK = 10 };
 
 static const oj_fences *watched;
 static oj_reply last_words;
-static struct backtrace_state *read_ahead;
+static struct backtrace_state *symbols;
 
 typedef struct walk {
     struct backtrace_state *state;
+    char *text;
+    bool demangling;
     uintptr_t interrupted; /* frames before this one are the handler's own */
     int frames;
     size_t length;
@@ -50,18 +52,16 @@ static const char *base_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
-static bool demangling;
-
 static int add_frame(void *data, uintptr_t pc, const char *file, int line, const char *function) {
     walk *w = data;
-    if (pc == w->interrupted && w->interrupted) *w = (walk){.state = w->state};
+    if (pc == w->interrupted && w->interrupted) *w = (walk){w->state, w->text, w->demangling};
     if (pc == UINTPTR_MAX) return 1;
     if (!function) backtrace_syminfo(w->state, pc, take_symbol, ignore_error, &function);
-    if (function && demangling && strncmp(function, "_Z", 2) == 0) function = demangled(function);
+    if (function && w->demangling && strncmp(function, "_Z", 2) == 0) function = demangled(function);
     if (file && strstr(file, "harness/worker/serve")) return 1; /* the rest is the worker's loop */
     if (function && strcmp(function, "_PyEval_EvalFrameDefault") == 0) return 1; /* or the interpreter */
 
-    char *end = last_words.text + w->length;
+    char *end = w->text + w->length;
     Dl_info module = {0};
     dladdr((void *)pc, &module);                /* NOLINT(performance-no-int-to-ptr) */
     if (!function) function = module.dli_sname; /* in a module that was loaded after the symbols were read */
@@ -86,46 +86,51 @@ static uintptr_t interrupted_at(const ucontext_t *context) {
 #endif
 }
 
-static void send_stack(struct backtrace_state *state, const ucontext_t *context) {
+void oj_describe_stack(oj_reply *reply, const void *context, bool demangling) {
+    /* Made only now, because it lists the loaded modules once. */
+    if (!symbols) symbols = backtrace_create_state(NULL, 0, ignore_error, NULL);
+    walk w = {symbols, reply->text, demangling, interrupted_at(context)};
+    if (symbols) backtrace_full(symbols, 0, add_frame, ignore_error, &w);
+    reply->text[w.length] = '\0';
+}
+
+void oj_describe_signal(oj_reply *reply, const oj_fences *fences, const siginfo_t *info) {
+    int number = info->si_signo;
+    oj_reply_reset(reply, OJ_REPLY_SIGNAL);
+    reply->signal = number;
+    reply->has_address =
+        (number == SIGSEGV || number == SIGBUS) && info->si_code > 0 && info->si_code != SI_KERNEL;
+    if (!reply->has_address) return;
+    reply->address = (uintptr_t)info->si_addr;
+    reply->slot = oj_fence_at(fences, reply->address);
+    if (reply->slot >= 0)
+        reply->distance = (int64_t)(reply->address - (uintptr_t)fences->slots[reply->slot].data);
+}
+
+static void send_stack(const void *context, bool demangling) {
     oj_reply_reset(&last_words, OJ_REPLY_STACK);
-    walk w = {.state = state, .interrupted = interrupted_at(context)};
-    backtrace_full(state, 0, add_frame, ignore_error, &w);
-    last_words.text[w.length] = '\0';
+    oj_describe_stack(&last_words, context, demangling);
     oj_send_reply(&last_words);
 }
 
 static void on_fatal_signal(int number, siginfo_t *info, void *context) {
+    (void)number;
     static bool taken; /* with a builtin: beside GCC's folder of headers, Clang cannot use <stdatomic.h> */
     while (__atomic_test_and_set(&taken, __ATOMIC_SEQ_CST))
         pause(); /* one thread tells; the others wait for the end */
     signal(SIGALRM, SIG_DFL);
     alarm(SECONDS_FOR_STACK);
-
-    oj_reply_reset(&last_words, OJ_REPLY_SIGNAL);
-    last_words.signal = number;
-    last_words.has_address =
-        (number == SIGSEGV || number == SIGBUS) && info->si_code > 0 && info->si_code != SI_KERNEL;
-    if (last_words.has_address) {
-        last_words.address = (uintptr_t)info->si_addr;
-        last_words.slot = oj_fence_at(watched, last_words.address);
-    }
-    if (last_words.slot >= 0)
-        last_words.distance = (int64_t)(last_words.address - (uintptr_t)watched->slots[last_words.slot].data);
+    oj_describe_signal(&last_words, watched, info);
     oj_send_reply(&last_words);
-
-    /* Made only now, because it lists the loaded modules once. */
-    struct backtrace_state *state =
-        read_ahead ? read_ahead : backtrace_create_state(NULL, 0, ignore_error, NULL);
-    if (state) send_stack(state, context);
-    demangling = strstr(last_words.text, "_Z") != NULL;
-    if (state && demangling) send_stack(state, context);
-    _exit(128 + number);
+    send_stack(context, false);
+    if (strstr(last_words.text, "_Z")) send_stack(context, true);
+    raise(SIGKILL);
 }
 
 void oj_worker_read_symbols(void) {
     const char *name = NULL;
-    read_ahead = backtrace_create_state(NULL, 0, ignore_error, NULL);
-    if (read_ahead) backtrace_syminfo(read_ahead, 0, take_symbol, ignore_error, &name);
+    symbols = backtrace_create_state(NULL, 0, ignore_error, NULL);
+    if (symbols) backtrace_syminfo(symbols, 0, take_symbol, ignore_error, &name);
 }
 
 void oj_report_crashes(const oj_fences *fences) {

@@ -1,13 +1,16 @@
-/* SIGINT and SIGTERM as a request to wind down. Another, a second later, ends the process at once. */
+/* A request that the whole process wind down. Only the program makes one, never libopjudge. */
 #ifndef OJ_HARNESS_WORKER_INTERRUPT_H
 #define OJ_HARNESS_WORKER_INTERRUPT_H
 
-void oj_catch_interrupts(void);
+void oj_allow_interruption(void);
+
+/* Safe in a signal handler. */
+void oj_interrupt(int signal_number);
 
 /* The signal that came, or 0. */
 int oj_interruption(void);
 
-/* Readable once a signal has come; -1 before oj_catch_interrupts. */
+/* Readable once a signal has come; -1 before oj_allow_interruption. */
 int oj_interrupt_fd(void);
 
 #endif

@@ -4,7 +4,7 @@
 #define OJ_HARNESS_WORKER_LOCAL_H
 
 #include "harness/worker/catalog.h"
-#include "harness/worker/protocol.h"
+#include "harness/worker/fences.h"
 
 typedef struct oj_local oj_local;
 
@@ -12,6 +12,11 @@ typedef struct oj_local oj_local;
 oj_local *oj_local_start(const oj_backend_spec *spec, const oj_greeting *greeting, int memory_fd,
                          oj_reply *reply, oj_error *error);
 void oj_local_stop(oj_local *local);
+
+/* Selects the backend's device on this thread. Fails where an earlier error sticks to it. */
+bool oj_local_prepare(const oj_local *local, oj_error *error);
+
+const oj_fences *oj_local_fences(const oj_local *local);
 
 /* False where the backend tried to end the process, with the status that it gave. */
 bool oj_local_handle(oj_local *local, oj_request *request, oj_reply *reply, int *exit_status);

@@ -18,8 +18,7 @@ if not cc.has_header('backtrace.h')
 endif
 backtrace = declare_dependency(compile_args: backtrace_args, dependencies: cc.find_library('backtrace'))
 
-# The worker's side, which is in the program and is libopjudge. It links no OpenMP, BLAS or CUDA,
-# which would clash with a framework's own copies.
+# The worker's side.
 worker_library = static_library('oj_worker',
   'children.c',
   'call.c',
@@ -36,7 +35,3 @@ worker_library = static_library('oj_worker',
   'wire.c',
   dependencies: [ops, dl, backtrace], pic: true, gnu_symbol_visibility: 'hidden')
 worker = declare_dependency(link_with: worker_library, dependencies: [ops, dl, backtrace])
-
-modules += shared_library('opjudge', objects: worker_library.extract_all_objects(recursive: false),
-  dependencies: [ops, dl, backtrace], link_args: '-Wl,--exclude-libs,ALL', soversion: soversion, install: true,
-  install_dir: library_dir)

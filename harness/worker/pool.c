@@ -16,7 +16,9 @@ static oj_worker *add_worker(oj_pool *pool) {
     oj_worker *worker = calloc(1, sizeof *worker);
     if (!worker) oj_out_of_memory(sizeof *worker);
     worker->pool = pool;
-    worker->ordinal = pool->size++ % (int)oj_max(pool->profile.device_count, 1);
+    worker->older = pool->newest;
+    pool->newest = worker;
+    worker->ordinal = pool->spec.device + pool->size++ % (int)oj_max(pool->profile.device_count, 1);
     return worker;
 }
 
@@ -24,7 +26,8 @@ static bool spawn(oj_worker *worker, oj_error *error) {
     worker->history_count = 0;
     worker->has_run = true;
     oj_pool *pool = worker->pool;
-    oj_fork_server *fork_server = !pool->spec.module && pool->versions ? &pool->fork_server : NULL;
+    oj_fork_server *fork_server =
+        !pool->spec.module && !pool->spec.is_guest && pool->versions ? &pool->fork_server : NULL;
     return oj_process_spawn(&worker->process, &pool->spec, worker->ordinal, pool->limits.mode, fork_server,
                             error);
 }
@@ -59,14 +62,24 @@ void oj_worker_take_turn(oj_worker *worker, const oj_request *request) {
     if (bytes <= MOST_BYTES_IN_TURN) oj_turn_take(&worker->turn, worker->ordinal);
 }
 
+static oj_pool new_pool(const oj_pool_limits *limits) {
+    return (oj_pool){.limits = *limits,
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .released = PTHREAD_COND_INITIALIZER,
+                     .fork_server.lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
 bool oj_pool_begin(oj_pool *pool, const char *backend, const oj_pool_limits *limits, oj_error *error) {
-    *pool = (oj_pool){.limits = *limits,
-                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                      .released = PTHREAD_COND_INITIALIZER,
-                      .fork_server.lock = PTHREAD_MUTEX_INITIALIZER};
-    if (!oj_backend_spec_parse(&pool->arena, backend, &pool->spec, error)) return false;
-    pool->idle = add_worker(pool);
-    return spawn(pool->idle, error);
+    *pool = new_pool(limits);
+    return oj_backend_spec_parse(&pool->arena, backend, &pool->spec, error) &&
+           spawn(pool->idle = add_worker(pool), error);
+}
+
+bool oj_pool_begin_with(oj_pool *pool, const oj_backend_spec *spec, const oj_pool_limits *limits,
+                        oj_error *error) {
+    *pool = new_pool(limits);
+    pool->spec = *spec;
+    return spawn(pool->idle = add_worker(pool), error);
 }
 
 static oj_variants read_variants(oj_arena *arena, char *line) {
@@ -124,9 +137,9 @@ const char *oj_pool_variant(const oj_pool *pool, const oj_op *op, const char *wa
 void oj_pool_close(oj_pool *pool) {
     if (pool->fallback) oj_pool_close(pool->fallback);
     oj_fork_server_close(&pool->fork_server);
-    while (pool->idle) {
-        oj_worker *worker = pool->idle;
-        pool->idle = worker->next_idle;
+    while (pool->newest) {
+        oj_worker *worker = pool->newest;
+        pool->newest = worker->older;
         oj_process_stop(&worker->process);
         free(worker->history);
         free(worker);

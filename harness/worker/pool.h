@@ -20,11 +20,14 @@ typedef struct oj_pool_limits {
 typedef struct oj_worker {
     oj_process process;
     struct oj_pool *pool;
-    struct oj_worker *next_idle;
+    struct oj_worker *next_idle, *older;
     int ordinal;
     bool has_run;    /* so its next process is a replacement */
     bool recovering; /* it has been replaced since it was acquired */
     oj_turn turn;
+    /* While a call is under way: for the last words of a process that the backend shares. */
+    struct oj_trial *_Atomic trial;
+    const oj_request *request;
     /* The checks that this process has run, oldest first. It is emptied with each new process. */
     struct oj_past_check *history;
     size_t history_count, history_capacity;
@@ -50,7 +53,7 @@ typedef struct oj_pool {
     pthread_mutex_t lock;
     pthread_cond_t released;
     oj_fork_server fork_server;
-    oj_worker *idle;
+    oj_worker *idle, *newest; /* the second leads to all the others */
     /* A replacement takes seconds on a device, so a worker that is recovering is not `active`, and
      * others may start beside it. */
     int size, most_workers, active, most_active;
@@ -63,6 +66,8 @@ typedef struct oj_pool {
 
 /* Two steps, so that several backends load at once. The pool is to be closed whatever they return. */
 bool oj_pool_begin(oj_pool *pool, const char *backend, const oj_pool_limits *limits, oj_error *error);
+bool oj_pool_begin_with(oj_pool *pool, const oj_backend_spec *spec, const oj_pool_limits *limits,
+                        oj_error *error);
 bool oj_pool_await(oj_pool *pool, oj_error *error);
 
 const oj_variants *oj_pool_variants(const oj_pool *pool, const oj_op *op);
@@ -70,7 +75,7 @@ const oj_variants *oj_pool_variants(const oj_pool *pool, const oj_op *op);
 /* `wanted` if the operator has that variant, or else its default one. */
 const char *oj_pool_variant(const oj_pool *pool, const oj_op *op, const char *wanted);
 
-/* Every worker must have been released. */
+/* No worker may be in use. */
 void oj_pool_close(oj_pool *pool);
 
 /* Waits for a free worker. Its process may not be running: see oj_worker_ensure. */

@@ -38,6 +38,10 @@ static char **worker_environment(oj_arena *arena, oj_spawn_mode mode) {
     return environment;
 }
 
+static const char *const *command_of(const oj_backend_spec *spec) {
+    return spec->command ? spec->command : spec->argv;
+}
+
 /* In a process group of its own: Ctrl-C is for the supervisor, and one signal ends its children too. */
 int oj_spawn(pid_t *pid, const oj_backend_spec *spec, oj_spawn_mode mode, oj_descriptors descriptors) {
     const int from[] = {descriptors.output, descriptors.output, descriptors.socket, descriptors.memory};
@@ -61,8 +65,8 @@ int oj_spawn(pid_t *pid, const oj_backend_spec *spec, oj_spawn_mode mode, oj_des
     posix_spawnattr_setsigdefault(&attributes, &signals);
 
     oj_arena arena = {0};
-    int failure = posix_spawnp(pid, spec->argv[0], &actions, &attributes, (char *const *)spec->argv,
-                               worker_environment(&arena, mode));
+    int failure = posix_spawnp(pid, command_of(spec)[0], &actions, &attributes,
+                               (char *const *)command_of(spec), worker_environment(&arena, mode));
     oj_arena_free(&arena);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
@@ -86,8 +90,9 @@ static bool start_process(oj_process *process, const oj_backend_spec *spec, oj_s
     process->socket = sockets[0];
     process->output_fd = pipes[0];
     if (failure) process->pid = 0;
-    return !failure || oj_fail(error, "cannot run %s: %s%s", spec->argv[0], strerror(failure),
-                               spec->module ? "" : " (OPJUDGE_PYTHON names the interpreter)");
+    return !failure ||
+           oj_fail(error, "cannot run %s: %s%s", command_of(spec)[0], strerror(failure),
+                   spec->module || spec->command ? "" : " (OPJUDGE_PYTHON names the interpreter)");
 }
 
 bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordinal, oj_spawn_mode mode,
@@ -96,7 +101,8 @@ bool oj_process_spawn(oj_process *process, const oj_backend_spec *spec, int ordi
     process->output[0] = '\0';
     if (!oj_shared_open(&process->memory, error)) return false;
     oj_greeting greeting = {.stamp = oj_protocol_stamp(), .ordinal = ordinal};
-    snprintf(greeting.modules, sizeof greeting.modules, "%s", oj_locate()->modules);
+    snprintf(greeting.modules, sizeof greeting.modules, "%s",
+             spec->modules ? spec->modules : oj_locate()->modules);
     if (mode == OJ_IN_PROCESS)
         process->local = oj_local_start(spec, &greeting, process->memory.fd, &process->reply, error);
     if (mode == OJ_IN_PROCESS ? process->local != NULL

@@ -43,6 +43,7 @@ enum oj_backend_flags {
     OJ_KEEPS_INPUTS = 4,    /* backward gets every input, whatever the definition keeps */
     OJ_OWN_MEMORY = 8,      /* kernels run on memory that the backend allocates, outside the fences */
     OJ_STEP_BY_STEP = 16,   /* a defined operator arrives as one call for each of its primitive steps */
+    OJ_DECLINES_LATE = 32,  /* in a probe, OJ_DECLINED from a phase skips that run, and is no fault */
 };
 
 typedef struct oj_backend {

@@ -24,7 +24,8 @@ typedef enum oj_status {
     OJ_DEVICE_ERROR, /* the device reported an error */
     OJ_BAD_ADDRESS,  /* the device reported an access to unmapped memory */
     OJ_DEFECT, /* like OJ_ERROR, but the backend's own code is at fault, so it never counts as a refusal */
-    OJ_MISDECLARED /* from `supports`: the backend is put together wrongly; the run ends with status 2 */
+    OJ_MISDECLARED, /* from `supports`: the backend is put together wrongly; the run ends with status 2 */
+    OJ_OVERRAN      /* the backend saw the kernel overrun memory of its own: the fault out_of_bounds */
 } oj_status;
 
 typedef enum oj_phase { OJ_FORWARD, OJ_BACKWARD } oj_phase;

@@ -28,7 +28,8 @@ typedef struct oj_device {
     /* The number of devices, or -1 where there is one that cannot be used. With none, the note says
      * why. Starts no context. */
     int (*count)(oj_note *note);
-    /* Selects a device for this process. The note gets "key=value" lines, or the reason. */
+    /* Selects a device for this process. The note gets "key=value" lines, or the reason. In
+     * libopjudge's caller it runs again before each check, on that check's thread. */
     oj_status (*open)(int ordinal, oj_note *note);
     /* Maps at least *bytes between two unmapped ranges, and sets *bytes to the size. Null if full. */
     void *(*map)(size_t *bytes);

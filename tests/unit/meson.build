@@ -18,3 +18,7 @@ foreach name : unit_tests
   test(name, executable('test_' + name, 'test_' + name + '.c', link_whole: unit_main, dependencies: [harness, check]),
     env: {'OJ_SOURCE_DIR': meson.project_source_root()}, timeout: 600)
 endforeach
+
+# Against the shared library, as a user's program is.
+test('library', executable('test_library', 'test_library.c', 'main.c', include_directories: includes,
+  link_with: libopjudge, dependencies: [check, libm, threads]), timeout: 600)
