@@ -103,7 +103,7 @@ foreach library : ['cudnn', 'cublas']
     not_built += library
     continue
   endif
-  sources = files('runtime.c', 'view.c', library / 'backend.c')
+  sources = files('library.c', 'runtime.c', 'view.c', library / 'backend.c')
   kernels = {'copy': cuda_kernel_sources['copy']}
   if library == 'cublas' and step_sources != {}
     sources += files('cublas/gemm.c')

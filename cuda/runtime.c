@@ -22,19 +22,6 @@ oj_status oj_cuda_start(oj_note *note) {
     return OJ_OK;
 }
 
-static bool has_bf16(const DLTensor *const *tensors, int count) {
-    for (int i = 0; i < count; i++)
-        if (tensors[i] && tensors[i]->dtype.code == kDLBfloat) return true;
-    return false;
-}
-
-oj_status oj_cuda_library_takes(const oj_call *call) {
-    if (oj_gpu.capability >= 8 ||
-        !(has_bf16(call->inputs, call->input_count) || has_bf16(call->outputs, call->output_count)))
-        return OJ_OK;
-    return oj_refuse(call, OJ_DECLINED, "bf16 needs a GPU of compute capability 8.0");
-}
-
 oj_status oj_cuda_status(const oj_call *call, cudaError_t error, const char *what) {
     if (error == cudaSuccess) return OJ_OK;
     return oj_refuse(call, error == cudaErrorIllegalAddress ? OJ_BAD_ADDRESS : OJ_DEVICE_ERROR, "%s: %s",

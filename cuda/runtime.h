@@ -29,9 +29,6 @@ extern oj_gpu_info oj_gpu;
 /* A backend's `start` calls this first. It fills in oj_gpu. */
 oj_status oj_cuda_start(oj_note *note);
 
-/* Declines bf16 before Ampere, where NVIDIA's libraries have no kernels for it. */
-oj_status oj_cuda_library_takes(const oj_call *call);
-
 /* OJ_OK, or OJ_DEVICE_ERROR with a message that begins with `what`. */
 oj_status oj_cuda_status(const oj_call *call, cudaError_t error, const char *what);
 

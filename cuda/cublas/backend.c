@@ -1,6 +1,7 @@
 /* The backend `cublas`: the operators that are made of matrix products. */
 #include "cuda/cublas/common.h"
 #include "cuda/cublas_families.h"
+#include "cuda/library.h"
 
 #define DECLARE(family) extern const oj_kernel oj_cublas_##family[];
 #define LIST(family) oj_cublas_##family,
@@ -8,8 +9,6 @@ OJ_CUBLAS_FAMILIES(DECLARE)
 static const oj_kernel *const families[] = {OJ_CUBLAS_FAMILIES(LIST) NULL};
 
 cublasHandle_t oj_cublas;
-
-static void *current_stream;
 
 oj_status oj_cublas_status(const oj_args *args, cublasStatus_t status, const char *function) {
     if (status == CUBLAS_STATUS_SUCCESS) return OJ_OK;
@@ -23,7 +22,6 @@ cudaDataType_t oj_cublas_dtype(oj_dtype dtype) {
 }
 
 static oj_status start(oj_note *note) {
-    OJ_TRY(oj_cuda_start(note));
     int version = 0;
     cublasStatus_t status = cublasCreate(&oj_cublas);
     if (status == CUBLAS_STATUS_SUCCESS) status = cublasGetVersion(oj_cublas, &version);
@@ -36,37 +34,9 @@ static oj_status start(oj_note *note) {
     return OJ_OK;
 }
 
-static oj_status supports(const oj_call *call, oj_support *support) {
-    OJ_TRY(oj_cuda_library_takes(call));
-    return oj_kernel_supports(oj_kernel_find(families, call->op), call, support);
+static oj_status set_stream(const oj_call *call) {
+    OJ_CUBLAS(&(oj_args){.call = call}, cublasSetStream, oj_cublas, call->stream);
+    return OJ_OK;
 }
 
-static oj_status run(const oj_call *call) {
-    if (call->stream != current_stream) {
-        OJ_CUBLAS(&(oj_args){.call = call}, cublasSetStream, oj_cublas, call->stream);
-        current_stream = call->stream;
-    }
-    return oj_kernel_run(oj_kernel_find(families, call->op), call, oj_cuda_copy, NULL);
-}
-
-static const char *const *variants(const char *op) {
-    const oj_kernel *kernel = oj_kernel_find(families, op);
-    return kernel ? kernel->variants : NULL;
-}
-
-const oj_backend *opjudge_backend(void) {
-    static const oj_backend backend = {
-        .size = sizeof backend,
-        .abi_version = OJ_ABI_VERSION,
-        .name = "cublas",
-        .device = kDLCUDA,
-        .forward = run,
-        .backward = run,
-        .supports = supports,
-        .start = start,
-        .variants = variants,
-        .fallback = "cuda",
-        .revision = OJ_REVISION,
-    };
-    return &backend;
-}
+const oj_cuda_library oj_library = {"cublas", families, start, set_stream};

@@ -1,6 +1,7 @@
 /* The backend `cudnn`: cuDNN's legacy API, given the caller's tensors as they are. */
 #include "cuda/cudnn/common.h"
 #include "cuda/cudnn_families.h"
+#include "cuda/library.h"
 
 #define DECLARE(family) extern const oj_kernel oj_cudnn_##family[];
 #define LIST(family) oj_cudnn_##family,
@@ -14,7 +15,6 @@ cudnnHandle_t oj_cudnn;
 static cudnnTensorDescriptor_t descriptors[MOST_DESCRIPTORS];
 static int descriptors_used;
 static bool planning;
-static void *current_stream;
 
 oj_status oj_cudnn_status(const oj_args *args, cudnnStatus_t status, const char *function) {
     if (status == CUDNN_STATUS_SUCCESS) return OJ_OK;
@@ -73,7 +73,6 @@ oj_status oj_cudnn_describe(const oj_args *args, const char *name, oj_view view,
 }
 
 static oj_status start(oj_note *note) {
-    OJ_TRY(oj_cuda_start(note));
     cudnnStatus_t status = cudnnCreate(&oj_cudnn);
     if (status != CUDNN_STATUS_SUCCESS) {
         snprintf(note->text, note->capacity, "cudnnCreate: %s", cudnnGetErrorString(status));
@@ -85,41 +84,14 @@ static oj_status start(oj_note *note) {
     return OJ_OK;
 }
 
-static oj_status supports(const oj_call *call, oj_support *support) {
-    OJ_TRY(oj_cuda_library_takes(call));
-    planning = true;
+static oj_status set_stream(const oj_call *call) {
+    OJ_CUDNN(&(oj_args){.call = call}, cudnnSetStream, oj_cudnn, call->stream);
+    return OJ_OK;
+}
+
+static void begin(bool is_query) {
+    planning = is_query;
     descriptors_used = 0;
-    return oj_kernel_supports(oj_kernel_find(families, call->op), call, support);
 }
 
-static oj_status run(const oj_call *call) {
-    planning = false;
-    descriptors_used = 0;
-    if (call->stream != current_stream) {
-        OJ_CUDNN(&(oj_args){.call = call}, cudnnSetStream, oj_cudnn, call->stream);
-        current_stream = call->stream;
-    }
-    return oj_kernel_run(oj_kernel_find(families, call->op), call, oj_cuda_copy, NULL);
-}
-
-static const char *const *variants(const char *op) {
-    const oj_kernel *kernel = oj_kernel_find(families, op);
-    return kernel ? kernel->variants : NULL;
-}
-
-const oj_backend *opjudge_backend(void) {
-    static const oj_backend backend = {
-        .size = sizeof backend,
-        .abi_version = OJ_ABI_VERSION,
-        .name = "cudnn",
-        .device = kDLCUDA,
-        .forward = run,
-        .backward = run,
-        .supports = supports,
-        .start = start,
-        .variants = variants,
-        .fallback = "cuda",
-        .revision = OJ_REVISION,
-    };
-    return &backend;
-}
+const oj_cuda_library oj_library = {"cudnn", families, start, set_stream, begin};
