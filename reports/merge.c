@@ -23,7 +23,8 @@ static const char *difference(const oj_report *a, const oj_report *b) {
 
 /* These tell of the machine, and shards may run on different ones. */
 static bool is_hardware(const char *key) {
-    return strcmp(key, "device") == 0 || oj_glob_matches("*_core", key);
+    static const char *const keys[] = {"device", "gpu", "compute_capability", NULL};
+    return oj_name_position(keys, key) >= 0 || oj_glob_matches("*_core", key);
 }
 
 /* "torch 2.10 and 2.11", or null. */

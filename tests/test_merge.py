@@ -59,6 +59,11 @@ def test_a_named_backend_that_declined_in_every_shard_is_an_error(opjudge, tmp_p
     assert (outcome.status, outcome.stderr) == (2, "opjudge: backend idle declined every check\n")
 
 
+def test_shards_may_run_on_different_cards(opjudge, tmp_path):
+    parts = [shard(n, backends=[{"name": "cpu", "versions": {"gpu": gpu}}]) for n, gpu in enumerate("aba", 1)]
+    assert merge(opjudge, tmp_path, *parts).report["backends"][0]["versions"] == {"gpu": "a | b"}
+
+
 def test_each_machine_stays_in_the_environment(opjudge, tmp_path):
     parts = [shard(n, environment={"host": host, "os": "x"}) for n, host in [(1, "a"), (2, "b"), (3, "a")]]
     assert merge(opjudge, tmp_path, *parts).report["environment"] == {"host": "a | b", "os": "x"}
