@@ -28,6 +28,7 @@ def unlisted(outcome):
         ("strided-crash", "strided-crash shifted-wrong", ("align", "mismatch")),
         ("strided-crash", "strided-crash result-wrong", ("layout", "mismatch")),
         ("backward-error", "backward-error strided-wrong", ("layout", "mismatch")),
+        ("overruns", "overruns all-wrong", ("none", "mismatch")),
         ("modifies", "modifies all-wrong", ("none", "mismatch")),
     ],
 )
@@ -40,6 +41,10 @@ def test_a_listed_failure_excuses_only_itself(job, old, new, found):
     assert found in unlisted(worse)
     job.adopt(new)
     assert job.run(new).status == 0
+
+
+def test_results_in_the_wrong_place_are_one_finding(job):
+    assert unlisted(job.run("packs")) == {("layout", "out_of_bounds")}
 
 
 def test_an_entry_for_one_probe_does_not_hide_another(job):

@@ -158,11 +158,18 @@ bool oj_examine_results(oj_trial *t, oj_phase phase, const oj_trial *first) {
     return sound && !check->aborted;
 }
 
-/* A call that wrote where it should not has given its results all the same, and they may be wrong too. */
+static bool has_nan(const oj_array *array) {
+    for (int64_t i = 0; i < oj_count(&array->desc); i++)
+        if (isnan(oj_at(array, i))) return true;
+    return false;
+}
+
+/* A call that wrote where it should not has given its results all the same, and they may be wrong too. But
+ * poison in a result is only the other end of a write that went astray. */
 static bool left_results(const oj_trial *t, const oj_finding *fault) {
     oj_set results = oj_trial_results(t, fault->phase);
     OJ_FOR_EACH(i, &results)
-    if (!t->got[i].data) return false;
+    if (!t->got[i].data || (fault->fault == OJ_FAULT_OUT_OF_BOUNDS && has_nan(&t->got[i]))) return false;
     return fault->fault == OJ_FAULT_INPUT_MODIFIED || fault->fault == OJ_FAULT_OUT_OF_BOUNDS;
 }
 

@@ -34,9 +34,14 @@ static oj_status forward(const oj_call *call) {
     if (has("old-error")) return oj_refuse(call, OJ_ERROR, "error 5 at %p", x->data);
     if (has("new-error")) return oj_refuse(call, OJ_ERROR, "error 7 at %p", x->data);
     if (has("strided-crash") && x->strides[0] == 2 && count == 8) raise(SIGABRT);
+    int64_t packed = 1;
+    DLTensor as_packed = *y;
+    as_packed.strides = &packed;
+    if (has("packs")) y = &as_packed;
     bool all = has("all-wrong") || (has("strided-wrong") && strided) || (has("shifted-wrong") && shifted) ||
                (has("result-wrong") && y->strides[0] > 1);
     for (int64_t i = 0; i < count; i++) *at(y, i) = fmaxf(*at(x, i), 0) + (all ? 0.01f : 0);
+    if (has("overruns")) *at(y, -1) = 0;
     if (has("one-wrong")) *at(y, 0) += 0.01f;
     if (has("one-far")) *at(y, 0) += 1;
     if (has("one-nan")) *at(y, 0) = NAN;
