@@ -9,7 +9,7 @@ library_sources = files(
 # It links no OpenMP, BLAS or CUDA, which would clash with a framework's own copies. An exit handler
 # points into it, so it stays loaded.
 libopjudge = shared_library('opjudge', library_sources,
-  objects: worker_library.extract_objects('serve.c'), dependencies: harness, gnu_symbol_visibility: 'hidden',
+  objects: worker_library.extract_objects('crash.c', 'serve.c'), dependencies: harness, gnu_symbol_visibility: 'hidden',
   link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,nodelete'], soversion: soversion, install: true,
   install_dir: library_dir)
 modules += libopjudge
