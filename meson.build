@@ -21,12 +21,18 @@ all_families = [
   'logic',
   'cast',
   'reduce',
+  'statistic',
+  'truth',
   'cumsum',
+  'product',
   'interpolate',
   'pad',
   'pool',
   'sort',
   'index',
+  'place',
+  'move',
+  'arange',
 ]
 
 fs = import('fs')

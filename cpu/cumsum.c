@@ -68,4 +68,16 @@ static oj_status OJ_TYPED(backward)(const oj_args *args) {
     return scan(args->p, args->grad_y, args->grad[OJ_CUMSUM_X], true);
 }
 
-OJ_CPU_KERNELS(cumsum) = {{"cumsum", OJ_TYPED(forward), OJ_TYPED(backward)}, {0}};
+static oj_status scan_integers(const oj_args *args) {
+    const oj_lines lines = oj_cumsum_lines(args->p);
+    const int64_t slab = lines.length * lines.inner;
+    const uint64_t *x = args->in[OJ_CUMSUM_X];
+    uint64_t *y = args->out[0];
+    OJ_PARALLEL_FOR(2 * lines.outer * slab)
+    for (int64_t start = 0; start < lines.outer * slab; start += slab)
+        for (int64_t i = start; i < start + slab; i++)
+            y[i] = x[i] + (i - start < lines.inner ? 0 : y[i - lines.inner]);
+    return OJ_OK;
+}
+
+OJ_CPU_KERNELS(cumsum) = {{"cumsum", OJ_TYPED(forward), OJ_TYPED(backward), .integers = scan_integers}, {0}};

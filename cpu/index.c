@@ -1,5 +1,6 @@
 /* gather and scatter_add, each the other's gradient, and embedding. A task owns whole lines along `dim`,
- * or whole rows of the table, so sums need no atomics and have one order. */
+ * or whole rows of the table, so sums need no atomics and have one order. Integers are moved as the
+ * f64 words that hold them. */
 #include "ops/index.h"
 #include "cpu/family.h"
 #include "cpu/half.h"
@@ -138,6 +139,17 @@ static bool OJ_TYPED(scatter_task)(const tasks *t, task at, real *sums, const re
     return valid;
 }
 
+static bool scatter_integers(const tasks *t, task at, uint64_t *sums, const uint64_t *src,
+                             const int64_t *index) {
+    bool valid = true;
+    for (int64_t k = 0; k < t->along.size;
+         k++, advance(&at, &(oj_index_axis){0, t->along.index, 0, t->along.src}, 1))
+        for (int64_t i = 0; i < at.width; i++)
+            sums[at.x + checked(index[at.index + i], t->limit, &valid) * t->along.x + i * t->across.x] +=
+                src[at.src + i * t->across.src];
+    return valid;
+}
+
 static void start_with(real *to, const real *from, int64_t offset, int64_t count) {
     if (from)
         memcpy(to + offset, from + offset, (size_t)count * sizeof(real));
@@ -164,6 +176,7 @@ static void initialize(const oj_args *args, int input, real *to, const real *fro
 static oj_status OJ_TYPED(scatter)(const oj_args *args, real *sums, const real *start, const real *src) {
     const tasks t = tasks_of(args->p);
     const int64_t count = oj_count(&args->p->in[OJ_INDEXED_X]), length = (int64_t)t.limit;
+    const int64_t *index = args->in[OJ_INDEXED_INDEX];
     const bool by_rows = t.along.x == 1 && t.count * length == count;
     atomic_bool bad = false;
     if (!by_rows) initialize(args, OJ_INDEXED_X, sums, start);
@@ -171,7 +184,9 @@ static oj_status OJ_TYPED(scatter)(const oj_args *args, real *sums, const real *
     for (int64_t number = 0; number < t.count; number++) {
         const task at = task_at(&t, number);
         if (by_rows) start_with(sums, start, at.x, length);
-        if (!OJ_TYPED(scatter_task)(&t, at, sums, src, args->in[OJ_INDEXED_INDEX])) bad = true;
+        if (args->dtype == OJ_I64 ? !scatter_integers(&t, at, (uint64_t *)sums, (const uint64_t *)src, index)
+                                  : !OJ_TYPED(scatter_task)(&t, at, sums, src, index))
+            bad = true;
     }
     return bad ? refuse_indices(args) : OJ_OK;
 }
@@ -246,8 +261,10 @@ static oj_status OJ_TYPED(embedding_backward)(const oj_args *args) {
 }
 
 OJ_CPU_KERNELS(index) = {
-    {"gather", OJ_TYPED(gather_forward), OJ_TYPED(gather_backward), .checks_indices = true},
-    {"scatter_add", OJ_TYPED(scatter_forward), OJ_TYPED(scatter_backward), .checks_indices = true},
+    {"gather", OJ_TYPED(gather_forward), OJ_TYPED(gather_backward), .checks_indices = true,
+     .integers = OJ_TYPED(gather_forward)},
+    {"scatter_add", OJ_TYPED(scatter_forward), OJ_TYPED(scatter_backward), .checks_indices = true,
+     .integers = OJ_TYPED(scatter_forward)},
     {"embedding", OJ_TYPED(embedding_forward), OJ_TYPED(embedding_backward), .staging = OJ_AS_STORED,
      .wide_grads = OJ_BIT(OJ_EMBEDDING_WEIGHT)},
     {0},

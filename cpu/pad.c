@@ -83,6 +83,17 @@ static void run_rows(const oj_args *args, oj_padding g, int64_t begin, int64_t e
     }
 }
 
+/* The element of x that element `o` of y copies. Negative for the constant. */
+static int64_t source_of(const oj_padding *g, int64_t o) {
+    int64_t i = 0, stride = 1;
+    for (int axis = 0; axis < g->rank && i >= 0; o /= g->axes[axis++].out) {
+        int64_t source = oj_pad_source(&g->axes[axis], g->mode, o % g->axes[axis].out);
+        i = source < 0 ? -1 : i + source * stride;
+        stride *= g->axes[axis].in;
+    }
+    return i;
+}
+
 /* A few slices: element i of their result is the sum of the source's at offsets[..count[i]][i]. */
 typedef struct tile {
     int64_t source_size, result_size;
@@ -103,12 +114,7 @@ static bool make_tile(const oj_problem *p, oj_padding g, bool forward, tile *t) 
     t->most = 0;
     memset(t->count, 0, sizeof t->count);
     for (int64_t o = 0; o < slices * out; o++) {
-        int64_t i = 0, stride = 1;
-        for (int64_t axis = 0, rest = o; axis < g.rank && i >= 0; rest /= g.axes[axis++].out) {
-            int64_t source = oj_pad_source(&g.axes[axis], g.mode, rest % g.axes[axis].out);
-            i = source < 0 ? -1 : i + source * stride;
-            stride *= g.axes[axis].in;
-        }
+        int64_t i = source_of(&g, o);
         if (i < 0) continue;
         int64_t to = forward ? o : i;
         t->offsets[t->count[to]++][to] = (int32_t)(forward ? i : o);
@@ -155,4 +161,16 @@ static oj_status OJ_TYPED(pad)(const oj_args *args) {
     return OJ_OK;
 }
 
-OJ_CPU_KERNELS(pad) = {{"pad", OJ_TYPED(pad), OJ_TYPED(pad)}, {0}};
+static oj_status pad_integers(const oj_args *args) {
+    const oj_padding g = oj_padding_of(args->p);
+    const int64_t *x = args->in[X], count = oj_count(&args->p->out[0]);
+    int64_t *y = args->out[0];
+    OJ_PARALLEL_FOR(8 * count)
+    for (int64_t o = 0; o < count; o++) {
+        int64_t i = source_of(&g, o);
+        y[o] = i < 0 ? (int64_t)g.value : x[i];
+    }
+    return OJ_OK;
+}
+
+OJ_CPU_KERNELS(pad) = {{"pad", OJ_TYPED(pad), OJ_TYPED(pad), .integers = pad_integers}, {0}};

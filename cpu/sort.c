@@ -21,10 +21,12 @@ typedef struct sorter {
     list entries, spare;
     int64_t capacity; /* the lists have room for two vectors more */
     real *line;       /* a contiguous copy, for an axis that is not the last */
+    bool integers;    /* the lines' words are i64, and their own keys */
 } sorter;
 
 /* Integers in the order of the values. Both zeros get one key, and so do all NaNs. */
-OJ_INLINE vmask keys_of(vreal values, bool descending) {
+OJ_INLINE vmask keys_of(const sorter *s, vreal values, bool descending) {
+    if (s->integers) return (vmask)values ^ -(real_bits)descending;
     vmask bits = (vmask)values, negative = bits < 0, nan = v_is_nan(values);
     vmask keys = ((bits & LAST_KEY) ^ negative) - negative;
     return ((keys & ~nan) | (nan & LAST_KEY)) ^ -(real_bits)descending;
@@ -100,7 +102,7 @@ static void OJ_TYPED(sort_entries)(sorter *s, int64_t count) {
 static void OJ_TYPED(sort_line)(sorter *s, const real *line, int64_t length, int64_t k, bool descending) {
     int64_t i = 0;
     for (; i < s->capacity; i += V_LANES) {
-        vmask keys = keys_of(v_load_part(line + i, length - i), descending);
+        vmask keys = keys_of(s, v_load_part(line + i, length - i), descending);
         memcpy(s->entries.keys + i, &keys, sizeof keys);
         vi_store(s->entries.positions + i, vi_iota() + (int32_t)i);
     }
@@ -109,7 +111,7 @@ static void OJ_TYPED(sort_line)(sorter *s, const real *line, int64_t length, int
         const real_bits threshold = s->entries.keys[k - 1];
         int64_t count = k;
         for (; i < length && count < s->capacity; i += V_LANES) {
-            vmask keys = keys_of(v_load_part(line + i, length - i), descending);
+            vmask keys = keys_of(s, v_load_part(line + i, length - i), descending);
             unsigned lanes = v_mask_bits(keys < threshold);
             if (length - i < V_LANES) lanes &= (1U << (length - i)) - 1;
             for (; lanes; lanes &= lanes - 1, count++) {
@@ -176,6 +178,7 @@ static oj_status OJ_TYPED(forward)(const oj_args *args) {
     for (int64_t part = 0; part < parts; part++) {
         size_t cursor = (size_t)part * sorter_bytes(&sort);
         sorter s = carve_sorter(&sort, args->workspace, &cursor);
+        s.integers = args->dtype == OJ_I64;
         OJ_TYPED(sort_lines)(args, &sort, s, lines * part / parts, lines * (part + 1) / parts);
     }
     return OJ_OK;
@@ -211,6 +214,6 @@ static oj_status plan(const oj_args *args, oj_support *support) {
     return OJ_OK;
 }
 
-OJ_CPU_KERNELS(sort) = {{"sort", OJ_TYPED(forward), OJ_TYPED(backward), plan},
-                        {"topk", OJ_TYPED(forward), OJ_TYPED(backward), plan},
+OJ_CPU_KERNELS(sort) = {{"sort", OJ_TYPED(forward), OJ_TYPED(backward), plan, .integers = OJ_TYPED(forward)},
+                        {"topk", OJ_TYPED(forward), OJ_TYPED(backward), plan, .integers = OJ_TYPED(forward)},
                         {0}};

@@ -28,6 +28,12 @@ oj_status oj_by_dtype(const oj_args *args) {
     oj_by_dtype<phase<float, ##__VA_ARGS__>, phase<double, ##__VA_ARGS__>, phase<float, ##__VA_ARGS__>, \
                 phase<float, ##__VA_ARGS__>>
 
+/* A table's row that has `integers` too. */
+constexpr oj_kernel oj_with_integers(oj_kernel row, oj_phase_fn integers) {
+    row.integers = integers;
+    return row;
+}
+
 /* ---- Launching ---- */
 
 struct oj_grid {

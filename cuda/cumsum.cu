@@ -119,10 +119,17 @@ template <class F> oj_status plan(const oj_args *args, oj_support *support) {
     return OJ_OK;
 }
 
+using integers = oj_format_of<oj_word, 1>;
+
+oj_status plan_any(const oj_args *args, oj_support *support) {
+    return args->dtype == OJ_I64 ? plan<integers>(args, support) : OJ_BY_FORMAT(run_of, plan)(args, support);
+}
+
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_cumsum[] = {
-    {"cumsum", OJ_BY_FORMAT(run_of, scan), OJ_BY_FORMAT(run_of, scan), OJ_BY_FORMAT(run_of, plan),
-     OJ_AS_STORED},
+    oj_with_integers(
+        {"cumsum", OJ_BY_FORMAT(run_of, scan), OJ_BY_FORMAT(run_of, scan), plan_any, OJ_AS_STORED},
+        scan<integers>),
     {},
 };

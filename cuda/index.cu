@@ -220,9 +220,12 @@ template <oj_phase phase> oj_status atomics_in(const oj_args *args, oj_support *
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_index[] = {
-    {"gather", OJ_WIDENED_TYPES(gather_forward), OJ_WIDENED_TYPES(gather_backward), atomics_in<OJ_BACKWARD>},
-    {"scatter_add", OJ_WIDENED_TYPES(scatter_forward), OJ_WIDENED_TYPES(scatter_backward),
-     atomics_in<OJ_FORWARD>},
+    oj_with_integers({"gather", OJ_WIDENED_TYPES(gather_forward), OJ_WIDENED_TYPES(gather_backward),
+                      atomics_in<OJ_BACKWARD>},
+                     gather_forward<oj_word>),
+    oj_with_integers({"scatter_add", OJ_WIDENED_TYPES(scatter_forward), OJ_WIDENED_TYPES(scatter_backward),
+                      atomics_in<OJ_FORWARD>},
+                     scatter_forward<oj_word>),
     {"embedding", embedding_forward, OJ_STORED_TYPES(embedding_backward), atomics_in<OJ_BACKWARD>,
      OJ_AS_STORED, 0, OJ_BIT(OJ_EMBEDDING_WEIGHT)},
     {},

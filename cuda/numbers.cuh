@@ -16,6 +16,9 @@ struct oj_bf16 {
     uint16_t bits;
 };
 
+/* An i64 as atomicAdd takes it. Its sums wrap. */
+using oj_word = unsigned long long;
+
 /* A stored value in its compute type: f32 for the half types, else its own. */
 template <class T> OJ_DEVICE T oj_to_compute(T value) {
     return value;

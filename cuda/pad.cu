@@ -105,6 +105,7 @@ template <class T> oj_status run(const oj_args *args) {
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_pad[] = {
-    {"pad", OJ_STORED_TYPES(run), OJ_STORED_TYPES(run), nullptr, OJ_AS_STORED},
+    oj_with_integers({"pad", OJ_STORED_TYPES(run), OJ_STORED_TYPES(run), nullptr, OJ_AS_STORED},
+                     run<int64_t>),
     {},
 };

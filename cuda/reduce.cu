@@ -2,6 +2,8 @@
  * saves that, so its backward reads no x: the first of the tied elements takes the whole gradient. */
 #include "cuda/sweep.cuh"
 
+#include <type_traits>
+
 extern "C" {
 #include "ops/reduce.h"
 }
@@ -13,18 +15,33 @@ template <class R> struct candidate {
     int64_t offset;
 };
 
-template <class T> struct first_largest {
+/* Turns the order round, so that the smallest value is found as the largest. */
+template <class R> OJ_DEVICE R opposite(R value) {
+    return -value;
+}
+
+OJ_DEVICE int64_t opposite(int64_t value) {
+    return ~value;
+}
+
+template <class T, bool least> struct first_largest {
     using state = candidate<oj_compute<T>>;
     T *values; /* may be null */
     int64_t *positions;
     oj_divider unit; /* of a position, in elements */
 
-    /* Where every term is -inf, none replaces this, and it is right. */
-    OJ_DEVICE static state empty() { return {-INFINITY, 0}; }
+    /* Where every term is the lowest value, none replaces this, and it is right. */
+    OJ_DEVICE static state empty() {
+        if constexpr (std::is_integral_v<T>)
+            return {INT64_MIN, 0};
+        else
+            return {-INFINITY, 0};
+    }
 
     OJ_DEVICE static bool beats(oj_compute<T> a, oj_compute<T> b) { return !(a <= b) && b == b; }
 
     OJ_DEVICE static void add(state &best, oj_compute<T> term, int64_t offset) {
+        if (least) term = opposite(term);
         if (beats(term, best.value)) best = {term, offset};
     }
 
@@ -33,19 +50,15 @@ template <class T> struct first_largest {
     }
 
     OJ_DEVICE void finish(int64_t i, state best) const {
-        if (values) values[i] = oj_narrow<T>(best.value);
+        if (values) values[i] = oj_narrow<T>(least ? opposite(best.value) : best.value);
         positions[i] = unit.quotient(best.offset);
     }
 };
 
 template <class T>
-__global__ void place_gradients(T *grad_x, const T *grad_y, const int64_t *offsets, oj_device_nest results) {
-    OJ_GRID_LOOP(i, results.count) grad_x[oj_spot<1>(results, i).at[0] + offsets[i]] = grad_y[i];
-}
-
-oj_sweep reducing_sweep(const oj_problem *p) {
-    const oj_desc *operands[OJ_SWEEP_OPERANDS] = {&p->in[OJ_REDUCE_X]}, y = oj_reduced_shape(p);
-    return oj_plan_sweep(operands[0], &y, operands);
+__global__ void place_gradients(T *grad_x, const T *grad_y, const int64_t *positions, int64_t unit,
+                                oj_device_nest results) {
+    OJ_GRID_LOOP(i, results.count) grad_x[oj_spot<1>(results, i).at[0] + positions[i] * unit] = grad_y[i];
 }
 
 /* For a mean of nothing it is infinite, and 0 times that is NaN. */
@@ -54,7 +67,7 @@ double scale_of(const oj_problem *p) {
 }
 
 template <class T> oj_status sum_forward(const oj_args *args) {
-    oj_sweep sweep = reducing_sweep(args->p);
+    oj_sweep sweep = oj_reducing_sweep(args->p);
     return oj_sweep_sum<T>(args, sweep, oj_elements<T>{{sweep, 0, args->in[OJ_REDUCE_X]}}, args->out[0],
                            scale_of(args->p));
 }
@@ -67,38 +80,59 @@ template <class T> oj_status sum_backward(const oj_args *args) {
                            scale_of(args->p));
 }
 
-template <class T> oj_status max_forward(const oj_args *args) {
-    oj_sweep sweep = reducing_sweep(args->p);
-    first_largest<T> reducer = {(T *)args->out[0], (int64_t *)args->saved, oj_divider(1)};
-    if (args->p->op->tag == OJ_ARGMAX) /* its reduced positions are one loop */
-        reducer = {nullptr, (int64_t *)args->out[0], oj_divider(sweep.reduced.loops[0].strides[0])};
+/* Where a call keeps the positions of its extremes, and their unit in elements. */
+struct positions_of {
+    int64_t *data, unit;
+
+    explicit positions_of(const oj_args *args) {
+        int result = oj_position_result(args->p);
+        data = (int64_t *)(result < 0 ? args->saved : args->out[result]);
+        unit = result < 0 ? 1 : oj_reduced_lines(args->p).inner;
+    }
+};
+
+template <class T, bool least> oj_status max_forward(const oj_args *args) {
+    oj_sweep sweep = oj_reducing_sweep(args->p);
+    positions_of positions(args);
+    first_largest<T, least> reducer = {oj_position_result(args->p) == 0 ? nullptr : (T *)args->out[0],
+                                       positions.data, oj_divider(positions.unit)};
     return oj_sweep_reduce(args, sweep, oj_elements<T>{{sweep, 0, args->in[OJ_REDUCE_X]}}, reducer);
 }
 
-template <class T> oj_status amax_backward(const oj_args *args) {
-    oj_device_nest results(reducing_sweep(args->p).kept, false);
+template <class T> oj_status max_backward(const oj_args *args) {
+    oj_device_nest results(oj_reducing_sweep(args->p).kept, false);
+    positions_of positions(args);
     OJ_TRY(oj_cuda_zero(args, args->grad[OJ_REDUCE_X], oj_bytes(&args->p->in[OJ_REDUCE_X])));
     return oj_launch(args->call, place_gradients<T>, oj_grid_for(results.count), (T *)args->grad[OJ_REDUCE_X],
-                     (const T *)args->grad_y, (const int64_t *)args->saved, results);
+                     (const T *)args->grad_y, positions.data, positions.unit, results);
 }
 
 /* The widest state's workspace serves every dtype. */
 template <class Reducer> oj_status plan(const oj_args *args, oj_support *support) {
+    const oj_problem *p = args->p;
     if (args->call->phase != OJ_FORWARD) return OJ_OK;
-    support->workspace_bytes = oj_sweep_workspace<Reducer>(reducing_sweep(args->p));
-    if (args->p->op->tag == OJ_AMAX) support->saved_bytes = (size_t)oj_count(args->p->out) * sizeof(int64_t);
+    support->workspace_bytes = oj_sweep_workspace<Reducer>(oj_reducing_sweep(p));
+    if (p->op->tag == OJ_AMAX || p->op->tag == OJ_AMIN)
+        support->saved_bytes = (size_t)oj_count(p->out) * sizeof(int64_t);
     return OJ_OK;
+}
+
+constexpr oj_kernel sum_row(const char *op) {
+    return oj_with_integers({op, OJ_STORED_TYPES(sum_forward), OJ_STORED_TYPES(sum_backward),
+                             plan<oj_summation<double>>, OJ_AS_STORED},
+                            sum_forward<oj_word>);
+}
+
+template <bool least> constexpr oj_kernel max_row(const char *op) {
+    return oj_with_integers({op, OJ_STORED_TYPES(max_forward, least), OJ_STORED_TYPES(max_backward),
+                             plan<first_largest<double, least>>, OJ_AS_STORED},
+                            max_forward<int64_t, least>);
 }
 
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_reduce[] = {
-    {"sum", OJ_STORED_TYPES(sum_forward), OJ_STORED_TYPES(sum_backward), plan<oj_summation<double>>,
-     OJ_AS_STORED},
-    {"mean", OJ_STORED_TYPES(sum_forward), OJ_STORED_TYPES(sum_backward), plan<oj_summation<double>>,
-     OJ_AS_STORED},
-    {"amax", OJ_STORED_TYPES(max_forward), OJ_STORED_TYPES(amax_backward), plan<first_largest<double>>,
-     OJ_AS_STORED},
-    {"argmax", OJ_STORED_TYPES(max_forward), nullptr, plan<first_largest<double>>, OJ_AS_STORED},
-    {},
+    sum_row("sum"),        sum_row("mean"),          max_row<false>("amax"),
+    max_row<true>("amin"), max_row<false>("argmax"), max_row<true>("argmin"),
+    max_row<false>("max"), max_row<true>("min"),     {},
 };

@@ -25,7 +25,23 @@ template <class U, class T> OJ_DEVICE U key_of(T value, bool descending) {
     return descending ? ~key : key;
 }
 
-template <class T> struct entry;
+template <class U> OJ_DEVICE U key_of(int64_t value, bool descending) {
+    U key = (U)value ^ (U)INT64_MIN;
+    return descending ? ~key : key;
+}
+
+template <class T> struct alignas(16) entry {
+    uint64_t key, place;
+
+    OJ_DEVICE static entry of(T value, int position, bool descending) {
+        return {key_of<uint64_t>(value, descending), (uint64_t)position};
+    }
+    OJ_DEVICE static entry last() { return {~UINT64_C(0), ~UINT64_C(0)}; }
+    OJ_DEVICE int position() const { return (int)place; }
+    OJ_DEVICE bool operator<(entry other) const {
+        return key < other.key || (key == other.key && place < other.place);
+    }
+};
 
 template <> struct entry<float> {
     uint64_t bits;
@@ -36,19 +52,6 @@ template <> struct entry<float> {
     OJ_DEVICE static entry last() { return {~UINT64_C(0)}; }
     OJ_DEVICE int position() const { return (int)(uint32_t)bits; }
     OJ_DEVICE bool operator<(entry other) const { return bits < other.bits; }
-};
-
-template <> struct alignas(16) entry<double> {
-    uint64_t key, place;
-
-    OJ_DEVICE static entry of(double value, int position, bool descending) {
-        return {key_of<uint64_t>(value, descending), (uint64_t)position};
-    }
-    OJ_DEVICE static entry last() { return {~UINT64_C(0), ~UINT64_C(0)}; }
-    OJ_DEVICE int position() const { return (int)place; }
-    OJ_DEVICE bool operator<(entry other) const {
-        return key < other.key || (key == other.key && place < other.place);
-    }
 };
 
 template <class T> struct job {
@@ -290,7 +293,7 @@ oj_status plan(const oj_args *args, oj_support *support) {
     int64_t length = oj_sort_of(args->p).x.length;
     if (length > LONGEST_LINE)
         return oj_refuse(args->call, OJ_DECLINED, "sorts no line beyond 2^29 elements");
-    size_t entry_bytes = args->p->dtype == OJ_F64 ? sizeof(entry<double>) : sizeof(entry<float>);
+    size_t entry_bytes = args->dtype == OJ_F32 ? sizeof(entry<float>) : sizeof(entry<double>);
     int buffers = args->call->phase == OJ_FORWARD ? (length > TILE) + (length > 2 * TILE) : 0;
     support->workspace_bytes = buffers * oj_count(&args->p->in[OJ_SORT_X]) * entry_bytes;
     return OJ_OK;
@@ -299,7 +302,7 @@ oj_status plan(const oj_args *args, oj_support *support) {
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_sort[] = {
-    {"sort", OJ_WIDENED_TYPES(forward), OJ_WIDENED_TYPES(backward), plan},
-    {"topk", OJ_WIDENED_TYPES(forward), OJ_WIDENED_TYPES(backward), plan},
+    oj_with_integers({"sort", OJ_WIDENED_TYPES(forward), OJ_WIDENED_TYPES(backward), plan}, forward<int64_t>),
+    oj_with_integers({"topk", OJ_WIDENED_TYPES(forward), OJ_WIDENED_TYPES(backward), plan}, forward<int64_t>),
     {},
 };

@@ -3,7 +3,10 @@ kernels_sources = files(
   'elementwise.c',
   'gemm.c',
   'kernel.c',
+  'move.c',
+  'place.c',
   'region.c',
+  'statistic.c',
   'sweep.c',
 )
 

@@ -1,6 +1,6 @@
 #include "kernels/sweep.h"
 
-#include "ops/rules.h"
+#include "ops/axes.h"
 
 static void add_outer_loop(oj_nest *nest, oj_loop loop) {
     oj_loop *last = &nest->loops[nest->depth - 1];
@@ -32,4 +32,9 @@ oj_sweep oj_plan_sweep(const oj_desc *space, const oj_desc *result, const oj_des
         add_outer_loop(reduced ? &sweep.reduced : &sweep.kept, loop);
     }
     return sweep;
+}
+
+oj_sweep oj_reducing_sweep(const oj_problem *p) {
+    const oj_desc *operands[OJ_SWEEP_OPERANDS] = {&p->in[OJ_REDUCE_X]}, y = oj_reduced_shape(p);
+    return oj_plan_sweep(operands[0], &y, operands);
 }

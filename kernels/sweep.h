@@ -6,6 +6,7 @@
 #ifndef OJ_KERNELS_SWEEP_H
 #define OJ_KERNELS_SWEEP_H
 
+#include "kernels/portable.h"
 #include "ops/op.h"
 
 enum { OJ_SWEEP_OPERANDS = 3 };
@@ -21,6 +22,16 @@ typedef struct oj_nest {
     oj_loop loops[OJ_MAX_RANK];
 } oj_nest;
 
+/* The first operand's offset at a position of the nest. */
+OJ_PORTABLE int64_t oj_nest_offset(const oj_nest *nest, int64_t position) {
+    int64_t offset = 0;
+    for (int level = 0; level < nest->depth - 1; level++) {
+        offset += position % nest->loops[level].size * nest->loops[level].strides[0];
+        position /= nest->loops[level].size;
+    }
+    return offset + position * nest->loops[nest->depth - 1].strides[0];
+}
+
 typedef struct oj_sweep {
     oj_nest kept; /* in the order of the result's elements */
     oj_nest reduced;
@@ -30,5 +41,8 @@ typedef struct oj_sweep {
 
 /* All tensors are contiguous and broadcast to `space`. An operand may be null. */
 oj_sweep oj_plan_sweep(const oj_desc *space, const oj_desc *result, const oj_desc *const *operands);
+
+/* Of a call that reduces x (ops/axes.h), with x as the only operand. */
+oj_sweep oj_reducing_sweep(const oj_problem *p);
 
 #endif

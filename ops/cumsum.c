@@ -1,9 +1,11 @@
 #include "ops/cumsum.h"
 
+#include "ops/axes.h"
 #include "ops/draw.h"
 
 static bool shapes(oj_problem *p, oj_error *error) {
     p->out[0] = p->in[OJ_CUMSUM_X];
+    p->out[0].dtype = oj_total_dtype(p->out[0].dtype);
     return oj_expect_axes(p, OJ_CUMSUM_DIM, OJ_CUMSUM_X, error);
 }
 
@@ -23,8 +25,8 @@ const oj_op oj_ops_cumsum[] = {
     {.name = "cumsum",
      .summary = "Running sum",
      .doc = "y[i] = x[0] + ... + x[i] along dim, summed in any order. A NaN or an infinity reaches the "
-            "elements after it, and none before it.",
-     OJ_INPUTS({"x", "any shape", OJ_HOMOGENEOUS | OJ_FACTOR}),
+            "elements after it, and none before it. The sums of integers or bools are i64.",
+     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_HOMOGENEOUS | OJ_FACTOR}),
      OJ_OUTPUTS({"y", "the shape of x"}),
      OJ_ATTRS({"dim", "the axis to sum along", OJ_ATTR_INT, "-1"}),
      .shapes = shapes,

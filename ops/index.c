@@ -58,7 +58,7 @@ static bool index_fits(const oj_problem *p, int input, int free_axis, oj_error *
 
 static bool gather_shapes(oj_problem *p, oj_error *error) {
     p->out[0] = p->in[OJ_INDEXED_INDEX];
-    p->out[0].dtype = p->dtype;
+    p->out[0].dtype = p->in[OJ_INDEXED_X].dtype;
     return oj_expect_axes(p, OJ_INDEXED_DIM, OJ_INDEXED_X, error) &&
            index_fits(p, OJ_INDEXED_X, dim_of(p), error);
 }
@@ -146,7 +146,7 @@ const oj_op oj_ops_index[] = {
      .summary = "Read along an axis at given positions",
      .doc = "y[i, j, k] = x[i, index[i, j, k], k] for dim 1, and likewise for any other. The gradient of "
             "an element is the sum over the places that read it. A negative index is invalid.",
-     OJ_INPUTS({"x", "any shape", OJ_HOMOGENEOUS | OJ_FACTOR}, INDEX),
+     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_HOMOGENEOUS | OJ_FACTOR}, INDEX),
      OJ_OUTPUTS({"y", "the shape of index"}),
      .shapes = gather_shapes,
      ALONG_AN_AXIS},
@@ -155,8 +155,8 @@ const oj_op oj_ops_index[] = {
      .doc = "y starts as x, and y[i, index[i, j, k], k] += src[i, j, k] for dim 1, and likewise for any "
             "other, in any order. What src has beyond the shape of index is not read, and its gradient is "
             "0. A negative index is invalid.",
-     OJ_INPUTS({"x", "any shape", OJ_FACTOR}, INDEX,
-               {"src", "at least the size of index on every axis", OJ_FACTOR}),
+     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_FACTOR}, INDEX,
+               {"src", "at least the size of index on every axis", OJ_SAME_DTYPE | OJ_FACTOR}),
      OJ_OUTPUTS({"y", "the shape of x"}),
      .shapes = scatter_shapes,
      ALONG_AN_AXIS},

@@ -1,4 +1,5 @@
 ops_sources = files(
+  'axes.c',
   'batches.c',
   'definition.c',
   'draw.c',

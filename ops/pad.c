@@ -48,6 +48,14 @@ static bool check_axis(oj_padded_axis a, int axis, oj_pad_mode mode, oj_error *e
     return true;
 }
 
+static bool check_value(const oj_problem *p, oj_error *error) {
+    const oj_dtype_info *info = &oj_dtypes[p->in[X].dtype];
+    double value = oj_float(p, OJ_PAD_VALUE);
+    return oj_is_floating(p->in[X].dtype) ||
+           (value == floor(value) && value >= info->lowest && value <= info->highest) ||
+           oj_fail(error, "value is %g, expected a whole number that %s holds", value, info->name);
+}
+
 static bool shapes(oj_problem *p, oj_error *error) {
     oj_pad_mode mode = (oj_pad_mode)oj_int(p, OJ_PAD_MODE);
     int values = p->attrs[OJ_PAD_PAD].count, axes = values / 2, rank = p->in[X].rank;
@@ -60,6 +68,7 @@ static bool shapes(oj_problem *p, oj_error *error) {
     if (mode != OJ_PAD_CONSTANT && oj_float(p, OJ_PAD_VALUE) != 0)
         return oj_fail(error, "value is %g, expected none (mode is %s)", oj_float(p, OJ_PAD_VALUE),
                        modes[mode]);
+    if (!check_value(p, error)) return false;
     p->out[0] = p->in[X];
     for (int k = 0; k < axes; k++) {
         oj_padded_axis a = axis_from_end(p, k);
@@ -107,7 +116,7 @@ const oj_op oj_ops_pad[] = {
          "(circular, at most once round). A negative amount crops; circular then wraps what is left.\n\n"
          "All modes but constant pad one to three axes and leave one or two. Unspecified: the padding of a "
          "finite value beyond the dtype's range.",
-     OJ_INPUTS({"x", "any shape", OJ_FACTOR}),
+     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_FACTOR}),
      OJ_OUTPUTS({"y", "x with each padded axis longer by its two amounts"}),
      OJ_ATTRS({"pad", "the amounts before and after each axis, from the last axis backwards", OJ_ATTR_INTS,
                .flags = OJ_REQUIRED},

@@ -1,22 +1,28 @@
-/* Reductions over some of a tensor's axes. */
+/* Sums and extremes over some of a tensor's axes. */
 #ifndef OJ_OPS_REDUCE_H
 #define OJ_OPS_REDUCE_H
 
-#include "ops/op.h"
+#include "ops/axes.h"
 
-/* The operators' tags. */
-typedef enum oj_reduction { OJ_SUM, OJ_MEAN, OJ_AMAX, OJ_ARGMAX } oj_reduction;
+/* The operators' tags. The last two give the value and its position. */
+typedef enum oj_reduction {
+    OJ_SUM,
+    OJ_MEAN,
+    OJ_AMAX,
+    OJ_AMIN,
+    OJ_ARGMAX,
+    OJ_ARGMIN,
+    OJ_MAX_AT,
+    OJ_MIN_AT
+} oj_reduction;
 
-enum { OJ_REDUCE_X };
-enum { OJ_REDUCE_DIM, OJ_REDUCE_KEEPDIM };
+static inline bool oj_seeks_least(const oj_problem *p) {
+    return p->op->tag == OJ_AMIN || p->op->tag == OJ_ARGMIN || p->op->tag == OJ_MIN_AT;
+}
 
-/* OJ_BIT of each axis of x that is reduced. */
-unsigned oj_reduced_axes(const oj_problem *p);
-
-/* x with each of those axes at size 1: the shape of y under `keepdim`. */
-oj_desc oj_reduced_shape(const oj_problem *p);
-
-/* How many elements of x go into one of y. */
-int64_t oj_reduced_count(const oj_problem *p);
+/* The result that holds positions, or -1. */
+static inline int oj_position_result(const oj_problem *p) {
+    return p->op->tag >= OJ_MAX_AT ? 1 : p->op->tag >= OJ_ARGMAX ? 0 : -1;
+}
 
 #endif

@@ -46,7 +46,7 @@ static void draw_call(oj_problem *p, oj_draw *draw) {
 }
 
 #define TENSORS(y_doc)                                                                                    \
-    OJ_INPUTS({"x", "any shape", OJ_HOMOGENEOUS}),                                                        \
+    OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_HOMOGENEOUS}),                                        \
         OJ_OUTPUTS({"y", y_doc}, {"indices", "y's shape: positions in x along dim", OJ_KEPT | OJ_INDEX}), \
         .shapes = shapes, .flops = flops, .draw = draw_call
 

@@ -16,6 +16,10 @@ static const struct {
     {"slice_scatter", MOVES},
     {"cat", MOVES},
     {"flip", MOVES},
+    {"roll", MOVES},
+    {"repeat", MOVES},
+    {"tril", MOVES},
+    {"triu", MOVES},
     {"where", MOVES},
     {"neg", MOVES},
     {"abs", MOVES},
@@ -35,6 +39,7 @@ static const struct {
     {"conv_transpose2d", PRODUCT},
     {"attention", PRODUCT | OJ_MAKES_FACTORS},
     {"cross_entropy", OJ_COMPOSED},
+    {"logsumexp", OJ_COMPOSED},
 };
 
 static unsigned traits_of(const oj_step *step) {

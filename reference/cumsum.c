@@ -1,5 +1,6 @@
 #include "ops/cumsum.h"
 #include "reference/reference.h"
+#include "reference/totals.h"
 
 static int64_t line_count(const oj_problem *p) {
     oj_lines lines = oj_cumsum_lines(p);
@@ -10,11 +11,11 @@ static void put_sums(oj_ref *ref, int result, const oj_balls *terms, bool revers
     const oj_rounding *how = ref->how;
     oj_lines lines = oj_cumsum_lines(ref->p);
     int64_t start = oj_line_start(&lines, line);
-    oj_sum sum = {0};
+    oj_tally tally = {ref->p->out[0].dtype};
     for (int64_t k = 0; k < lines.length; k++) {
         int64_t i = start + (reversed ? lines.length - 1 - k : k) * lines.inner;
-        oj_sum_add(how, &sum, oj_get(how, terms, i));
-        oj_put(ref, result, i, oj_sum_total(how, &sum));
+        oj_tally_add(how, &tally, oj_get(how, terms, i));
+        oj_put(ref, result, i, oj_tally_total(how, &tally));
     }
 }
 

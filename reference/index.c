@@ -1,6 +1,7 @@
 /* gather and scatter_add are each other's gradient. A slice is a line along `dim`, or for embedding a row. */
 #include "ops/index.h"
 #include "reference/reference.h"
+#include "reference/totals.h"
 
 enum { X = OJ_INDEXED_X, INDEX = OJ_INDEXED_INDEX, SRC = OJ_INDEXED_SRC };
 
@@ -33,15 +34,23 @@ static line line_of(const oj_problem *p, int input, int owner, int64_t number) {
     return found;
 }
 
+/* Whether an earlier step has left an index open. */
+static bool in_doubt(const oj_ref *ref, int input, int64_t i) {
+    return oj_read(&ref->in[input], i).r > 0;
+}
+
 /* Reads `table`, which has the shape of x, into a result with the shape of the input `like`. */
 static void gather(oj_ref *ref, int result, int like, const oj_balls *table, int64_t begin, int64_t end) {
     for (int64_t number = begin; number < end; number++) {
         line to = line_of(ref->p, like, like, number), index = line_of(ref->p, INDEX, like, number);
         line from = line_of(ref->p, X, like, number);
         for (int64_t j = 0; j < to.length; j++) {
-            oj_put(ref, result, at(to, j),
-                   j < index.length ? oj_read(table, at(from, oj_index_at(&ref->in[INDEX], at(index, j))))
-                                    : oj_exact(0));
+            oj_ball read = oj_exact(0);
+            if (j < index.length)
+                read = in_doubt(ref, INDEX, at(index, j))
+                           ? oj_unspecified()
+                           : oj_read(table, at(from, oj_index_at(&ref->in[INDEX], at(index, j))));
+            oj_put(ref, result, at(to, j), read);
         }
     }
 }
@@ -50,18 +59,24 @@ static void gather(oj_ref *ref, int result, int like, const oj_balls *table, int
 static void scatter(oj_ref *ref, int result, bool onto_x, int like, const oj_balls *terms, int64_t begin,
                     int64_t end) {
     const oj_rounding *how = ref->how;
-    oj_sum *sums = OJ_NEW(ref->scratch, oj_sum, line_of(ref->p, X, X, 0).length);
+    oj_tally *sums = OJ_NEW(ref->scratch, oj_tally, line_of(ref->p, X, X, 0).length);
     for (int64_t number = begin; number < end; number++) {
         line to = line_of(ref->p, X, X, number), index = line_of(ref->p, INDEX, X, number);
         line from = line_of(ref->p, like, X, number);
+        for (int64_t i = 0; i < to.length; i++) sums[i] = (oj_tally){ref->p->out[0].dtype};
         for (int64_t i = 0; onto_x && i < to.length; i++)
-            oj_sum_add(how, &sums[i], oj_get(how, &ref->in[X], at(to, i)));
-        for (int64_t j = 0; j < index.length; j++)
-            oj_sum_add(how, &sums[oj_index_at(&ref->in[INDEX], at(index, j))],
-                       oj_get(how, terms, at(from, j)));
+            oj_tally_add(how, &sums[i], oj_get(how, &ref->in[X], at(to, i)));
+        double astray = 0; /* what may land anywhere on the line */
+        for (int64_t j = 0; j < index.length; j++) {
+            oj_ball term = oj_get(how, terms, at(from, j));
+            if (in_doubt(ref, INDEX, at(index, j)))
+                astray += fabs(term.v) + term.r;
+            else
+                oj_tally_add(how, &sums[oj_index_at(&ref->in[INDEX], at(index, j))], term);
+        }
         for (int64_t i = 0; i < to.length; i++) {
-            oj_put(ref, result, at(to, i), oj_sum_total(how, &sums[i]));
-            sums[i] = (oj_sum){0};
+            if (astray != 0) oj_tally_add(how, &sums[i], oj_widen(oj_exact(0), astray));
+            oj_put(ref, result, at(to, i), oj_tally_total(how, &sums[i]));
         }
     }
 }
@@ -118,13 +133,16 @@ static void embedding_forward(oj_ref *ref, int64_t begin, int64_t end) {
     for (int64_t lookup = begin; lookup < end; lookup++) {
         int64_t row = oj_index_at(&ref->in[OJ_EMBEDDING_INDEX], lookup);
         for (int64_t k = 0; k < width; k++)
-            oj_put(ref, 0, lookup * width + k, oj_read(weight, row * width + k));
+            oj_put(ref, 0, lookup * width + k,
+                   in_doubt(ref, OJ_EMBEDDING_INDEX, lookup) ? oj_unspecified()
+                                                             : oj_read(weight, row * width + k));
     }
 }
 
 /* For each row, the list of the lookups that add to its gradient. A list ends with -1. */
 typedef struct readers {
     int64_t *first, *next;
+    bool in_doubt; /* some lookup may be of any row */
 } readers;
 
 static const void *find_readers(oj_ref *ref) {
@@ -134,6 +152,7 @@ static const void *find_readers(oj_ref *ref) {
     for (int64_t row = 0; row < count_rows(ref->p); row++) r->first[row] = -1;
     for (int64_t lookup = count_lookups(ref->p) - 1; lookup >= 0; lookup--) {
         int64_t row = oj_index_at(&ref->in[OJ_EMBEDDING_INDEX], lookup);
+        r->in_doubt |= in_doubt(ref, OJ_EMBEDDING_INDEX, lookup);
         if (row == oj_padding_row(ref->p)) continue;
         r->next[lookup] = r->first[row];
         r->first[row] = lookup;
@@ -150,7 +169,8 @@ static void embedding_backward(oj_ref *ref, int64_t begin, int64_t end) {
             oj_sum sum = {0};
             for (int64_t lookup = r->first[row]; lookup >= 0; lookup = r->next[lookup])
                 oj_sum_add(how, &sum, oj_get(how, ref->upstream, lookup * width + k));
-            oj_put(ref, OJ_GRAD(OJ_EMBEDDING_WEIGHT), row * width + k, oj_sum_total(how, &sum));
+            oj_put(ref, OJ_GRAD(OJ_EMBEDDING_WEIGHT), row * width + k,
+                   r->in_doubt ? oj_unspecified() : oj_sum_total(how, &sum));
         }
 }
 

@@ -12,9 +12,11 @@ reference_sources = files(
   'normalize.c',
   'piecewise.c',
   'pointwise.c',
+  'peak.c',
   'reference.c',
   'row_sums.c',
   'sum.c',
+  'totals.c',
 )
 foreach family : families
   reference_sources += files(family + '.c')

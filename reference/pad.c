@@ -19,7 +19,7 @@ static int64_t source_of(const oj_padding *g, int axis, int64_t index) {
 
 /* The value may reach a half type through f32. */
 static void put_constant(oj_ref *ref, int64_t i, double value) {
-    oj_dtype dtype = ref->p->dtype;
+    oj_dtype dtype = ref->p->out[0].dtype;
     double direct = oj_round_to(dtype, value),
            staged = oj_round_to(dtype, oj_round_to(oj_compute_dtype(dtype), value));
     if (isfinite(value) && !isfinite(staged))

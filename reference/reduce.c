@@ -1,144 +1,100 @@
 /* A slice is an element of y, with the group of elements of x that go into it. */
 #include "ops/reduce.h"
-#include "reference/broadcast.h"
-#include "reference/reference.h"
+#include "reference/group.h"
+#include "reference/peak.h"
+#include "reference/totals.h"
 
-enum { GRAD_X = OJ_GRAD(OJ_REDUCE_X) };
+enum { GRAD_X = OJ_GRAD(OJ_REDUCE_X), MOST_SIDES = 16 };
 
-typedef struct group {
-    const oj_balls *x;
-    int64_t strides[OJ_MAX_RANK];
-    oj_repeats at;
-} group;
-
-static group group_of(const oj_ref *ref, int64_t slice) {
-    group g = {.x = &ref->in[OJ_REDUCE_X]};
-    oj_desc y = oj_reduced_shape(ref->p);
-    oj_broadcast_strides(&g.x->desc, &g.x->desc, g.strides);
-    g.at = oj_repeats_of(&y, slice, &g.x->desc);
-    return g;
-}
-
-static void next_group(group *g) {
-    oj_step(&g->x->desc, ~g->at.repeated, g->at.index);
-}
-
-/* The group's next element of x. After `at.count` of them it starts over. */
-static int64_t next_member(group *g) {
-    int64_t i = oj_element_at(&g->x->desc, g->strides, g->at.index);
-    oj_step(&g->x->desc, g->at.repeated, g->at.index);
-    return i;
-}
-
-/* A kernel may as well divide each term, which rounds each. */
-static oj_ball mean(const oj_rounding *how, const oj_sum *sum, int64_t count) {
-    if (count == 0) return oj_exact(NAN);
-    return oj_div(how, oj_widen(oj_sum_total(how, sum), how->u * sum->terms.magnitude),
-                  oj_const(how, (double)count));
-}
-
-static void sum_forward(oj_ref *ref, int64_t begin, int64_t end) {
+OJ_FOR_GROUP(sum_forward, ref, g) {
     const oj_rounding *how = ref->how;
-    group g = group_of(ref, begin);
-    for (int64_t slice = begin; slice < end; slice++, next_group(&g)) {
-        oj_sum sum = {0};
-        for (int64_t k = 0; k < g.at.count; k++) oj_sum_add(how, &sum, oj_get(how, g.x, next_member(&g)));
-        oj_put(ref, 0, slice,
-               ref->p->op->tag == OJ_MEAN ? mean(how, &sum, g.at.count) : oj_sum_total(how, &sum));
-    }
+    oj_tally tally = {ref->p->out[0].dtype};
+    for (int64_t k = 0; k < g->at.count; k++) oj_tally_add(how, &tally, oj_get(how, g->x, oj_next_member(g)));
+    oj_put(ref, 0, g->slice,
+           ref->p->op->tag == OJ_MEAN ? oj_mean_of(how, &tally.sum, g->at.count)
+                                      : oj_tally_total(how, &tally));
 }
 
-static void sum_backward(oj_ref *ref, int64_t begin, int64_t end) {
+OJ_FOR_GROUP(sum_backward, ref, g) {
     const oj_rounding *how = ref->how;
-    group g = group_of(ref, begin);
-    for (int64_t slice = begin; slice < end; slice++, next_group(&g)) {
-        oj_ball each = oj_get(how, ref->upstream, slice);
-        if (ref->p->op->tag == OJ_MEAN) each = oj_div(how, each, oj_const(how, (double)g.at.count));
-        for (int64_t k = 0; k < g.at.count; k++) oj_put(ref, GRAD_X, next_member(&g), each);
-    }
+    oj_ball each = oj_get(how, ref->upstream, g->slice);
+    if (ref->p->op->tag == OJ_MEAN) each = oj_div(how, each, oj_const(how, (double)g->at.count));
+    for (int64_t k = 0; k < g->at.count; k++) oj_put(ref, GRAD_X, oj_next_member(g), each);
 }
 
-typedef struct peak {
-    double value;
-    int64_t first, ties; /* `first` counts within the group */
-} peak;
-
-static peak peak_of(group *g) {
-    peak top = {-INFINITY, 0, 0};
-    for (int64_t k = 0; k < g->at.count; k++) {
-        double x = oj_value_at(g->x, next_member(g));
-        if (x > top.value || (isnan(x) && !isnan(top.value))) top = (peak){x, k, 0};
-        top.ties += x == top.value;
-    }
-    return top;
+static oj_peak peak_of(const oj_ref *ref, oj_group *g) {
+    oj_peak peak = {oj_seeks_least(ref->p)};
+    for (int64_t k = 0; k < g->at.count; k++) oj_peak_add(&peak, oj_read(g->x, oj_next_member(g)));
+    return peak;
 }
 
-static void max_forward(oj_ref *ref, int64_t begin, int64_t end) {
-    group g = group_of(ref, begin);
-    for (int64_t slice = begin; slice < end; slice++, next_group(&g)) {
-        peak top = peak_of(&g);
-        oj_put(ref, 0, slice,
-               ref->p->op->tag == OJ_AMAX ? oj_operand(ref->how, top.value) : oj_exact((double)top.first));
-    }
+/* The positions in the group that may hold the first extreme value, the nominal one first. */
+typedef struct winners {
+    oj_ball positions[MOST_SIDES];
+    int64_t count;
+} winners;
+
+static bool may_win(const oj_peak *peak, oj_ball x, int64_t k) {
+    return k == peak->first || (oj_contends(peak, x) && !(oj_is_certain(x) && oj_is_certain(peak->top)));
 }
 
-/* Each tied element may take any part of the upstream gradient, and the last must take what the others
- * have left. An even split divides by the number of ties, which a stage may have rounded. */
-typedef struct shares {
-    oj_ball whole, left;
-    int64_t to_come;
-} shares;
-
-static shares share_out(const oj_rounding *how, oj_ball upstream, int64_t ties) {
-    oj_ball count = oj_stage(how, oj_const(how, (double)ties));
-    return (shares){upstream, oj_mul(how, oj_div(how, upstream, count), oj_exact((double)ties)), ties};
+static winners winners_of(oj_group *g, const oj_peak *peak) {
+    winners w = {{oj_exact((double)peak->first)}, 1};
+    for (int64_t k = 0; peak->inexact && k < g->at.count; k++)
+        if (may_win(peak, oj_read(g->x, oj_next_member(g)), k) && k != peak->first)
+            w.positions[w.count++ % MOST_SIDES] = oj_exact((double)k);
+    return w;
 }
 
-static void put_share(oj_ref *ref, int64_t i, shares *s) {
-    const oj_array *got = ref->got && ref->got[GRAD_X].data ? &ref->got[GRAD_X] : NULL;
-    double taken = got ? oj_at(got, i) : NAN;
-    bool is_part = taken >= fmin(s->whole.v, 0) && taken <= fmax(s->whole.v, 0);
-    if (--s->to_come == 0 && is_part)
-        oj_put(ref, GRAD_X, i, s->left);
+OJ_FOR_GROUP(max_forward, ref, g) {
+    const oj_peak peak = peak_of(ref, g);
+    const int result = oj_position_result(ref->p);
+    if (result != 0) oj_put(ref, 0, g->slice, oj_flushable(ref->how, oj_peak_value(&peak)));
+    if (result < 0) return;
+    const winners w = winners_of(g, &peak);
+    if (w.count > MOST_SIDES)
+        oj_put(ref, result, g->slice, oj_unspecified());
     else
-        oj_put_between(ref, GRAD_X, i, s->whole, oj_exact(0));
-    if (!is_part) return;
-    /* The share was rounded to its dtype, or flushed; the subtraction here rounds in double. */
-    double rounding = oj_ulp(ref->how->storage, taken) / 2 + ref->how->tiny + 0x1p-53 * fabs(s->left.v);
-    s->left = oj_widen(oj_shifted(s->left, -taken), rounding);
+        oj_put_any(ref, result, g->slice, w.positions, (int)w.count);
 }
 
-static void amax_backward(oj_ref *ref, int64_t begin, int64_t end) {
-    group g = group_of(ref, begin);
-    for (int64_t slice = begin; slice < end; slice++, next_group(&g)) {
-        peak top = peak_of(&g);
-        oj_ball upstream = oj_get(ref->how, ref->upstream, slice);
-        shares s = share_out(ref->how, upstream, top.ties);
-        for (int64_t k = 0; k < g.at.count; k++) {
-            int64_t i = next_member(&g);
-            bool is_top = oj_value_at(g.x, i) == top.value;
-            if (isnan(top.value) || (is_top && top.ties > 1 && !isfinite(upstream.v)))
-                oj_put(ref, GRAD_X, i, oj_unspecified());
-            else if (is_top && top.ties > 1)
-                put_share(ref, i, &s);
-            else if (is_top || isfinite(upstream.v))
-                oj_put(ref, GRAD_X, i, is_top ? upstream : oj_exact(0));
-            else /* a kernel may multiply by a mask */
-                oj_put_any(ref, GRAD_X, i, (oj_ball[]){oj_exact(0), oj_exact(NAN)}, 2);
-        }
+OJ_FOR_GROUP(amax_backward, ref, g) {
+    const oj_peak peak = peak_of(ref, g);
+    int64_t contenders = 0;
+    for (int64_t k = 0; k < g->at.count; k++)
+        contenders += oj_contends(&peak, oj_read(g->x, oj_next_member(g)));
+    oj_shares shares = oj_share_out(ref->how, &peak, contenders, oj_get(ref->how, ref->upstream, g->slice));
+    for (int64_t k = 0; k < g->at.count; k++) {
+        int64_t i = oj_next_member(g);
+        oj_put_share(ref, GRAD_X, i, &shares, oj_contends(&peak, oj_read(g->x, i)), 1);
     }
 }
 
-static int64_t groups(const oj_problem *p) {
-    return oj_count(&p->out[0]);
+/* Where more than one element may win, the backend's position decides, if it shows one of them. */
+OJ_FOR_GROUP(max_backward, ref, g) {
+    const oj_peak peak = peak_of(ref, g);
+    const winners w = winners_of(g, &peak);
+    const oj_ball sides[] = {oj_get(ref->how, ref->upstream, g->slice), oj_exact(0)};
+    int64_t winner = w.count == 1 ? peak.first : -1;
+    for (int k = 0; ref->got && ref->got[1].data && k < oj_min(w.count, MOST_SIDES); k++)
+        if (w.positions[k].v == oj_at(&ref->got[1], g->slice)) winner = (int64_t)w.positions[k].v;
+    for (int64_t k = 0; k < g->at.count; k++) {
+        int64_t i = oj_next_member(g);
+        if (winner < 0 && may_win(&peak, oj_read(g->x, i), k))
+            oj_put_any(ref, GRAD_X, i, sides, 2);
+        else
+            oj_put(ref, GRAD_X, i, sides[k != winner]);
+    }
 }
 
 const oj_reference oj_references_reduce[] = {
-    {"sum", {{OJ_FORWARD_RESULTS, groups, sum_forward}, {OJ_BACKWARD_RESULTS, groups, sum_backward}}},
-    {"mean", {{OJ_FORWARD_RESULTS, groups, sum_forward}, {OJ_BACKWARD_RESULTS, groups, sum_backward}}},
-    {"amax",
-     {{OJ_FORWARD_RESULTS, groups, max_forward},
-      {OJ_BACKWARD_RESULTS, groups, amax_backward, .follows = true}}},
-    {"argmax", {{OJ_FORWARD_RESULTS, groups, max_forward}}},
+    {"sum", {OJ_GROUP_FORWARD(sum_forward), OJ_GROUP_BACKWARD(sum_backward)}},
+    {"mean", {OJ_GROUP_FORWARD(sum_forward), OJ_GROUP_BACKWARD(sum_backward)}},
+    {"amax", {OJ_GROUP_FORWARD(max_forward), OJ_GROUP_BACKWARD(amax_backward, .follows = true)}},
+    {"amin", {OJ_GROUP_FORWARD(max_forward), OJ_GROUP_BACKWARD(amax_backward, .follows = true)}},
+    {"argmax", {OJ_GROUP_FORWARD(max_forward)}},
+    {"argmin", {OJ_GROUP_FORWARD(max_forward)}},
+    {"max", {OJ_GROUP_FORWARD(max_forward), OJ_GROUP_BACKWARD(max_backward, .follows = true)}},
+    {"min", {OJ_GROUP_FORWARD(max_forward), OJ_GROUP_BACKWARD(max_backward, .follows = true)}},
     {0},
 };

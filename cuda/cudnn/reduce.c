@@ -14,7 +14,7 @@ typedef struct reduction {
 static oj_view result_view(const oj_args *args) {
     const oj_problem *p = args->p;
     oj_desc kept = oj_reduced_shape(p);
-    if (p->op->tag == OJ_ARGMAX) return oj_view_packed(p->dtype, kept.rank, kept.shape);
+    if (oj_position_result(p) == 0) return oj_view_packed(p->dtype, kept.rank, kept.shape);
     oj_view view = oj_view_of(args->call->outputs[0]);
     for (int axis = 0; axis < kept.rank && view.rank < kept.rank; axis++)
         if (oj_reduced_axes(p) & OJ_BIT(axis)) oj_view_insert(&view, axis);
@@ -22,12 +22,14 @@ static oj_view result_view(const oj_args *args) {
 }
 
 static oj_status describe(const oj_args *args, reduction *r) {
-    static const cudnnReduceTensorOp_t operations[] = {[OJ_SUM] = CUDNN_REDUCE_TENSOR_ADD,
-                                                       [OJ_MEAN] = CUDNN_REDUCE_TENSOR_AVG,
-                                                       [OJ_AMAX] = CUDNN_REDUCE_TENSOR_MAX,
-                                                       [OJ_ARGMAX] = CUDNN_REDUCE_TENSOR_MAX};
+    static const cudnnReduceTensorOp_t operations[] = {
+        [OJ_SUM] = CUDNN_REDUCE_TENSOR_ADD,    [OJ_MEAN] = CUDNN_REDUCE_TENSOR_AVG,
+        [OJ_AMAX] = CUDNN_REDUCE_TENSOR_MAX,   [OJ_AMIN] = CUDNN_REDUCE_TENSOR_MIN,
+        [OJ_ARGMAX] = CUDNN_REDUCE_TENSOR_MAX, [OJ_ARGMIN] = CUDNN_REDUCE_TENSOR_MIN};
     const oj_problem *p = args->p;
-    bool indexed = p->op->tag == OJ_ARGMAX;
+    bool indexed = oj_position_result(p) == 0;
+    if (!oj_has_floating_tensor(args->call))
+        return oj_refuse(args->call, OJ_DECLINED, "cudnnReduceTensor has no integers");
     if (p->dtype == OJ_BF16) return oj_refuse(args->call, OJ_DECLINED, "cudnnReduceTensor has no bf16");
     if (oj_reduced_count(p) == 1)
         return oj_refuse(args->call, OJ_DECLINED,
@@ -82,4 +84,5 @@ static oj_status forward(const oj_args *args) {
 #define KERNEL(op) \
     { op, forward, NULL, plan, OJ_AS_GIVEN }
 
-const oj_kernel oj_cudnn_reduce[] = {KERNEL("sum"), KERNEL("mean"), KERNEL("amax"), KERNEL("argmax"), {0}};
+const oj_kernel oj_cudnn_reduce[] = {
+    KERNEL("sum"), KERNEL("mean"), KERNEL("amax"), KERNEL("amin"), KERNEL("argmax"), KERNEL("argmin"), {0}};

@@ -1,0 +1,78 @@
+#include "reference/totals.h"
+
+/* `rough` is the total in double, which is far from `whole` only if that has wrapped. */
+static oj_ball integer_total(oj_dtype dtype, double rough, uint64_t whole) {
+    const double value = (double)(int64_t)whole;
+    if (!(fabs(rough - value) < 0x1p62)) return oj_unspecified();
+    if (dtype == OJ_BOOL) return oj_exact(whole != 0);
+    bool fits = dtype == OJ_I64 || (value >= oj_dtypes[dtype].lowest && value <= oj_dtypes[dtype].highest);
+    return fits ? oj_exact_integer((int64_t)whole) : oj_unspecified();
+}
+
+oj_ball oj_tally_total(const oj_rounding *how, const oj_tally *tally) {
+    const oj_sum *sum = &tally->sum;
+    if (oj_is_floating(tally->dtype)) return oj_sum_total(how, sum);
+    if (!tally->in_doubt) return integer_total(tally->dtype, sum->value, tally->whole);
+    bool fits = tally->dtype != OJ_BOOL &&
+                sum->terms.magnitude + sum->r <= fmin(oj_dtypes[tally->dtype].highest, 0x1p53);
+    return fits ? oj_around(sum->value, sum->r) : oj_unspecified();
+}
+
+oj_ball oj_mean_of(const oj_rounding *how, const oj_sum *sum, int64_t count) {
+    if (count == 0) return oj_exact(NAN);
+    return oj_div(how, oj_widen(oj_sum_total(how, sum), how->u * sum->terms.magnitude),
+                  oj_const(how, (double)count));
+}
+
+oj_factors oj_no_factors(bool in_order) {
+    return (oj_factors){in_order, oj_exact(1), 1, 1, 1, 1, 1, 1};
+}
+
+void oj_multiply_by(const oj_rounding *how, oj_factors *f, oj_ball x) {
+    f->product = f->count++ == 0 ? x : oj_mul(how, f->product, x);
+    f->plain *= oj_is_certain(x) ? x.v : NAN;
+    f->whole *= (uint64_t)oj_integer_of(x);
+    double size = oj_reach(x) > 0 ? oj_reach(x) : 1;
+    f->rising = fmax(f->rising * size, f->in_order ? 1 : f->rising);
+    f->falling = fmin(f->falling * size, f->in_order ? 1 : f->falling);
+    f->largest = fmax(f->largest, f->rising);
+    f->smallest = fmin(f->smallest, f->falling);
+}
+
+/* What underflows is then multiplied by the factors on both sides of it. */
+oj_ball oj_among_products(const oj_rounding *how, const oj_factors *f, oj_ball a, double scale) {
+    if (f->smallest < 2 * how->tiny) {
+        double others = f->in_order ? f->largest * f->largest : f->largest;
+        a = isinf(a.v) ? oj_unspecified() : oj_widen(a, (double)f->count * how->tiny * others * scale);
+    }
+    return oj_regrouped(how, a, f->largest * fmax(scale, 1));
+}
+
+oj_ball oj_product_in(const oj_rounding *how, const oj_factors *f, oj_dtype dtype) {
+    if (oj_is_floating(dtype)) return f->count < 2 ? f->product : oj_among_products(how, f, f->product, 1);
+    return integer_total(dtype, f->plain, f->whole);
+}
+
+double oj_quotient_error(const oj_rounding *how, oj_ball product, oj_ball x) {
+    if (x.v == 0) return 0;
+    if (!oj_is_finite(product) || !oj_is_finite(x)) return INFINITY;
+    oj_ball stored =
+        oj_stored(how, oj_widen(oj_exact(product.v), 2 * how->u * oj_reach(product) + how->tiny));
+    return oj_stage(how, oj_div(how, stored, oj_exact(x.v))).r;
+}
+
+void oj_product_gradients(const oj_rounding *how, const oj_ball *x, int64_t count, oj_ball upstream,
+                          oj_ball *gradients) {
+    oj_factors all = oj_no_factors(false);
+    for (int64_t k = 0; k < count; k++) {
+        gradients[k] = all.product;
+        oj_multiply_by(how, &all, x[k]);
+    }
+    oj_ball after = oj_exact(1);
+    for (int64_t k = count - 1; k >= 0; after = oj_mul(how, after, x[k--])) {
+        oj_ball others = oj_stage(how, oj_mul(how, oj_stage(how, gradients[k]), oj_stage(how, after)));
+        double error = oj_quotient_error(how, all.product, x[k]);
+        others = isinf(error) ? oj_unspecified() : oj_widen(others, error);
+        gradients[k] = oj_among_products(how, &all, oj_mul(how, others, upstream), oj_reach(upstream));
+    }
+}
