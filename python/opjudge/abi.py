@@ -26,7 +26,7 @@ MAX_ATTR_VALUES = 16
 OK, DECLINED, INVALID, ERROR, DEVICE_ERROR, BAD_ADDRESS, DEFECT, MISDECLARED = range(8)
 FORWARD, BACKWARD = range(2)
 ATTR_BOOL, ATTR_INT, ATTR_FLOAT, ATTR_ENUM, ATTR_INTS, ATTR_FLOATS = range(6)
-CONTIGUOUS_ONLY, VALIDATES, KEEPS_INPUTS, OWN_MEMORY = 1, 2, 4, 8
+CONTIGUOUS_ONLY, VALIDATES, KEEPS_INPUTS, OWN_MEMORY, STEP_BY_STEP = 1, 2, 4, 8, 16
 
 DEVICES = {"cpu": 1, "cuda": 2}
 
@@ -111,6 +111,8 @@ class Call(Structure):
         ("stream", c_void_p),
         ("message", c_void_p),
         ("message_capacity", c_size_t),
+        ("is_defined", c_bool),
+        ("updates", POINTER(c_int32)),
     )
 
 

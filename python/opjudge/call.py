@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from opjudge import abi
@@ -57,9 +57,15 @@ class Call:
     attrs: dict[str, Any]  # None where an attribute is unset
     outputs: dict[str, Tensor]  # those that this call produces
     grads: dict[str, Tensor]  # those asked for, by input
-    grad_y: Tensor | None
+    upstream: dict[str, Tensor]  # by result; none where no gradient is asked for
     stream: int
     output_names: Collection[str] = ()  # all that the operator has
+    updates: dict[str, str] = field(default_factory=dict)  # by result, the input that it is written over
+
+    @property
+    def grad_y(self) -> Tensor | None:
+        """The first upstream gradient."""
+        return next(iter(self.upstream.values()), None)
 
     def __getitem__(self, name: str) -> Tensor:
         """An input that is present."""
@@ -72,7 +78,7 @@ class Call:
     def dtype(self) -> str:
         """That of the first floating input, or else of the result."""
         floating = (t.dtype for t in self.inputs.values() if t and t.dtype in abi.FLOATING)
-        return next(floating, self.outputs["y"].dtype)
+        return next(floating, next(iter(self.outputs.values())).dtype)
 
     @property
     def device_id(self) -> int:
@@ -81,7 +87,8 @@ class Call:
     @property
     def may_be_invalid(self) -> bool:
         """An invalid call has no shape for its result, and comes with a `y` of shape [0]."""
-        return self.outputs["y"].shape == (0,)
+        first, *others = self.outputs.values()
+        return first.shape == (0,) and not any(t.count for t in others)
 
     def omit(self, names: Collection[str]) -> None:
         """Forgets results that the backend has said that it does not compute."""
@@ -152,9 +159,13 @@ def read_call(raw: abi.Call) -> Call:
         attrs={attr.name.decode(): _read_attr(attr) for attr in attrs},
         outputs=_read_present(output_names, raw.outputs),
         grads=_read_present(input_names, raw.grad_inputs),
-        grad_y=_read_tensor(raw.grad_outputs[0]),
+        upstream=_read_present(output_names, raw.grad_outputs),
         stream=raw.stream or 0,
         output_names=output_names,
     )
-    spell_out_axes(call)
+    if raw.updates:
+        positions = zip(output_names, raw.updates[: raw.output_count], strict=True)
+        call.updates = {name: input_names[position] for name, position in positions if position >= 0}
+    if not raw.is_defined:
+        spell_out_axes(call)
     return call

@@ -56,7 +56,8 @@ class EagerJob(Job):
         if not self._targets or (self._call.may_be_invalid and not self._call.backward):
             return
         values = dict(zip(self._targets, as_sequence(self._returned), strict=False))
-        results = [(self._checked(name, values.get(name), t), t) for name, t in self._targets.items() if t]
+        due = {name: t for name, t in self._targets.items() if t and name not in self._call.updates}
+        results = [(self._checked(name, values.get(name), t), t) for name, t in due.items()]
         for array, target in results:
             self._library.copy(array, target)
         self._library.poison([array for array, _ in results], self._given)
@@ -73,13 +74,28 @@ class EagerJob(Job):
         return array
 
 
+def _update_copies(library: Library, call: Call, function: Function, arrays: dict[str, Any]) -> list[Any]:
+    """Autograd lets nothing be written over an array whose gradient it tracks."""
+    copies = {name: a.clone() if name in call.updates.values() else a for name, a in arrays.items()}
+    results = dict(zip(call.outputs, as_sequence(function(*copies.values())), strict=False))
+    for result, name in call.updates.items():
+        results[result] = copies[name]
+        if not call.backward:
+            library.copy(copies[name], call[name])
+    return [results.get(name) for name in call.outputs]
+
+
 def autograd_job(library: Library, call: Call, function: Function) -> Job:
     """Either phase of `function`. Calls keep no state, so backward first builds the graph anew."""
     arrays = wrap_inputs(library, call, tracked=True)
     given = list(arrays.values())
     kernel: Callable[[], Any] = partial(function, *given)
+    if call.updates and call.grads:
+        kernel = partial(_update_copies, library, call, function, arrays)
     if call.backward:
-        assert call.grad_y
-        given.append(library.wrap(call.grad_y))
-        kernel = library.differentiate(as_sequence(kernel())[0], [arrays[n] for n in call.grads], given[-1])
+        results = dict(zip(call.outputs, as_sequence(kernel()), strict=False))
+        upstream = [library.wrap(tensor) for tensor in call.upstream.values()]
+        given += upstream
+        wanted = [arrays[name] for name in call.grads]
+        kernel = library.differentiate([results.get(name) for name in call.upstream], wanted, upstream)
     return EagerJob(library, call, kernel, dict(call.results), given)

@@ -28,7 +28,8 @@ class Kernels:
     A forward function gets the operator's inputs by position and its attributes by name, and returns
     the results. A backward function gets the gradient of `y` in front of those, and returns a gradient
     for each input; it also gets each result, such as `y`, for which it has a keyword-only parameter.
-    Either may take `out` and fill that in, in place of returning.
+    Either may take `out` and fill that in, in place of returning. For a defined operator, backward gets
+    the gradient of each floating result, and forward itself writes over the inputs that are updated.
     """
 
     forward: Mapping[str, Function]
@@ -78,6 +79,11 @@ def _takes(function: Function, name: str) -> bool:
     return signature is not None and name in signature.parameters
 
 
+def _upstream_names(call: Call) -> list[str]:
+    floating = [name for name, tensor in call.outputs.items() if tensor.dtype in abi.FLOATING]
+    return [f"grad_{name}" for name in call.upstream or floating or ["y"]]
+
+
 def _wanted_results(function: Function, call: Call) -> list[str]:
     return [name for name in call.outputs if _takes(function, name)]
 
@@ -98,7 +104,7 @@ def _check_parameters(function: Function, call: Call, *, backward: bool) -> None
     """A function that needs what its operator does not have would decline every call, unnoticed."""
     signature = _signature(function)
     parameters = list(signature.parameters.values()) if signature else []
-    positional = ["grad_y", *call.inputs] if backward else list(call.inputs)
+    positional = [*_upstream_names(call), *call.inputs] if backward else list(call.inputs)
     named = [*call.attrs, *(call.output_names if backward else ()), "out"]
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
     takes_attrs = takes_any or all(_takes(function, name) for name in call.attrs)
@@ -119,7 +125,7 @@ def _check_fits(function: Function, call: Call) -> None:
     if not signature:
         return
     inputs = [name if tensor else None for name, tensor in call.inputs.items()]
-    positional = _trimmed(function, ["grad_y", *inputs] if call.backward else inputs)
+    positional = _trimmed(function, [*_upstream_names(call), *inputs] if call.backward else inputs)
     named = [*call.attrs, *(_wanted_results(function, call) if call.backward else [])]
     named += ["out"] if _takes(function, "out") else []
     try:
@@ -176,11 +182,10 @@ class _KernelAdapter(Adapter):
         inputs = list(wrap_inputs(self._library, call, tracked=False).values())
         if not call.backward:
             return self._job(call, forward, inputs, call.attrs, dict(call.outputs))
-        assert call.grad_y
         backward = self._kernels.backward[call.op]
         named = call.attrs | self._results(call, _wanted_results(backward, call), inputs)
         targets = {f"grad.{name}": call.grads.get(name) for name in call.inputs}
-        return self._job(call, backward, [self._library.wrap(call.grad_y), *inputs], named, targets)
+        return self._job(call, backward, [*map(self._library.wrap, call.upstream.values()), *inputs], named, targets)
 
     def _results(self, call: Call, names: list[str], inputs: list[Any]) -> dict[str, Any]:
         """Forward's results for backward, computed anew unless the operator keeps them."""

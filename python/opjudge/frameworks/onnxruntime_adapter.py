@@ -94,7 +94,7 @@ class _Run(Job):
 
 class FrameworkAdapter(Adapter):
     ops = _OPS
-    flags = abi.VALIDATES | abi.CONTIGUOUS_ONLY
+    flags = abi.VALIDATES | abi.STEP_BY_STEP | abi.CONTIGUOUS_ONLY
     has_backward = False
 
     def __init__(self, device: str) -> None:

@@ -79,7 +79,7 @@ def _gpu_arithmetic(op: str, dtype: str) -> list[str]:
 
 class FrameworkAdapter(Adapter):
     ops = _OPS
-    flags = abi.VALIDATES
+    flags = abi.VALIDATES | abi.STEP_BY_STEP
 
     def __init__(self, device: str) -> None:
         paddle.disable_signal_handler()

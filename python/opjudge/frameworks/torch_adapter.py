@@ -59,7 +59,7 @@ def arithmetic(op: str, dtype: str, device: str) -> list[str]:
 
 class FrameworkAdapter(Adapter):
     ops = _OPS
-    flags = abi.VALIDATES
+    flags = abi.VALIDATES | abi.STEP_BY_STEP
 
     def __init__(self, device: str) -> None:
         self.device = device

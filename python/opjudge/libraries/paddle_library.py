@@ -70,8 +70,8 @@ class PaddleLibrary(Library):
     def track(self, array: Any) -> None:
         array.stop_gradient = False
 
-    def differentiate(self, y: Any, inputs: list[Any], grad_y: Any) -> Callable[[], Sequence[Any]]:
-        return partial(paddle.grad, y, inputs, grad_y, retain_graph=True)
+    def differentiate(self, results: list[Any], inputs: list[Any], upstream: list[Any]) -> Callable[[], Sequence[Any]]:
+        return partial(paddle.grad, results, inputs, upstream, retain_graph=True)
 
     def use_device(self, ordinal: int) -> None:
         if self.device == "cuda" and self._canary is None:

@@ -63,10 +63,12 @@ class TorchLibrary(Library):
     def track(self, array: torch.Tensor) -> None:
         array.requires_grad_()
 
-    def differentiate(self, y: Any, inputs: list[Any], grad_y: Any) -> Callable[[], Sequence[Any]]:
-        if not getattr(y, "requires_grad", False):
+    def differentiate(self, results: list[Any], inputs: list[Any], upstream: list[Any]) -> Callable[[], Sequence[Any]]:
+        pairs = [(y, g) for y, g in zip(results, upstream, strict=True) if getattr(y, "requires_grad", False)]
+        if not pairs:
             raise Failure("autograd cannot differentiate y: give a backward function, or set autograd=False")
-        return partial(torch.autograd.grad, y, inputs, grad_y, retain_graph=True)
+        tracked, gradients = zip(*pairs, strict=True)
+        return partial(torch.autograd.grad, tracked, inputs, gradients, retain_graph=True)
 
     def use_stream(self, stream: int) -> None:
         if self.device == "cuda":

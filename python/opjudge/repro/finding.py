@@ -21,7 +21,7 @@ class Finding:
     facts: dict[str, Any]  # the report's record of the finding
     call: Call
     result_names: list[str]  # all that the operator defines
-    values: dict[str, NDArray[Any]]  # of the inputs and grad.y
+    values: dict[str, NDArray[Any]]  # of the inputs and the upstream gradients
 
     @property
     def check(self) -> dict[str, Any]:
@@ -67,7 +67,8 @@ def _call(described: dict[str, Any], *, backward: bool) -> Call:
     attrs = {name: _attribute(value) for name, value in described["attrs"].items()}
     inputs = {name: _tensor(value) for name, value in described["inputs"].items()}
     outputs, grads = _present(described["outputs"]), _present(described["grads"])
-    call = Call(described["op"], backward, inputs, attrs, outputs, grads, _tensor(described["grad.y"]), 0)
+    upstream = _present({name: described.get(f"grad.{name}") for name in outputs})
+    call = Call(described["op"], backward, inputs, attrs, outputs, grads, upstream, 0)
     spell_out_axes(call)
     return call
 
@@ -76,7 +77,7 @@ def read_call(folder: Path, *, backward: bool) -> tuple[Call, list[str], dict[st
     """The last three members of a Finding."""
     described = json.loads((folder / "call.json").read_text())
     call = _call(described, backward=backward)
-    names = [name for name, tensor in call.inputs.items() if tensor] + ["grad.y"] * backward
+    names = [name for name, tensor in call.inputs.items() if tensor] + [f"grad.{name}" for name in call.upstream if backward]
     return call, list(described["outputs"]), {name: np.load(folder / f"{name}.npy") for name in names}
 
 
