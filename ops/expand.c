@@ -9,6 +9,7 @@
 typedef struct builder {
     oj_arena *arena;
     oj_error *error;
+    bool has_blamed;
     oj_step *steps;
     size_t step_count, step_capacity;
     oj_desc *descs; /* by tensor of the graph */
@@ -172,6 +173,14 @@ static bool add_step(builder *b, scope *s, const oj_defined_step *from) {
     return true;
 }
 
+/* The innermost step is named, with the path to it. */
+static bool blame(builder *b, const scope *s, const oj_defined_step *step) {
+    if (!b->has_blamed)
+        oj_error_prefix(b->error, "step \"%.200s%.100s\" (%s) at %s", s->prefix, step->name, step->op->name, step->place);
+    b->has_blamed = true;
+    return false;
+}
+
 static bool expand(builder *b, const oj_problem *call, const char *prefix, const int *in, int *out) {
     const oj_definition *definition = call->op->definition;
     scope s = {call, prefix, .tensors = OJ_NEW(b->arena, int, definition->tensor_count)};
@@ -179,9 +188,7 @@ static bool expand(builder *b, const oj_problem *call, const char *prefix, const
     for (int i = 0; i < call->op->input_count; i++) s.tensors[i] = in[i];
     for (int i = 0; i < definition->step_count; i++) {
         const oj_defined_step *step = &definition->steps[i];
-        if (!add_step(b, &s, step))
-            return oj_fail_in(b->error, "step \"%.100s\" (%s) at %s", step->name, step->op->name,
-                              step->place);
+        if (!add_step(b, &s, step)) return blame(b, &s, step);
     }
     for (int i = 0; i < call->op->output_count; i++) {
         if (!is_produced(b, &s, definition->results[i])) return false;

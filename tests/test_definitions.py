@@ -66,7 +66,9 @@ def test_cpu_runs_a_definition_by_steps_under_every_probe(opjudge, write_case):
 def test_hundreds_of_inputs_and_results_fit_one_call(opjudge, write_case):
     count = 300
     steps = [step("mul", f"y{i}", a=f"y{i - 1}" if i else "x", b=f"layer{i}.w") for i in range(count)]
-    inputs = {"x": [4]} | {f"layer{i}.w": {"shape": [4], "fill": {"uniform": [0.9, 1.1]}} for i in range(count)}
+    inputs = {"x": [4]} | {
+        f"layer{i}.w": {"shape": [4], "fill": {"uniform": [0.9, 1.1]}} for i in range(count)
+    }
     deep = {"name": "deep", "inputs": inputs, "steps": steps, "results": [s["out"] for s in steps]}
     case = write_case(file_of(deep, inputs={name: {"shape": [4]} for name in inputs}))
     outcome = opjudge.run(case, "--backend", "cpu/default", "--probes", "grads")
@@ -138,7 +140,9 @@ def test_a_files_definition_hides_a_built_in_name_and_may_use_it(opjudge, write_
         "results": ["y"],
     }
     own = write_case(observed([doubled], {"x": [-1, 3]}, {"y": [0, 6]}))
-    other = write_case({"op": "relu", "inputs": {"x": {"data": [3]}}, "observed": {"it": {"y": {"data": [3]}}}})
+    other = write_case(
+        {"op": "relu", "inputs": {"x": {"data": [3]}}, "observed": {"it": {"y": {"data": [3]}}}}
+    )
     outcome = opjudge.run(own, other, "--backend", "cpu/default,observed")
     assert list(outcome.verdicts.values()) == ["pass"] * 4, outcome
 
@@ -198,7 +202,12 @@ def backward(grad_y, grad_total, x, residual, weight, *, scale, total):
     [
         ("", "", None, None),
         ("silu(x + residual)", "silu(x)", "y", "matches the definition without `residual`"),
-        ("return silu(x + residual)", "return np.tanh(x + residual)", "y", "tanh in place of the step `gate`"),
+        (
+            "return silu(x + residual)",
+            "return np.tanh(x + residual)",
+            "y",
+            "tanh in place of the step `gate`",
+        ),
         ("= grad_total + g", "= g", "grad.x", ""),
     ],
 )
@@ -221,6 +230,7 @@ def test_an_update_must_happen_in_place_and_no_other(opjudge, write_case, tmp_pa
     body += "    return silu(residual) * weight * np.float32(scale), residual"
     updating = changed(lambda d: d.update(updates={"residual": "total"}))
     outcome = opjudge.run(write_case(file_of(updating)), "--backend", numpy_backend(tmp_path, body))
+    assert outcome.status == bool(kinds), outcome
     assert sorted({finding["verdict"] for finding in outcome.findings}) == kinds, outcome
 
 
@@ -268,7 +278,9 @@ def test_the_c_example_passes_and_is_timed(opjudge, build_plugin):
 
 def test_fuzz_and_shrink_vary_the_named_sizes(opjudge, tmp_path, wrong_tail):
     define = "--define", FUSED / "bias_gate.json"
-    found = opjudge("fuzz", *define, "--backend", wrong_tail, "--count", 60, "--elements", 2000, "--no-shrink")
+    found = opjudge(
+        "fuzz", *define, "--backend", wrong_tail, "--count", 60, "--elements", 2000, "--no-shrink"
+    )
     assert found.status == 1, found
     assert opjudge.run(tmp_path / "findings", "--backend", wrong_tail).status == 1
 
@@ -309,4 +321,8 @@ def test_the_cuda_and_triton_examples_pass(opjudge, tmp_path):
     subprocess.run([*nvcc, "-o", tmp_path / "fused.so"], check=True)
     outcome = opjudge.run(FUSED / "bias_gate.json", "--backend", f"cuda,./fused.so,{FUSED / 'bias_gate.py'}")
     assert outcome.status == 0, outcome
-    assert {c["backend"] for c in outcome.checks if c["verdict"] == "pass"} == {"cuda", "fused-cuda", "fused-triton"}
+    assert {c["backend"] for c in outcome.checks if c["verdict"] == "pass"} == {
+        "cuda",
+        "fused-cuda",
+        "fused-triton",
+    }

@@ -19,7 +19,7 @@ def module(monkeypatch):
 def matmul(module, dtype, device_id):
     calls = module("call")
     tensor = calls.Tensor(dtype, (2, 2), (2, 1), 4096, device_id)
-    return calls.Call("matmul", False, {"a": tensor, "b": tensor}, {}, {"y": tensor}, {}, None, 0)
+    return calls.Call("matmul", False, {"a": tensor, "b": tensor}, {}, {"y": tensor}, {}, {}, 0)
 
 
 def test_dlpack_gets_the_workers_device(module):

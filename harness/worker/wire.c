@@ -65,16 +65,21 @@ static const oj_op *pass_signature(wire *w, const oj_op *given) {
     op.inputs = pass_args(w, op.inputs, op.input_count);
     op.outputs = pass_args(w, op.outputs, op.output_count);
     if (has_updates) op.updates = pass_list(w, op.updates, op.output_count, sizeof *op.updates);
+    oj_attr_def *attrs = given ? NULL : OJ_NEW(w->arena, oj_attr_def, op.attr_count + 1);
+    for (int i = 0; i < op.attr_count; i++) {
+        const char *name = pass_text(w, given ? op.attrs[i].name : NULL);
+        if (attrs) attrs[i].name = name;
+    }
     if (given) return given;
-    op.attrs = OJ_NEW(w->arena, oj_attr_def, op.attr_count + 1);
+    op.attrs = attrs;
     op.defaults = OJ_NEW(w->arena, oj_attr, op.attr_count);
     return oj_duplicate(w->arena, &op, sizeof op);
 }
 
-static void pass_attr(wire *w, oj_attr *attr) {
+static void pass_attr(wire *w, const char *name, oj_attr *attr) {
     oj_attr own = *attr;
     PASS(w, own);
-    own.name = pass_text(w, attr->name);
+    own.name = name;
     own.text = own.kind == OJ_ATTR_ENUM && own.is_set ? pass_text(w, attr->text) : NULL;
     if (!w->text) *attr = own;
 }
@@ -88,7 +93,7 @@ static oj_problem pass_problem(wire *w, oj_problem p, bool is_defined) {
         p.op = oj_op_find(pass_text(w, NULL));
     PASS(w, p.dtype);
     if (!w->text) p = oj_problem_new(w->arena, p.op, p.dtype);
-    for (int i = 0; i < p.op->attr_count; i++) pass_attr(w, &p.attrs[i]);
+    for (int i = 0; i < p.op->attr_count; i++) pass_attr(w, p.op->attrs[i].name, &p.attrs[i]);
     pass_bytes(w, p.in, sizeof *p.in * (size_t)p.op->input_count);
     pass_bytes(w, p.out, sizeof *p.out * (size_t)p.op->output_count);
     return p;

@@ -185,7 +185,9 @@ class _KernelAdapter(Adapter):
         backward = self._kernels.backward[call.op]
         named = call.attrs | self._results(call, _wanted_results(backward, call), inputs)
         targets = {f"grad.{name}": call.grads.get(name) for name in call.inputs}
-        return self._job(call, backward, [*map(self._library.wrap, call.upstream.values()), *inputs], named, targets)
+        return self._job(
+            call, backward, [*map(self._library.wrap, call.upstream.values()), *inputs], named, targets
+        )
 
     def _results(self, call: Call, names: list[str], inputs: list[Any]) -> dict[str, Any]:
         """Forward's results for backward, computed anew unless the operator keeps them."""

@@ -50,7 +50,9 @@ class Library(ABC):
         """Asks autograd for the array's gradient."""
         raise NotImplementedError
 
-    def differentiate(self, results: list[Any], inputs: list[Any], upstream: list[Any]) -> Callable[[], Sequence[Any]]:
+    def differentiate(
+        self, results: list[Any], inputs: list[Any], upstream: list[Any]
+    ) -> Callable[[], Sequence[Any]]:
         """A function that runs backward, as often as it is called."""
         raise NotImplementedError
 

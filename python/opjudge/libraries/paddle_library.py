@@ -70,7 +70,9 @@ class PaddleLibrary(Library):
     def track(self, array: Any) -> None:
         array.stop_gradient = False
 
-    def differentiate(self, results: list[Any], inputs: list[Any], upstream: list[Any]) -> Callable[[], Sequence[Any]]:
+    def differentiate(
+        self, results: list[Any], inputs: list[Any], upstream: list[Any]
+    ) -> Callable[[], Sequence[Any]]:
         return partial(paddle.grad, results, inputs, upstream, retain_graph=True)
 
     def use_device(self, ordinal: int) -> None:

@@ -63,7 +63,9 @@ class TorchLibrary(Library):
     def track(self, array: torch.Tensor) -> None:
         array.requires_grad_()
 
-    def differentiate(self, results: list[Any], inputs: list[Any], upstream: list[Any]) -> Callable[[], Sequence[Any]]:
+    def differentiate(
+        self, results: list[Any], inputs: list[Any], upstream: list[Any]
+    ) -> Callable[[], Sequence[Any]]:
         pairs = [(y, g) for y, g in zip(results, upstream, strict=True) if getattr(y, "requires_grad", False)]
         if not pairs:
             raise Failure("autograd cannot differentiate y: give a backward function, or set autograd=False")

@@ -77,7 +77,9 @@ def read_call(folder: Path, *, backward: bool) -> tuple[Call, list[str], dict[st
     """The last three members of a Finding."""
     described = json.loads((folder / "call.json").read_text())
     call = _call(described, backward=backward)
-    names = [name for name, tensor in call.inputs.items() if tensor] + [f"grad.{name}" for name in call.upstream if backward]
+    names = [name for name, tensor in call.inputs.items() if tensor] + [
+        f"grad.{name}" for name in call.upstream if backward
+    ]
     return call, list(described["outputs"]), {name: np.load(folder / f"{name}.npy") for name in names}
 
 
