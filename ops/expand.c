@@ -176,7 +176,8 @@ static bool add_step(builder *b, scope *s, const oj_defined_step *from) {
 /* The innermost step is named, with the path to it. */
 static bool blame(builder *b, const scope *s, const oj_defined_step *step) {
     if (!b->has_blamed)
-        oj_error_prefix(b->error, "step \"%.200s%.100s\" (%s) at %s", s->prefix, step->name, step->op->name, step->place);
+        oj_error_prefix(b->error, "step \"%.200s%.100s\" (%s) at %s", s->prefix, step->name, step->op->name,
+                        step->place);
     b->has_blamed = true;
     return false;
 }
