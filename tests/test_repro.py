@@ -138,3 +138,19 @@ def test_the_script_of_every_operator_computes_what_the_adapter_does(dumped_call
         settings = {} if inputs else {"dtype": torch.float32, "device": "cpu"}
         y = functions[call.op](*inputs, **call.attrs | settings)
         torch.testing.assert_close(variables["y"], y[0] if isinstance(y, tuple) else y, msg=text)
+
+
+@pytest.mark.framework("onnxruntime", "onnx")
+def test_a_definition_is_written_out_step_by_step(opjudge, write_case, tmp_path):
+    """ONNX Runtime's silu gives NaN at minus infinity."""
+    steps = [
+        {"op": "mul", "in": {"a": "x", "b": 2}, "out": "twice"},
+        {"op": "silu", "in": {"x": "twice"}, "out": "gate"},
+    ]
+    gate = {"name": "gate", "inputs": {"x": ["N"]}, "steps": steps, "results": ["twice", "gate"]}
+    case = write_case(
+        {"operators": [gate], "op": "gate", "grads": [], "inputs": {"x": {"data": [1, "-inf"]}}}
+    )
+    outcome = opjudge("repro", case, "--backend", "onnxruntime:cpu", "--probes", "none", "--out", ".")
+    assert outcome.status == 0, outcome
+    assert "AssertionError: got nan" in run_alone(tmp_path).stderr

@@ -44,6 +44,38 @@ static void add_tensors(oj_text *text, const oj_trial *t, const char *key, const
     oj_text_add(text, "\n  },\n");
 }
 
+static void add_step_tensors(oj_text *text, const char *key, const oj_arg_def *names, const oj_desc *descs,
+                             const int *tensors) {
+    oj_text_add(text, "  \"%s\": {", key);
+    for (int i = 0; names[i].name; i++) {
+        oj_text_add(text, "%s\"%s\": ", i ? ", " : "", names[i].name);
+        if (tensors[i] < 0)
+            oj_text_add(text, "null");
+        else
+            oj_text_add(text, "{\"dtype\": \"%s\", \"shape\": %s, \"tensor\": %d}",
+                        oj_dtype_names[descs[i].dtype], oj_shape_text(&descs[i]).text, tensors[i]);
+    }
+    oj_text_add(text, "}");
+}
+
+/* The primitives of a defined operator. Its inputs are the first tensors. */
+static void add_graph(oj_text *text, const oj_graph *graph) {
+    oj_text_add(text, "  \"steps\": [");
+    for (const oj_step *step = graph->steps; step < graph->steps + graph->step_count; step++) {
+        const oj_problem *p = &step->problem;
+        oj_text_add(text, "%s{\n", step == graph->steps ? "" : ", ");
+        add_member(text, "op", p->op->name);
+        add_attrs(text, p);
+        add_step_tensors(text, "inputs", p->op->inputs, p->in, step->in);
+        oj_text_add(text, ",\n");
+        add_step_tensors(text, "outputs", p->op->outputs, p->out, step->out);
+        oj_text_add(text, "}");
+    }
+    oj_text_add(text, "],\n  \"result_tensors\": [");
+    for (int i = 0; i < graph->result_count; i++) oj_text_add(text, "%s%d", i ? ", " : "", graph->results[i]);
+    oj_text_add(text, "],\n");
+}
+
 const char *oj_call_text(oj_arena *arena, const oj_trial *t, const oj_finding *finding) {
     const oj_op *op = t->oracle->p->op;
     oj_text text = {0};
@@ -54,6 +86,7 @@ const char *oj_call_text(oj_arena *arena, const oj_trial *t, const oj_finding *f
     add_member(&text, "setup", finding->setup);
     add_member(&text, "op", op->name);
     add_attrs(&text, t->oracle->p);
+    if (t->oracle->p->graph) add_graph(&text, t->oracle->p->graph);
     add_tensors(&text, t, "inputs", op->inputs, oj_input_slot(0));
     add_tensors(&text, t, "outputs", op->outputs, oj_result_slot(op, 0));
     add_tensors(&text, t, "grads", op->inputs, oj_result_slot(op, oj_gradient_of(op, 0)));

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,23 @@ _NOT_FINITE = ("nan", "-nan", "inf", "-inf", "-0")
 
 
 @dataclass
+class Step:
+    """A primitive of a defined operator, with the variables that hold its tensors."""
+
+    call: Call
+    result_names: list[str]
+    arguments: dict[str, str]
+    results: dict[str, str]
+
+
+@dataclass
 class Finding:
     report: dict[str, Any]
     facts: dict[str, Any]  # the report's record of the finding
     call: Call
     result_names: list[str]  # all that the operator defines
     values: dict[str, NDArray[Any]]  # of the inputs and the upstream gradients
+    steps: list[Step] = field(default_factory=list)
 
     @property
     def check(self) -> dict[str, Any]:
@@ -50,7 +61,7 @@ class Finding:
 def _tensor(described: dict[str, Any] | None) -> Tensor | None:
     if not described:
         return None
-    return Tensor(described["dtype"], tuple(described["shape"]), tuple(described["strides"]), 0)
+    return Tensor(described["dtype"], tuple(described["shape"]), tuple(described.get("strides", ())), 0)
 
 
 def _present(described: dict[str, Any]) -> dict[str, Tensor]:
@@ -66,15 +77,34 @@ def _attribute(value: Any) -> Any:
 def _call(described: dict[str, Any], *, backward: bool) -> Call:
     attrs = {name: _attribute(value) for name, value in described["attrs"].items()}
     inputs = {name: _tensor(value) for name, value in described["inputs"].items()}
-    outputs, grads = _present(described["outputs"]), _present(described["grads"])
+    outputs, grads = _present(described["outputs"]), _present(described.get("grads", {}))
     upstream = _present({name: described.get(f"grad.{name}") for name in outputs})
     call = Call(described["op"], backward, inputs, attrs, outputs, grads, upstream, 0)
-    spell_out_axes(call)
+    if "steps" not in described:
+        spell_out_axes(call)
     return call
 
 
+def variable_of(name: str) -> str:
+    return name.replace(".", "_")
+
+
+def _steps(described: dict[str, Any]) -> list[Step]:
+    names = dict(enumerate(described["inputs"]))
+    names |= zip(described.get("result_tensors", ()), described["outputs"], strict=False)
+
+    def variables(tensors: dict[str, Any]) -> dict[str, str]:
+        numbers = {name: tensor["tensor"] for name, tensor in tensors.items() if tensor}
+        return {name: variable_of(names.get(number, f"_{number}")) for name, number in numbers.items()}
+
+    return [
+        Step(_call(s, backward=False), list(s["outputs"]), variables(s["inputs"]), variables(s["outputs"]))
+        for s in described.get("steps", ())
+    ]
+
+
 def read_call(folder: Path, *, backward: bool) -> tuple[Call, list[str], dict[str, NDArray[Any]]]:
-    """The last three members of a Finding."""
+    """A Finding's call, result names and values."""
     described = json.loads((folder / "call.json").read_text())
     call = _call(described, backward=backward)
     names = [name for name, tensor in call.inputs.items() if tensor] + [
@@ -94,5 +124,6 @@ def read_finding(dump: Path) -> Finding:
         for folder, described in calls.items():
             same_run = all(described.get(key) == facts.get(key) for key in ("step", "probe", "setup"))
             if described["id"] == check["id"] and same_run:
-                return Finding(report, facts, *read_call(folder, backward=facts["phase"] == "backward"))
+                call = read_call(folder, backward=facts["phase"] == "backward")
+                return Finding(report, facts, *call, _steps(described))
     raise Failure(f"the fault of {check['id']} did not arise in one call of its own")

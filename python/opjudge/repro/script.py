@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opjudge.call import Tensor
+from opjudge.call import Call, Tensor
 from opjudge.frameworks import functions_of
-from opjudge.repro.finding import Finding
+from opjudge.repro.finding import Finding, variable_of
 from opjudge.repro.inline import inline, literal
 
 _MOST_INLINE_ELEMENTS = 64
@@ -77,6 +77,10 @@ def _in_memory(array: NDArray[Any], tensor: Tensor) -> NDArray[Any]:
     return memory
 
 
+def _one_or_list(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+
+
 class Script(ABC):
     imports: tuple[str, ...]
 
@@ -95,8 +99,20 @@ class Script(ABC):
     def full(self, shape: list[int], value: str, dtype: str) -> str: ...
 
     @abstractmethod
+    def primitive(self, call: Call, result_names: list[str]) -> list[str]:
+        """Sets a variable for each result, from those that have the names of the inputs."""
+
     def computation(self) -> list[str]:
         """Sets a variable for each result, or for each gradient: `y`, `grad_x`."""
+        if not self.finding.steps:
+            return self.primitive(self.call, self.finding.result_names)
+        lines = []
+        for step in self.finding.steps:
+            lines.append(f"def step({', '.join(step.arguments)}):")
+            lines += ["    " + line for line in self.primitive(step.call, step.result_names)]
+            lines.append(f"    return {', '.join(step.results)}")
+            lines.append(f"{', '.join(step.results.values())} = step({', '.join(step.arguments.values())})")
+        return lines
 
     def sharing(self, array: str) -> str:
         """A tensor on a NumPy array's own memory."""
@@ -118,7 +134,7 @@ class Script(ABC):
         return [f"{variable} = {self.tensor(values, _DTYPES[dtype])}"]
 
     def _define(self, name: str, tensor: Tensor) -> list[str]:
-        variable, array = name.replace(".", "_"), self.finding.values[name]
+        variable, array = variable_of(name), self.finding.values[name]
         if _is_contiguous(tensor):
             return self._contiguous(variable, array, tensor.dtype)
         view = f"{variable} = {variable}.as_strided({list(tensor.shape)}, {list(tensor.strides)})"
@@ -128,7 +144,7 @@ class Script(ABC):
         facts, worst = self.finding.facts, self.finding.facts.get("worst")
         if self.finding.is_accepted_call:
             return ['raise AssertionError(f"an invalid call gave a result of shape {list(y.shape)}")']
-        variable = facts.get("tensor", "").replace(".", "_")
+        variable = variable_of(facts.get("tensor", ""))
         if worst:
             low, high, expected = (float(worst[key]) for key in ("low", "high", "expected"))
             test = f"got == {literal(low)}" if low == high else f"{literal(low)} <= got <= {literal(high)}"
@@ -136,7 +152,7 @@ class Script(ABC):
             read = f"got = {variable}{worst['index'] or ''}.item()"
             return [read, f'assert {test}, f"got {{got}}, expected {expected:.9g}"']
         if malformed := re.match(r"(\S+) (has shape|is NoneType)", facts.get("message", "")):
-            variable, shape = malformed[1].replace(".", "_"), list(self.call.results[malformed[1]].shape)
+            variable, shape = variable_of(malformed[1]), list(self.call.results[malformed[1]].shape)
             return [f"assert {variable} is not None and list({variable}.shape) == {shape}, {variable}"]
         return []
 
@@ -150,7 +166,9 @@ class Script(ABC):
         return ["", _FENCED.format(end="end", offset="size - mmap.PAGESIZE - array.nbytes"), ""]
 
     def text(self) -> str:
-        tensors = self.call.inputs | ({"grad.y": self.call.grad_y} if self.call.backward else {})
+        tensors = self.call.inputs | {
+            f"grad.{name}": t for name, t in self.call.upstream.items() if self.call.backward
+        }
         definitions = [
             line for name, tensor in tensors.items() if tensor for line in self._define(name, tensor)
         ]
@@ -172,18 +190,22 @@ class _EagerScript(Script):
     differentiation: str
     synchronization: str
 
-    def settings(self) -> list[str]:
+    def settings(self, call: Call) -> list[str]:
         """The variables that `fill` takes in place of an input."""
-        return [f"dtype = {self.module}.{_DTYPES[self.call.dtype]}"]
+        return [f"dtype = {self.module}.{_DTYPES[call.dtype]}"]
+
+    def primitive(self, call: Call, result_names: list[str]) -> list[str]:
+        settings = [] if call.inputs else self.settings(call)
+        return [*settings, *inline(functions_of(self.module)[call.op], call, result_names)]
 
     def computation(self) -> list[str]:
-        call, functions = self.call, functions_of(self.module)
-        lines = [] if call.inputs else self.settings()
-        lines += [name + self.tracking for name in call.grads]
-        lines += inline(functions[call.op], call, self.finding.result_names)
+        call, wanted = self.call, [variable_of(name) for name in self.call.grads]
+        lines = [name + self.tracking for name in wanted] + super().computation()
         if call.backward:
-            gradients = ", ".join(f"grad_{name}" for name in call.grads)
-            lines.append(f"[{gradients}] = {self.differentiation}(y, [{', '.join(call.grads)}], grad_y)")
+            results = [variable_of(name) for name in call.upstream]
+            gradients = ", ".join(f"grad_{name}" for name in wanted)
+            ys, upstream = _one_or_list(results), _one_or_list([f"grad_{name}" for name in results])
+            lines.append(f"[{gradients}] = {self.differentiation}({ys}, [{', '.join(wanted)}], {upstream})")
         return lines if self.device == "cpu" else [*lines, self.synchronization]
 
 
@@ -206,8 +228,8 @@ class TorchScript(_EagerScript):
     def sharing(self, array: str) -> str:
         return f"torch.from_numpy({array})"
 
-    def settings(self) -> list[str]:
-        return [*super().settings(), f'device = "{self.device}"']
+    def settings(self, call: Call) -> list[str]:
+        return [*super().settings(call), f'device = "{self.device}"']
 
 
 class PaddleScript(_EagerScript):
@@ -244,12 +266,12 @@ class OnnxRuntimeScript(Script):
     def full(self, shape: list[int], value: str, dtype: str) -> str:
         return f'np.full({shape}, {value}, "{dtype}")'
 
-    def computation(self) -> list[str]:
+    def primitive(self, call: Call, result_names: list[str]) -> list[str]:
         import onnx
 
         from opjudge.frameworks.onnxruntime_adapter import PROVIDERS, model_of
 
-        model = model_of(self.call)
+        model = model_of(call)
         text = re.sub(r" +\n", "\n", onnx.printer.to_text(model))
         feed = ", ".join(f'"{value.name}": {value.name}' for value in model.graph.input)
         results = ", ".join(value.name for value in model.graph.output)
