@@ -2,6 +2,7 @@
 #include "ops/softmax.h"
 #include "reference/chain_plan.h"
 #include "reference/chain_step.h"
+#include "reference/integer.h"
 
 /* As a type to which a kernel may narrow a tensor, f64 allows nothing. */
 static const oj_dtype NO_NARROWING = OJ_F64;
@@ -55,7 +56,7 @@ static bool check_indices(chain *c, oj_step_call *call, int input) {
         values = oj_array_new(&call->scratch, &indices->desc);
         for (int64_t i = 0; i < oj_count(&indices->desc); i++) {
             oj_ball index = oj_read(indices, i);
-            oj_planes_set(&planes, i, index = index.r > 0 ? oj_unspecified() : index);
+            oj_planes_set(&planes, i, index = oj_is_certain(index) ? index : oj_unspecified());
             oj_store(values.data, values.desc.dtype, i, index.v);
         }
         indices->planes = planes;

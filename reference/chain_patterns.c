@@ -35,7 +35,8 @@ static bool pass_through(const tracer *t, int s, shift *y) {
     int sign = oj_step_is(step, "sub") || oj_step_is(step, "div") ? -1 : 1;
     *y = (shift){a.times + sign * b.times, a.exponential || b.exponential};
     if (t->plan->steps[s].traits & OJ_KEEPS_ORDER) return oj_is_floating(out->dtype);
-    if (oj_step_is(step, "add") || oj_step_is(step, "sub")) return is_additive(a) && is_additive(b);
+    if (oj_step_is(step, "add") || oj_step_is(step, "sub"))
+        return (t->plan->steps[s].traits & OJ_MOVES_BACKWARD) && is_additive(a) && is_additive(b);
     if (oj_step_is(step, "mul") || oj_step_is(step, "div")) return is_exponential(a) && is_exponential(b);
     if (oj_step_is(step, "sum")) return a.exponential && oj_count(out) == t->maxima;
     if (oj_step_is(step, "matmul")) return a.exponential && !b.times;

@@ -35,7 +35,11 @@ static const struct {
     {"sum", OJ_MOVES_BACKWARD},
     {"matmul", PRODUCT},
     {"linear", PRODUCT},
+    {"conv1d", PRODUCT},
     {"conv2d", PRODUCT},
+    {"conv3d", PRODUCT},
+    {"conv_transpose1d", PRODUCT},
+    {"conv_transpose3d", PRODUCT},
     {"conv_transpose2d", PRODUCT},
     {"attention", PRODUCT | OJ_MAKES_FACTORS},
     {"cross_entropy", OJ_COMPOSED},
@@ -43,6 +47,8 @@ static const struct {
 };
 
 static unsigned traits_of(const oj_step *step) {
+    int alpha = oj_attr_position(step->problem.op, "alpha");
+    if (alpha >= 0 && oj_float(&step->problem, alpha) != 1) return 0; /* such a sum is a product too */
     for (int i = 0; i < OJ_LENGTH(TRAITS); i++)
         if (oj_step_is(step, TRAITS[i].op)) return TRAITS[i].traits;
     return 0;

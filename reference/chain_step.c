@@ -1,6 +1,7 @@
 #include "reference/chain_step.h"
 
 #include "base/parallel.h"
+#include "reference/integer.h"
 
 #include <stdatomic.h>
 
@@ -84,7 +85,7 @@ static void receive_tile(void *context, int thread, int result, const oj_tile *t
         if (may_be_skipped(r->call, result, i, ball))
             oj_planes_set(&tile->planes, k, ball = oj_unspecified());
         if (d->shown && !oj_is_certain(ball) && holds(ball, oj_at(d->shown, i)))
-            ball = oj_exact(oj_at(d->shown, i));
+            ball = oj_exact_integer(oj_int_at(d->shown, i));
         if (d->tensor) oj_planes_set(&d->tensor->balls.planes, i, ball);
     }
     if (d->result < 0) return;
@@ -115,7 +116,7 @@ static void receive_jump(void *context, int thread, int result, int64_t i, const
     }
     for (int side = 0; d->shown && side < jump->count; side++)
         if (holds(jump->between ? ball : jump->sides[side], oj_at(d->shown, i)))
-            ball = oj_exact(oj_at(d->shown, i));
+            ball = oj_exact_integer(oj_int_at(d->shown, i));
     if (d->tensor) oj_planes_set(&d->tensor->balls.planes, i, ball);
     if (d->result >= 0) send_jump(r->sink, thread, d->result, i, jump);
 }
@@ -178,5 +179,7 @@ static bool run(receiver *r, oj_error *error) {
 bool oj_run_step(oj_step_call *call, const oj_sink *sink, oj_error *error) {
     bool ok = run(&(receiver){call, sink}, error);
     oj_arena_free(&call->scratch);
+    for (int result = 0; result < OJ_MAX_RESULTS && ok; result++)
+        if (call->deliveries[result].tensor) oj_intermediate_tighten(call->deliveries[result].tensor);
     return ok;
 }

@@ -26,8 +26,9 @@ static magnitudes magnitudes_of(const oj_balls *array) {
     double largest = 0, sum = 0;
     int64_t count = oj_count(&array->desc);
     for (int64_t i = 0; i < count; i++) {
-        largest = fmax(largest, fabs(oj_value_at(array, i)));
-        sum += oj_value_at(array, i);
+        oj_ball element = oj_read(array, i);
+        largest = fmax(largest, fabs(element.v) + element.r);
+        sum += element.v;
     }
     return (magnitudes){largest, fabs(sum) / (double)oj_max(count, 1)};
 }

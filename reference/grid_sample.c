@@ -48,11 +48,14 @@ static bool is_exact(const oj_rounding *how, double g, double size) {
     return reach < 0x1p22 && (float)(narrow + magnitude) - narrow == magnitude;
 }
 
-static void unnormalize(const oj_rounding *how, const oj_sampler *s, double g, double size, axis_taps *a) {
+static void unnormalize(const oj_rounding *how, const oj_sampler *s, oj_ball coordinate, double size,
+                        axis_taps *a) {
+    double g = coordinate.v;
     if (fabs(g) > 1e30) g = copysign(1e30, g); /* as far outside, and clear of overflow */
     a->scale = (s->align_corners ? size - 1 : size) / 2;
-    a->position = oj_around(g * a->scale + (size - 1) / 2,
-                            is_exact(how, g, size) ? 0 : 4 * how->u * (fabs(g) + 1) * a->scale);
+    bool exact = coordinate.r == 0 && is_exact(how, g, size);
+    double radius = coordinate.r + 4 * how->u * (fabs(g) + coordinate.r + 1);
+    a->position = oj_around(g * a->scale + (size - 1) / 2, exact ? 0 : radius * a->scale);
 }
 
 /* Mirrors a position into the image, and turns `direction` with each reflection. */
@@ -126,9 +129,10 @@ static void add_axis(sample *at, const axis_taps *a, int64_t stride) {
 static void locate(const oj_ref *ref, const oj_sampler *s, int64_t i, sample *at) {
     bool finite = true, touches = true, sharp = true;
     for (int axis = 0; axis < s->axes; axis++) {
-        double g = oj_value_at(&ref->in[GRID], i * s->axes + axis), size = (double)s->size[axis];
-        finite &= isfinite(g) != 0;
-        unnormalize(ref->how, s, finite ? g : 0, size, &at->along[axis]);
+        oj_ball g = oj_read(&ref->in[GRID], i * s->axes + axis);
+        double size = (double)s->size[axis];
+        finite &= oj_is_finite(g);
+        unnormalize(ref->how, s, finite ? g : oj_exact(0), size, &at->along[axis]);
         touches &= pad_position(s, size, &at->along[axis]);
         sharp &= at->along[axis].position.r < 0.49;
     }
@@ -289,7 +293,8 @@ static inline void start_derivative(const oj_rounding *how, const oj_sampler *s,
 }
 
 static inline oj_ball difference(const oj_rounding *how, oj_ball low, oj_ball high) {
-    return oj_widen(oj_exact(high.v - low.v), SLOPE_NOISE_U * how->u * (fabs(low.v) + fabs(high.v)));
+    return oj_widen(oj_exact(high.v - low.v),
+                    low.r + high.r + SLOPE_NOISE_U * how->u * (fabs(low.v) + fabs(high.v)));
 }
 
 /* With two by two pixels, the slope along one axis is a mix of two differences along the other. */
@@ -365,7 +370,7 @@ static void put_no_derivatives(oj_ref *ref, const oj_sampler *s, const sample *a
                                int64_t place) {
     bool defined = at->kind != UNDEFINED;
     for (int64_t c = 0; c < s->channels; c++)
-        defined &= isfinite(oj_value_at(ref->upstream, (item * s->channels + c) * s->samples + place)) != 0;
+        defined &= oj_is_finite(oj_read(ref->upstream, (item * s->channels + c) * s->samples + place));
     for (int axis = 0; axis < s->axes; axis++)
         oj_put(ref, OJ_GRAD(GRID), (item * s->samples + place) * s->axes + axis,
                defined ? oj_exact(0) : oj_unspecified());
@@ -428,7 +433,8 @@ static void scatter(const oj_rounding *how, const oj_sampler *s, const sample *a
                     gathered *g) {
     if (at->kind != SHARP) {
         for (int64_t c = 0; c < g->width; c++)
-            g->anywhere[c] += at->kind == VAGUE ? weight_gain(s) * fabs(upstream[c].v) : INFINITY;
+            g->anywhere[c] +=
+                at->kind == VAGUE ? weight_gain(s) * (fabs(upstream[c].v) + upstream[c].r) : INFINITY;
         return;
     }
     oj_ball weights[MOST_PIXELS];

@@ -1,6 +1,7 @@
 #include "reference/intermediate.h"
 
 #include "base/parallel.h"
+#include "reference/deviation.h"
 
 /* Rounding a ball costs about as much as this many plain operations. */
 static const double ROUNDING_COST = 16;
@@ -25,10 +26,17 @@ oj_holding oj_holding_for(oj_dtype own, oj_dtype narrow) {
                         oj_rounding_for(oj_narrower(own, narrow), 0, false, false)};
 }
 
+/* A kernel may apply a factor before a rounding or after it, so the step is relative to the value. */
 oj_ball oj_held(const oj_holding *holding, oj_ball a) {
     if (oj_is_half(holding->narrow.storage)) a = oj_stored(&holding->compute, a);
-    oj_ball narrow = oj_stored(&holding->narrow, a);
-    return oj_is_unspecified(narrow) ? oj_stored(&holding->own, a) : narrow;
+    oj_ball narrow = oj_stored_scaled(&holding->narrow, a);
+    return oj_is_unspecified(narrow) ? oj_stored_scaled(&holding->own, a) : narrow;
+}
+
+void oj_intermediate_tighten(const oj_intermediate *x) {
+    if (!x->balls.planes.v || !oj_is_floating(x->balls.desc.dtype)) return;
+    oj_rounding typical = oj_rounding_for(x->held, 0, false, false);
+    oj_tighten(&typical, &x->balls.planes, oj_count(&x->balls.desc));
 }
 
 typedef struct rounding_job {

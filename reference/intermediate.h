@@ -30,6 +30,10 @@ typedef struct oj_holding {
 oj_holding oj_holding_for(oj_dtype own, oj_dtype narrow);
 oj_ball oj_held(const oj_holding *holding, oj_ball a);
 
+/* Cuts each radius down to the statistical bound. Left alone, radii grow with every sum until a divisor
+ * may be 0, and any comparison go either way. */
+void oj_intermediate_tighten(const oj_intermediate *x);
+
 /* The balls that a step reads, with x rounded to `held` or to `narrow` or not at all. */
 oj_balls oj_intermediate_rounded(const oj_intermediate *x, oj_dtype narrow, oj_arena *arena);
 

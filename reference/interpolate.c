@@ -212,11 +212,14 @@ static oj_ball weighted_sum(const oj_rounding *how, const oj_balls *source, cons
     for (int64_t j = 0; j < rows->count; j++)
         for (int64_t k = 0; k < count; k++) {
             entry e = combined(&rows->entries[j], &first[k], across->columns);
-            double v = oj_value_at(source, e.tap.index);
+            oj_ball pixel = oj_read(source, e.tap.index);
+            double v = pixel.v;
             oj_ball term = oj_around(e.tap.weight * v, e.tap.drift * fabs(v - pivot) + e.tap.noise * fabs(v));
+            if (pixel.r > 0)
+                term = oj_widen(term, (fabs(e.tap.weight) + e.tap.drift + e.tap.noise) * pixel.r);
             if (!isfinite(v))
-                term = e.repeated && isinf(v) ? oj_unspecified()
-                                              : oj_weigh(how, oj_tap_weight(&e.tap), oj_exact(v));
+                term =
+                    e.repeated && isinf(v) ? oj_unspecified() : oj_weigh(how, oj_tap_weight(&e.tap), pixel);
             oj_sum_add(how, &sum, oj_widen(term, 2 * how->tiny));
             unweighted += isfinite(v) ? fabs(v) : 0;
         }
