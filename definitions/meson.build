@@ -1,6 +1,12 @@
 # A file may use the operators of those before it.
 definition_files = files(
-  'norms.json',
+  'adamw_step.json',
+  'add_norm.json',
+  'gated.json',
+  'linear_cross_entropy.json',
+  'paged_attention.json',
+  'rope.json',
+  'topk_routing.json',
 )
 
 embedded_definitions = custom_target(input: definition_files, output: 'embedded.h', capture: true,
