@@ -17,6 +17,7 @@
 /* clang-format off */
 #define COMMANDS(X) \
     X(run) \
+    X(check) \
     X(list) \
     X(bench) \
     X(fuzz) \

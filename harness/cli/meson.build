@@ -9,6 +9,7 @@ cli_sources = files(
   'man.c',
   'options.c',
   'outputs.c',
+  'problem.c',
   'python.c',
   'record.c',
   'repro.c',

@@ -14,7 +14,7 @@ static size_t option_count(const oj_command *command) {
     return count;
 }
 
-static void append(oj_arena *arena, oj_words *words, const char *word) {
+void oj_append_word(oj_arena *arena, oj_words *words, const char *word) {
     /* The capacity is the next power of two, so the array is full when the count is one. */
     if ((words->count & (words->count - 1)) == 0) {
         const char **items = OJ_NEW(arena, const char *, words->count ? 2 * words->count : 1);
@@ -29,7 +29,7 @@ static bool read_list(const char *text, oj_arena *arena, oj_words *words) {
     while (rest) {
         const char *word = strsep(&rest, ",");
         if (!*word) return false;
-        append(arena, words, word);
+        oj_append_word(arena, words, word);
     }
     return true;
 }
@@ -77,7 +77,7 @@ static const char *store(oj_option_kind kind, const char *text, oj_arena *arena,
     case OJ_OPTION_TEXT:
     case OJ_OPTION_REPORT:
     case OJ_OPTION_PATH: *(const char **)field = text; return *text ? NULL : "a value";
-    case OJ_OPTION_PATHS: append(arena, field, text); return *text ? NULL : "a path";
+    case OJ_OPTION_PATHS: oj_append_word(arena, field, text); return *text ? NULL : "a path";
     case OJ_OPTION_LIST: return read_list(text, arena, field) ? NULL : "names with commas between them";
     case OJ_OPTION_COUNT: return read_count(text, field) ? NULL : "a whole number from 1 to 2^31 - 1";
     case OJ_OPTION_SEED: return read_whole(text, field) ? NULL : "a whole number from 0 to 2^64 - 1";
@@ -130,7 +130,7 @@ bool oj_parse_options(const oj_command *command, char **words, oj_arena *arena, 
     bool *given = OJ_NEW(arena, bool, option_count(command) + 1), only_arguments = false;
     for (char **word = words; *word && !out->wants_help; word++) {
         if (only_arguments || (*word)[0] != '-' || !(*word)[1]) {
-            append(arena, &out->arguments, *word);
+            oj_append_word(arena, &out->arguments, *word);
             only_arguments |= command->passes_rest;
         } else if (strcmp(*word, "--") == 0) {
             only_arguments = true;

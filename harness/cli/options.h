@@ -26,4 +26,7 @@ void oj_print_wrapped(FILE *out, const char *text, int at, int indent);
 void oj_print_overview(FILE *out);
 void oj_print_help(FILE *out, const oj_command *command);
 
+/* For a list that started empty, and has grown only by this. */
+void oj_append_word(oj_arena *arena, oj_words *words, const char *word);
+
 #endif

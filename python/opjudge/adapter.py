@@ -35,7 +35,7 @@ class Job(ABC):
 
 class Adapter(ABC):
     name: str
-    ops: Collection[str]
+    ops: Collection[str] | None  # None: it is asked about every operator
     device: str = "cpu"
     dtypes: Collection[str] = abi.FLOATING
     flags: int = 0

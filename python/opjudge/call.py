@@ -24,6 +24,10 @@ class Misdeclared(Failure):
     """A backend is put together wrongly, so that a part of it could never be judged. It ends the run."""
 
 
+class Overran(Failure):
+    """A kernel wrote outside memory that it had allocated itself."""
+
+
 @dataclass(slots=True)
 class Tensor:
     """Where a tensor lies in the worker's memory. Strides count elements."""

@@ -48,17 +48,17 @@ class Kernels:
     revision: int = 1  # of the operators; what came later is not shown, or declined
 
     def __post_init__(self) -> None:
-        _check_names("arrays", [self.arrays], _LIBRARIES)
-        _check_names("device", [self.device], abi.DEVICES if self.arrays == "torch" else ["cpu"])
-        _check_names("dtypes", self.dtypes or (), abi.FLOATING)
-        _check_names("arithmetic", self.arithmetic, abi.ARITHMETIC)
-        _check_names("backward", self.backward, self.forward)
+        check_names("arrays", [self.arrays], _LIBRARIES)
+        check_names("device", [self.device], abi.DEVICES if self.arrays == "torch" else ["cpu"])
+        check_names("dtypes", self.dtypes or (), abi.FLOATING)
+        check_names("arithmetic", self.arithmetic, abi.ARITHMETIC)
+        check_names("backward", self.backward, self.forward)
         for op, function in [*self.forward.items(), *self.backward.items()]:
             if not callable(function):
                 raise TypeError(f"the kernel of {op} is {function!r}, expected a function")
 
 
-def _check_names(key: str, given: Iterable[str], known: Collection[str]) -> None:
+def check_names(key: str, given: Iterable[str], known: Collection[str]) -> None:
     if isinstance(given, str):
         raise TypeError(f"{key} is {given!r}, expected a list such as [{given!r}]")
     for name in given:

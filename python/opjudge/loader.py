@@ -6,6 +6,8 @@ import ctypes
 import importlib
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -54,11 +56,15 @@ def main(library_path: str, spec: str, role: str = "worker") -> int:
         _adapter_module(spec.partition(":")[0])
         library.oj_worker_read_symbols()
         fork_workers()
+    return serve(library, partial(_load, spec))
+
+
+def serve(library: ctypes.CDLL, load: Callable[[], Adapter]) -> int:
     # A compiler that a kernel starts must not keep the protocol open after this process has died.
     for descriptor in _PROTOCOL_DESCRIPTORS:
         os.set_inheritable(descriptor, False)
     try:
-        table = backend_table(_load(spec))
+        table = backend_table(load())
     except BaseException as error:
         reason = missing_module(error) if isinstance(error, ModuleNotFoundError) else explain(error)
         return int(library.oj_worker_refuse(reason.encode(errors="replace")))

@@ -10,12 +10,12 @@ from typing import Any
 
 from opjudge import abi
 from opjudge.adapter import Adapter, Job
-from opjudge.call import Declined, Failure, Misdeclared, read_call
+from opjudge.call import Declined, Failure, Misdeclared, Overran, read_call
 
 _PACKAGE = str(Path(__file__).parent)
 
 # What a kernel raises by a slip of its author's, and never because of its arguments.
-_DEFECTS = (NameError, ImportError, AttributeError, SyntaxError, RecursionError, SystemExit)
+DEFECTS = (NameError, ImportError, AttributeError, SyntaxError, RecursionError, SystemExit)
 
 
 def explain(error: BaseException) -> str:
@@ -45,7 +45,9 @@ def _status(error: BaseException) -> int:
         return abi.DECLINED
     if isinstance(error, Misdeclared):
         return abi.MISDECLARED
-    return abi.DEFECT if isinstance(error, _DEFECTS) else abi.ERROR
+    if isinstance(error, Overran):
+        return abi.OVERRAN
+    return abi.DEFECT if isinstance(error, DEFECTS) else abi.ERROR
 
 
 def _guarded(hook: Callable[..., None]) -> Callable[..., int]:
@@ -101,12 +103,12 @@ class _Hooks:
 def backend_table(adapter: Adapter) -> abi.Backend:
     hooks = _Hooks(adapter)
     run = abi.PhaseHook(_guarded(hooks.run))
-    ops = [op.encode() for op in adapter.ops]
+    ops = [op.encode() for op in adapter.ops or ()]
     return abi.Backend(
         size=ctypes.sizeof(abi.Backend),
         abi_version=abi.VERSION,
         name=adapter.name.encode(),
-        ops=(ctypes.c_char_p * (len(ops) + 1))(*ops),
+        ops=None if adapter.ops is None else (ctypes.c_char_p * (len(ops) + 1))(*ops),
         dtypes=_mask(adapter.dtypes, abi.DTYPES),
         flags=adapter.flags | abi.KEEPS_INPUTS,
         device=abi.DEVICES[adapter.device],

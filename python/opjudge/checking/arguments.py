@@ -1,0 +1,192 @@
+"""The inputs of a call: its tensor arguments, and the parameters and buffers of its modules."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from opjudge.tracing.graph import unique
+from opjudge.tracing.ledger import NAMES
+
+
+class _Slot(NamedTuple):
+    """Stands for an input among the arguments."""
+
+    name: str
+
+
+@dataclasses.dataclass(eq=False)
+class State:
+    """A parameter or a buffer. Its tensor keeps its identity, so closures and tied weights follow it."""
+
+    path: str
+    holder: dict[str, Any]
+    key: str
+    tensor: Tensor
+
+    def is_like(self, other: State) -> bool:
+        mine, theirs = self.tensor, other.tensor
+        return (mine.shape, mine.dtype, mine.device) == (theirs.shape, theirs.dtype, theirs.device)
+
+
+def module_of(function: Any) -> nn.Module | None:
+    owner = getattr(function, "__self__", function)
+    return owner if isinstance(owner, nn.Module) else None
+
+
+def _state_of(module: nn.Module) -> list[State]:
+    found = {}
+    for prefix, part in module.named_modules():
+        for holder in (part._parameters, part._buffers):
+            for key, tensor in holder.items():
+                if tensor is not None and tensor.dtype in NAMES and id(tensor) not in found:
+                    path = f"{prefix}.{key}".replace("_orig_mod.", "").lstrip(".")
+                    found[id(tensor)] = State(path, holder, key, tensor)
+    return list(found.values())
+
+
+def _parameter_names(function: Callable[..., Any]) -> list[str]:
+    try:
+        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+    except (ValueError, TypeError):  # a built-in function need not have a signature
+        return []
+    return [p.name for p in parameters if p.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
+
+
+def plain_name(words: Any) -> str:
+    return re.sub(r"\W+", "_", str(words), flags=re.ASCII).strip("_") or "x"
+
+
+def results_in(returned: Any, path: str = "") -> list[tuple[str, Any]]:
+    """With their paths. A list counts as a tuple, and a mapping's order does not count."""
+    if dataclasses.is_dataclass(returned) and not isinstance(returned, Mapping):
+        returned = vars(returned)
+    if isinstance(returned, Mapping):
+        parts = sorted(((f"{path}_{key}", part) for key, part in returned.items()), key=lambda item: item[0])
+    elif isinstance(returned, tuple | list):
+        parts = [(f"{path or 'y'}{'_' * bool(path)}{i}", part) for i, part in enumerate(returned)]
+    else:
+        return [(plain_name(path or "y"), returned)]
+    return [leaf for name, part in parts for leaf in results_in(part, name)]
+
+
+class Arguments:
+    """Everything about a call but the elements of its tensor arguments, which are in `given`."""
+
+    def __init__(self, reference: Any, kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.given: dict[str, Tensor] = {}
+        self.state: dict[str, list[State]] = {}
+        self.positions: list[list[str]] = []  # the inputs within each argument
+        self._names: dict[int, str] = {}
+        self._trees: list[tuple[list[Any], Any]] = []
+        self._keywords = list(kwargs)
+        trees = [pytree.tree_flatten(argument) for argument in (*args, *kwargs.values())]
+        self._own_module = module_of(reference) or module_of(kernel)
+        for module in (self._own_module, *(leaf for leaves, _ in trees for leaf in leaves)):
+            for state in _state_of(module) if isinstance(module, nn.Module) else ():
+                self.state.setdefault(self._add(state.path, state.tensor), [state])
+        self._own = (
+            [self._names[id(s.tensor)] for s in _state_of(self._own_module)] if self._own_module else []
+        )
+        self._own_module = None
+        names = _parameter_names(reference)[: len(args)]
+        names += [f"x{i}" if len(args) > 1 else "x" for i in range(len(names), len(args))] + self._keywords
+        for name, (leaves, spec) in zip(names, trees, strict=True):
+            slots = [self._slot(name if len(leaves) == 1 else f"{name}_{i}", x) for i, x in enumerate(leaves)]
+            self._trees.append((slots, spec))
+            self.positions.append([slot.name for slot in slots if isinstance(slot, _Slot)])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"given": {}}
+
+    def _add(self, name: str, tensor: Tensor) -> str:
+        if id(tensor) not in self._names:
+            name = self._names[id(tensor)] = unique(plain_name(name), {*self.given, "grad"})
+            self.given[name] = tensor
+        return self._names[id(tensor)]
+
+    def _slot(self, name: str, leaf: Any) -> Any:
+        if isinstance(leaf, Tensor) and leaf.layout != torch.strided:
+            raise TypeError(f"{name} has the layout {leaf.layout}; opjudge takes dense tensors")
+        return _Slot(self._add(name, leaf)) if isinstance(leaf, Tensor) and leaf.dtype in NAMES else leaf
+
+    def share_with(self, kernel: Any) -> list[str] | None:
+        """Pairs the reference's parameters with those of a kernel that is a module, and returns the inputs
+        that have no partner. None means that the kernel has all and nothing else."""
+        if not (module := module_of(kernel)):
+            return None
+        left, lone = _state_of(module), list(self._own)
+        for pairs in _PAIRINGS:
+            for name in list(lone):
+                mine = self.state[name][0]
+                if theirs := next((s for s in left if s.is_like(mine) and pairs(mine, s)), None):
+                    self.state[name] += [theirs] if theirs.tensor is not mine.tensor else []
+                    left.remove(theirs)
+                    lone.remove(name)
+        derived = any(
+            isinstance(v, Tensor) and v.ndim for part in module.modules() for v in vars(part).values()
+        )
+        return lone if lone or left or derived else None
+
+    @contextmanager
+    def filled(self, tensors: dict[str, Tensor]) -> Iterator[Filled]:
+        """Meanwhile the modules hold these tensors, and afterwards their own again."""
+        states = [(state, tensors[name]) for name, group in self.state.items() for state in group]
+        before = [(state.tensor.data, state.tensor.requires_grad, state.tensor.grad) for state, _ in states]
+        torch.clear_autocast_cache()  # it knows a parameter by its identity
+        try:
+            for state, tensor in states:
+                state.tensor.grad, state.tensor.data = None, tensor.data
+                if state.tensor.is_leaf:
+                    state.tensor.requires_grad_(tensor.requires_grad)
+            live = tensors | {name: group[-1].tensor for name, group in self.state.items()}
+            values = [spec.unflatten([_fill(slot, live) for slot in slots]) for slots, spec in self._trees]
+            count = len(values) - len(self._keywords)
+            yield Filled(
+                values[:count], dict(zip(self._keywords, values[count:], strict=True)), live, self.state
+            )
+        finally:
+            for (state, _), (data, requires_grad, grad) in zip(states, before, strict=True):
+                state.holder[state.key] = state.tensor
+                state.tensor.data, state.tensor.grad = data, None
+                state.tensor.grad = grad
+                if state.tensor.is_leaf:
+                    state.tensor.requires_grad_(requires_grad)
+            torch.clear_autocast_cache()
+
+
+def _fill(slot: Any, tensors: dict[str, Tensor]) -> Any:
+    """A tensor of a dtype that opjudge lacks is a constant, of which each run gets a copy."""
+    if isinstance(slot, _Slot):
+        return tensors[slot.name]
+    return slot.detach().clone() if isinstance(slot, Tensor) else slot
+
+
+_PAIRINGS: tuple[Callable[[State, State], bool], ...] = (
+    lambda a, b: a.tensor is b.tensor,
+    lambda a, b: a.path == b.path,
+    lambda a, b: a.key == b.key and torch.equal(a.tensor, b.tensor),
+    lambda a, b: torch.equal(a.tensor, b.tensor),
+)
+
+
+class Filled(NamedTuple):
+    args: list[Any]
+    kwargs: dict[str, Any]
+    tensors: dict[str, Tensor]
+    state: dict[str, list[State]]
+
+    def afterwards(self, name: str, side: int) -> Tensor:
+        """A module may have replaced its buffer. `side` is 0 for the reference, and -1 for the kernel."""
+        if name not in self.state:
+            return self.tensors[name]
+        state = self.state[name][side]
+        return state.holder[state.key]

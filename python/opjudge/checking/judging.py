@@ -1,0 +1,92 @@
+"""One check, from the caller's arguments to libopjudge's conclusion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from opjudge.adapter import Support
+from opjudge.call import Tensor as Place
+from opjudge.checking import places
+from opjudge.checking.arguments import Arguments, module_of
+from opjudge.checking.libopjudge import Conclusion, Question
+from opjudge.checking.reference import Trace
+from opjudge.checking.subject import Subject
+from opjudge.frameworks import torch_adapter
+from opjudge.options import Options
+from opjudge.tracing.ledger import NAMES
+
+# PyTorch adds their gradients with atomics on the CPU too.
+_INDEXING = {"index", "index_put"}
+
+
+def _device(arguments: Arguments) -> torch.device:
+    devices = {tensor.device for tensor in arguments.given.values()} - {torch.device("cpu")}
+    if len(devices) > 1 or any(device.type != "cuda" for device in devices):
+        found = ", ".join(sorted(map(str, devices)))
+        raise ValueError(f"the arguments are on {found}; expected the CPU or one CUDA device")
+    return devices.pop() if devices else torch.device("cpu")
+
+
+def _support(trace: Trace, device: str, options: Options) -> Support:
+    """What PyTorch's settings allow the reference, they allow the kernel, but for a half-precision sum."""
+    ops = trace.ops
+    allowed = {name for op, dtype in ops for name in torch_adapter.arithmetic(op, dtype, device)}
+    atomics = device == "cuda" or any(op in _INDEXING for op, _ in ops)
+    declared = allowed - {"half_accumulator"} | set(options.arithmetic)
+    return Support(declared, atomics if options.atomics is None else options.atomics)
+
+
+def _scratch(arguments: Arguments, options: Options) -> list[str]:
+    names = []
+    for item in options.overwrites:
+        if isinstance(item, int) and -len(arguments.positions) <= item < len(arguments.positions):
+            found = arguments.positions[item]
+        else:
+            found = [item] if item == "grad" or item in arguments.given else []
+        if not found:
+            raise ValueError(f'overwrites has {item!r}, expected "grad", or the position or name of a tensor')
+        names += found
+    return names
+
+
+def _name(reference: Any) -> str:
+    function = getattr(reference, "func", reference)
+    module = module_of(function)
+    return type(module).__name__ if module is not None else getattr(function, "__name__", "reference")
+
+
+def judge(
+    kernel: Callable[..., Any], reference: Callable[..., Any], args: tuple[Any, ...], options: Options
+) -> Conclusion:
+    arguments = Arguments(reference, kernel, args, dict(options.kwargs))
+    given, device, scratch = arguments.given, _device(arguments), _scratch(arguments, options)
+    trace = Trace(reference, arguments, backward=options.backward and torch.is_grad_enabled())
+    subject = Subject(
+        kernel,
+        arguments,
+        trace.promise,
+        _support(trace, device.type, options),
+        strides={name: tensor.stride() for name, tensor in given.items()},
+        elsewhere={name: tensor.device for name, tensor in given.items() if tensor.device != device},
+        non_leaves=[name for name, t in given.items() if not t.is_leaf and name not in arguments.state],
+        autocast=torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else None,
+    )
+    # Batch norm's count of its calls enters no result, and a fused kernel seldom keeps it.
+    counters = [name for name, (state, *_) in arguments.state.items() if state.key == "num_batches_tracked"]
+    place = (
+        places.isolated(subject, device, options.timeout)
+        if options.isolate
+        else places.in_process(subject, device)
+    )
+    with place as (context, unshared):
+        case = trace.case(_name(reference), unshared, counters)
+        copies = [tensor.detach().resolve_neg().cpu() for tensor in case.tensors]
+        tensors = [Place(NAMES[t.dtype], tuple(t.shape), t.stride(), t.data_ptr()) for t in copies]
+        fixed = case.fixed + list(subject.elsewhere)
+        question = Question(
+            case.text, tensors, options.seed, options.probe_list, options.folder, fixed, scratch + counters
+        )
+        return context.check(question)

@@ -1,0 +1,154 @@
+"""include/opjudge/check.h, through ctypes."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Iterable, Sequence
+from ctypes import (
+    POINTER,
+    Structure,
+    byref,
+    c_char_p,
+    c_double,
+    c_int32,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+    sizeof,
+)
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from opjudge import abi, installation
+from opjudge.call import Tensor
+from opjudge.errors import CheckError
+
+
+class _Options(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("table", POINTER(abi.Backend)),
+        ("command", POINTER(c_char_p)),
+        ("backend", c_char_p),
+        ("modules", c_char_p),
+        ("device", c_int32),
+        ("timeout", c_double),
+    )
+
+
+class _Question(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("text", c_char_p),
+        ("tensors", POINTER(POINTER(abi.DLTensor))),
+        ("tensor_count", c_int32),
+        ("seed", c_uint64),
+        ("probes", c_char_p),
+        ("save", c_char_p),
+        ("fixed", POINTER(c_char_p)),
+        ("scratch", POINTER(c_char_p)),
+    )
+
+
+class _Conclusion(Structure):
+    _fields_ = (("size", c_size_t), ("verdict", c_char_p), ("weak", c_char_p), ("saved", c_char_p))
+
+
+@cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(installation.library()))
+    loaded.oj_context_open.restype = POINTER(c_void_p)
+    loaded.oj_context_check.restype = POINTER(_Conclusion)
+    loaded.oj_conclusion_show.restype = c_char_p
+    return loaded
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    text = ctypes.create_string_buffer(4096)
+    returned = function(*arguments, byref(abi.Note(sizeof(abi.Note), ctypes.addressof(text), len(text))))
+    if returned is None or not (isinstance(returned, bytes) or returned):
+        raise CheckError(text.value.decode(errors="replace"))
+    return returned
+
+
+def _encoded(text: str | None) -> bytes | None:
+    return text.encode(errors="surrogateescape") if text else None
+
+
+def _decoded(text: bytes | None) -> str | None:
+    return text.decode(errors="surrogateescape") if text else None
+
+
+def _words(words: Iterable[str]) -> Any:
+    encoded = [word.encode(errors="surrogateescape") for word in words]
+    return (c_char_p * (len(encoded) + 1))(*encoded)
+
+
+def _described(tensor: Tensor) -> Any:
+    sizes, (code, bits) = ctypes.c_int64 * tensor.rank, abi.DTYPES[tensor.dtype]
+    shape, strides = sizes(*tensor.shape), sizes(*tensor.strides)
+    return ctypes.pointer(
+        abi.DLTensor(tensor.address, abi.DEVICES["cpu"], 0, tensor.rank, code, bits, 1, shape, strides)
+    )
+
+
+@dataclass
+class Question:
+    text: str
+    tensors: Sequence[Tensor]  # in host memory
+    seed: int = 0
+    probes: str | None = None
+    save: str | None = None
+    fixed: Sequence[str] = ()
+    scratch: Sequence[str] = ()
+
+
+class Conclusion:
+    def __init__(self, pointer: Any) -> None:
+        self._pointer = pointer
+        weakref.finalize(self, library().oj_conclusion_free, pointer)
+        self.verdict: str = pointer[0].verdict.decode()
+        self.weak, self.saved = _decoded(pointer[0].weak), _decoded(pointer[0].saved)
+
+    def show(self, form: str) -> str:
+        text: bytes = _call(library().oj_conclusion_show, self._pointer, form.encode())
+        return text.decode(errors="replace")
+
+
+class Context:
+    """With neither a table nor a command, it judges observed results."""
+
+    def __init__(
+        self,
+        table: abi.Backend | None = None,
+        command: Sequence[str] = (),
+        device: int = 0,
+        timeout: float = 0,
+    ) -> None:
+        self._table = table and ctypes.pointer(table)
+        words = _words(command) if command else None
+        options = _Options(sizeof(_Options), self._table, words, device=device, timeout=timeout)
+        self._pointer = _call(library().oj_context_open, byref(options))
+
+    def check(self, question: Question) -> Conclusion:
+        count = len(question.tensors)
+        asked = _Question(
+            sizeof(_Question),
+            question.text.encode(),
+            (POINTER(abi.DLTensor) * count)(*map(_described, question.tensors)),
+            count,
+            question.seed,
+            _encoded(question.probes),
+            _encoded(question.save),
+            _words(question.fixed),
+            _words(question.scratch),
+        )
+        return Conclusion(_call(library().oj_context_check, self._pointer, byref(asked)))
+
+    def cancel(self) -> None:
+        library().oj_context_cancel(self._pointer)
+
+    def close(self) -> None:
+        library().oj_context_close(self._pointer)

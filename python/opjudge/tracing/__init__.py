@@ -1,0 +1,1 @@
+"""Turns a run of PyTorch code into the steps of a defined operator."""

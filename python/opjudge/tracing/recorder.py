@@ -1,0 +1,127 @@
+"""Writes what one call of PyTorch means into the ledger."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opjudge.errors import Inexpressible, require
+from opjudge.tracing import graph
+from opjudge.tracing.graph import Line, Step, Value
+from opjudge.tracing.ledger import NAMES, Ledger, as_real, constant, name_of
+from opjudge.tracing.table import Use
+
+_ON_BOOLEANS = {"fill", "cat", "flip", "roll", "repeat", "tril", "triu", "pad", "slice_scatter", "where"}
+_ON_BOOLEANS |= {"index", "index_select", "index_put", "gather", "scatter", "any", "all"}
+_ON_BOOLEANS |= {"eq", "ne", "lt", "le", "gt", "ge", *(f"logical_{op}" for op in ("and", "or", "xor", "not"))}
+_ON_INTEGERS = {"add", "sub", "mul", "neg", "abs", "sign", "maximum", "minimum", "clamp", "arange"}
+_ON_INTEGERS |= {"floor_divide", "trunc_divide", "sum", "cumsum", "amax", "amin", "argmax", "sort", "topk"}
+_ON_INTEGERS |= {f"bitwise_{op}" for op in ("and", "or", "xor", "not", "left_shift", "right_shift")}
+_ON_INTEGERS |= {"scatter_add", *_ON_BOOLEANS}
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)
+
+
+def _is_whole(tensor: Tensor) -> bool:
+    return not (tensor.is_floating_point() or tensor.is_complex())
+
+
+class Recorder:
+    """Of one call. A result that it cannot express is a value with a failure."""
+
+    def __init__(self, ledger: Ledger, name: str, line: Line | None, arguments: Any) -> None:
+        self._ledger, self._name, self._line, self._arguments = ledger, name, line, arguments
+
+    def record(self, meaning: Any, returned: Any) -> None:
+        """`meaning` is what the call's row returned, or why it has none."""
+        results = list(tensors_in(returned))
+        values: list[Value] = []
+        reason = str(meaning) if isinstance(meaning, Inexpressible) else "opjudge has only its first result"
+        try:
+            if isinstance(meaning, Use):
+                values = self._use(meaning, results)
+            elif not isinstance(meaning, Inexpressible):
+                values = [
+                    self._like(t, result) for t, result in zip(tensors_in(meaning), results, strict=False)
+                ]
+        except Inexpressible as error:
+            reason = str(error)
+        values += [self.unexpressed(result, reason) for result in results[len(values) :]]
+        for result, value in zip(results, values, strict=True):
+            if result.layout == torch.strided:
+                self._ledger.bind(result, value)
+
+    def _like(self, source: Tensor, result: Tensor) -> Value:
+        require(source.is_complex() == result.is_complex(), "it converts complex numbers")
+        narrows = result.dtype != torch.bool and result.itemsize < 4 and source.dtype != result.dtype
+        require(not (narrows and _is_whole(source) and _is_whole(result)), "integers may wrap")
+        result = as_real(result)
+        value = graph.cast(self._ledger.read(source), name_of(result.dtype), self._line)
+        return graph.reshape(value, tuple(result.shape))
+
+    def _use(self, use: Use, results: list[Tensor]) -> list[Value]:
+        dtype, attrs = use.dtype or results[0].dtype, {k: v for k, v in use.attrs.items() if v is not None}
+        require(dtype in NAMES, f"there is no dtype for {dtype}")
+        taken = _ON_BOOLEANS if dtype == torch.bool else _ON_INTEGERS
+        require(dtype.is_floating_point or use.op in taken, f"{use.op} does not take {dtype}")
+        if use.op == "fill":
+            value = attrs["value"]
+            attrs |= {
+                "shape": list(results[0].shape),
+                "value": float(value) if dtype.is_floating_point else int(value),
+            }
+        if not use.inputs:
+            attrs["dtype"] = NAMES[dtype]
+        inputs = {
+            name: self._operand(given, None if name in use.as_is else NAMES[dtype])
+            for name, given in use.inputs.items()
+            if given is not None
+        }
+        step = Step(use.op, inputs, attrs, self._line)
+        for name, tensor in use.updates.items():
+            update = graph.result_of(step, tensor.shape, name_of(tensor.dtype), name)
+            self._ledger.write(tensor, graph.stop_gradient(update) if update.differentiable else update)
+        named = zip(use.results, results, strict=False)
+        return [graph.result_of(step, tensor.shape, name_of(tensor.dtype), name) for name, tensor in named]
+
+    def _operand(self, given: Any, dtype: str | None) -> Value | float:
+        if isinstance(given, Tensor):
+            require(not given.is_complex(), "an operand is complex")
+            value = self._ledger.read(given)
+            return graph.cast(value, dtype or value.dtype, self._line)
+        require(isinstance(given, int | float), f"an operand is {given!r}")
+        if dtype and "f" in dtype:
+            return float(given)
+        require(
+            abs(given) < (256 if dtype == "u8" else 2**31 if dtype == "i32" else 2**53), "integers may wrap"
+        )
+        return graph.fill((), dtype or "i64", int(given))
+
+    def unexpressed(self, result: Tensor, reason: str, *, repeatable: bool = True) -> Value:
+        """Integers come out exact whoever computes them, so PyTorch's stand in as a constant."""
+        operands = {}
+        for number, tensor in enumerate(tensors_in(self._arguments)):
+            try:
+                operands[str(number)] = self._ledger.read(tensor)
+            except Inexpressible:
+                repeatable = False
+        sound = repeatable and not any(v.step and v.step.failure for v in graph.ancestry(operands.values()))
+        if sound and _is_whole(result) and result.dtype != torch.uint64:
+            for value in operands.values():
+                graph.pin(value)
+            return constant(result.clone())
+        failure = f"the reference calls {self._name}, which opjudge cannot express" + (
+            reason and f": {reason}"
+        )
+        step = Step("", dict(operands), {}, self._line, failure)
+        shape = (*result.shape, 2) if result.is_complex() else result.shape
+        return graph.result_of(step, shape, NAMES.get(result.dtype, "f32"))

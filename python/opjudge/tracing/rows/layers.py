@@ -1,0 +1,140 @@
+"""Norms, pooling, resampling and losses."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from opjudge.errors import require
+from opjudge.tracing.table import ATEN, Use, aten, whole
+
+
+def _norm(op: str, x: Tensor, attrs: dict[str, Any], **parameters: Tensor | None) -> Use:
+    """Parameters may be f32 beside a half-precision x."""
+    wide = tuple(name for name, t in parameters.items() if t is not None and t.dtype == torch.float32)
+    return Use(op, {"x": x, **parameters}, attrs, as_is=() if x.dtype == torch.float64 else wide)
+
+
+@aten("native_layer_norm")
+def _layer_norm(x: Tensor, shape: list[int], weight: Tensor | None, bias: Tensor | None, eps: float) -> Use:
+    return _norm("layer_norm", x, {"normalized_shape": shape, "eps": eps}, weight=weight, bias=bias)
+
+
+@whole(F.rms_norm, torch.rms_norm)
+@aten("rms_norm", "_fused_rms_norm")
+def _rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: Any = None) -> Use:
+    return _norm("rms_norm", input, {"normalized_shape": list(normalized_shape), "eps": eps}, weight=weight)
+
+
+@aten("native_group_norm")
+def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *sizes: Any) -> Use:
+    return _norm("group_norm", x, {"num_groups": sizes[3], "eps": sizes[4]}, weight=weight, bias=bias)
+
+
+@aten("native_batch_norm", "cudnn_batch_norm", "_native_batch_norm_legit.default")
+def _batch_norm(
+    x: Tensor, weight: Any, bias: Any, mean: Any, var: Any, training: bool, *numbers: float
+) -> Use:
+    attrs = {"training": training, "momentum": numbers[0], "eps": numbers[1]}
+    use = _norm("batch_norm", x, attrs, weight=weight, bias=bias, running_mean=mean, running_var=var)
+    if training and mean is not None:
+        use.updates = {"new_running_mean": mean, "new_running_var": var}
+    return use
+
+
+def _per_axis(values: list[int], rank: int) -> list[int] | None:
+    return values * rank if len(values) == 1 else values or None
+
+
+def _pool(op: str, rank: int, names: str, x: Tensor, *values: Any) -> Use:
+    attrs = dict(zip(names.split(), values, strict=False))
+    require(attrs.pop("divisor_override", None) is None, "it has a divisor_override")
+    attrs = {name: _per_axis(v, rank) if isinstance(v, list) else v for name, v in attrs.items()}
+    return Use(f"{op}{rank}d", {"x": x}, attrs, ("y", "indices") if "max" in op else ("y",))
+
+
+_POOLS = {
+    "max_pool{}d_with_indices": ("max_pool", "kernel_size stride padding dilation ceil_mode"),
+    "avg_pool{}d": ("avg_pool", "kernel_size stride padding ceil_mode count_include_pad divisor_override"),
+    "_adaptive_avg_pool{}d": ("adaptive_avg_pool", "output_size"),
+    "adaptive_max_pool{}d": ("adaptive_max_pool", "output_size"),
+}
+ATEN |= {
+    name.format(rank): partial(_pool, op, rank, names)
+    for name, (op, names) in _POOLS.items()
+    for rank in (2, 3)
+}
+
+
+def _interpolate(mode: str, antialias: bool, x: Tensor, size: list[int], *rest: Any) -> Use:
+    align_corners, *scales = (False, *rest) if mode.startswith("nearest") else rest
+    by_factor = len(scales) == len(size) and all(scales) and not align_corners
+    attrs = {"scale_factor": scales} if by_factor else {"size": size}
+    return Use(
+        "interpolate",
+        {"x": x},
+        attrs | {"mode": mode, "align_corners": align_corners, "antialias": antialias},
+    )
+
+
+_RESIZES = {
+    "linear1d": "linear",
+    "bilinear2d": "bilinear",
+    "bicubic2d": "bicubic",
+    "trilinear3d": "trilinear",
+}
+_RESIZES |= {f"nearest{rank}d": "nearest" for rank in (1, 2, 3)}
+ATEN |= {f"upsample_{name}.default": partial(_interpolate, mode, False) for name, mode in _RESIZES.items()}
+ATEN |= {f"_upsample_{m}2d_aa.default": partial(_interpolate, m, True) for m in ("bilinear", "bicubic")}
+ATEN |= {
+    f"_upsample_nearest_exact{n}d.default": partial(_interpolate, "nearest-exact", False) for n in (1, 2, 3)
+}
+
+
+@aten("grid_sampler_2d", "grid_sampler_3d", "cudnn_grid_sampler")
+def _grid_sample(x: Tensor, grid: Tensor, mode: int = 0, padding: int = 0, align_corners: bool = True) -> Use:
+    attrs = {
+        "mode": ("bilinear", "nearest", "bicubic")[mode],
+        "padding_mode": ("zeros", "border", "reflection")[padding],
+        "align_corners": align_corners,
+    }
+    return Use("grid_sample", {"x": x, "grid": grid}, attrs)
+
+
+@aten("affine_grid_generator")
+def _affine_grid(theta: Tensor, size: list[int], align_corners: bool) -> Use:
+    return Use("affine_grid", {"theta": theta}, {"size": size, "align_corners": align_corners})
+
+
+@whole(F.cross_entropy)
+def _cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, **attrs: Any) -> Use:
+    require(attrs.pop("size_average", None) is attrs.pop("reduce", None) is None, "it has old options")
+    require(target.dtype == torch.int64, "the target holds probabilities")
+    require(not torch.is_autocast_enabled(input.device.type), "autocast gives its parts different dtypes")
+    return Use("cross_entropy", {"x": input, "target": target, "weight": weight}, attrs, as_is=("target",))
+
+
+def _reduced(loss: Tensor, reduction: int) -> Tensor:
+    return loss.mean() if reduction == 1 else loss.sum() if reduction == 2 else loss
+
+
+# PyTorch's decompositions of the losses keep f32 throughout, where its kernels store each element's loss.
+@aten("mse_loss")
+def _mse_loss(x: Tensor, target: Tensor, reduction: int = 1) -> Tensor:
+    return _reduced((x - target) ** 2, reduction)
+
+
+@aten("huber_loss")
+def _huber_loss(x: Tensor, target: Tensor, reduction: int = 1, delta: float = 1.0) -> Tensor:
+    distance = (x - target).abs()
+    inner = distance.clamp(max=delta)  # no branch: a comparison would count as a jump
+    return _reduced(inner * (distance - inner / 2), reduction)
+
+
+@aten("smooth_l1_loss")
+def _smooth_l1_loss(x: Tensor, target: Tensor, reduction: int = 1, beta: float = 1.0) -> Tensor:
+    return _reduced(_huber_loss(x, target, 0, beta) / beta if beta else (x - target).abs(), reduction)

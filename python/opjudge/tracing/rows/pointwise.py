@@ -1,0 +1,183 @@
+"""Functions of one element of each operand."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opjudge.errors import require
+from opjudge.tracing.table import ATEN, Use, aten
+
+_HALVES = (torch.float16, torch.bfloat16)
+
+# With the names of the attributes that follow x, which are ATen's too.
+_UNARY = dict.fromkeys(("abs", "ceil", "floor", "neg", "relu", "sign", "trunc"), "")
+_UNARY |= dict.fromkeys(("exp", "exp2", "expm1", "log", "log1p", "log2", "reciprocal", "rsqrt", "sqrt"), "")
+_UNARY |= dict.fromkeys(
+    ("cos", "sin", "erf", "hardsigmoid", "hardswish", "mish", "sigmoid", "silu", "tanh"), ""
+)
+_UNARY |= {
+    "elu": "alpha scale input_scale",
+    "gelu": "approximate",
+    "hardtanh": "min_val max_val",
+    "leaky_relu": "negative_slope",
+    "softplus": "beta threshold",
+}
+
+
+def _unary(op: str, x: Tensor, *values: Any, **attrs: Any) -> Use:
+    return Use(op, {"x": x}, dict(zip(_UNARY.get(op, "").split(), values, strict=False)) | attrs)
+
+
+def _binary(op: str, a: Any, b: Any) -> Use:
+    return Use(op, {"a": a, "b": b})
+
+
+def _rounded(number: Any, dtype: torch.dtype) -> Any:
+    """PyTorch converts a bound or a threshold to the tensor's dtype, where it may become equal."""
+    if number is None or isinstance(number, Tensor) or not dtype.is_floating_point:
+        return number
+    with torch._C._DisableTorchDispatch():
+        return torch.tensor(number, dtype=dtype, device="cpu").item()
+
+
+def _comparison(op: str, a: Tensor, b: Any) -> Use:
+    dtype = torch.result_type(a, b)
+    return Use(op, {"a": a, "b": _rounded(b, dtype)}, dtype=dtype)
+
+
+def _bitwise(name: str, a: Tensor, b: Any) -> Use:
+    return _binary(f"logical_{name}" if torch.result_type(a, b) == torch.bool else f"bitwise_{name}", a, b)
+
+
+ATEN |= {op: partial(_unary, op) for op in _UNARY}
+ATEN |= {
+    op: partial(_binary, op) for op in ("maximum", "minimum", "bitwise_left_shift", "bitwise_right_shift")
+}
+ATEN |= {op: partial(_comparison, op) for op in ("eq", "ne", "lt", "le", "gt", "ge")}
+ATEN |= {f"logical_{name}": partial(_binary, f"logical_{name}") for name in ("and", "or", "xor")}
+ATEN |= {f"bitwise_{name}": partial(_bitwise, name) for name in ("and", "or", "xor")}
+ATEN |= {
+    "sgn": ATEN["sign"],
+    "round.default": partial(_unary, "round"),
+    "log_sigmoid_forward": partial(_unary, "log_sigmoid"),
+    "logical_not": partial(_unary, "logical_not"),
+    "__lshift__": ATEN["bitwise_left_shift"],
+    "__rshift__": ATEN["bitwise_right_shift"],
+    "isnan": lambda x: Use("isnan", {"x": x}, dtype=x.dtype),
+    "isinf": lambda x: Use("isinf", {"x": x}, dtype=x.dtype),
+    "bitwise_not": lambda x: _unary("logical_not" if x.dtype == torch.bool else "bitwise_not", x),
+}
+
+
+def _held(number: Any, beside: Any) -> Any:
+    """On the CPU, a term or an exponent beside a half-precision tensor is itself such a tensor."""
+    rounds = isinstance(beside, Tensor) and beside.is_cpu and beside.dtype in _HALVES
+    if not rounds or isinstance(number, Tensor) or _rounded(number, beside.dtype) == number:
+        return number
+    return torch.scalar_tensor(number, dtype=torch.float32, device="cpu").to(beside.dtype)
+
+
+def _sum(op: str, a: Any, b: Any, alpha: float = 1) -> Use:
+    return _binary(op, _held(a, b), _held(b if alpha == 1 else b * _held(alpha, b), a))
+
+
+ATEN |= {"add": partial(_sum, "add"), "sub": partial(_sum, "sub")}
+
+
+@aten("rsub")
+def _rsub(a: Tensor, b: Any, alpha: float = 1) -> Use:
+    return _sum("sub", b, a, alpha)
+
+
+@aten("mul")
+def _mul(a: Tensor, b: Any) -> Use | Tensor:
+    if not (a.is_complex() or (isinstance(b, Tensor) and b.is_complex())):
+        return _binary("mul", a, b)
+    require(isinstance(b, Tensor) and a.is_complex() and b.is_complex(), "only one factor is complex")
+    return _complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+@aten("complex")
+def _complex(real: Tensor, imaginary: Tensor) -> Tensor:
+    return torch.view_as_complex(torch.stack(torch.broadcast_tensors(real, imaginary), -1))
+
+
+@aten("polar")
+def _polar(length: Tensor, angle: Tensor) -> Tensor:
+    return _complex(length * angle.cos(), length * angle.sin())
+
+
+@aten("div")
+def _div(a: Tensor, b: Any, rounding_mode: str | None = None) -> Use | Tensor:
+    if not rounding_mode:
+        return _binary("div", a, b)
+    if torch.result_type(a, b).is_floating_point:
+        return getattr(a / b, rounding_mode)()
+    return _binary(f"{rounding_mode}_divide", a, b)
+
+
+ATEN["floor_divide"] = partial(_div, rounding_mode="floor")
+
+
+def _remainder(rounding_mode: str, a: Any, b: Any) -> Tensor:
+    return a - torch.div(a, b, rounding_mode=rounding_mode) * b
+
+
+ATEN |= {"remainder": partial(_remainder, "floor"), "fmod": partial(_remainder, "trunc")}
+
+
+@aten("pow")
+def _pow(a: Any, b: Any) -> Use | Tensor:
+    if isinstance(a, Tensor) and a.dtype in _HALVES and not isinstance(b, Tensor) and b in (3, -2):
+        return a**2 * a if b == 3 else (a**2).reciprocal()  # PyTorch rounds the square
+    return _binary("pow", _held(a, b), _held(b, a))
+
+
+@aten("clamp", "clamp_min")
+def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Use | Tensor:
+    if isinstance(min, Tensor) or isinstance(max, Tensor):
+        x = x if min is None else torch.maximum(x, min)
+        return x if max is None else torch.minimum(x, max)
+    return _unary("clamp", x, min=_rounded(min, x.dtype), max=_rounded(max, x.dtype))
+
+
+@aten("clamp_max")
+def _clamp_max(x: Tensor, max: Any) -> Use | Tensor:
+    return _clamp(x, None, max)
+
+
+@aten("where.self")
+def _where(condition: Tensor, a: Any, b: Any) -> Use:
+    return Use("where", {"condition": condition.bool(), "a": a, "b": b}, as_is=("condition",))
+
+
+@aten("masked_fill")
+def _masked_fill(x: Tensor, mask: Tensor, value: Any) -> Use:
+    return _where(mask, _rounded(value, x.dtype), x)
+
+
+def _wide(formula: Any, x: Tensor) -> Tensor:
+    """With one rounding at the end, as PyTorch's own kernels have."""
+    return formula(x.float() if x.dtype in _HALVES or not x.is_floating_point() else x)
+
+
+ATEN |= {
+    "log10": partial(_wide, lambda x: x.log() / math.log(10)),
+    "tan": partial(_wide, lambda x: x.sin() / x.cos()),
+    "sinh": partial(_wide, lambda x: (x.expm1() - (-x).expm1()) / 2),
+    "cosh": partial(_wide, lambda x: (x.exp() + (-x).exp()) / 2),
+    "atanh": partial(_wide, lambda x: (x.log1p() - (-x).log1p()) / 2),
+    "erfc": partial(_wide, lambda x: 1 - x.erf()),
+}
+
+
+def _passing_over_nan(choose: Any, a: Tensor, b: Tensor) -> Tensor:
+    return choose(torch.where(a != a, b, a), torch.where(b != b, a, b))
+
+
+ATEN |= {"fmax": partial(_passing_over_nan, torch.maximum), "fmin": partial(_passing_over_nan, torch.minimum)}

@@ -1,0 +1,93 @@
+"""Reductions, scans and selections along axes."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opjudge.errors import require
+from opjudge.tracing.table import ATEN, Use, aten
+
+_WITH_INDICES = ("y", "indices")
+
+
+def _reduction(
+    op: str, x: Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None, **attrs: Any
+) -> Use:
+    """A `dtype` shows in the result, to which the operand is cast."""
+    return Use(op, {"x": x}, {"dim": dim if x.ndim and dim != [] else None, "keepdim": keepdim, **attrs})
+
+
+def _position(op: str, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Use:
+    return Use(op, {"x": x}, {"dim": dim if x.ndim else None, "keepdim": keepdim}, dtype=x.dtype)
+
+
+def _extreme(op: str, x: Tensor, dim: int, keepdim: bool = False) -> Use:
+    require(x.ndim, "the tensor has no axes")
+    return Use(op, {"x": x}, {"dim": dim, "keepdim": keepdim}, _WITH_INDICES)
+
+
+def _line(op: str, x: Tensor, dim: int, *_half_to_float: bool, dtype: Any = None) -> Use:
+    require(x.ndim, "the tensor has no axes")
+    return Use(op, {"x": x}, {"dim": dim})
+
+
+ATEN |= {
+    op: partial(_reduction, op) for op in ("sum", "mean", "prod", "amax", "amin", "logsumexp", "any", "all")
+}
+ATEN |= {op: partial(_position, op) for op in ("argmax", "argmin")}
+ATEN |= {f"{op}.default": ATEN[f"a{op}"] for op in ("max", "min")}
+ATEN |= {f"{op}.dim": partial(_extreme, op) for op in ("max", "min")}
+ATEN |= {op: partial(_line, op.lstrip("_")) for op in ("cumsum", "cumprod", "_softmax", "_log_softmax")}
+
+
+@aten("var.correction")
+def _var(x: Tensor, dim: Any = None, correction: float | None = None, keepdim: bool = False) -> Use:
+    return _reduction("var", x, dim, keepdim, correction=correction)
+
+
+@aten("std.correction")
+def _std(x: Tensor, dim: Any = None, **options: Any) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32)).var(dim, **options).sqrt()
+
+
+def _with_mean(spread: Any, x: Tensor, dim: Any = None, **options: Any) -> tuple[Tensor, Tensor]:
+    return spread(x, dim, **options), x.mean(dim, options.get("keepdim", False))
+
+
+ATEN["var_mean.correction"] = partial(_with_mean, torch.var)
+ATEN["std_mean.correction"] = partial(_with_mean, torch.std)
+
+
+@aten("linalg_vector_norm")
+def _vector_norm(x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Use:
+    return _reduction("vector_norm", x, dim, keepdim, ord=ord)
+
+
+@aten("sort")
+def _sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False) -> Use:
+    return Use("sort", {"x": x}, {"dim": dim, "descending": descending, "stable": stable}, _WITH_INDICES)
+
+
+@aten("topk")
+def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Use:
+    require(sorted or k == 1, "sorted=False leaves the order open")
+    return Use("topk", {"x": x}, {"k": k, "dim": dim, "largest": largest}, _WITH_INDICES)
+
+
+@aten("hypot")
+def _hypot(a: Tensor, b: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(torch.stack(torch.broadcast_tensors(a, b)), dim=0)
+
+
+@aten("_cdist_forward")
+def _distances(a: Tensor, b: Tensor, p: float, _compute_mode: int | None) -> Tensor:
+    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+
+
+@aten("kthvalue")
+def _kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> list[Tensor]:
+    return [result.narrow(dim, k - 1, 1) for result in x.sort(dim)]

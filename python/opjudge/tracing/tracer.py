@@ -1,0 +1,301 @@
+"""Runs PyTorch code on its real tensors, and follows what it computes."""
+
+from __future__ import annotations
+
+import enum
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from opjudge.errors import Inexpressible, Untraceable
+from opjudge.tracing import graph, rows, table
+from opjudge.tracing.graph import Line, Value
+from opjudge.tracing.ledger import Ledger, as_real, constant
+from opjudge.tracing.recorder import Recorder, tensors_in
+
+aten = torch.ops.aten
+
+_NOT_THE_USERS = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__)))
+
+
+def users_line() -> Line | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+def _refuse(what: str) -> Untraceable:
+    return Untraceable(f"{users_line()}: the reference {what}")
+
+
+class _Kind(enum.Enum):
+    COMPOSITE, FOREACH, VIEW, WRITES, COMPUTES = range(5)
+
+
+@cache
+def _kind(op: Any) -> _Kind:
+    name = op.overloadpacket.__name__
+    if op._schema.is_mutable and op.__name__ in table.ATEN:
+        return _Kind.COMPUTES
+    if op._can_decompose() and not table.own_row(op):
+        return _Kind.COMPOSITE
+    if name.startswith("_foreach_") and hasattr(Tensor, name.removeprefix("_foreach_")):
+        return _Kind.FOREACH
+    if (
+        op.is_view
+        or torch.Tag.inplace_view in op.tags
+        or name in ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
+    ):
+        return _Kind.VIEW
+    return _Kind.WRITES if op._schema.is_mutable else _Kind.COMPUTES
+
+
+def _each(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor] | None:
+    results = []
+    for i in range(len(args[0])):
+        own = [argument[i] if isinstance(argument, list) else argument for argument in args]
+        value = {"value": own.pop()} if name.startswith("addc") and len(own) == 4 else {}
+        results.append(getattr(Tensor, name)(*own, **value, **kwargs))
+    return None if name.endswith("_") else results
+
+
+class Tracer(TorchDispatchMode):  # type: ignore[misc]
+    """Bind the arguments in `ledger`, run the code within `following`, and ask for each `result`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ledger = Ledger()
+        self._open: list[Any] = []  # the call that the user made, and those that it is taken apart into
+        self._line: Line | None = None
+        self._suspended = False
+        self._uninitialized: dict[Value, Line | None] = {}
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        with _Functions(self), self:
+            yield
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        before, self._suspended = self._suspended, True
+        try:
+            yield
+        finally:
+            self._suspended = before
+
+    def result(self, tensor: Tensor) -> Value:
+        """What the tensor holds at the end, with a gradient only where autograd has one."""
+        hidden = self.ledger.has_hidden_write(tensor)
+        if hidden and tensor.grad_fn:
+            raise _refuse("returns a tensor that it changed out of autograd's sight")
+        try:
+            value = self.ledger.read(tensor)
+        except Inexpressible as error:
+            raise _refuse(f"has a result that opjudge cannot express: {error}") from None
+        if self._uninitialized and value.floating and tensor.isnan().any():
+            for line in filter(None, map(self._uninitialized.get, graph.ancestry([value]))):
+                raise Untraceable(
+                    f"{line}: a result may hold memory that the reference never wrote; use zeros"
+                )
+        return (
+            graph.stop_gradient(value)
+            if value.differentiable and (hidden or not tensor.requires_grad)
+            else value
+        )
+
+    def __torch_dispatch__(self, op: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        kwargs, kind = kwargs or {}, _kind(op)
+        if self._suspended or kind is _Kind.VIEW:
+            returned = op(*args, **kwargs)
+            if op is aten.lift_fresh.default:  # torch.tensor(...), which the reference may write into
+                self.ledger.bind(returned, constant(as_real(returned).clone()))
+            return returned
+        if kind in (_Kind.COMPOSITE, _Kind.FOREACH):
+            with self:
+                if kind is _Kind.COMPOSITE:
+                    return op.decompose(*args, **kwargs)
+                return _each(op.overloadpacket.__name__.removeprefix("_foreach_"), args, kwargs)
+        given, outermost = args, not self._open
+        if outermost:
+            self._line, args = users_line(), self._as_autograd_sees(args)
+        self._open.append(op)
+        try:
+            if kind is _Kind.COMPUTES:
+                return self._compute(op, args, kwargs)
+            return self._write(op, given, args, kwargs, outermost)
+        except Inexpressible as error:
+            raise _refuse(f"calls {self._open[0]}, which opjudge cannot express: {error}") from None
+        finally:
+            self._open.pop()
+
+    def _as_autograd_sees(self, argument: Any) -> Any:
+        """Whatever stopped a gradient (detach, .data, no_grad), it shows where the tensor is next used."""
+        if isinstance(argument, list | tuple):
+            return type(argument)(map(self._as_autograd_sees, argument))
+        if not isinstance(argument, Tensor):
+            return argument
+        if argument.requires_grad and torch.is_grad_enabled():
+            if self.ledger.has_hidden_write(argument):
+                raise _refuse("differentiates a tensor that it changed out of autograd's sight")
+            return argument
+        if not self.ledger.is_differentiable(argument):
+            return argument
+        if argument.requires_grad and not (
+            torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
+        ):
+            raise _refuse("calls an autograd.Function, whose gradient does not follow from its steps")
+        stopped = argument.detach().clone()
+        self.ledger.bind(stopped, graph.stop_gradient(self.ledger.read(argument)))
+        return stopped
+
+    def _meaning(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        row = table.row_for(op)
+        if not row or (self._open.count(op) > 1 and not table.own_row(op)):
+            return Inexpressible("")
+        try:
+            with self:
+                meaning = row(*args, **kwargs)
+        except (Inexpressible, NotImplementedError) as error:
+            return Inexpressible(error)
+        for tensor in meaning.updates.values() if isinstance(meaning, table.Use) else ():
+            self._check_owned(tensor)
+        return Inexpressible("") if meaning is NotImplemented else meaning
+
+    def _compute(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if torch.Tag.data_dependent_output in op.tags:
+            returned = op(*args, **kwargs)
+            self.observe(args, returned)
+            return returned
+        try:
+            meaning = self._meaning(op, args, kwargs)
+        except Untraceable:
+            raise
+        except Exception as error:  # if the call is invalid, PyTorch says so next
+            meaning = Inexpressible(f"taking it apart raised {error!r}")
+        returned = op(*args, **kwargs)
+        recorder = Recorder(self.ledger, str(self._open[0]), self._line, (args, tuple(kwargs.values())))
+        if isinstance(meaning, Inexpressible) and (op.namespace != "aten" or _is_random(op)):
+            for tensor in tensors_in(returned):
+                self.ledger.bind(tensor, recorder.unexpressed(tensor, _why(op, meaning), repeatable=False))
+        elif op.overloadpacket.__name__ in rows.movement.UNINITIALIZED:
+            self._leave_unwritten(returned, recorder)
+        else:
+            recorder.record(meaning, returned)
+        return returned
+
+    def _leave_unwritten(self, tensor: Tensor, recorder: Recorder) -> None:
+        value = math.nan if tensor.is_floating_point() else 0
+        recorder.record(table.Use("fill", {}, {"value": value}), tensor.fill_(value))
+        self._uninitialized[self.ledger.read(tensor)] = self._line
+
+    def _check_owned(self, tensor: Tensor) -> None:
+        if not self.ledger.owns(tensor):
+            raise _refuse("changes a tensor that is no argument; pass it, or the module that holds it")
+
+    def _write(self, op: Any, given: Any, args: Any, kwargs: dict[str, Any], outermost: bool) -> Any:
+        """An operator that works in place, or has `out`, is its plain form and then a copy."""
+        named = dict(zip((argument.name for argument in op._schema.arguments), given, strict=False)) | kwargs
+        written = [a for a in op._schema.arguments if a.alias_info and a.alias_info.is_write]
+        targets = list(tensors_in([named.get(argument.name) for argument in written]))
+        for target in targets:
+            self._check_owned(target)
+        hidden = [outermost and not (t.requires_grad and torch.is_grad_enabled()) for t in targets]
+        plain = _plain_form(op, written)
+        if not plain:
+            recorder = Recorder(self.ledger, str(self._open[0]), self._line, args)
+            returned = op(*given, **kwargs)
+            for target in targets:
+                self.ledger.write(target, recorder.unexpressed(target, _why(op, ""), repeatable=False))
+            return returned
+        with self:
+            sources = plain(*args, **{k: v for k, v in kwargs.items() if k not in {a.name for a in written}})
+        for target, source, unseen in zip(targets, tensors_in(sources), hidden, strict=True):
+            value = self.ledger.read(source)
+            if target.shape != source.shape and written[0].is_out:
+                self.ledger.bind(target.resize_(source.shape), graph.fill(value.shape, value.dtype, 0))
+            if unseen and target.requires_grad and not target.is_leaf:  # as cosine_similarity clamps a norm
+                value, unseen = graph.straight_through(self.ledger.read(target), value), False
+            self.ledger.write(target.copy_(source), value, hidden=unseen)
+        return targets[0] if len(targets) == 1 else tuple(targets)
+
+    def observe(self, tensors: Any, seen: Any) -> None:
+        """Python has read these tensors, so the trace holds only for the elements that went into them."""
+        for tensor in tensors_in(tensors):
+            value = self.ledger.read(tensor)
+            counts = isinstance(seen, float) and seen.is_integer() and tensor.itemsize >= 4
+            if value.floating and not isinstance(seen, bool) and not counts and not graph.is_exact(value):
+                raise _refuse("reads a rounded result as a Python number; keep it a tensor")
+            for step in (v.step for v in graph.ancestry([value]) if v.step and v.step.failure):
+                if not isinstance(seen, bool) or "random" in str(step.failure):
+                    raise Untraceable(f"{step.line}: {step.failure}")
+            graph.pin(value)
+
+    def call_whole(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            use = table.WHOLE[function](*args, **kwargs)
+        except (Inexpressible, TypeError, AttributeError):  # ATen sees its parts, or PyTorch refuses it
+            return function(*args, **kwargs)
+        with self.suspended():
+            returned = function(*args, **kwargs)
+            use.inputs = {name: self._as_autograd_sees(tensor) for name, tensor in use.inputs.items()}
+            Recorder(self.ledger, function.__name__, users_line(), args).record(use, returned)
+        return returned
+
+
+def _is_random(op: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in op.tags
+
+
+def _why(op: Any, reason: object) -> str:
+    return str(reason) or ("it is random" if _is_random(op) else "")
+
+
+def _plain_form(op: Any, written: list[Any]) -> Any:
+    if op.namespace != "aten" or _is_random(op) or any(str(a.type) != "Tensor" for a in written):
+        return None
+    if written[0].is_out:
+        return op.overloadpacket
+    packet = getattr(aten, op.overloadpacket.__name__[:-1], None) if len(written) == 1 else None
+    return packet and getattr(packet, op._overloadname, packet)
+
+
+_PRINTS = {Tensor.__repr__, Tensor.__format__}
+_READS = {Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr}
+_GATHERS = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor}
+
+
+class _Functions(TorchFunctionMode):  # type: ignore[misc]
+    """Sees what never reaches ATen whole, and the ways in which elements leave PyTorch."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self._tracer = tracer
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, tracer = kwargs or {}, self._tracer
+        if function in table.WHOLE and all(kind is Tensor for kind in types):
+            return tracer.call_whole(function, args, kwargs)
+        if function in _PRINTS or function in _READS:
+            with tracer.suspended():
+                if function in _READS and tracer.ledger.owns(args[0]):
+                    if function is not Tensor.tolist and args[0].is_floating_point():
+                        raise _refuse(f"computes outside PyTorch, through {function.__name__}")
+                    tracer.observe(args[0], None)
+                return function(*args, **kwargs)
+        if function in _GATHERS:
+            with tracer.suspended():
+                tracer.observe([a for a in args if isinstance(a, list | tuple)], None)
+        return function(*args, **kwargs)

@@ -1,0 +1,149 @@
+"""Reading and writing through a view, as steps.
+
+A view is known by its strides alone, whichever calls made it. Its block of memory is reshaped to a
+grid with an axis for each stride, and the view is a slice of each axis.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from opjudge.errors import Inexpressible
+from opjudge.tracing import graph
+from opjudge.tracing.graph import Shape, Step, Value
+
+
+class Layout(NamedTuple):
+    shape: Shape
+    strides: Shape
+    offset: int
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> Layout:
+        return cls(tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
+
+    @property
+    def moving(self) -> list[int]:
+        """The axes along which the address changes, slowest first."""
+        axes = (axis for axis, size in enumerate(self.shape) if size > 1 and self.strides[axis])
+        return sorted(axes, key=lambda axis: -self.strides[axis])
+
+    @property
+    def is_dense(self) -> bool:
+        count = 1
+        for axis in reversed(self.moving):
+            if self.strides[axis] != count:
+                return False
+            count *= self.shape[axis]
+        return count == math.prod(self.shape)
+
+
+class _Cut(NamedTuple):
+    dim: int
+    start: int
+    length: int
+    step: int
+
+    @property
+    def attrs(self) -> dict[str, int]:
+        end = self.start + (self.length - 1) * self.step + 1
+        return {"dim": self.dim, "start": self.start, "end": end, "step": self.step}
+
+    def of(self, x: Value) -> Value:
+        return graph.rearranged(
+            "slice", x, (*x.shape[: self.dim], self.length, *x.shape[self.dim + 1 :]), **self.attrs
+        )
+
+
+def _grid(view: Layout, count: int, offset: int) -> tuple[Shape, list[_Cut]] | None:
+    """None for a view that is no box in any such grid: a diagonal, or windows that overlap."""
+    axes = [(view.shape[axis], view.strides[axis]) for axis in view.moving]
+    sizes: list[int] = []
+    cuts = []
+    for length, stride in [*axes, (1, 1)]:
+        unit = math.gcd(stride, count)
+        size = count // unit
+        cut = _Cut(len(sizes), offset // unit, length, stride // unit)
+        if cut.attrs["end"] > size:
+            return None
+        cuts += [cut] if length != size else []
+        sizes += [size] if size > 1 else []
+        count, offset = unit, offset % unit
+    return tuple(sizes), cuts
+
+
+def _in_order(x: Value, layout: Layout) -> Value:
+    """With its axes in the order of memory. Those of size 1 stay where they are."""
+    moving = layout.moving
+    placed = dict(zip(sorted(moving), moving, strict=True))
+    return graph.permute(x, [placed.get(axis, axis) for axis in range(len(x.shape))])
+
+
+def _from_order(x: Value, layout: Layout) -> Value:
+    moving = layout.moving
+    placed, axes = dict(zip(sorted(moving), moving, strict=True)), range(len(layout.shape))
+    x = graph.reshape(x, tuple(layout.shape[placed[axis]] if axis in placed else 1 for axis in axes))
+    back = {axis: place for place, axis in placed.items()}
+    return graph.expand(graph.permute(x, [back.get(axis, axis) for axis in axes]), layout.shape)
+
+
+def _scatter(whole: Value, cuts: list[_Cut], part: Value) -> Value:
+    if not cuts:
+        return graph.reshape(part, whole.shape)
+    inner = _scatter(cuts[0].of(whole), cuts[1:], part)
+    step = Step("slice_scatter", {"x": whole, "src": inner}, dict(cuts[0].attrs))
+    return graph.result_of(step, whole.shape, whole.dtype)
+
+
+@dataclass(slots=True)
+class Memory:
+    """What one storage holds now: `value`, laid out as `layout`."""
+
+    layout: Layout
+    value: Value
+
+    @property
+    def _count(self) -> int:
+        return math.prod(self.layout.shape)
+
+    def _shaped(self, shape: Shape) -> Value:
+        if not self.layout.is_dense:
+            raise Inexpressible("it views a result that has gaps in memory")
+        return graph.reshape(_in_order(self.value, self.layout), shape)
+
+    def _positions(self, view: Layout) -> Value:
+        all_of_them = torch.arange(self._count, device="cpu")
+        positions = all_of_them.as_strided(view.shape, view.strides, view.offset - self.layout.offset)
+        return Value(view.shape, "i64", constant=positions.contiguous())
+
+    def read(self, view: Layout) -> Value:
+        if view == self.layout:
+            return self.value
+        if 0 in view.shape:
+            return graph.fill(view.shape, self.value.dtype, 0)
+        if not (grid := _grid(view, self._count, view.offset - self.layout.offset)):
+            step = Step("index", {"x": self._shaped((self._count,)), "index": self._positions(view)}, {})
+            return graph.result_of(step, view.shape, self.value.dtype)
+        value = self._shaped(grid[0])
+        for cut in grid[1]:
+            value = cut.of(value)
+        return _from_order(value, view)
+
+    def write(self, view: Layout, value: Value) -> None:
+        if 0 in view.shape:
+            return
+        if view.is_dense and math.prod(view.shape) >= self._count:
+            self.layout, self.value = view, value
+            return
+        if grid := _grid(view, self._count, view.offset - self.layout.offset):
+            whole = _scatter(self._shaped(grid[0]), grid[1], _in_order(value, view))
+        else:
+            flat = self._shaped((self._count,))
+            step = Step("index_put", {"x": flat, "values": value, "index": self._positions(view)}, {})
+            whole = graph.result_of(step, flat.shape, flat.dtype)
+        strides = tuple(math.prod(whole.shape[axis + 1 :]) for axis in range(len(whole.shape)))
+        self.layout, self.value = Layout(whole.shape, strides, self.layout.offset), whole
