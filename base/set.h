@@ -38,8 +38,10 @@ static inline int oj_set_next(const oj_set *set, int from) {
     return -1;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declared name takes none. */
 #define OJ_FOR_EACH(member, set) \
     for (int member = oj_set_next(set, 0); (member) >= 0; (member) = oj_set_next(set, (member) + 1))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool oj_set_any(const oj_set *set) {
     uint64_t any = 0;

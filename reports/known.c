@@ -196,7 +196,7 @@ static evidence weigh(const oj_known_entry *entry, const oj_result *result, cons
     /* Another finding can have ended the check before it came to this one. */
     if (result->verdict > OJ_IMPRECISE) return IN_DOUBT;
     unsigned probes = entry->probes ? entry->probes : OJ_ALL_PROBES;
-    if (probes & OJ_ALL_PROBES & ~report->probes) return IN_DOUBT;
+    if (probes & ~OJ_BIT(OJ_NO_PROBE) & ~report->probes) return IN_DOUBT;
     if (entry->probes && !(entry->probes & (result->probes | OJ_BIT(OJ_NO_PROBE)))) return NONE;
     if (strcmp(entry->record.id, result->id) == 0) return GONE;
     return is_covered(entry, report) && !names_absent_backend(entry, result, r, found) ? GONE : IN_DOUBT;

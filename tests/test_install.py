@@ -71,6 +71,26 @@ def test_a_plugin_builds_with_pkg_config(installed, prefix, tmp_path):
     assert installed.run("--backend", "./libmine.so", "--filter", "leaky_relu/*").status == 0
 
 
+def test_a_program_checks_its_kernel_through_the_library(installed, prefix, tmp_path):
+    """With its lost sign, which only redrawn values show, the example's call is saved for `run`."""
+    (tmp_path / "prefix").symlink_to(prefix)
+    env = os.environ | {"PKG_CONFIG_PATH": str(tmp_path / "prefix/lib/pkgconfig")}
+    flags = sh("pkg-config", "--cflags", "--libs", "libopjudge", env=env).split()
+    flags += ["-fsanitize=address"] * ("libasan" in sh("readelf", "-d", prefix / "lib/libopjudge.so.1"))
+    sh("cc", ROOT / "examples/library.c", *flags, "-o", tmp_path / "right")
+    assert sh(tmp_path / "right").startswith("pass: first@mine")
+
+    source = (ROOT / "examples/library.c").read_text().replace("-2, 3, -4", "2, 3, 4")
+    source = source.replace("value < 0 ? 0 : value", "value").replace("{&x}, 1", '{&x}, 1, .save = "saved"')
+    (tmp_path / "wrong.c").write_text(source)
+    sh("cc", tmp_path / "wrong.c", *flags, "-o", tmp_path / "wrong")
+    assert "saved: saved/first-1/case.json" in Program(tmp_path / "wrong", tmp_path)().stdout
+    (tmp_path / "same.py").write_text(
+        "import opjudge\nbackend = opjudge.Kernels(forward={'relu': lambda x: +x})"
+    )
+    assert installed.run("saved", "--backend", "same.py", "--probes", "none").check["verdict"] == "mismatch"
+
+
 USER_PROJECT = """
 project('user', 'c')
 opjudge = subproject('opjudge', default_options: ['families=unary', 'cuda=disabled', 'simd=false'])

@@ -24,7 +24,7 @@ typedef struct oj_scope_options {
 #define OJ_FILTER_ROW OJ_SCOPE_ROW("filter", "GLOB", OJ_OPTION_PATHS, filters, \
     "Only the checks whose id or case name matches; only * is special; may be repeated.")
 #define OJ_PROBES_ROW OJ_SCOPE_ROW("probes", "A,B", OJ_OPTION_LIST, probes, \
-    "One of all (default) and none, or some of grads, layout, align, repeat, exact, adjoint, stream.")
+    "One of all (default) and none, or some of grads, layout, align, repeat, exact, adjoint, stream; and values, which all leaves out.")
 #define OJ_KNOWN_ROW OJ_SCOPE_ROW("known", "FILE", OJ_OPTION_PATHS, known, \
     "Findings that keep their verdict and do not fail the run; may be repeated.")
 #define OJ_DEFINE_HELP "The operators that this file defines, for every case and backend; may be repeated."

@@ -3,6 +3,7 @@
 #include <fenv.h>
 #include <locale.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { MOST_KEPT_BYTES = 256 << 20 };
 
@@ -53,10 +54,10 @@ void oj_leave_device(const oj_context *context) {
 
 /* A worker's findings are not confirmed: there is no earlier check that could be replayed and blamed. */
 bool oj_context_start(oj_context *context, oj_error *error) {
-    if (context->is_started) return true;
+    if (context->started_in == getpid()) return true;
     context->session = (oj_session){
         .settings = {.limits = context->limits, .unconfirmed = true, .cancelled = &context->cancelled}};
-    context->is_started = true;
+    context->started_in = getpid();
     context->session.spec = &context->spec;
     if (oj_session_open(&context->session,
                         &(const char *){context->spec.name ? context->spec.name : OJ_OBSERVED}, 1, error))
@@ -66,8 +67,8 @@ bool oj_context_start(oj_context *context, oj_error *error) {
 }
 
 void oj_context_stop(oj_context *context) {
-    if (context->is_started) oj_session_close(&context->session);
-    context->is_started = false;
+    if (context->started_in == getpid()) oj_session_close(&context->session);
+    context->started_in = 0;
 }
 
 static const char *const *copy_words(oj_arena *arena, const char *const *words) {

@@ -14,7 +14,9 @@ struct oj_context {
     oj_backend_spec spec; /* without a name, for observed results */
     oj_pool_limits limits;
     oj_session session;
-    bool is_started;    /* not after memory has run out in the middle of a check */
+    /* The process that has started the session, or 0. A forked child starts its own and leaves this one
+     * alone, since it would share the parent's memory and worker. */
+    pid_t started_in;
     bool shares_device; /* its hooks run in this process, and keep their state for all of it */
     atomic_bool cancelled, busy;
     void *signal_stack;
@@ -63,14 +65,14 @@ bool oj_context_start(oj_context *context, oj_error *error);
 void oj_context_stop(oj_context *context);
 
 /* save.c. Writes the case once, if the question asks for that. `oracle` may be null. */
-void oj_save_call(oj_library_check *check, const oj_oracle *oracle, oj_probe probe);
+void oj_save_call(oj_library_check *q, const oj_oracle *oracle, oj_probe probe);
 
 /* conclusion.c */
 void oj_put_result(FILE *out, const oj_result *result);
 void oj_conclude(oj_whole_conclusion *conclusion, const oj_session *session, oj_results results);
 
 /* last_words.c. Between the two, a kernel that brings the process down is reported first. */
-void oj_watch_kernel(oj_library_check *check);
-void oj_unwatch_kernel(oj_library_check *check);
+void oj_watch_kernel(oj_library_check *q);
+void oj_unwatch_kernel(oj_library_check *q);
 
 #endif

@@ -20,5 +20,5 @@ foreach name : unit_tests
 endforeach
 
 # Against the shared library, as a user's program is.
-test('library', executable('test_library', 'test_library.c', 'main.c', include_directories: includes,
-  link_with: libopjudge, dependencies: [check, libm, threads]), timeout: 600)
+test('library', executable('test_library', 'test_library.c', 'main.c', '../plugins/two_devices.c',
+  include_directories: includes, link_with: libopjudge, dependencies: [check, libm, threads]), timeout: 600)

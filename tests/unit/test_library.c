@@ -251,11 +251,43 @@ START_TEST(a_named_backend_runs_in_a_worker_that_ends_with_the_context) {
 }
 END_TEST
 
+START_TEST(a_lost_device_is_one_verdict_and_then_an_error) {
+    setenv("CALLS", "/dev/null", 1);
+    oj_context *context = oj_context_open(
+        &(oj_context_options){sizeof(oj_context_options), opjudge_backend(), .device = 1}, note());
+    oj_question question = {sizeof question, "{\"op\": \"relu\", \"inputs\": {\"x\": {\"shape\": [13]}}}"};
+    oj_conclusion *found = oj_context_check(context, &question, note());
+    ck_assert_msg(found, "%s", reason);
+    ASSERT_HAS(oj_conclusion_show(found, "text", NULL), "device_error");
+    oj_conclusion_free(found);
+    ck_assert(!oj_context_check(context, &question, note()));
+    ASSERT_HAS(reason, "lost to this process");
+    oj_context_close(context);
+}
+END_TEST
+
+START_TEST(a_forked_child_shares_no_memory_with_its_parent) {
+    expect(RIGHT, (oj_question){0}, "pass", "");
+    pid_t child = fork();
+    int passes = 0, status = 0;
+    for (int round = 0; round < 300; round++) {
+        oj_conclusion *found = check(RIGHT, (oj_question){.seed = (uint64_t)child});
+        passes += found && strcmp(found->verdict, "pass") == 0;
+        oj_conclusion_free(found);
+    }
+    if (child == 0) _exit(passes != 300);
+    wait(&status);
+    ck_assert(passes == 300 && status == 0);
+}
+END_TEST
+
 void oj_add_tests(TCase *tests) {
     tcase_add_test(tests, two_threads_judge_results_with_no_worker_and_no_file);
     tcase_add_test(tests, a_kernel_in_process_gets_guards_and_probes);
     tcase_add_test(tests, redrawn_values_keep_a_sign_that_the_reference_needs);
     tcase_add_test(tests, a_failure_is_an_error_and_the_context_goes_on);
+    tcase_add_test(tests, a_lost_device_is_one_verdict_and_then_an_error);
+    tcase_add_test(tests, a_forked_child_shares_no_memory_with_its_parent);
     tcase_add_test(tests, checks_leave_nothing_behind);
 #ifndef __SANITIZE_ADDRESS__
     tcase_add_loop_test(tests, running_out_of_memory_midway_is_an_error, 0, 4);
