@@ -8,7 +8,9 @@
  * A weight is exactly 0, with no radius, just where its key is hidden. */
 #include "ops/attention.h"
 #include "base/parallel.h"
-#include "reference/row_sums.h"
+#include "reference/deviation.h"
+#include "reference/logit_errors.h"
+#include "reference/pulls.h"
 
 enum { Q = OJ_ATTENTION_Q, K = OJ_ATTENTION_K, V = OJ_ATTENTION_V, MASK = OJ_ATTENTION_MASK };
 
@@ -20,19 +22,29 @@ typedef struct operands {
     /* For backward. The balls have the shape of the scores. */
     oj_rows q, k, columns_of_v, upstream;
     oj_ball *weights, *score_grads;
+    double *mean_variances; /* by query: of sum(P dP) */
     oj_ball *product_grads; /* before the soft cap; without one, `score_grads` */
 } operands;
 
 /* What one thread needs to work through a query. */
 typedef struct query_state {
     oj_row_sums by_key, by_value;
-    oj_ball *weights, *cap_tanh, lse;
-    double log_sum_reach; /* the magnitudes of the largest score and of log(sum(exp)) after it */
+    oj_ball *scores, *cap_tanh;
+    oj_ball *weights; /* without the scores' errors, which are in `errors` */
+    oj_logit_errors errors;
+    oj_ball *y, lse;
+    oj_pulls pulls;
+    double exponent_error; /* relative, of a weight that is found again from lse */
 } query_state;
 
 static query_state new_state(const oj_rounding *how, oj_arena *arena, const oj_attention *at) {
-    return (query_state){oj_row_sums_new(how, arena, at->keys), oj_row_sums_new(how, arena, at->value_depth),
-                         OJ_NEW(arena, oj_ball, at->keys), OJ_NEW(arena, oj_ball, at->keys)};
+    return (query_state){.by_key = oj_row_sums_new(how, arena, at->keys),
+                         .by_value = oj_row_sums_new(how, arena, at->value_depth),
+                         .scores = OJ_NEW(arena, oj_ball, at->keys),
+                         .cap_tanh = OJ_NEW(arena, oj_ball, at->keys),
+                         .weights = OJ_NEW(arena, oj_ball, at->keys),
+                         .y = OJ_NEW(arena, oj_ball, at->value_depth),
+                         .pulls = oj_pulls_new(arena, at->value_depth)};
 }
 
 static int64_t matrix_of(const oj_attention *at, int input, int64_t batch) {
@@ -62,12 +74,17 @@ static oj_ball scaled(const oj_rounding *how, const oj_attention *at, oj_ball fa
     return oj_widen(product, 3 * how->u * fabs(product.v));
 }
 
+/* A half-precision kernel may scale q, k or both before their product, and round them. It may fold log2(e)
+ * in, so this is a rounding even for a scale of 1. */
+static oj_ball prescaled(const oj_rounding *how, oj_ball factor, double by) {
+    if (!oj_rounds_to_half(how) || !oj_is_finite(factor)) return factor;
+    return oj_disturbed(factor, oj_times(oj_half_stage(how, oj_exact(factor.v * by)), 1 / by));
+}
+
 /* A fused kernel stores a weight before it is normalized, and a score's gradient before or after it
  * is scaled. So the rounding is known only relative to the value, not by its binade. */
 static oj_ball staged(const oj_rounding *how, oj_ball a) {
-    if (!(how->declared & OJ_ROUNDS_STAGES) || !oj_is_half(how->storage) || is_hidden(a)) return a;
-    if (oj_is_unspecified(oj_stored(how, a))) return oj_unspecified();
-    return oj_widen(a, ((fabs(a.v) + a.r) * oj_ulp(how->storage, 1) + oj_ulp(how->storage, 0)) / 2);
+    return oj_rounds_to_half(how) ? oj_stored_scaled(how, a) : a;
 }
 
 /* A hidden score can be replaced by -inf, or have -inf added. */
@@ -78,8 +95,8 @@ static oj_ball hidden(oj_ball score) {
 static void cap_scores(const oj_rounding *how, const oj_attention *at, query_state *state) {
     oj_ball cap = oj_const(how, at->softcap);
     for (int64_t j = 0; j < at->keys; j++) {
-        state->cap_tanh[j] = oj_tanh(how, oj_div(how, state->weights[j], cap));
-        state->weights[j] = oj_mul(how, cap, state->cap_tanh[j]);
+        state->cap_tanh[j] = oj_tanh(how, oj_div(how, state->scores[j], cap));
+        state->scores[j] = oj_mul(how, cap, state->cap_tanh[j]);
     }
 }
 
@@ -98,7 +115,9 @@ static void mask_scores(const operands *o, int64_t batch, int64_t i, oj_ball *sc
     int64_t start = (matrix_of(at, MASK, batch) * height + (height > 1 ? i : 0)) * width;
     for (int64_t j = 0; j < at->keys; j++) {
         oj_ball entry = oj_get(o->ref->how, mask, start + (width > 1 ? j : 0));
-        if (entry.v == (mask->desc.dtype == OJ_BOOL ? 0 : -INFINITY))
+        if (mask->desc.dtype == OJ_BOOL && entry.r > 0)
+            scores[j] = oj_unspecified();
+        else if (entry.v == (mask->desc.dtype == OJ_BOOL ? 0 : -INFINITY))
             scores[j] = hidden(scores[j]);
         else if (mask->desc.dtype != OJ_BOOL)
             scores[j] = oj_add(o->ref->how, scores[j], entry);
@@ -109,19 +128,21 @@ static void fill(oj_ball *balls, int64_t count, oj_ball with) {
     for (int64_t j = 0; j < count; j++) balls[j] = with;
 }
 
-/* Turns the scores in `state->weights` into weights. */
+/* Turns the scores into weights. */
 static void softmax(const oj_rounding *how, query_state *state, int64_t keys) {
-    oj_ball *w = state->weights;
+    oj_ball *scores = state->scores, *w = state->weights;
     double top = -INFINITY;
     bool unspecified = false, poisoned = false;
     for (int64_t j = 0; j < keys; j++) {
-        unspecified |= oj_is_unspecified(w[j]);
-        poisoned |= !(w[j].v < INFINITY);
-        top = w[j].v > top ? w[j].v : top;
+        unspecified |= oj_is_unspecified(scores[j]);
+        poisoned |= !(scores[j].v < INFINITY);
+        top = scores[j].v > top ? scores[j].v : top;
     }
-    state->log_sum_reach = 0;
+    state->errors = (oj_logit_errors){0};
+    state->exponent_error = 0;
     if (unspecified || poisoned || top == -INFINITY) {
         fill(w, keys, unspecified ? oj_unspecified() : oj_exact(poisoned ? NAN : 0));
+        fill(scores, keys, oj_exact(-INFINITY));
         /* A score of +inf gives +inf or NaN, by how the largest is taken out. */
         state->lse = unspecified || top == INFINITY ? oj_unspecified() : oj_exact(poisoned ? NAN : -INFINITY);
         return;
@@ -129,36 +150,67 @@ static void softmax(const oj_rounding *how, query_state *state, int64_t keys) {
     oj_sum sum = {0};
     for (int64_t j = 0; j < keys; j++) {
         /* Any shift cancels, so `top` has no radius. Not oj_sub: a difference that overflows gives 0. */
-        oj_ball shifted = oj_shifted(w[j], -top);
-        w[j] = oj_exp(how, oj_widen(shifted, how->u * fabs(shifted.v)));
+        scores[j] = oj_tightened(how, oj_shifted(scores[j], -top), 1);
+        w[j] = oj_exp(how, oj_widen(oj_exact(scores[j].v), how->u * fabs(scores[j].v)));
         if (!is_hidden(w[j])) oj_sum_add(how, &sum, w[j]);
     }
     oj_ball total = oj_sum_total(how, &sum), reciprocal = oj_div(how, oj_exact(1), total);
     for (int64_t j = 0; j < keys; j++)
         if (!is_hidden(w[j])) w[j] = oj_mul(how, w[j], reciprocal);
-    state->log_sum_reach = fabs(top) + log(fmax(total.v, 1));
-    /* A kernel may work in base 2, and convert at the end. */
-    state->lse = oj_widen(oj_add(how, oj_exact(top), oj_log(how, total)), 4 * how->u * state->log_sum_reach);
+    double reach = fabs(top) + log(fmax(total.v, 1));
+    state->exponent_error = expm1(fmin(8 * how->u * reach, 1));
+    state->errors = oj_logit_errors_of(scores, w, keys, log(total.v));
+    /* A kernel may work in base 2, and convert at the end. It may sum the weights as it stored them. */
+    oj_ball lse =
+        oj_widen(oj_add(how, oj_exact(top), oj_log(how, oj_half_stage(how, total))), 4 * how->u * reach);
+    /* All scores have the errors of one q. */
+    oj_ball shift = state->errors.shift;
+    state->lse =
+        oj_disturbed(lse, (oj_ball){0, shift.r, state->errors.deviation * state->errors.deviation, shift.e});
 }
 
-/* Leaves a query's weights in `weights`, and its row of y in `by_value`. */
+static void score(const operands *o, query_state *state, int64_t batch, int64_t i) {
+    const oj_rounding *how = o->ref->how;
+    const oj_attention *at = &o->at;
+    int64_t q = matrix_of(at, Q, batch), k = matrix_of(at, K, batch);
+    for (int64_t e = 0; e < at->depth; e++) {
+        oj_ball factor = oj_get(how, &o->ref->in[Q], (q * at->queries + i) * at->depth + e);
+        factor = scaled(how, at, factor, o->largest_k[k], at->depth);
+        add_weighted(&state->by_key, prescaled(how, prescaled(how, factor, M_LOG2E), M_SQRT2 * M_LOG2E),
+                     &o->columns_of_k, k * at->depth + e);
+    }
+    for (int64_t j = 0; j < at->keys; j++) state->scores[j] = oj_row_sums_total(&state->by_key, j);
+    oj_row_sums_clear(&state->by_key);
+    if (at->softcap > 0) cap_scores(how, at, state);
+    mask_scores(o, batch, i, state->scores);
+}
+
+/* y is a mean of the rows of v. So a score's error draws it toward that key's row, and never beyond. */
+static void add_score_errors(const operands *o, query_state *state, int64_t first_row) {
+    const oj_rounding *how = o->ref->how;
+    double rounding =
+        16 * how->u * sqrt((double)o->at.keys) + (oj_rounds_to_half(how) ? oj_ulp(how->storage, 1) : 0);
+    oj_pulls_start(&state->pulls, state->y);
+    for (int64_t j = 0; j < o->at.keys; j++)
+        if (state->scores[j].v > -INFINITY)
+            oj_pulls_add(&state->pulls, oj_own_errors(&state->errors, state->scores[j], state->weights[j].v),
+                         &o->v, first_row + j);
+    for (int64_t e = 0; e < o->at.value_depth; e++)
+        state->y[e] = oj_pulled(&state->pulls, e, state->y[e], rounding);
+}
+
+/* Leaves a query's scores, weights and row of y in the state. */
 static void attend(const operands *o, query_state *state, int64_t query) {
     const oj_rounding *how = o->ref->how;
     const oj_attention *at = &o->at;
-    int64_t batch = query / at->queries, i = query % at->queries;
-    int64_t q = matrix_of(at, Q, batch), k = matrix_of(at, K, batch), v = matrix_of(at, V, batch);
-    for (int64_t e = 0; e < at->depth; e++)
-        add_weighted(&state->by_key,
-                     scaled(how, at, oj_get(how, &o->ref->in[Q], (q * at->queries + i) * at->depth + e),
-                            o->largest_k[k], at->depth),
-                     &o->columns_of_k, k * at->depth + e);
-    for (int64_t j = 0; j < at->keys; j++) state->weights[j] = oj_row_sums_total(&state->by_key, j);
-    oj_row_sums_clear(&state->by_key);
-    if (at->softcap > 0) cap_scores(how, at, state);
-    mask_scores(o, batch, i, state->weights);
+    int64_t batch = query / at->queries, first_row = matrix_of(at, V, batch) * at->keys;
+    score(o, state, batch, query % at->queries);
     softmax(how, state, at->keys);
     for (int64_t j = 0; j < at->keys; j++)
-        add_weighted(&state->by_value, staged(how, state->weights[j]), &o->v, v * at->keys + j);
+        add_weighted(&state->by_value, staged(how, state->weights[j]), &o->v, first_row + j);
+    for (int64_t e = 0; e < at->value_depth; e++) state->y[e] = oj_row_sums_total(&state->by_value, e);
+    oj_row_sums_clear(&state->by_value);
+    add_score_errors(o, state, first_row);
 }
 
 static int64_t query_count(const oj_problem *p) {
@@ -200,16 +252,19 @@ static void eval_forward(oj_ref *ref, int64_t begin, int64_t end) {
     query_state state = new_state(ref->how, ref->scratch, &o->at);
     for (int64_t query = begin; query < end; query++) {
         attend(o, &state, query);
-        oj_row_sums_put(&state.by_value, ref, 0, query * o->at.value_depth, 1, 0);
+        for (int64_t e = 0; e < o->at.value_depth; e++)
+            oj_put(ref, OJ_ATTENTION_Y, query * o->at.value_depth + e, state.y[e]);
         oj_put(ref, OJ_ATTENTION_LSE, query, state.lse);
     }
 }
 
 /* Backward may find a weight again as exp(score - saved log(sum(exp(scores)))). That costs a
- * logarithm and two roundings in the exponent. */
-static oj_ball recomputed(const oj_rounding *how, const query_state *state, oj_ball weight) {
+ * logarithm and two roundings in the exponent, and the score need not have the errors that it had. */
+static oj_ball recomputed(const query_state *state, int64_t j) {
+    oj_ball weight = state->weights[j];
     if (!oj_is_finite(weight)) return oj_unspecified();
-    return oj_widen(weight, weight.v * expm1(8 * how->u * state->log_sum_reach));
+    weight = oj_widen(weight, weight.v * state->exponent_error);
+    return oj_disturbed(weight, oj_probability_errors(&state->errors, state->scores[j], weight.v, false));
 }
 
 /* sum(P dP) equals sum(g y), and fused kernels take the second, from the saved y. */
@@ -219,13 +274,15 @@ static oj_ball mean_weight_grad(const operands *o, query_state *state, int64_t q
     const oj_ball *weights = o->weights + query * at->keys, *weight_grads = o->score_grads + query * at->keys;
     oj_sum by_weights = {0}, by_results = {0};
     for (int64_t j = 0; j < at->keys; j++)
-        oj_sum_add(how, &by_weights, oj_mul(how, staged(how, weights[j]), weight_grads[j]));
+        oj_sum_add(how, &by_weights, oj_mul(how, weights[j], weight_grads[j]));
     for (int64_t e = 0; e < at->value_depth; e++)
         oj_sum_add(how, &by_results,
                    oj_mul(how, oj_get(how, o->ref->upstream, query * at->value_depth + e),
-                          oj_stored(how, oj_row_sums_total(&state->by_value, e))));
+                          oj_stored(how, state->y[e])));
     oj_ball mean = oj_sum_total(how, &by_weights), other = oj_sum_total(how, &by_results);
-    return oj_is_finite(mean) && oj_is_finite(other) ? oj_widen_to(mean, other) : oj_unspecified();
+    if (!oj_is_finite(mean) || !oj_is_finite(other)) return oj_unspecified();
+    /* The elements of y share the weights' errors, which only the first form adds up rightly. */
+    return (oj_ball){mean.v, fmax(mean.r, other.r), mean.s2 + other.s2, other.e};
 }
 
 static void differentiate_query(const operands *o, query_state *state, int64_t query) {
@@ -238,18 +295,17 @@ static void differentiate_query(const operands *o, query_state *state, int64_t q
         oj_row_sums_add(&state->by_key, oj_get(how, o->ref->upstream, query * at->value_depth + e),
                         &o->columns_of_v, v * at->value_depth + e);
     for (int64_t j = 0; j < at->keys; j++) {
-        weights[j] = recomputed(how, state, state->weights[j]);
-        grads[j] = oj_row_sums_total(&state->by_key, j);
+        weights[j] = staged(how, recomputed(state, j));
+        grads[j] = oj_half_stage(how, oj_row_sums_total(&state->by_key, j));
     }
     oj_ball mean = mean_weight_grad(o, state, query);
+    o->mean_variances[query] = mean.s2;
     for (int64_t j = 0; j < at->keys; j++) {
-        weights[j] = staged(how, weights[j]);
         grads[j] = staged(how, oj_mul(how, weights[j], oj_sub(how, grads[j], mean)));
         if (at->softcap > 0)
             o->product_grads[query * at->keys + j] = through_cap(how, grads[j], state->cap_tanh[j]);
     }
     oj_row_sums_clear(&state->by_key);
-    oj_row_sums_clear(&state->by_value);
 }
 
 static void differentiate_queries(void *context, int thread, int64_t begin, int64_t end) {
@@ -268,11 +324,19 @@ static const void *prepare_backward(oj_ref *ref) {
     o->columns_of_v = lines_of(ref, &ref->in[V], -2);
     o->upstream = lines_of(ref, ref->upstream, -1);
     o->weights = OJ_NEW(ref->scratch, oj_ball, oj_count(&o->at.scores));
+    o->mean_variances = OJ_NEW(ref->scratch, double, query_count(ref->p));
     o->score_grads = OJ_NEW(ref->scratch, oj_ball, oj_count(&o->at.scores));
     o->product_grads =
         o->at.softcap > 0 ? OJ_NEW(ref->scratch, oj_ball, oj_count(&o->at.scores)) : o->score_grads;
     oj_parallel_for(query_count(ref->p), 8 * oj_flops(ref->p), differentiate_queries, o);
     return o;
+}
+
+/* A factor of q's or k's gradient. The other one, k or q, may be the prescaled copy. */
+static oj_ball gradient_factor(const operands *o, int64_t i, double largest, int64_t terms) {
+    const oj_rounding *how = o->ref->how;
+    if (is_hidden(o->product_grads[i])) return oj_exact(0);
+    return prescaled(how, scaled(how, &o->at, o->product_grads[i], largest, terms), M_LOG2E);
 }
 
 /* Adds one batch's share of row `line` of an input's gradient. */
@@ -281,15 +345,11 @@ static void add_share(const operands *o, oj_row_sums *sums, int input, int64_t b
     int64_t first = batch * at->queries * at->keys;
     if (input == Q) {
         for (int64_t j = 0, k = matrix_of(at, K, batch); j < at->keys; j++)
-            add_weighted(sums,
-                         scaled(o->ref->how, at, o->product_grads[first + line * at->keys + j],
-                                o->largest_k[k], at->keys),
+            add_weighted(sums, gradient_factor(o, first + line * at->keys + j, o->largest_k[k], at->keys),
                          &o->k, k * at->keys + j);
     } else if (input == K) {
         for (int64_t i = 0, q = matrix_of(at, Q, batch); i < at->queries; i++)
-            add_weighted(sums,
-                         scaled(o->ref->how, at, o->product_grads[first + i * at->keys + line],
-                                o->largest_q[q], at->queries),
+            add_weighted(sums, gradient_factor(o, first + i * at->keys + line, o->largest_q[q], at->queries),
                          &o->q, q * at->queries + i);
     } else {
         for (int64_t i = 0; i < at->queries; i++)
@@ -298,17 +358,36 @@ static void add_share(const operands *o, oj_row_sums *sums, int input, int64_t b
     }
 }
 
+/* A query's dS all have the one error of sum(P dP), which so moves its gradient along P k. */
+static void add_mean_variance(const operands *o, int64_t batch, int64_t line, double *mixed,
+                              double *variances) {
+    const oj_attention *at = &o->at;
+    int64_t query = batch * at->queries + line, first_row = matrix_of(at, K, batch) * at->keys;
+    memset(mixed, 0, (size_t)at->depth * sizeof *mixed);
+    for (int64_t j = 0; j < at->keys; j++)
+        oj_add_row_values(mixed, at->scale * o->weights[query * at->keys + j].v, &o->k, first_row + j);
+    for (int64_t e = 0; e < at->depth; e++) variances[e] += o->mean_variances[query] * mixed[e] * mixed[e];
+}
+
 static void put_rows(oj_ref *ref, int input, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_desc *own = &o->at.own_batches[input], *all = &o->at.batches, *desc = &ref->p->in[input];
     int64_t height = oj_size_from_end(desc, 2), copies = oj_batch_copies(own, all);
     oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, oj_size_from_end(desc, 1));
+    double *mixed = OJ_NEW(ref->scratch, double, 2 * sums.width), *variances = mixed + sums.width;
     for (int64_t row = begin; row < end; row++) {
         for (int64_t copy = 0; copy < copies; copy++) {
-            add_share(o, &sums, input, oj_batch_copy(own, all, row / height, copy), row % height);
+            int64_t batch = oj_batch_copy(own, all, row / height, copy);
+            add_share(o, &sums, input, batch, row % height);
+            if (input == Q) add_mean_variance(o, batch, row % height, mixed, variances);
             if (copies > 1) oj_row_sums_stage(&sums);
         }
-        oj_row_sums_put(&sums, ref, OJ_GRAD(input), row * sums.width, 1, 0);
+        for (int64_t e = 0; e < sums.width; e++) {
+            oj_put(ref, OJ_GRAD(input), row * sums.width + e,
+                   oj_disturbed(oj_row_sums_total(&sums, e), (oj_ball){.s2 = variances[e]}));
+            variances[e] = 0;
+        }
+        oj_row_sums_clear(&sums);
     }
 }
 

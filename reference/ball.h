@@ -256,6 +256,17 @@ oj_ball oj_stored(const oj_rounding *how, oj_ball a);
 /* The same where it may have been scaled first, so that its binade is not known. */
 oj_ball oj_stored_scaled(const oj_rounding *how, oj_ball a);
 
+static inline bool oj_rounds_to_half(const oj_rounding *how) {
+    return (how->declared & OJ_ROUNDS_STAGES) && oj_is_half(how->storage);
+}
+
+/* A stage of a usual regrouping in a half type. It may have any scale, and is no excuse to overflow. */
+static inline oj_ball oj_half_stage(const oj_rounding *how, oj_ball a) {
+    if (!oj_rounds_to_half(how)) return a;
+    oj_ball stored = oj_stored_scaled(how, a);
+    return oj_is_unspecified(stored) ? a : stored;
+}
+
 /* Marks a point where a kernel that declares `rounds_stages` stores an intermediate tensor. */
 static inline oj_ball oj_stage(const oj_rounding *how, oj_ball a) {
     return how->declared & OJ_ROUNDS_STAGES ? oj_stored(how, a) : a;

@@ -15,7 +15,7 @@ static oj_population channel_of(const oj_batch_norm *norm, int64_t channel) {
 
 static oj_statistics statistics_of(const oj_ref *ref, const oj_batch_norm *norm,
                                    const oj_population *channel) {
-    if (norm->training) return oj_measure(ref, channel, true, norm->eps);
+    if (norm->training) return oj_measure(ref, channel, true, norm->eps, (oj_common_shares){1, 1});
     return oj_fixed_statistics(ref, oj_get(ref->how, &ref->in[OJ_RUNNING_MEAN], channel->parameter),
                                oj_get(ref->how, &ref->in[OJ_RUNNING_VAR], channel->parameter), norm->eps);
 }

@@ -3,8 +3,7 @@
 /* Later steps see the tightened radius as certain, so it has some room beyond the judge's. */
 static const double TIGHTENING_MARGIN = 1.25;
 
-/* The judge lets a row's errors all lie this many deviations to one side. */
-static const double ROW_BIAS = 1.25;
+enum { SAMPLES = 12 };
 
 void oj_tighten(const oj_rounding *how, const oj_planes *planes, int64_t count) {
     double squares = 0, counted = 0;
@@ -18,22 +17,21 @@ void oj_tighten(const oj_rounding *how, const oj_planes *planes, int64_t count) 
         planes->r[i] = oj_tightened(how, oj_planes_at(planes, i), coherence).r;
 }
 
-oj_ball oj_shared(oj_ball a, double common) {
-    if (!oj_is_finite(a)) return a;
-    double most = oj_typical_radius(a, 1), whole = most / ROW_BIAS;
-    return (oj_ball){a.v, a.r, whole * whole > a.s2 ? whole * whole : a.s2, common * most};
-}
-
-/* Statistics that spread over most of a step round up as often as down. Those that lie closer, or take
- * only a few values, may all round one way. */
-double oj_common_share(const oj_rounding *how, const double *samples, int count, int64_t population) {
+/* Statistics that spread over most of a step round up as often as down, so the mean of their errors falls
+ * with the root of their number. Those that lie closer, or take only a few values, may all round one way. */
+double oj_common_share(const oj_ref *ref, int64_t count,
+                       double (*statistic)(const oj_ref *ref, int64_t row)) {
+    if (!oj_rounds_to_half(ref->how) || count < 2 * SAMPLES) return 1;
+    double samples[SAMPLES];
     int apart = 0, pairs = 0, equal = 0;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < SAMPLES; i++) {
+        samples[i] = statistic(ref, i * (count / SAMPLES) + i % 2);
         for (int k = 0; k < i; k++, pairs++) {
-            apart += fabs(samples[i] - samples[k]) > oj_ulp(how->storage, samples[i]) / 2;
+            apart += fabs(samples[i] - samples[k]) > oj_ulp(ref->how->storage, samples[i]) / 2;
             equal += samples[i] == samples[k];
         }
-    return 3 * apart <= pairs || 8 * equal > pairs ? 1 : fmin(3 / sqrt((double)population), 1);
+    }
+    return 3 * apart <= pairs || 8 * equal > pairs ? 1 : 2 / sqrt((double)count);
 }
 
 /* A ball that is much smaller than the range keeps its centre, and with it its deviation. */

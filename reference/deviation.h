@@ -2,7 +2,7 @@
 #ifndef OJ_REFERENCE_DEVIATION_H
 #define OJ_REFERENCE_DEVIATION_H
 
-#include "reference/ball.h"
+#include "reference/reference.h"
 
 /* A normal error passes this many deviations less than once in 10^11 times. */
 #define OJ_DEVIATIONS 7.0
@@ -23,13 +23,20 @@ static inline oj_ball oj_tightened(const oj_rounding *how, oj_ball a, double coh
 /* Tightens a whole tensor, with its own coherence. */
 void oj_tighten(const oj_rounding *how, const oj_planes *planes, int64_t count);
 
-/* A value that many elements use, as a row does its mean. Its error does not average out among them, so it
- * counts at its full size. `common` is the share of it that the whole tensor may have in common. */
-oj_ball oj_shared(oj_ball a, double common);
+/* A value that many elements use, as a row does its mean. `common` is the share of its error that all such
+ * values may have in common. The run takes that share at its worst, since a kernel may round elsewhere. */
+static inline oj_ball oj_shared(oj_ball a, double common) {
+    if (oj_is_finite(a)) a.e = common * oj_typical_radius(a, 1) + (1 - common) * a.e;
+    return a;
+}
 
-/* That share, for `population` statistics that may be rounded to the storage type, from a few samples. */
-enum { OJ_MOST_SAMPLES = 12 };
-double oj_common_share(const oj_rounding *how, const double *samples, int count, int64_t population);
+/* The same for `a`, which comes from `sum`. Long sums of terms that lean to one side are all alike. */
+static inline oj_ball oj_shared_sum(const oj_sum *sum, oj_ball a) {
+    return oj_shared(a, sum->value * sum->value > 16 * sum->squares);
+}
+
+/* That share, for a statistic of each of `count` rows that is a stage. */
+double oj_common_share(const oj_ref *ref, int64_t count, double (*statistic)(const oj_ref *ref, int64_t row));
 
 /* `a`, whose exact value is known to lie from `low` to `high`, and a kernel's within `slack` of that. */
 oj_ball oj_within(oj_ball a, double low, double high, double slack);

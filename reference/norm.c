@@ -1,6 +1,7 @@
 #include "reference/normalize.h"
 
 #include "base/parallel.h"
+#include "reference/deviation.h"
 
 static oj_population row_of(const oj_norm *norm, int64_t row) {
     return (oj_population){.start = row * norm->length,
@@ -15,11 +16,33 @@ static int64_t row_count(const oj_problem *p) {
     return oj_norm_of(p).rows;
 }
 
+static oj_statistics measure(const oj_ref *ref, int64_t row, oj_common_shares common) {
+    oj_norm norm = oj_norm_of(ref->p);
+    oj_population population = row_of(&norm, row);
+    return oj_measure(ref, &population, norm.centered, norm.eps, common);
+}
+
+static double mean_of(const oj_ref *ref, int64_t row) {
+    return measure(ref, row, (oj_common_shares){0}).mean.v;
+}
+
+static double rstd_of(const oj_ref *ref, int64_t row) {
+    return measure(ref, row, (oj_common_shares){0}).rstd.v;
+}
+
+static const void *prepare_shares(oj_ref *ref) {
+    oj_common_shares *common = OJ_NEW(ref->scratch, oj_common_shares, 1);
+    if (oj_norm_of(ref->p).centered) common->mean = oj_common_share(ref, row_count(ref->p), mean_of);
+    common->rstd = oj_common_share(ref, row_count(ref->p), rstd_of);
+    return common;
+}
+
 static void put_rows(oj_ref *ref, int64_t begin, int64_t end) {
     oj_norm norm = oj_norm_of(ref->p);
     for (int64_t row = begin; row < end; row++) {
         oj_population population = row_of(&norm, row);
-        oj_statistics statistics = oj_measure(ref, &population, norm.centered, norm.eps);
+        oj_statistics statistics =
+            oj_measure(ref, &population, norm.centered, norm.eps, *(const oj_common_shares *)ref->shared);
         if (oj_wants(ref, 0))
             oj_put_normalized(ref, &population, &statistics);
         else
@@ -29,22 +52,19 @@ static void put_rows(oj_ref *ref, int64_t begin, int64_t end) {
 
 typedef struct survey {
     const oj_ref *ref;
+    const oj_common_shares *common;
     oj_statistics *rows;
 } survey;
 
 static void measure_rows(void *context, int thread, int64_t begin, int64_t end) {
     (void)thread;
     const survey *s = context;
-    oj_norm norm = oj_norm_of(s->ref->p);
-    for (int64_t row = begin; row < end; row++) {
-        oj_population population = row_of(&norm, row);
-        s->rows[row] = oj_measure(s->ref, &population, norm.centered, norm.eps);
-    }
+    for (int64_t row = begin; row < end; row++) s->rows[row] = measure(s->ref, row, *s->common);
 }
 
 /* A parameter's gradient has terms from the rows of every batch item. */
 static const void *prepare_statistics(oj_ref *ref) {
-    survey s = {ref, OJ_NEW(ref->scratch, oj_statistics, row_count(ref->p))};
+    survey s = {ref, prepare_shares(ref), OJ_NEW(ref->scratch, oj_statistics, row_count(ref->p))};
     oj_parallel_for(row_count(ref->p), oj_flops(ref->p), measure_rows, &s);
     return s.rows;
 }
@@ -71,9 +91,9 @@ static void put_parameter_gradients(oj_ref *ref, int64_t begin, int64_t end) {
 }
 
 #define PARAMETERS (OJ_BIT(OJ_GRAD(OJ_NORM_WEIGHT)) | OJ_BIT(OJ_GRAD(OJ_NORM_BIAS)))
-#define PASSES                                                    \
-    .passes = {{OJ_FORWARD_RESULTS, row_count, put_rows},         \
-               {OJ_BIT(OJ_GRAD(OJ_NORM_X)), row_count, put_rows}, \
+#define PASSES                                                                    \
+    .passes = {{OJ_FORWARD_RESULTS, row_count, put_rows, prepare_shares},         \
+               {OJ_BIT(OJ_GRAD(OJ_NORM_X)), row_count, put_rows, prepare_shares}, \
                {PARAMETERS, parameter_count, put_parameter_gradients, prepare_statistics}}
 
 const oj_reference oj_references_norm[] = {

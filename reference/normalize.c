@@ -1,5 +1,7 @@
 #include "reference/normalize.h"
 
+#include "reference/deviation.h"
+
 #define EACH_RUN(population, run) for (int64_t run = 0; (run) < (population)->runs; (run)++)
 #define EACH_IN_RUN(population, run, i)                                                                    \
     for (int64_t i = (population)->start + (run) * (population)->stride, end = (i) + (population)->length; \
@@ -47,7 +49,8 @@ static oj_ball variance_of(const oj_rounding *how, const oj_balls *x, const oj_p
     EACH_RUN (population, run)
         EACH_IN_RUN (population, run, i) {
             oj_ball deviation = oj_sub(how, oj_get(how, x, i), oj_exact(mean));
-            oj_sum_add(how, &squares, oj_mul(how, deviation, deviation));
+            if (mean != 0) deviation = oj_half_stage(how, deviation);
+            oj_sum_add(how, &squares, oj_half_stage(how, oj_square(how, deviation)));
             deviations += deviation.v;
             drift += deviations * deviations;
         }
@@ -55,17 +58,20 @@ static oj_ball variance_of(const oj_rounding *how, const oj_balls *x, const oj_p
     return oj_widen(variance, welford_error(how, mean, sqrt(variance.v), drift, count.v));
 }
 
-/* The statistics are a stage, unless the call has f32 parameters, whose type they then take. */
-static oj_statistics staged(const oj_rounding *how, const oj_problem *p, oj_statistics s) {
-    for (int input = OJ_NORM_WEIGHT; input < OJ_MAX_INPUTS; input++)
-        if (p->in[input].present && p->in[input].dtype != p->dtype) return s;
-    s.mean = oj_stage(how, s.mean);
-    s.rstd = oj_stage(how, s.rstd);
-    return s;
+/* The statistics are stages, unless the call has f32 parameters, whose type they then take. */
+static oj_rounding rounding_of_statistics(const oj_ref *ref) {
+    oj_rounding how = *ref->how;
+    for (int input = OJ_NORM_WEIGHT; input < ref->p->op->input_count; input++)
+        if (ref->p->in[input].present && ref->p->in[input].dtype != ref->p->dtype)
+            how.declared &= ~OJ_ROUNDS_STAGES;
+    return how;
 }
 
+/* A decomposed norm stores the variance, and again with eps, which moves it by no more than eps. */
 static oj_ball rstd_of(const oj_rounding *how, oj_ball variance, double eps) {
-    return oj_rsqrt(how, oj_add(how, variance, oj_const(how, eps)));
+    oj_ball sum = oj_add(how, variance, oj_const(how, eps)), stored = oj_half_stage(how, sum);
+    if (oj_is_finite(sum) && stored.r - sum.r > fabs(eps)) stored = oj_widen(sum, fabs(eps));
+    return oj_rsqrt(how, stored);
 }
 
 /* Whether an infinite factor ends as an infinity or as NaN depends on how the products are grouped. */
@@ -74,28 +80,39 @@ static oj_ball factor(oj_ball a) {
 }
 
 oj_statistics oj_fixed_statistics(const oj_ref *ref, oj_ball mean, oj_ball variance, double eps) {
-    return staged(ref->how, ref->p,
-                  (oj_statistics){mean, variance, factor(rstd_of(ref->how, variance, eps)), .centered = true,
-                                  .fixed = true});
+    oj_rounding own = rounding_of_statistics(ref);
+    oj_ball rstd = oj_stage(&own, factor(rstd_of(&own, variance, eps)));
+    return (oj_statistics){oj_stage(&own, mean), variance, oj_shared(rstd, 1), .centered = true,
+                           .fixed = true};
 }
 
 /* An error d in the mean adds d^2 to the variance, as the first-order term cancels. It never lowers
  * the variance, so a constant row with a large mean still has a bounded rstd, unless the
  * square of the deviations' sum, which corrects for d, overflows. */
-oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, bool centered, double eps) {
-    const oj_rounding *how = ref->how;
+oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, bool centered, double eps,
+                         oj_common_shares common) {
+    oj_rounding own = rounding_of_statistics(ref);
+    const oj_rounding *how = &own;
     const oj_balls *x = &ref->in[OJ_NORM_X];
     oj_ball mean = centered ? mean_of(how, x, population) : oj_exact(0);
     oj_ball variance = oj_is_unspecified(mean) ? mean : variance_of(how, x, population, mean.v);
-    double excess = mean.r * mean.r, count = count_of(how, population).v;
-    if (isfinite(variance.v)) variance = oj_regrouped(how, variance, excess * count * count);
-    oj_ball rstd = rstd_of(how, variance, eps);
-    if (rstd.v > 0) rstd = oj_widen(rstd, fabs(rstd.v - 1 / sqrt(variance.v + eps + excess)));
-    return staged(how, ref->p, (oj_statistics){mean, oj_widen(variance, excess), rstd, centered});
+    double off = oj_tightened(how, mean, 1).r, count = count_of(how, population).v;
+    if (isfinite(variance.v)) variance = oj_regrouped(how, variance, off * off * count * count);
+    oj_ball rstd = rstd_of(how, oj_half_stage(how, variance), eps);
+    oj_ball stored = oj_stage(how, mean);
+    /* A decomposed norm takes the deviations from the stored mean. */
+    double excess =
+        off + (oj_is_finite(stored)
+                   ? oj_least(stored.r - mean.r, fabs(oj_round_to(how->storage, mean.v) - mean.v) + off)
+                   : 0);
+    if (rstd.v > 0) rstd = oj_widen(rstd, fabs(rstd.v - 1 / sqrt(variance.v + eps + excess * excess)));
+    return (oj_statistics){oj_shared(stored, common.mean), oj_widen(variance, off * off),
+                           oj_shared(oj_stage(how, rstd), common.rstd), centered};
 }
 
 static oj_ball standardized(const oj_rounding *how, oj_ball x, oj_ball mean, oj_ball rstd) {
     oj_ball deviation = oj_sub(how, x, mean);
+    if (mean.v != 0) deviation = oj_half_stage(how, deviation);
     return oj_mul(how, oj_widen(deviation, EXPANSION_U * how->u * (fabs(x.v) + fabs(mean.v))), rstd);
 }
 
@@ -163,7 +180,7 @@ static void project(const oj_ref *ref, const oj_population *population, const oj
             oj_ball z = standardized(how, x, mean, rstd);
             /* A weight that is applied by a broadcast of its own has its terms stored before their sum. */
             oj_sum_add(how, &projection->along,
-                       weighted ? oj_mul(how, factor(h), z)
+                       weighted ? oj_half_stage(how, oj_mul(how, factor(h), z))
                                 : oj_stage(how, oj_mul(how, factor(h), oj_stage(how, z))));
             projection->reach +=
                 fmax(oj_reach(h), oj_reach(oj_get(how, ref->upstream, i))) * leverage(x, mean);
@@ -171,16 +188,25 @@ static void project(const oj_ref *ref, const oj_population *population, const oj
             deviations += h.v * (x.v - mean.v);
         }
     }
-    if (oj_is_unspecified(s->rstd)) projection->common_error = INFINITY;
+    projection->no_rstd |= oj_is_unspecified(s->rstd);
     if (s->rstd.v == 0) return;
-    projection->common_error +=
-        2 * fabs(plain) * s->mean.r * (rstd.v + s->rstd.r) + fabs(deviations) * s->rstd.r;
+    oj_ball errors = oj_disturbed(oj_exact(0), oj_times(s->mean, -2 * plain * (rstd.v + s->rstd.r)));
+    projection->common =
+        oj_disturbed(projection->common, oj_disturbed(errors, oj_times(s->rstd, deviations)));
 }
 
 static oj_ball total_along(const oj_rounding *how, const oj_projection *projection) {
-    if (isinf(projection->common_error)) return oj_unspecified();
-    return oj_regrouped(how, oj_widen(oj_sum_total(how, &projection->along), projection->common_error),
+    if (projection->no_rstd) return oj_unspecified();
+    return oj_regrouped(how, oj_disturbed(oj_sum_total(how, &projection->along), projection->common),
                         projection->reach);
+}
+
+/* A decomposed backward stores the sum, and `stages` multiples of it on the way to the mean. */
+static oj_ball mean_from(const oj_rounding *how, const oj_sum *sum, oj_ball total, oj_ball count,
+                         int stages) {
+    oj_ball mean = oj_div(how, oj_half_stage(how, total), count);
+    for (int i = 0; i < stages; i++) mean = oj_half_stage(how, mean);
+    return oj_shared_sum(sum, mean);
 }
 
 void oj_project(const oj_ref *ref, const oj_population *population, const oj_statistics *statistics,
@@ -200,9 +226,11 @@ void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const o
     oj_projection projection = {0};
     if (!s->fixed) project(ref, population, s, true, &projection);
     oj_ball count = count_of(how, population);
-    oj_ball plain = s->centered ? oj_div(how, oj_sum_total(how, &projection.plain), count) : oj_exact(0);
-    oj_ball along =
-        isfinite(s->variance.v) ? oj_div(how, total_along(how, &projection), count) : oj_unspecified();
+    oj_ball plain = oj_exact(0), along = oj_unspecified();
+    if (s->centered)
+        plain = mean_from(how, &projection.plain, oj_sum_total(how, &projection.plain), count, 1);
+    if (isfinite(s->variance.v))
+        along = mean_from(how, &projection.along, total_along(how, &projection), count, 3);
     double rstd = oj_reach(s->rstd), slope = oj_reach(along) * rstd * rstd;
     EACH_RUN (population, run) {
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
@@ -213,7 +241,8 @@ void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const o
                 oj_ball x = oj_get(how, &ref->in[OJ_NORM_X], i), z = standardized(how, x, s->mean, s->rstd);
                 parts += slope * leverage(x, s->mean);
                 lost = how->tiny * leverage(x, s->mean) * SUBNORMAL_SLOPE_U * how->u;
-                h = oj_sub(how, oj_sub(how, h, plain), oj_stage(how, oj_mul(how, z, along)));
+                h = oj_sub(how, oj_half_stage(how, h), oj_stage(how, oj_mul(how, z, along)));
+                if (s->centered) h = oj_sub(how, oj_half_stage(how, h), plain);
             }
             h = folded(how, oj_mul(how, h, s->rstd), s->rstd, weight,
                        oj_reach(oj_get(how, ref->upstream, i)));

@@ -19,7 +19,13 @@ typedef struct oj_statistics {
     bool fixed;    /* they do not depend on x */
 } oj_statistics;
 
-oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, bool centered, double eps);
+/* See oj_shared. */
+typedef struct oj_common_shares {
+    double mean, rstd;
+} oj_common_shares;
+
+oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, bool centered, double eps,
+                         oj_common_shares common);
 oj_statistics oj_fixed_statistics(const oj_ref *ref, oj_ball mean, oj_ball variance, double eps);
 
 /* Put y, and grad.x. */
@@ -29,8 +35,9 @@ void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const o
 /* The sums of h and of h z, for some gradient h. It starts as {0}. */
 typedef struct oj_projection {
     oj_sum plain, along;
-    double common_error; /* of `along`, from the statistics */
-    double reach;        /* of the sums that kernels take before they multiply by rstd or the weight */
+    oj_ball common; /* errors of `along`, from the statistics */
+    bool no_rstd;   /* one is unspecified */
+    double reach;   /* of the sums that kernels take before they multiply by rstd or the weight */
 } oj_projection;
 
 /* Adds a population's terms, with h = grad.y. */

@@ -2,13 +2,7 @@
  * terms. Every other term goes through oj_sum_add. No lane's result depends on the instruction set. */
 #include "reference/row_sums.h"
 
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
-#define FOR_EACH_INSTRUCTION_SET __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define FOR_EACH_INSTRUCTION_SET
-#endif
-
-enum { LANES = 8, CACHE_LINE = 64 };
+enum { LANES = OJ_LANES, CACHE_LINE = 64 };
 
 /* The largest integer factor whose products are exact in every arithmetic: TF32 has 11 bits. */
 static const double SMALL_INTEGER = 2048;
@@ -179,8 +173,8 @@ __attribute__((always_inline)) static inline void add_errors_of_row(block *restr
     }
 }
 
-FOR_EACH_INSTRUCTION_SET static void add_rows(const oj_row_sums *sums, block *restrict blocks,
-                                              const oj_scaled_row *restrict rows, int count) {
+OJ_FOR_EACH_INSTRUCTION_SET static void add_rows(const oj_row_sums *sums, block *restrict blocks,
+                                                 const oj_scaled_row *restrict rows, int count) {
     bit_rounding rounding = accumulator_rounding(sums->how);
     bool f64 = sums->how->storage == OJ_F64, factors = sums->inexact_factors, inexact = sums->inexact_rows;
     for (int64_t j = 0, width = sums->width; j < width; j += LANES, blocks++) {

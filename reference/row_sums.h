@@ -7,6 +7,14 @@
 #include "ops/rules.h"
 #include "reference/reference.h"
 
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
+#define OJ_FOR_EACH_INSTRUCTION_SET __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define OJ_FOR_EACH_INSTRUCTION_SET
+#endif
+
+enum { OJ_LANES = 8 };
+
 /* The lines of a tensor along one axis, numbered as in oj_line_start. */
 typedef struct oj_rows {
     int64_t width;

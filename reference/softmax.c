@@ -1,4 +1,5 @@
 #include "ops/softmax.h"
+#include "reference/deviation.h"
 #include "reference/logits.h"
 
 static int64_t line_count(const oj_problem *p) {
@@ -6,18 +7,34 @@ static int64_t line_count(const oj_problem *p) {
     return lines.outer * lines.inner;
 }
 
-static bool evaluate_line(const oj_ref *ref, const oj_lines *lines, int64_t line, oj_ball *y) {
-    const oj_balls *x = &ref->in[OJ_SOFTMAX_X];
-    return ref->p->op->tag == OJ_SOFTMAX ? oj_softmax_line(ref->how, x, lines, line, y)
-                                         : oj_log_softmax_line(ref->how, x, lines, line, y);
+/* What a kernel may store of a line. */
+static double statistic(const oj_ref *ref, int64_t line) {
+    double sum = oj_sum_of_powers(&ref->in[OJ_SOFTMAX_X], oj_softmax_lines(ref->p), line);
+    return ref->p->op->tag == OJ_SOFTMAX ? sum : log(sum);
+}
+
+static const void *prepare(oj_ref *ref) {
+    double *common = OJ_NEW(ref->scratch, double, 1);
+    *common = oj_common_share(ref, line_count(ref->p), statistic);
+    return common;
+}
+
+static oj_logits logits_of(const oj_ref *ref) {
+    return oj_logits_of(ref, &ref->in[OJ_SOFTMAX_X], oj_softmax_lines(ref->p), *(const double *)ref->shared);
+}
+
+static bool evaluate_line(const oj_ref *ref, const oj_logits *logits, int64_t line, oj_ball *y) {
+    return ref->p->op->tag == OJ_SOFTMAX ? oj_softmax_line(logits, line, y)
+                                         : oj_log_softmax_line(logits, line, y);
 }
 
 static void forward(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_lines lines = oj_softmax_lines(ref->p);
+    oj_logits logits = logits_of(ref);
+    oj_lines lines = logits.lines;
     oj_ball *y = OJ_NEW(ref->scratch, oj_ball, lines.length);
     for (int64_t line = begin; line < end; line++) {
         int64_t start = oj_line_start(&lines, line);
-        evaluate_line(ref, &lines, line, y);
+        evaluate_line(ref, &logits, line, y);
         for (int64_t k = 0; k < lines.length; k++) oj_put(ref, 0, start + k * lines.inner, y[k]);
     }
 }
@@ -27,13 +44,14 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
  * the difference overflows. */
 static void backward(oj_ref *ref, int64_t begin, int64_t end) {
     const oj_rounding *how = ref->how;
-    oj_lines lines = oj_softmax_lines(ref->p);
+    oj_logits logits = logits_of(ref);
+    oj_lines lines = logits.lines;
     bool logarithmic = ref->p->op->tag == OJ_LOG_SOFTMAX;
     oj_ball *y = OJ_NEW(ref->scratch, oj_ball, lines.length),
             *t = OJ_NEW(ref->scratch, oj_ball, lines.length);
     for (int64_t line = begin; line < end; line++) {
         int64_t start = oj_line_start(&lines, line);
-        bool defined = evaluate_line(ref, &lines, line, y);
+        bool defined = evaluate_line(ref, &logits, line, y);
         oj_sum sum = {0};
         for (int64_t k = 0; k < lines.length; k++) {
             oj_ball g = oj_get(how, ref->upstream, start + k * lines.inner);
@@ -41,19 +59,25 @@ static void backward(oj_ref *ref, int64_t begin, int64_t end) {
             t[k] = logarithmic ? g : oj_stage(how, oj_mul(how, g, y[k]));
             oj_sum_add(how, &sum, t[k]);
         }
-        oj_ball total = defined ? oj_sum_total(how, &sum) : oj_unspecified();
+        oj_ball total =
+            defined ? oj_shared_sum(&sum, oj_half_stage(how, oj_sum_total(how, &sum))) : oj_unspecified();
         for (int64_t k = 0; k < lines.length; k++) {
             oj_ball probability = logarithmic ? oj_exp(how, y[k]) : y[k];
             int64_t i = start + k * lines.inner;
             double difference = logarithmic ? 0 : oj_reach(oj_get(how, ref->upstream, i)) + oj_reach(total);
             oj_put(ref, OJ_GRAD(OJ_SOFTMAX_X), i,
-                   oj_regrouped(how, oj_sub(how, t[k], oj_mul(how, probability, total)), difference));
+                   oj_regrouped(how, oj_sub(how, t[k], oj_half_stage(how, oj_mul(how, probability, total))),
+                                difference));
         }
     }
 }
 
 const oj_reference oj_references_softmax[] = {
-    {"softmax", {{OJ_FORWARD_RESULTS, line_count, forward}, {OJ_BACKWARD_RESULTS, line_count, backward}}},
-    {"log_softmax", {{OJ_FORWARD_RESULTS, line_count, forward}, {OJ_BACKWARD_RESULTS, line_count, backward}}},
+    {"softmax",
+     {{OJ_FORWARD_RESULTS, line_count, forward, prepare},
+      {OJ_BACKWARD_RESULTS, line_count, backward, prepare}}},
+    {"log_softmax",
+     {{OJ_FORWARD_RESULTS, line_count, forward, prepare},
+      {OJ_BACKWARD_RESULTS, line_count, backward, prepare}}},
     {0},
 };

@@ -1,0 +1,27 @@
+/* A weighted mean of rows, whose weights have errors but keep their sum. Each error draws the mean toward
+ * its row, so it costs their distance, and the mean stays within the rows' range. */
+#ifndef OJ_REFERENCE_PULLS_H
+#define OJ_REFERENCE_PULLS_H
+
+#include "reference/row_sums.h"
+
+typedef struct oj_pulls {
+    int64_t width;
+    oj_planes sums; /* `v` has the mean */
+    double *low, *high;
+} oj_pulls;
+
+oj_pulls oj_pulls_new(oj_arena *arena, int64_t width);
+void oj_pulls_start(const oj_pulls *pulls, const oj_ball *mean);
+
+/* `errors` are those of the row's weight. */
+void oj_pulls_add(const oj_pulls *pulls, oj_ball errors, const oj_rows *rows, int64_t row);
+
+/* Element j of the mean with those errors. `rounding` is how far, relative to the rows, it may leave their
+ * range. */
+oj_ball oj_pulled(const oj_pulls *pulls, int64_t j, oj_ball mean, double rounding);
+
+/* Adds the values of a row, times a factor, to plain sums. */
+void oj_add_row_values(double *sums, double factor, const oj_rows *rows, int64_t row);
+
+#endif
