@@ -102,6 +102,8 @@ static const char *coarser_arithmetic(oj_inquiry *q) {
     if (dtype == OJ_F32 && passes_on(q, bf16_toward_zero)) return "if inputs were truncated to bf16";
     if (passes_declaring(q, OJ_ABSOLUTE_ACTIVATIONS))
         return "if sigmoid and tanh had an absolute error (absolute_activations)";
+    if (passes_declaring(q, OJ_APPROXIMATE_FUNCTIONS))
+        return "with the hardware's approximate functions (approximate_functions)";
     if (passes_declaring(q, OJ_TRUNCATES)) return "with an accumulator that rounds toward zero (truncates)";
     if (passes_declaring(q, OJ_ROUNDS_STAGES))
         return oj_format(&q->arena, "if intermediate tensors were rounded to %s (rounds_stages)",

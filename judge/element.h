@@ -2,7 +2,7 @@
 #ifndef OJ_JUDGE_ELEMENT_H
 #define OJ_JUDGE_ELEMENT_H
 
-#include "reference/reference.h"
+#include "reference/deviation.h"
 
 /* How far from `got`, toward `target`, values still round to it. It is 0 for f64, in which the
  * balls themselves are rounded, and for integers. */
@@ -14,6 +14,13 @@ static inline double oj_rounding_reach(oj_dtype dtype, double got, double target
         got != 0 && (got > 0) == (target < got); /* toward zero from a power of two, steps are half as long */
     int exponent = (int)(bits >> 52), lowest = info->min_exponent + 1023;
     return oj_bits_double((uint64_t)((exponent > lowest ? exponent : lowest) - info->digits) << 52);
+}
+
+/* The ball with the radius that an element is held to: the typical one, and `more`. */
+static inline oj_ball oj_as_judged(oj_ball ball, double more, double coherence) {
+    if (ball.s2 > 0) ball.r = oj_typical_radius(ball, coherence);
+    if (isfinite(ball.v)) ball.r += more;
+    return ball;
 }
 
 /* The ends of the ball, rounded to the dtype. */

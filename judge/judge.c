@@ -6,13 +6,19 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* The worst-case radius alone would accept 0 for a sum of a million terms. */
-static const double MOST_TYPICAL_RADII = 128;
+/* This far beyond a typical limit, a result is a mismatch whatever the worst case might excuse. */
+static const double FAR_BEYOND = 3;
+
+/* And this far, the worst case is not worth computing. */
+static const double HOPELESS = 128;
 
 /* A thread's judgements, by result, are made when it first needs them. */
 typedef struct tally {
     const oj_answers *answers;
     int result_count;
+    bool worst;
+    const oj_judgement *earlier; /* by result, for their coherence; null in the first pass */
+    const oj_moments *moments;   /* by result, in the first pass */
     oj_judgement *threads[OJ_MAX_THREADS];
 } tally;
 
@@ -51,13 +57,14 @@ static void weigh(oj_judgement *j, int64_t i, oj_ball ball, oj_dtype dtype, doub
 
 /* An element that is inside its ball by more than the worst so far cannot change the judgement,
  * and nearly all are. Each comparison is false for a NaN. */
-static inline void weigh_all(oj_judgement *j, const void *data, oj_dtype dtype, double more, oj_tile tile) {
+static inline void weigh_all(oj_judgement *j, const void *data, oj_dtype dtype, double more, double coherence,
+                             oj_tile tile) {
     double limit = j->share < 1 ? j->share : 1;
     for (int64_t k = 0, i = tile.first; k < tile.count; k++, i += tile.step) {
         oj_ball ball = oj_planes_at(&tile.planes, k);
         if (oj_is_jump_mark(ball)) continue;
         note_magnitude(j, ball);
-        if (more > 0) ball = oj_widen(ball, more);
+        ball = oj_as_judged(ball, more, coherence);
         double got = oj_load(data, dtype, i), error = fabs(got - ball.v), room = limit * ball.r;
         if (ball.r < INFINITY && (error <= room || error - oj_rounding_reach(dtype, got, ball.v) < room))
             continue;
@@ -81,15 +88,17 @@ static void judge_tile(void *context, int thread, int result, const oj_tile *til
     oj_judgement *j = judgement_of(t, thread, result);
     const oj_array *got = &t->answers->got[result];
     double more = t->answers->resolution ? t->answers->resolution[result] : 0;
+    double coherence = t->worst ? INFINITY : t->earlier ? t->earlier[result].coherence : 1;
     if (got->desc.dtype == OJ_F32)
-        weigh_all(j, got->data, OJ_F32, more, *tile);
+        weigh_all(j, got->data, OJ_F32, more, coherence, *tile);
     else
-        weigh_all(j, got->data, got->desc.dtype, more, *tile);
+        weigh_all(j, got->data, got->desc.dtype, more, coherence, *tile);
+    if (t->moments) oj_moments_add(&t->moments[result], tile, more);
     if (got->desc.dtype == OJ_I64 && more == 0) weigh_long_integers(j, got->data, *tile);
     for (int64_t k = 0; k < tile->count && !j->rejects_zero; k++) {
         oj_ball ball = oj_planes_at(&tile->planes, k);
         j->rejects_zero = !oj_is_jump_mark(ball) && ball.v != 0 &&
-                          oj_share_of(oj_widen(ball, more), got->desc.dtype, 0) > 1;
+                          oj_share_of(oj_as_judged(ball, more, coherence), got->desc.dtype, 0) > 1;
     }
 }
 
@@ -107,13 +116,16 @@ static void judge_jump(void *context, int thread, int result, int64_t i, const o
     note_share(j, share, i, side);
 }
 
-static bool judge_once(oj_oracle *oracle, const oj_answers *answers, bool worst, oj_judgement *judgements,
-                       oj_error *error) {
-    tally t = {answers, oj_result_count(oracle->p->op)};
-    bool ok = oj_oracle_visit(oracle, answers, worst, &(oj_sink){judge_tile, judge_jump, &t}, error);
+/* Judges each element. */
+static bool judge_once(oj_oracle *oracle, tally t, oj_judgement *judgements, oj_error *error) {
+    const oj_answers *answers = t.answers;
+    t.result_count = oj_result_count(oracle->p->op);
+    bool ok = oj_oracle_visit(oracle, answers, t.worst, &(oj_sink){judge_tile, judge_jump, &t}, error);
     OJ_FOR_EACH(result, &answers->results) {
         oj_judgement *sum = &judgements[result];
-        *sum = (oj_judgement){0};
+        *sum = t.earlier ? (oj_judgement){.coherence = t.earlier[result].coherence,
+                                          .excess = t.earlier[result].excess}
+                         : (oj_judgement){0};
         for (int thread = 0; thread < OJ_MAX_THREADS; thread++) {
             if (!t.threads[thread]) continue;
             const oj_judgement *part = &t.threads[thread][result];
@@ -131,51 +143,97 @@ static bool judge_once(oj_oracle *oracle, const oj_answers *answers, bool worst,
     return ok;
 }
 
+/* The coherence is known only once all tiles have been seen. It seldom matters, and then they are seen again.
+ */
+static bool judge_typically(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements,
+                            oj_arena *arena, oj_error *error) {
+    oj_moments *moments = OJ_NEW(arena, oj_moments, oj_result_count(oracle->p->op));
+    OJ_FOR_EACH(result, &answers->results) moments[result] = oj_moments_new(arena, &answers->got[result]);
+    if (!judge_once(oracle, (tally){answers, .moments = moments}, judgements, error)) return false;
+    oj_answers again = *answers;
+    OJ_FOR_EACH(result, &answers->results) {
+        oj_judgement *j = &judgements[result];
+        j->excess = oj_test_moments(&moments[result], &j->coherence);
+        if (j->wrong == j->not_finite || j->coherence == 1) oj_set_remove(&again.results, result);
+    }
+    return !oj_set_any(&again.results) ||
+           judge_once(oracle, (tally){&again, .earlier = judgements}, judgements, error);
+}
+
+static void decide(oj_judgement *j, bool beyond_radius) {
+    j->rule = beyond_radius         ? OJ_RULE_RADIUS
+              : j->excess.share > 1 ? j->excess.rule
+              : j->wrong            ? OJ_RULE_ELEMENT
+                                    : OJ_NO_RULE;
+    j->verdict = beyond_radius || oj_bound_share(j) > FAR_BEYOND ? OJ_MISMATCH
+                 : j->rule                                       ? OJ_IMPRECISE
+                                                                 : OJ_PASS;
+}
+
 bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
-    if (!judge_once(oracle, answers, false, judgements, error)) return false;
+    oj_arena arena = {0};
+    bool ok = judge_typically(oracle, answers, judgements, &arena, error);
     oj_answers doubtful = *answers;
     OJ_FOR_EACH(result, &answers->results) {
         oj_judgement *j = &judgements[result];
-        if (j->wrong) j->verdict = j->share > MOST_TYPICAL_RADII ? OJ_MISMATCH : OJ_IMPRECISE;
-        if (j->verdict != OJ_IMPRECISE) oj_set_remove(&doubtful.results, result);
+        decide(j, j->share > HOPELESS);
+        if (!j->wrong || j->rule == OJ_RULE_RADIUS) oj_set_remove(&doubtful.results, result);
     }
-    if (!oj_set_any(&doubtful.results)) return true;
-    oj_arena arena = {0};
-    oj_judgement *at_worst = OJ_NEW(&arena, oj_judgement, oj_result_count(oracle->p->op));
-    bool ok = judge_once(oracle, &doubtful, true, at_worst, error);
-    OJ_FOR_EACH(result, &doubtful.results)
-    if (at_worst[result].wrong) judgements[result].verdict = OJ_MISMATCH;
+    if (ok && oj_set_any(&doubtful.results)) {
+        oj_judgement *at_worst = OJ_NEW(&arena, oj_judgement, oj_result_count(oracle->p->op));
+        ok = judge_once(oracle, (tally){&doubtful, .worst = true}, at_worst, error);
+        OJ_FOR_EACH(result, &doubtful.results) decide(&judgements[result], at_worst[result].wrong > 0);
+    }
     oj_arena_free(&arena);
     return ok;
 }
 
-oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj_array *got,
-                          const oj_judgement *judgement) {
-    oj_element *worst = OJ_NEW(arena, oj_element, 1);
-    *worst = (oj_element){.rank = got->desc.rank,
-                          .value = oj_at(got, judgement->worst),
-                          .expected = judgement->ball.v,
-                          .share = judgement->share};
-    oj_unravel(&got->desc, judgement->worst, worst->index);
-    oj_accepted_range(judgement->ball, got->desc.dtype, &worst->low, &worst->high);
+static const char *message_of(oj_arena *arena, const char *tensor, const oj_array *got,
+                              const oj_judgement *j) {
+    if (got->desc.dtype == OJ_I64 && oj_is_long_integer(j->ball))
+        return oj_format(arena, "%s holds %" PRId64 ", expected %" PRId64, tensor,
+                         oj_load_int(got->data, OJ_I64, j->worst), oj_integer_of(j->ball));
+    oj_text text = {0};
+    oj_text_add(&text, "%s is %s", tensor,
+                j->rule == OJ_RULE_RADIUS ? "wrong beyond rounding"
+                : j->rule == OJ_RULE_BIAS ? "biased"
+                                          : "too far off");
+    bool in_words = j->excess.share > 1 && oj_can_describe(&j->excess);
+    if (in_words || j->rule != OJ_RULE_RADIUS) oj_text_add(&text, ": ");
+    if (in_words)
+        oj_describe_excess(&text, &j->excess, &got->desc);
+    else if (j->rule != OJ_RULE_RADIUS)
+        oj_text_add(&text, "an element's error is %.3g times the most that a right kernel's reaches",
+                    j->share);
+    return oj_text_finish(&text, arena);
+}
 
+static const oj_element *worst_of(oj_arena *arena, const oj_array *got, const oj_judgement *j) {
+    oj_element *worst = OJ_NEW(arena, oj_element, 1);
+    *worst = (oj_element){
+        .rank = got->desc.rank, .value = oj_at(got, j->worst), .expected = j->ball.v, .share = j->share};
+    oj_unravel(&got->desc, j->worst, worst->index);
+    oj_accepted_range(j->ball, got->desc.dtype, &worst->low, &worst->high);
+    return worst;
+}
+
+/* Where no element is wrong by itself, those that failed together are counted, and the one nearest to its
+ * bound gives the error. */
+oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj_array *got,
+                          const oj_judgement *j) {
+    const char *tensor = oj_result_name(arena, op, result);
+    double error = j->wrong ? j->error : fabs(oj_at(got, j->worst) - j->ball.v);
     oj_finding *finding = OJ_NEW(arena, oj_finding, 1);
-    *finding = (oj_finding){.verdict = judgement->verdict,
+    *finding = (oj_finding){.verdict = j->verdict,
+                            .rule = j->rule,
                             .phase = oj_phase_of(op, result),
                             .op = op->name,
-                            .tensor = oj_result_name(arena, op, result),
-                            .count = judgement->wrong,
+                            .tensor = tensor,
+                            .message = message_of(arena, tensor, got, j),
+                            .count = j->wrong ? j->wrong : j->excess.count,
                             .total = oj_count(&got->desc),
-                            .not_finite = judgement->not_finite,
-                            .error = judgement->error / (judgement->magnitude ? judgement->magnitude : 1),
-                            .worst = worst};
-    finding->message = oj_format(arena, "%s is %s", finding->tensor,
-                                 finding->verdict == OJ_MISMATCH
-                                     ? "wrong beyond rounding"
-                                     : "outside the typical bound, though rounding could explain it");
-    if (got->desc.dtype == OJ_I64 && oj_is_long_integer(judgement->ball))
-        finding->message =
-            oj_format(arena, "%s holds %" PRId64 ", expected %" PRId64, finding->tensor,
-                      oj_load_int(got->data, OJ_I64, judgement->worst), oj_integer_of(judgement->ball));
+                            .not_finite = j->not_finite,
+                            .error = error / (j->magnitude ? j->magnitude : 1),
+                            .worst = j->wrong ? worst_of(arena, got, j) : NULL};
     return finding;
 }

@@ -3,11 +3,12 @@
 #define OJ_JUDGE_JUDGE_H
 
 #include "judge/oracle.h"
-#include "judge/verdict.h"
+#include "judge/spread.h"
 
 /* Of one result. */
 typedef struct oj_judgement {
     oj_verdict verdict;
+    oj_rule rule;
     int64_t wrong;      /* elements outside the typical bound */
     int64_t not_finite; /* of those, the ones where a NaN or an infinity came or was expected */
     double error;       /* the largest of the others' errors */
@@ -17,13 +18,20 @@ typedef struct oj_judgement {
     double share;      /* the largest, which is that of the element `worst` with the ball `ball` */
     int64_t worst;
     oj_ball ball;
+    double coherence; /* see oj_typical_radius */
+    oj_excess excess;
 } oj_judgement;
+
+/* The most that any rule's limit was used: above 1 for a result that does not pass. */
+static inline double oj_bound_share(const oj_judgement *judgement) {
+    return fmax(judgement->share, judgement->excess.share);
+}
 
 /* Sets the judgements of the answers' results, in an array by result. */
 bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error);
 
 /* The finding for a judgement that is not a pass. */
 oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj_array *got,
-                          const oj_judgement *judgement);
+                          const oj_judgement *j);
 
 #endif

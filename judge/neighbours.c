@@ -69,6 +69,7 @@ void oj_try_neighbours(oj_text *text, const oj_oracle *oracle, const oj_answers 
     try_calls(&q);
     if (!q.found && oracle->p->graph) oj_try_variations(&q);
     bool widespread =
+        (judgement->excess.share > 1 && judgement->excess.axis == OJ_WHOLE_TENSOR) ||
         (double)judgement->wrong >= LEAST_SHARE_FOR_ARITHMETIC * (double)oj_count(&answers->got[result].desc);
     const char *arithmetic = q.found ? NULL : oj_coarser_arithmetic(&q, widespread);
     if (arithmetic) oj_text_add(text, "would pass %s\n", arithmetic);

@@ -9,7 +9,7 @@ enum { MOST_ROWS = 16, MOST_COLUMNS = 32 };
 typedef struct surveyor {
     const oj_survey *survey;
     const oj_array *got;
-    double more;
+    double more, coherence;
 } surveyor;
 
 static void record(const oj_survey *survey, int64_t i, oj_ball ball, double share) {
@@ -25,7 +25,7 @@ static void survey_tile(void *context, int thread, int result, const oj_tile *ti
     for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step) {
         oj_ball ball = oj_planes_at(&tile->planes, k);
         if (oj_is_jump_mark(ball)) continue;
-        ball = oj_widen(ball, s->more);
+        ball = oj_as_judged(ball, s->more, s->coherence);
         record(s->survey, i, ball, oj_share_of(ball, s->got->desc.dtype, oj_at(s->got, i)));
     }
 }
@@ -40,7 +40,7 @@ static void survey_jump(void *context, int thread, int result, int64_t i, const 
 }
 
 bool oj_survey_make(oj_survey *survey, oj_arena *arena, oj_oracle *oracle, const oj_answers *answers,
-                    int result, oj_error *error) {
+                    int result, const oj_judgement *judgement, oj_error *error) {
     oj_desc desc = answers->got[result].desc;
     desc.dtype = OJ_F64;
     survey->expected = oj_array_new(arena, &desc);
@@ -49,7 +49,8 @@ bool oj_survey_make(oj_survey *survey, oj_arena *arena, oj_oracle *oracle, const
     survey->share = oj_array_new(arena, &desc);
     oj_answers one = *answers;
     one.results = oj_set_of(result);
-    surveyor s = {survey, &answers->got[result], answers->resolution ? answers->resolution[result] : 0};
+    surveyor s = {survey, &answers->got[result], answers->resolution ? answers->resolution[result] : 0,
+                  fmax(judgement->coherence, 1)};
     return oj_oracle_visit(oracle, &one, false, &(oj_sink){survey_tile, survey_jump, &s}, error);
 }
 

@@ -2,8 +2,7 @@
 #ifndef OJ_JUDGE_SURVEY_H
 #define OJ_JUDGE_SURVEY_H
 
-#include "judge/oracle.h"
-#include "judge/verdict.h"
+#include "judge/judge.h"
 
 /* A survey takes 20 bytes an element, so callers leave out larger results. */
 enum { OJ_MOST_SURVEYED = 1 << 26 };
@@ -14,7 +13,7 @@ typedef struct oj_survey {
 } oj_survey;
 
 bool oj_survey_make(oj_survey *survey, oj_arena *arena, oj_oracle *oracle, const oj_answers *answers,
-                    int result, oj_error *error);
+                    int result, const oj_judgement *judgement, oj_error *error);
 
 const oj_heat_map *oj_heat_map_of(oj_arena *arena, const oj_survey *survey);
 

@@ -30,6 +30,15 @@ typedef enum oj_fault {
     OJ_FAULT_COUNT
 } oj_fault;
 
+/* What decided that a result's values are wrong. */
+typedef enum oj_rule {
+    OJ_NO_RULE,
+    OJ_RULE_RADIUS,  /* an element is beyond anything that rounding can do */
+    OJ_RULE_ELEMENT, /* an element is beyond what it does in practice */
+    OJ_RULE_SPREAD,
+    OJ_RULE_BIAS,
+} oj_rule;
+
 typedef enum oj_probe {
     OJ_NO_PROBE, /* the check's first run, as its case describes it */
     OJ_PROBE_GRADS,
@@ -57,6 +66,7 @@ typedef enum oj_guard {
 
 /* Names as reports spell them, by value (the declarations by bit), each list ending with null. */
 extern const char *const oj_verdict_names[], *const oj_fault_names[], *const oj_probe_names[];
+extern const char *const oj_rule_names[];
 extern const char *const oj_guard_names[], *const oj_phase_names[], *const oj_arithmetic_names[];
 
 /* The position of `name` in such a list, or -1. */
@@ -82,6 +92,7 @@ typedef struct oj_finding {
     struct oj_finding *next;
     oj_verdict verdict;
     oj_fault fault;
+    oj_rule rule;
     oj_phase phase;
     oj_probe probe;
     const char *setup;  /* what the probe changed: "every tensor channels_last" */

@@ -11,7 +11,7 @@
  * tensor, and at least 1: by that much its errors are known to exceed independent ones. */
 static inline double oj_typical_radius(oj_ball a, double coherence) {
     double typical = OJ_DEVIATIONS * coherence * sqrt(a.s2) + 2 * fabs(a.e);
-    return typical < a.r ? typical : a.r;
+    return typical < a.r && a.r < INFINITY ? typical : a.r;
 }
 
 /* `a` with that radius, so that it does not grow from step to step. */

@@ -28,6 +28,7 @@ static const oj_record_type finding;
 static const oj_record_type finding = TYPE(
     SAME(NAME, verdict, REQUIRED, .names = oj_verdict_names),
     SAME(NAME, fault, .names = oj_fault_names),
+    SAME(NAME, rule, .names = oj_rule_names),
     SAME(NAME, phase, REQUIRED, .names = oj_phase_names),
     SAME(NAME, probe, REQUIRED, .names = oj_probe_names),
     SAME(TEXT, setup, OPTIONAL),

@@ -13,7 +13,8 @@ static bool inner_product(oj_trial *t, int result, const oj_array *weights, oj_b
     oj_answers answers = {.got = t->got, .arithmetic = t->support[OJ_FORWARD].arithmetic};
     if (oj_phase_of(t->oracle->p->op, result) == OJ_BACKWARD)
         answers.arithmetic |= t->support[OJ_BACKWARD].arithmetic;
-    t->check->aborted = !oj_survey_make(&survey, &scratch, t->oracle, &answers, result, t->check->error);
+    t->check->aborted = !oj_survey_make(&survey, &scratch, t->oracle, &answers, result,
+                                        &t->judgements[result], t->check->error);
     long double sum = 0, magnitude = 0, radius = 0;
     int64_t count = t->check->aborted ? 0 : oj_count(&got->desc);
     for (int64_t i = 0; i < count; i++) {
@@ -31,7 +32,7 @@ static bool inner_product(oj_trial *t, int result, const oj_array *weights, oj_b
 static void compare_sides(oj_trial *t, int input) {
     int grad = oj_gradient_of(t->oracle->p->op, input);
     const oj_judgement *y = &t->judgements[0], *gradient = &t->judgements[grad];
-    if (y->wrong || gradient->wrong || y->at_jumps + gradient->at_jumps == 0) return;
+    if (y->verdict || gradient->verdict || y->at_jumps + gradient->at_jumps == 0) return;
     oj_ball forward, backward;
     if (!inner_product(t, 0, &t->oracle->upstream[0], &forward) ||
         !inner_product(t, grad, &t->oracle->in[input], &backward))

@@ -90,7 +90,8 @@ static bool changes_with(const oj_trial *t, oj_patterns patterns, int result) {
  * changes with one of them, the mismatch is a fault. */
 static void classify_mismatch(const oj_trial *t, int result, oj_finding *finding) {
     const oj_patterns *now = &t->setup.patterns, *other = &oj_finite_patterns;
-    if (oj_is_floating(t->got[result].desc.dtype) && !isnan(finding->worst->value)) return;
+    if (!finding->worst || (oj_is_floating(t->got[result].desc.dtype) && !isnan(finding->worst->value)))
+        return;
     if (changes_with(t, (oj_patterns){other->poison, now->input_canary, now->output_canary}, result))
         finding->fault = OJ_FAULT_UNWRITTEN;
     else if (!t->check->aborted &&
@@ -151,7 +152,7 @@ bool oj_examine_results(oj_trial *t, oj_phase phase, const oj_trial *first) {
     bool sound = true;
     OJ_FOR_EACH(i, &answers.results) {
         if (!sound || check->aborted) break;
-        check->result->bound_share = fmax(check->result->bound_share, t->judgements[i].share);
+        check->result->bound_share = fmax(check->result->bound_share, oj_bound_share(&t->judgements[i]));
         if (!first) oj_check_count(check, &t->got[i].desc, &t->judgements[i]);
         if (t->judgements[i].verdict != OJ_PASS) sound = report(t, &answers, i);
     }

@@ -98,7 +98,7 @@ void oj_explain(oj_check *check, oj_oracle *oracle, const oj_answers *answers, i
         return;
     oj_arena scratch = {0};
     oj_survey survey;
-    if (oj_survey_make(&survey, &scratch, oracle, answers, result, check->error)) {
+    if (oj_survey_make(&survey, &scratch, oracle, answers, result, judgement, check->error)) {
         finding->heat_map = oj_heat_map_of(check->records, &survey);
         if (!finding->fault)
             finding->diagnosis = diagnose(check, oracle, answers, result, judgement, &survey);

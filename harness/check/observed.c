@@ -27,7 +27,7 @@ void oj_check_observation(oj_check *check, const oj_observation *observation) {
     for (int i = 0; i < count && !check->aborted; i++) {
         const oj_judgement *judgement = &outcome->judgements[i];
         if (!oj_set_has(&answers.results, i)) continue;
-        check->result->bound_share = fmax(check->result->bound_share, judgement->share);
+        check->result->bound_share = fmax(check->result->bound_share, oj_bound_share(judgement));
         oj_check_count(check, &outcome->got[i].desc, judgement);
         if (judgement->verdict == OJ_PASS) continue;
         oj_finding *finding = oj_finding_of(check->records, oracle->p->op, i, &outcome->got[i], judgement);
