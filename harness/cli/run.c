@@ -17,6 +17,8 @@ static const oj_option options[] = {
     OJ_MEMORY_ROW,
     OJ_SCOPE_ROW("dump", "DIR", OJ_OPTION_PATH, dump,
                  "Write each finding's inputs, results and bounds as .npy files."),
+    OJ_SCOPE_ROW("terse", NULL, OJ_OPTION_FLAG, terse,
+                 "Spend no time on a finding: no diagnosis, no heat map, and a fault ends its check."),
     OJ_SCOPE_ROW("in-process", NULL, OJ_OPTION_FLAG, in_process,
                  "Run the kernels in this process, for a debugger; a crash then ends the run."),
     OJ_REPORT_ROWS,

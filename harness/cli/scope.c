@@ -193,6 +193,7 @@ bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *
     oj_session *session = &scope->session;
     session->settings =
         (oj_settings){.seed = options->seed,
+                      .terse = options->terse,
                       .limits = {.jobs = (int)oj_min(jobs, MOST_JOBS),
                                  .per_device = (int)oj_min(per_device, MOST_JOBS),
                                  .timeout = options->timeout ? options->timeout : OJ_DEFAULT_TIMEOUT,

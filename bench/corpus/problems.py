@@ -1,0 +1,195 @@
+"""The calls, and the right forms and the bugs of each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import kernels
+import torch
+from arithmetic import Results, Tensor, truncated
+
+F = torch.nn.functional
+Kernel = Callable[..., Results]
+
+DATA: dict[str, Callable[[list[int]], Tensor]] = {
+    "normal": torch.randn,
+    "positive": torch.rand,
+    "offset": lambda shape: 2 + torch.randn(shape) / 2,
+    "sparse": lambda shape: torch.randn(shape) * (torch.rand(shape) < 0.1),
+    "constant": lambda shape: torch.full(shape, 0.1 + torch.rand(()).item()),
+}
+
+
+@dataclass
+class Form:
+    """Arguments for a kernel, and what then happens to its results."""
+
+    flags: tuple[str, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    after: Callable[[str, Tensor, Any], Tensor] = lambda name, x, half: x
+
+
+def form(*flags: str, **options: Any) -> Form:
+    return Form(flags, options)
+
+
+def _last_row(x: Tensor, gain: float) -> Tensor:
+    x = x.clone()
+    x.view(-1, x.shape[-1] if x.dim() else 1)[-1] *= gain
+    return x
+
+
+def _gradients_by(gain: float) -> Form:
+    return Form(after=lambda name, x, half: x * (1 if name == "y" else gain))
+
+
+EVERYWHERE = {
+    "truncates": Form(after=lambda name, x, half: truncated(x, half)),
+    "result-1%-large": Form(after=lambda name, x, half: x * (1.01 if name == "y" else 1)),
+    "last-row-2%-small": Form(after=lambda name, x, half: _last_row(x, 0.98)),
+    "gradient-1%-large": _gradients_by(1.01),
+    "gradient-2%-small": _gradients_by(0.98),
+    "gradient-5%-large": _gradients_by(1.05),
+}
+
+
+@dataclass
+class Family:
+    kernel: Kernel
+    right: dict[str, Form]  # besides the plain one
+    bugs: dict[str, Form]
+
+
+ATTENTION = Family(
+    kernels.attention,
+    {
+        "f32-weights": form("f32-weights"),
+        "sums-rounded-weights": form("sums-rounded"),
+        "normalized-first": form("normalized-first"),
+        "prescaled-q": form(prescale="q"),
+        "prescaled-k-in-base-2": form(prescale="k-base-2"),
+        "prescaled-both": form(prescale="both"),
+        "rounded-backward": form("rounded-dp"),
+        "all-roundings": form("rounded-dp", "normalized-first", prescale="both"),
+        "all-roundings-fused": form("rounded-dp", "sums-rounded", prescale="k-base-2"),
+    },
+    {
+        **{name: form(name) for name in ("half-accumulator", "half-total", "half-lse", "half-gradient")},
+        **{name: form(name) for name in ("missed-rescale", "lost-query")},
+        "lost-key": form(lost_keys=1),
+        "lost-8-keys": form(lost_keys=8),
+        "late-mask": form(late_mask=1),
+        "scale-1%-off": form(scale=1.01),
+        "scale-10%-off": form(scale=1.1),
+    },
+)
+NORM = Family(
+    kernels.norm,
+    {
+        "decomposed": form("decomposed"),
+        "decomposed-f32-statistics": form("decomposed", "f32-statistics"),
+        "stored-statistics": form("half-statistics"),
+    },
+    {
+        **{name: form(name) for name in ("half-accumulator", "half-gradient", "lost-row", "no-projection")},
+        "lost-tail": form(lost_tail=32),
+    },
+)
+SOFTMAX = Family(
+    kernels.softmax,
+    {
+        "pytorch": form("pytorch"),
+        "rounded-powers": form("rounded-powers"),
+        "rounded-total": form("rounded-powers", "rounded-total"),
+        "regrouped": form("regrouped"),
+    },
+    {
+        **{name: form(name) for name in ("half-accumulator", "half-lse", "half-gradient", "missed-rescale")},
+        "lost-tail": form(lost_tail=848),
+    },
+)
+LOSS = Family(
+    kernels.cross_entropy,
+    {"rounded-logs": form("rounded-logs"), "rounded-total": form("rounded-powers", "rounded-total")},
+    {
+        name: form(name)
+        for name in ("half-accumulator", "half-lse", "half-loss", "missed-rescale", "lost-rows")
+    },
+)
+SUM = Family(
+    kernels.total,
+    {f"{lanes}-lanes": form(lanes=lanes) for lanes in (1, 2, 32)},
+    {
+        "half-accumulator": form("half-accumulator"),
+        "lost-term": form(lost_tail=1),
+        "lost-tail": form(lost_tail=64),
+    },
+)
+LINEAR = Family(
+    kernels.linear,
+    {"split": form(split=8), "bias-after": form("bias-after")},
+    {
+        "half-split": form("half-accumulator", split=16),
+        "half-accumulator": form("half-accumulator", split=128),
+        "lost-term": form(lost_tail=1),
+    },
+)
+SILU = Family(kernels.silu, {"rounded-gate": form("rounded-gate")}, {})
+
+
+@dataclass
+class Problem:
+    op: str
+    family: Family
+    exact: Callable[..., Tensor]
+    shapes: dict[str, list[int]]
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+
+def _attention(queries: list[int], keys: list[int], causal: bool) -> Problem:
+    def exact(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
+
+    shapes = {"q": queries, "k": keys, "v": keys, "grad.y": queries}
+    return Problem("attention", ATTENTION, exact, shapes, {"is_causal": causal})
+
+
+def _norm(op: str, rows: int, width: int) -> Problem:
+    def exact(x: Tensor, **parameters: Tensor) -> Tensor:
+        return getattr(F, op)(x, [width], **parameters, eps=1e-5)
+
+    shapes = {"x": [rows, width], "weight": [width], "grad.y": [rows, width]}
+    bias = {"bias": [width]} if op == "layer_norm" else {}
+    return Problem(op, NORM, exact, shapes | bias, {"normalized_shape": [width], "eps": 1e-5})
+
+
+def _softmax(shape: list[int]) -> Problem:
+    return Problem("softmax", SOFTMAX, lambda x: x.softmax(-1), {"x": shape, "grad.y": shape})
+
+
+def _loss(rows: int, classes: int, reduction: str) -> Problem:
+    def exact(x: Tensor, target: Tensor) -> Tensor:
+        return F.cross_entropy(x, target, reduction=reduction)
+
+    shapes = {"x": [rows, classes], "target": [rows], "grad.y": [rows] if reduction == "none" else []}
+    return Problem("cross_entropy", LOSS, exact, shapes, {"reduction": reduction})
+
+
+PROBLEMS = {
+    "decode": _attention([2, 8, 64], [2, 2048, 64], False),
+    "causal": _attention([1, 384, 128], [1, 384, 128], True),
+    "short": _attention([3, 5, 16], [3, 12, 16], True),
+    "rms-wide": _norm("rms_norm", 32, 4096),
+    "rms-tall": _norm("rms_norm", 2048, 64),
+    "layer-wide": _norm("layer_norm", 32, 4096),
+    "layer-tall": _norm("layer_norm", 2048, 64),
+    "vocabulary": _softmax([3, 50_000]),
+    "softmax-rows": _softmax([128, 1024]),
+    "loss-wide": _loss(3, 50_000, "none"),
+    "loss-tall": _loss(4096, 32, "mean"),
+    "sum": Problem("sum", SUM, lambda x: x.sum(-1), {"x": [64, 8192], "grad.y": [64]}, {"dim": [-1]}),
+    "linear": Problem(
+        "linear", LINEAR, F.linear, {"x": [16, 4096], "weight": [32, 4096], "bias": [32], "grad.y": [16, 32]}
+    ),
+    "silu": Problem("silu", SILU, F.silu, {"x": [16, 1024], "grad.y": [16, 1024]}),
+}
