@@ -175,6 +175,10 @@ def _loss(rows: int, classes: int, reduction: str) -> Problem:
     return Problem("cross_entropy", LOSS, exact, shapes, {"reduction": reduction})
 
 
+def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return x @ weight.T + bias
+
+
 PROBLEMS = {
     "decode": _attention([2, 8, 64], [2, 2048, 64], False),
     "causal": _attention([1, 384, 128], [1, 384, 128], True),
@@ -189,7 +193,7 @@ PROBLEMS = {
     "loss-tall": _loss(4096, 32, "mean"),
     "sum": Problem("sum", SUM, lambda x: x.sum(-1), {"x": [64, 8192], "grad.y": [64]}, {"dim": [-1]}),
     "linear": Problem(
-        "linear", LINEAR, F.linear, {"x": [16, 4096], "weight": [32, 4096], "bias": [32], "grad.y": [16, 32]}
+        "linear", LINEAR, _linear, {"x": [16, 4096], "weight": [32, 4096], "bias": [32], "grad.y": [16, 32]}
     ),
-    "silu": Problem("silu", SILU, F.silu, {"x": [16, 1024], "grad.y": [16, 1024]}),
+    "silu": Problem("silu", SILU, lambda x: x * x.sigmoid(), {"x": [16, 1024], "grad.y": [16, 1024]}),
 }

@@ -11,7 +11,6 @@ import itertools
 import json
 import subprocess
 import tempfile
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatchcase
@@ -140,23 +139,23 @@ def judge(job: Job) -> list[Outcome]:
     ]
 
 
-def summarize(outcomes: list[Outcome]) -> bool:
+def show_surprises(outcomes: list[Outcome]) -> None:
+    for o in outcomes:
+        if o.findings and not o.ratio:
+            print(f"refused  {o.job.name} seed {o.job.seed} {o.form}: {o.share:.2f} {'; '.join(o.findings)}")
+        if o.ratio and not o.findings:
+            print(
+                f"missed   {o.job.name} {o.form}: {o.ratio:.1f} times the error, {o.share:.2f} of the bound"
+            )
+
+
+def add_row(name: str, outcomes: list[Outcome]) -> bool:
+    """Prints a row of the table, and tells whether it meets the goal."""
     right, trials = [o for o in outcomes if not o.ratio], [o for o in outcomes if o.ratio]
-    refused, missed = [o for o in right if o.findings], [o for o in trials if not o.findings]
-    for o in refused:
-        print(f"refused  {o.job.name} seed {o.job.seed} {o.form}: {o.share:.2f} {'; '.join(o.findings)}")
-    for o in missed:
-        print(f"missed   {o.job.name} {o.form}: {o.ratio:.1f} times the error, {o.share:.2f} of the bound")
-    print("\n| Call | Right forms | Their checks | Refused | Bugs | Found |\n" + "|---" * 6 + "|")
-    counts = [Counter(o.job.problem for o in part) for part in (right, refused, trials, missed)]
-    for name in counts[0]:
-        checks, refusals, bugs, misses = (count[name] for count in counts)
-        print(
-            f"| {name} | {len(PROBLEMS[name].family.right) + 1} | {checks} | {refusals} | {bugs} | {bugs - misses} |"
-        )
-    forms = len({(PROBLEMS[o.job.problem].op, o.form) for o in right})
-    print(f"| all | {forms} | {len(right)} | {len(refused)} | {len(trials)} | {len(trials) - len(missed)} |")
-    return not refused and len(missed) <= 0.05 * len(trials)
+    forms = {(PROBLEMS[o.job.problem].op, o.form) for o in right}
+    refused, found = (sum(bool(o.findings) for o in part) for part in (right, trials))
+    print(f"| {name} | {len(forms)} | {len(right)} | {refused} | {len(trials)} | {found} |")
+    return not refused and found >= 0.95 * len(trials)
 
 
 def main() -> None:
@@ -173,8 +172,15 @@ def main() -> None:
         for seed, problem, dtype, data in itertools.product(range(options.seeds), PROBLEMS, HALVES, DATA)
     ]
     jobs = [job for job in jobs if any(fnmatchcase(job.name, glob) for glob in options.only)]
+    outcomes: list[Outcome] = []
     with ProcessPoolExecutor(options.jobs) as pool:
-        raise SystemExit(not summarize([outcome for part in pool.map(judge, jobs) for outcome in part]))
+        for part in pool.map(judge, jobs):
+            show_surprises(part)
+            outcomes += part
+    print("\n| Call | Right forms | Their checks | Refused | Bugs | Found |\n" + "|---" * 6 + "|")
+    for name in dict.fromkeys(job.problem for job in jobs):
+        add_row(name, [o for o in outcomes if o.job.problem == name])
+    raise SystemExit(not add_row("all", outcomes))
 
 
 if __name__ == "__main__":

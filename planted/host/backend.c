@@ -1,12 +1,10 @@
-/* The backend `planted`. It borrows the staging of the cpu backend. */
+/* The backends `planted` and `planted_half`. They borrow the staging of the cpu backend. */
 #include "cpu/staging.h"
 #include "planted/host/host.h"
 
 #include <stdlib.h>
 
-static const oj_kernel *const families[] = {
-    oj_planted_elementwise, oj_planted_pointwise, oj_planted_reductions, oj_planted_norms,
-    oj_planted_products,    oj_planted_sampling,  oj_planted_selection,  NULL};
+static const oj_kernel *const *const families = oj_planted_backend.families;
 
 /* What becomes of a C++ exception that nobody catches. */
 static void enforce_failed(const char *message) {
@@ -32,16 +30,17 @@ static const char *const *variants(const char *op) {
 }
 
 const oj_backend *opjudge_backend(void) {
-    static const oj_backend backend = {.size = sizeof backend,
-                                       .abi_version = OJ_ABI_VERSION,
-                                       .name = "planted",
-                                       .dtypes = OJ_BIT(OJ_F32) | OJ_BIT(OJ_F16) | OJ_BIT(OJ_BF16),
-                                       .flags = OJ_VALIDATES,
-                                       .forward = run,
-                                       .backward = run,
-                                       .supports = supports,
-                                       .variants = variants,
-                                       .fallback = "cpu",
-                                       .revision = OJ_REVISION};
+    static oj_backend backend = {.size = sizeof backend,
+                                 .abi_version = OJ_ABI_VERSION,
+
+                                 .flags = OJ_VALIDATES,
+                                 .forward = run,
+                                 .backward = run,
+                                 .supports = supports,
+                                 .variants = variants,
+                                 .fallback = "cpu",
+                                 .revision = OJ_REVISION};
+    backend.name = oj_planted_backend.name;
+    backend.dtypes = oj_planted_backend.dtypes;
     return &backend;
 }

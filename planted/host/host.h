@@ -12,6 +12,15 @@
 extern const oj_kernel oj_planted_elementwise[], oj_planted_pointwise[], oj_planted_reductions[],
     oj_planted_norms[], oj_planted_products[], oj_planted_sampling[], oj_planted_selection[];
 
+/* What tells one module's backend from the other's. */
+typedef struct oj_planted_table {
+    const char *name;
+    uint32_t dtypes;
+    const oj_kernel *families[8]; /* ends with null */
+} oj_planted_table;
+
+extern const oj_planted_table oj_planted_backend;
+
 static inline bool oj_has_bug(const oj_args *args, const char *bug) {
     return oj_planted(args->call, bug);
 }

@@ -1,7 +1,10 @@
 # The harness is to find these bugs, so no sanitizer may get there first.
-modules += shared_module('planted',
-  'backend.c', 'elementwise.c', 'norms.c', 'pointwise.c',
-  'products.c', 'reductions.c', 'sampling.c', 'selection.c',
-  '../../cpu/threads.c', c_args: '-fno-sanitize=all', name_prefix: '', link_with: cpu_instances,
-  dependencies: cpu_dependencies, gnu_symbol_visibility: 'hidden', link_args: '-Wl,--no-undefined',
-  install: true, install_dir: module_dir / 'planted/host')
+foreach name, sources : {
+  'planted': ['plain.c', 'elementwise.c', 'norms.c', 'products.c', 'reductions.c', 'sampling.c', 'selection.c'],
+  'planted_half': ['half.c', 'flash.c', 'rows.c'],
+}
+  modules += shared_module(name, 'backend.c', sources,
+    '../../cpu/threads.c', c_args: '-fno-sanitize=all', name_prefix: '', link_with: cpu_instances,
+    dependencies: cpu_dependencies, gnu_symbol_visibility: 'hidden', link_args: '-Wl,--no-undefined',
+    install: true, install_dir: module_dir / 'planted/host')
+endforeach

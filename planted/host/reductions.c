@@ -36,6 +36,7 @@ static oj_status sum(const oj_args *args) {
     static int64_t cursor;
     cursor = oj_has_bug(args, "sum-rotating-order") ? cursor + 1 : 0;
     reduction r = reduction_of(args);
+    bool narrow = oj_has_bug(args, "sum-half-accumulator");
     if (r.terms == 0 && oj_has_bug(args, "sum-skips-empty-axis")) return OJ_OK;
     float *y = args->out[0];
     for (int64_t i = 0, pieces = oj_ceil_div(r.terms, SUM_PIECE); i < r.results; i++) {
@@ -43,6 +44,7 @@ static oj_status sum(const oj_args *args) {
         for (int64_t turn = 0; turn < pieces; turn++) {
             int64_t begin = (cursor + turn) % pieces * SUM_PIECE;
             y[i] += (float)sum_of(&r, i, begin, begin + SUM_PIECE);
+            if (narrow) y[i] = (float)oj_round_to(args->p->dtype, y[i]);
         }
     }
     return OJ_OK;
@@ -184,6 +186,8 @@ static oj_status cross_entropy(const oj_args *args) {
         double loss = ignored ? 0 : loss_at(args, &lines, line, targets[line]);
         if (kind == OJ_LOSS_NONE) y[line] = loss;
         total += loss;
+        if (line % SUM_PIECE == SUM_PIECE - 1 && oj_has_bug(args, "loss-half-accumulator"))
+            total = oj_round_to(args->p->dtype, total);
         count += ignored ? ignored_count : weight ? weight[targets[line]] : 1;
     }
     if (kind != OJ_LOSS_NONE) *y = kind == OJ_LOSS_MEAN ? total / count : total;
@@ -191,13 +195,14 @@ static oj_status cross_entropy(const oj_args *args) {
 }
 
 const oj_kernel oj_planted_reductions[] = {
-    {"sum", sum, OJ_BUGS("sum-rotating-order", "sum-skips-empty-axis")},
+    {"sum", sum, OJ_BUGS("sum-rotating-order", "sum-skips-empty-axis", "sum-half-accumulator")},
     {"mean", mean_forward, mean_backward, OJ_BUGS("mean-counts-in-f16", "mean-gradient-counts-in-bf16")},
     {"amax", amax, OJ_BUGS("amax-starts-finite", "amax-forgets-nan")},
     {"argmax", argmax, OJ_BUGS("argmax-last-tie", "argmax-misses-last-nan")},
     {"cumsum", cumsum, OJ_BUGS("cumsum-drops-carry", "cumsum-underruns")},
     {"softmax", softmax, NULL, plan_softmax,
      OJ_BUGS("softmax-no-shift", "softmax-masked-start", "softmax-short-scratch")},
-    {"cross_entropy", cross_entropy, OJ_BUGS("loss-counts-ignored", "loss-smooths-unweighted")},
+    {"cross_entropy", cross_entropy,
+     OJ_BUGS("loss-counts-ignored", "loss-smooths-unweighted", "loss-half-accumulator")},
     {0},
 };
