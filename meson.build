@@ -20,6 +20,7 @@ all_families = [
   'binary',
   'logic',
   'cast',
+  'quantized',
   'reduce',
   'statistic',
   'truth',

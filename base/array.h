@@ -32,6 +32,13 @@ static inline int64_t oj_count(const oj_desc *desc) {
     return desc->present ? oj_span(desc, 0, desc->rank) : 0;
 }
 
+/* The shape in values, of which a packed dtype has two for each element of its last axis. */
+static inline oj_desc oj_unpacked(const oj_desc *desc) {
+    oj_desc values = *desc;
+    if (oj_is_packed(desc->dtype) && desc->rank > 0) values.shape[desc->rank - 1] *= 2;
+    return values;
+}
+
 static inline size_t oj_bytes(const oj_desc *desc) {
     return (size_t)oj_count(desc) * oj_dtypes[desc->dtype].bytes;
 }

@@ -90,6 +90,7 @@ const oj_backend *opjudge_backend(void) {
     static const oj_backend backend = {.size = sizeof(oj_backend),
                                        .abi_version = OJ_ABI_VERSION,
                                        .name = "cpu",
+                                       .dtypes = OJ_ALL_DTYPES,
                                        .flags = OJ_VALIDATES | OJ_STEP_BY_STEP,
                                        .forward = run,
                                        .backward = run,

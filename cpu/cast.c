@@ -1,6 +1,7 @@
 /* A piece goes through f32 if that or a half type is the target, and else through f64: either holds
  * what the target can, so only one step rounds. The half types round through f32, as they may. */
 #include "ops/cast.h"
+#include "cpu/codes.h"
 #include "cpu/family.h"
 #include "cpu/half.h"
 #include "cpu/stream.h"
@@ -43,8 +44,11 @@ static const converter to_f32[] = {[OJ_F64] = f64_to_f32,
                                    [OJ_BOOL] = u8_to_f32};
 static const converter to_f64[OJ_DTYPE_COUNT] = {
     [OJ_F32] = f32_to_f64, [OJ_I32] = i32_to_f64, [OJ_I64] = i64_to_f64};
-static const converter from_f64[] = {
-    [OJ_I32] = f64_to_i32, [OJ_I64] = f64_to_i64, [OJ_U8] = f64_to_u8, [OJ_BOOL] = f64_to_bool};
+static const converter from_f64[] = {[OJ_I32] = f64_to_i32,
+                                     [OJ_I64] = f64_to_i64,
+                                     [OJ_U8] = f64_to_u8,
+                                     [OJ_I8] = f64_to_u8,
+                                     [OJ_BOOL] = f64_to_bool};
 
 static void to_floats(float *to, const void *from, oj_dtype dtype, int64_t count) {
     if (oj_is_half(dtype))
@@ -124,11 +128,16 @@ static oj_status cast(char *to, const oj_desc *target, const char *from, const o
 }
 
 static oj_status OJ_TYPED(cast_forward)(const oj_args *args) {
+    if (oj_cast_is_coded(args->p)) return oj_cpu_convert(oj_coded_cast(args));
     return cast(args->out[0], &args->p->out[0], args->in[OJ_CAST_X], &args->p->in[OJ_CAST_X]);
 }
 
 static oj_status OJ_TYPED(cast_backward)(const oj_args *args) {
     return cast(args->grad[OJ_CAST_X], &args->p->in[OJ_CAST_X], args->grad_y, &args->p->out[0]);
+}
+
+static oj_status OJ_TYPED(bitcast)(const oj_args *args) {
+    return cast(args->out[0], args->p->out, args->in[OJ_CAST_X], args->p->out);
 }
 
 static oj_status OJ_TYPED(fill)(const oj_args *args) {
@@ -142,6 +151,7 @@ static oj_status OJ_TYPED(fill)(const oj_args *args) {
 
 OJ_CPU_KERNELS(cast) = {
     {"cast", OJ_TYPED(cast_forward), OJ_TYPED(cast_backward), .staging = OJ_AS_STORED},
+    {"bitcast", OJ_TYPED(bitcast), .staging = OJ_AS_STORED},
     {"fill", OJ_TYPED(fill), .staging = OJ_AS_STORED},
     {0},
 };

@@ -49,6 +49,6 @@ foreach isa, flags : instruction_sets
   endforeach
 endforeach
 
-modules += shared_module('cpu', 'backend.c', 'blas.c', 'elementwise.c', 'threads.c',
+modules += shared_module('cpu', 'backend.c', 'blas.c', 'codes.c', 'elementwise.c', 'threads.c',
   name_prefix: '', link_with: cpu_instances, dependencies: cpu_dependencies, gnu_symbol_visibility: 'hidden',
   link_args: '-Wl,--no-undefined', install: true, install_dir: module_dir / 'cpu')

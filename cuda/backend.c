@@ -36,6 +36,7 @@ const oj_backend *opjudge_backend(void) {
         .size = sizeof backend,
         .abi_version = OJ_ABI_VERSION,
         .name = "cuda",
+        .dtypes = OJ_ALL_DTYPES,
         .flags = OJ_VALIDATES | OJ_STEP_BY_STEP,
         .device = kDLCUDA,
         .forward = run,

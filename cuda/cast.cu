@@ -1,6 +1,6 @@
 /* A pack goes through f32 if that or a half type is the target, and else through f64: either holds what
  * the target can, so only one step rounds. The half types round through f32, as they may. */
-#include "cuda/common.cuh"
+#include "cuda/codes.cuh"
 #include "ops/cast.h"
 
 namespace {
@@ -65,7 +65,12 @@ oj_status cast(const oj_call *call, void *to, oj_dtype target, const void *from,
     }
 }
 
+oj_status bitcast(const oj_args *args) {
+    return oj_copy_whole(args, args->p->out, args->out[0], args->in[OJ_CAST_X]);
+}
+
 oj_status cast_forward(const oj_args *args) {
+    if (oj_cast_is_coded(args->p)) return oj_cuda_convert(args, oj_coded_cast(args));
     return cast(args->call, args->out[0], args->p->out[0].dtype, args->in[OJ_CAST_X],
                 &args->p->in[OJ_CAST_X]);
 }
@@ -91,13 +96,17 @@ template <class T> oj_status fill_as(const oj_args *args) {
 oj_status fill(const oj_args *args) {
     oj_dtype dtype = args->p->out[0].dtype;
     if (oj_is_floating(dtype)) return OJ_STORED_TYPES(fill_as)(args);
-    return (dtype == OJ_I64 ? fill_as<int64_t> : dtype == OJ_I32 ? fill_as<int32_t> : fill_as<uint8_t>)(args);
+    return (dtype == OJ_I64   ? fill_as<int64_t>
+            : dtype == OJ_I32 ? fill_as<int32_t>
+            : dtype == OJ_I8  ? fill_as<int8_t>
+                              : fill_as<uint8_t>)(args);
 }
 
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_cast[] = {
     {"cast", cast_forward, cast_backward, nullptr, OJ_AS_STORED},
+    {"bitcast", bitcast, nullptr, nullptr, OJ_AS_STORED},
     {"fill", fill, nullptr, nullptr, OJ_AS_STORED},
     {},
 };

@@ -139,7 +139,7 @@ __global__ void check_indices(const int64_t *indices, int64_t count, oj_index_gu
 oj_status oj_cuda_copy(const oj_call *call, const DLTensor *to, const DLTensor *from) {
     oj_dtype target = oj_tensor_dtype(to), source = oj_tensor_dtype(from);
     if (target == source) {
-        switch (to->dtype.bits) {
+        switch (to->dtype.bits * to->dtype.lanes) {
         case 8: return copy<uint8_t, uint8_t>(call, to, from);
         case 16: return copy<uint16_t, uint16_t>(call, to, from);
         case 32: return copy<uint32_t, uint32_t>(call, to, from);
@@ -151,10 +151,11 @@ oj_status oj_cuda_copy(const oj_call *call, const DLTensor *to, const DLTensor *
     if (target == OJ_F16 && source == OJ_F32) return copy<oj_f16, float>(call, to, from);
     if (target == OJ_BF16 && source == OJ_F32) return copy<oj_bf16, float>(call, to, from);
     if (target == OJ_I64 && source == OJ_I32) return copy<int64_t, int32_t>(call, to, from);
-    if (target == OJ_I64 && from->dtype.bits == 8) return copy<int64_t, uint8_t>(call, to, from);
+    if (target == OJ_I64 && source == OJ_I8) return copy<int64_t, int8_t>(call, to, from);
+    if (target == OJ_I64 && oj_dtypes[source].bytes == 1) return copy<int64_t, uint8_t>(call, to, from);
     if (target == OJ_I32 && source == OJ_I64) return copy<int32_t, int64_t>(call, to, from);
-    if (target == OJ_U8 && source == OJ_I64) return copy<uint8_t, int64_t>(call, to, from);
     if (target == OJ_BOOL && source == OJ_I64) return copy<bool, int64_t>(call, to, from);
+    if (oj_dtypes[target].bytes == 1 && source == OJ_I64) return copy<uint8_t, int64_t>(call, to, from);
     return oj_refuse(call, OJ_ERROR, "no copy from %s to %s", oj_dtype_names[source], oj_dtype_names[target]);
 }
 

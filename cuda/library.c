@@ -54,6 +54,7 @@ const oj_backend *opjudge_backend(void) {
     static oj_backend backend = {
         .size = sizeof backend,
         .abi_version = OJ_ABI_VERSION,
+        .dtypes = OJ_ALL_DTYPES,
         .device = kDLCUDA,
         .forward = run,
         .backward = run,

@@ -1,6 +1,6 @@
 # The sources of the `cuda` backend. The emulator compiles them too, so they need no toolkit.
 cuda_runtime_source = files('runtime.c')
-cuda_kernel_sources = {'copy': files('copy.cu'), 'elementwise': files('elementwise.cu')}
+cuda_kernel_sources = {'codes': files('codes.cu'), 'copy': files('copy.cu'), 'elementwise': files('elementwise.cu')}
 rows = []
 foreach family : families
   foreach name : [family, family + '_backward']
@@ -52,7 +52,8 @@ foreach name, header : {'cudart': 'cuda_runtime_api.h', 'cudnn': 'cudnn.h', 'cub
     found = cc.find_library(name, required: name == 'cudart' and get_option('cuda').enabled())
   endif
   if found.found() and cc.has_header(header, dependencies: toolkit_headers)
-    nvidia += {name: declare_dependency(dependencies: [found, toolkit_headers])}
+    beside = name == 'cublas' ? [cc.find_library('cublasLt', dirs: toolkit_libdirs)] : []
+    nvidia += {name: declare_dependency(dependencies: [found, beside, toolkit_headers])}
   endif
 endforeach
 if 'cudnn' in nvidia

@@ -17,6 +17,8 @@ const char *const oj_arithmetic_names[] = {"tf32",
                                            "rounds_stages",
                                            "absolute_activations",
                                            "approximate_functions",
+                                           "fp8_accumulator",
+                                           "fp8_accumulator_128",
                                            NULL};
 
 int oj_name_position(const char *const *names, const char *name) {

@@ -1,5 +1,6 @@
 kernels_sources = files(
   'binary_terms.c',
+  'codes.c',
   'elementwise.c',
   'gemm.c',
   'kernel.c',

@@ -65,7 +65,8 @@ void oj_draw_per_axis(oj_problem *p, oj_draw *draw, int attr, int axes, int64_t 
 static oj_dtype same_dtype(const oj_problem *p, oj_draw *draw) {
     for (int i = 0; i < p->op->input_count; i++)
         if (p->in[i].present && (p->op->inputs[i].flags & OJ_SAME_DTYPE)) return p->in[i].dtype;
-    return oj_draw_chance(draw, 0.15) ? (oj_dtype)oj_draw_int(draw, OJ_I32, OJ_BOOL) : p->dtype;
+    oj_dtype last = p->op->inputs[0].flags & OJ_MOVED ? OJ_E2M1X2 : OJ_I8;
+    return oj_draw_chance(draw, 0.15) ? (oj_dtype)oj_draw_int(draw, OJ_I32, last) : p->dtype;
 }
 
 void oj_draw_input(oj_problem *p, oj_draw *draw, int input, int rank, const int64_t *shape) {

@@ -146,7 +146,7 @@ const oj_op oj_ops_index[] = {
      .summary = "Read along an axis at given positions",
      .doc = "y[i, j, k] = x[i, index[i, j, k], k] for dim 1, and likewise for any other. The gradient of "
             "an element is the sum over the places that read it. A negative index is invalid.",
-     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_HOMOGENEOUS | OJ_FACTOR}, INDEX),
+     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_MOVED | OJ_HOMOGENEOUS | OJ_FACTOR}, INDEX),
      OJ_OUTPUTS({"y", "the shape of index"}),
      .shapes = gather_shapes,
      ALONG_AN_AXIS},

@@ -115,7 +115,7 @@ const oj_op oj_ops_logic[] = {
          "is not chosen reaches neither y nor a gradient. A gradient is summed over the axes along which "
          "its operand was repeated.",
      OJ_INPUTS({"condition", "bool, any shape", OJ_BOOLEAN | OJ_KEPT},
-               {"a", "any dtype; broadcasts against the others", OJ_SAME_DTYPE},
+               {"a", "any dtype; broadcasts against the others", OJ_SAME_DTYPE | OJ_MOVED},
                {"b", "broadcasts against the others", OJ_SAME_DTYPE}),
      LOGIC(OJ_WHERE, "the shapes of all three, broadcast")},
     {0},

@@ -11,6 +11,7 @@ ops_sources = files(
   'promotion.c',
   'revision.c',
   'rules.c',
+  'scaling.c',
   'table.c',
 )
 foreach family : families

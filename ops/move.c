@@ -283,7 +283,7 @@ static void draw_triangle(oj_problem *p, oj_draw *draw) {
 /* ---- The table ---- */
 
 #define ONE_INPUT(x_doc, y_doc) \
-    OJ_INPUTS({"x", x_doc, OJ_SAME_DTYPE | OJ_HOMOGENEOUS}), OJ_OUTPUTS({"y", y_doc})
+    OJ_INPUTS({"x", x_doc, OJ_SAME_DTYPE | OJ_MOVED | OJ_HOMOGENEOUS}), OJ_OUTPUTS({"y", y_doc})
 #define LIST(name, doc) \
     { name, doc, OJ_ATTR_INTS, .flags = OJ_REQUIRED }
 #define PART(name) \
@@ -312,7 +312,7 @@ const oj_op oj_ops_move[] = {
     {.name = "stop_gradient",
      .summary = "A copy through which no gradient flows",
      .doc = "y = x.",
-     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_NO_GRAD}),
+     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_MOVED | OJ_NO_GRAD}),
      OJ_OUTPUTS({"y", "the shape of x"}),
      .tag = OJ_RESHAPE,
      .shapes = same_shape,
@@ -338,7 +338,8 @@ const oj_op oj_ops_move[] = {
     {.name = "slice_scatter",
      .summary = "Write into a slice",
      .doc = "y is x, but y[start:end:step] = src along `dim`. The bounds are read as in `slice`.",
-     OJ_INPUTS({"x", "at least one axis", OJ_SAME_DTYPE}, {"src", "the shape of the slice", OJ_SAME_DTYPE}),
+     OJ_INPUTS({"x", "at least one axis", OJ_SAME_DTYPE | OJ_MOVED},
+               {"src", "the shape of the slice", OJ_SAME_DTYPE}),
      OJ_OUTPUTS({"y", "the shape of x"}),
      SLICE_ATTRS,
      .tag = OJ_SLICE_SCATTER,
@@ -348,8 +349,8 @@ const oj_op oj_ops_move[] = {
      .summary = "Join tensors along an axis",
      .doc = "y holds the inputs that are present, one after another along `dim`. For more than six, join the "
             "joined.",
-     OJ_INPUTS({"x", "at least one axis", OJ_SAME_DTYPE}, PART("x1"), PART("x2"), PART("x3"), PART("x4"),
-               PART("x5")),
+     OJ_INPUTS({"x", "at least one axis", OJ_SAME_DTYPE | OJ_MOVED}, PART("x1"), PART("x2"), PART("x3"),
+               PART("x4"), PART("x5")),
      OJ_OUTPUTS({"y", "the shape of x, with the sum of the inputs' sizes along dim"}),
      OJ_ATTRS({"dim", "the axis", OJ_ATTR_INT, "0"}),
      .tag = OJ_CAT,
@@ -376,7 +377,7 @@ const oj_op oj_ops_move[] = {
      .summary = "Broadcast to a shape",
      .doc = "Axes of size 1, and new leading ones, are repeated. The gradient of an element is the sum over "
             "its copies.",
-     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_HOMOGENEOUS | OJ_FACTOR}),
+     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_MOVED | OJ_HOMOGENEOUS | OJ_FACTOR}),
      OJ_OUTPUTS({"y", "of the given shape"}),
      OJ_ATTRS(LIST("shape", "the sizes of y; -1 keeps a size of x")),
      .tag = OJ_REPEAT,
@@ -388,7 +389,7 @@ const oj_op oj_ops_move[] = {
      .doc = "Along an axis of size n, y[i] = x[i mod n]. With more repeats than axes, x first gets leading "
             "axes of "
             "size 1. The gradient of an element is the sum over its copies.",
-     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_HOMOGENEOUS | OJ_FACTOR}),
+     OJ_INPUTS({"x", "any shape", OJ_SAME_DTYPE | OJ_MOVED | OJ_HOMOGENEOUS | OJ_FACTOR}),
      OJ_OUTPUTS({"y", "each size of x times its repeats"}),
      OJ_ATTRS(LIST("repeats", "how often each axis is laid out")),
      .tag = OJ_REPEAT,

@@ -104,6 +104,9 @@ static void find_dtype(oj_problem *p) {
 static bool check_same_dtype(const oj_problem *p, int input, oj_error *error) {
     int first = 0;
     while (!p->in[first].present || !(p->op->inputs[first].flags & OJ_SAME_DTYPE)) first++;
+    if (oj_is_coded(p->in[input].dtype) && !(p->op->inputs[first].flags & OJ_MOVED))
+        return oj_fail(error, "%s is %s, expected a dtype that has arithmetic; cast or dequantize it first",
+                       p->op->inputs[input].name, oj_dtype_names[p->in[input].dtype]);
     return p->in[input].dtype == p->in[first].dtype ||
            oj_fail(error, "%s is %s, expected %s like the other inputs", p->op->inputs[input].name,
                    oj_dtype_names[p->in[input].dtype], oj_dtype_names[p->in[first].dtype]);

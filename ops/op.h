@@ -32,6 +32,8 @@ enum oj_arg_flags {
     /* The usual dtype of a defined operator's input: `dtype`, or the one that the call computes in. */
     OJ_OWN_DTYPE = 4096,
     OJ_WIDE = 8192,
+    OJ_MOVED =
+        16384, /* the first OJ_SAME_DTYPE input of an operator that also moves narrow and packed dtypes */
 };
 
 /* An input or a result. */

@@ -197,7 +197,8 @@ const oj_op oj_ops_place[] = {
      .summary = "Select positions along an axis",
      .doc = "y[i, j, k] = x[i, index[j], k] for dim 1, and likewise for any other. A negative index is "
             "invalid. " READ_DOC,
-     OJ_INPUTS(DATA("x", "at least one axis", OJ_HOMOGENEOUS | OJ_FACTOR), INDEX("one axis, or none")),
+     OJ_INPUTS(DATA("x", "at least one axis", OJ_MOVED | OJ_HOMOGENEOUS | OJ_FACTOR),
+               INDEX("one axis, or none")),
      OJ_OUTPUTS({"y", "the shape of x, with the length of index along dim"}),
      OJ_ATTRS(DIM_ATTR("0")),
      .tag = OJ_INDEX_SELECT,
@@ -208,7 +209,7 @@ const oj_op oj_ops_place[] = {
      .doc = "y = x[:, index, index1] for dim 1 and two indices, as in NumPy. The indices are broadcast "
             "together, and a "
             "negative one counts from the end. To index axes that are apart, permute x first. " READ_DOC,
-     OJ_INPUTS(DATA("x", "at least one axis for each index", OJ_HOMOGENEOUS | OJ_FACTOR), INDICES),
+     OJ_INPUTS(DATA("x", "at least one axis for each index", OJ_MOVED | OJ_HOMOGENEOUS | OJ_FACTOR), INDICES),
      OJ_OUTPUTS({"y", "the shape of x, with that of the indices in place of their axes"}),
      OJ_ATTRS(DIM_ATTR("0")),
      .tag = OJ_INDEX_BY_TENSORS,

@@ -18,7 +18,8 @@ from io import BufferedRWPair, BytesIO
 from pathlib import Path
 from typing import IO, Any
 
-_TYPES = {"bfloat16": "V2", "bool": "b1"}
+_TYPES = {"bfloat16": "V2", "bool": "b1", "float4_e2m1fn_x2": "e2m1x2"}
+_TYPES |= {"float8_e4m3fn": "e4m3fn", "float8_e5m2": "e5m2", "float8_e8m0fnu": "e8m0"}
 
 
 class Refusal(Exception):

@@ -1,4 +1,5 @@
 #include "ops/cast.h"
+#include "reference/codes.h"
 #include "reference/integer.h"
 #include "reference/pointwise.h"
 
@@ -33,16 +34,42 @@ static oj_sides converted(oj_dtype from, oj_dtype to, oj_ball x) {
     return oj_is_floating(to) ? rounded(from, to, x) : truncated(from, to, x);
 }
 
+/* To a dtype of 8 bits or fewer. */
+static oj_sides coded(const oj_ref *ref, oj_ball x) {
+    oj_dtype from = ref->p->in[OJ_CAST_X].dtype;
+    oj_coding coding = {oj_format_of(ref->p->out[0].dtype), oj_flag(ref->p, OJ_CAST_SATURATE), trunc};
+    if (coding.format->kind == OJ_NARROW && oj_dtypes[from].digits > oj_dtypes[OJ_F32].digits &&
+        oj_reach(x) < FLT_MAX)
+        x = oj_widen(x, x.r > 0 ? oj_half_ulp(OJ_F32, oj_reach(x)) : fabs((float)x.v - x.v));
+    return oj_coded(&coding, x);
+}
+
+static oj_sides cast_value(const oj_ref *ref, int64_t i) {
+    oj_dtype from = ref->p->in[OJ_CAST_X].dtype, to = ref->p->out[0].dtype;
+    oj_ball x = oj_value_of(&ref->in[OJ_CAST_X], i);
+    if (from == OJ_I64 && oj_is_real(to) && oj_is_certain(x))
+        x = oj_exact(to == OJ_F64 ? x.v : sticky_double(oj_integer_of(x)));
+    return oj_is_coded(to) || oj_flag(ref->p, OJ_CAST_SATURATE) ? coded(ref, x) : converted(from, to, x);
+}
+
 static void cast(oj_ref *ref, int64_t begin, int64_t end) {
-    const oj_balls *x = &ref->in[OJ_CAST_X];
-    oj_dtype from = x->desc.dtype, to = ref->p->out[0].dtype;
-    for (int64_t i = begin; i < end; i++) {
-        oj_ball value = oj_read(x, i);
-        if (from == OJ_I64 && oj_is_floating(to) && oj_is_certain(value))
-            value = oj_exact(to == OJ_F64 ? value.v : sticky_double(oj_integer_of(value)));
-        oj_sides y = converted(from, to, value);
-        oj_put_sides(ref, 0, i, &y);
-    }
+    oj_put_values(ref, begin, end, cast_value);
+}
+
+static oj_ball reinterpreted(oj_dtype from, oj_dtype to, oj_ball x) {
+    int64_t bits = 0;
+    if (!oj_is_certain(x) || isnan(x.v)) return oj_unspecified();
+    if (from == OJ_I64)
+        bits = oj_integer_of(x);
+    else
+        oj_store(&bits, from, 0, x.v);
+    return oj_read(&(oj_balls){{.dtype = to}, &bits}, 0);
+}
+
+static void bitcast(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_dtype from = ref->p->in[OJ_CAST_X].dtype, to = ref->p->out[0].dtype;
+    for (int64_t i = begin; i < end; i++)
+        oj_put(ref, 0, i, reinterpreted(from, to, oj_read(&ref->in[OJ_CAST_X], i)));
 }
 
 static void cast_back(oj_ref *ref, int64_t begin, int64_t end) {
@@ -61,6 +88,7 @@ static void fill(oj_ref *ref, int64_t begin, int64_t end) {
 const oj_reference oj_references_cast[] = {
     {"cast",
      {{OJ_FORWARD_RESULTS, oj_elements_of_y, cast}, {OJ_BACKWARD_RESULTS, oj_elements_of_y, cast_back}}},
+    {"bitcast", {{OJ_FORWARD_RESULTS, oj_elements_of_y, bitcast}}},
     {"fill", {{OJ_FORWARD_RESULTS, oj_elements_of_y, fill}}},
     {0},
 };

@@ -1,6 +1,6 @@
 /* y = a b + bias, grad a = g b', grad b = a' g, each a row at a time. */
 #include "ops/matmul.h"
-#include "reference/row_sums.h"
+#include "reference/short_sum.h"
 
 enum { A = OJ_MATMUL_A, B = OJ_MATMUL_B, BIAS = OJ_MATMUL_BIAS };
 
@@ -41,15 +41,18 @@ static void eval_y(oj_ref *ref, int64_t begin, int64_t end) {
     const operands *o = ref->shared;
     const oj_matmul *mm = &o->mm;
     oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, mm->n);
+    double *factors = OJ_NEW(ref->scratch, double, mm->k);
     for (int64_t row = begin; row < end; row++) {
         int64_t batch = row / mm->m, i = row % mm->m;
         int64_t a = oj_batch_source(&mm->a_batches, &mm->batches, batch);
         int64_t b = oj_batch_source(&mm->b_batches, &mm->batches, batch);
-        for (int64_t k = 0; k < mm->k; k++)
-            oj_row_sums_add(&sums, oj_get(ref->how, &ref->in[A], (a * mm->m + i) * mm->k + k), &o->right,
-                            b * mm->k + k);
+        for (int64_t k = 0; k < mm->k; k++) {
+            oj_ball factor = oj_get(ref->how, &ref->in[A], (a * mm->m + i) * mm->k + k);
+            oj_row_sums_add(&sums, factor, &o->right, b * mm->k + k);
+            factors[k] = factor.v;
+        }
         if (ref->p->in[BIAS].present) oj_row_sums_add_bias(&sums, &o->bias, 0);
-        oj_row_sums_put(&sums, ref, 0, row * mm->n, 1, 0);
+        oj_put_product_row(&sums, ref, row * mm->n, &(oj_product_row){factors, &o->right, b * mm->k, mm->k});
     }
 }
 

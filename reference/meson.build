@@ -5,6 +5,7 @@ reference_sources = files(
   'chain_patterns.c',
   'chain_plan.c',
   'chain_step.c',
+  'codes.c',
   'deviation.c',
   'integers.c',
   'intermediate.c',
@@ -17,6 +18,7 @@ reference_sources = files(
   'pulls.c',
   'reference.c',
   'row_sums.c',
+  'short_sum.c',
   'sum.c',
   'totals.c',
 )

@@ -17,7 +17,9 @@ oj_status oj_cublas_status(const oj_args *args, cublasStatus_t status, const cha
 
 cudaDataType_t oj_cublas_dtype(oj_dtype dtype) {
     static const cudaDataType_t types[OJ_DTYPE_COUNT] = {
-        [OJ_F32] = CUDA_R_32F, [OJ_F64] = CUDA_R_64F, [OJ_F16] = CUDA_R_16F, [OJ_BF16] = CUDA_R_16BF};
+        [OJ_F32] = CUDA_R_32F,        [OJ_F64] = CUDA_R_64F,     [OJ_F16] = CUDA_R_16F,
+        [OJ_BF16] = CUDA_R_16BF,      [OJ_I32] = CUDA_R_32I,     [OJ_I8] = CUDA_R_8I,
+        [OJ_E4M3FN] = CUDA_R_8F_E4M3, [OJ_E5M2] = CUDA_R_8F_E5M2};
     return types[dtype];
 }
 

@@ -14,7 +14,7 @@ oj_status oj_cublas_status(const oj_args *args, cublasStatus_t status, const cha
 /* Calls a cuBLAS function, and returns from the caller if it fails. */
 #define OJ_CUBLAS(args, function, ...) OJ_TRY(oj_cublas_status(args, function(__VA_ARGS__), #function))
 
-/* For a floating dtype. */
+/* For a dtype that one of its products takes or gives. */
 cudaDataType_t oj_cublas_dtype(oj_dtype dtype);
 
 #endif

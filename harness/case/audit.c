@@ -63,7 +63,7 @@ static bool audit_overlap(const oj_tensor_spec *spec, oj_error *error) {
 
 bool oj_audit_values(const oj_tensor_spec *spec, oj_error *error) {
     if (oj_count(&spec->desc) == 0) return true;
-    return (oj_is_floating(spec->desc.dtype) || audit_integers(spec, error)) && audit_overlap(spec, error);
+    return (oj_is_real(spec->desc.dtype) || audit_integers(spec, error)) && audit_overlap(spec, error);
 }
 
 static bool is_valid(oj_index_range range, double index) {

@@ -6,9 +6,13 @@ oj_fill oj_default_fill(const oj_problem *p, int input) {
     const oj_arg_def *def = &p->op->inputs[input];
     if (def->fill) return *def->fill;
     const oj_dtype_info *info = &oj_dtypes[p->in[input].dtype];
-    bool is_floating = oj_is_floating(p->in[input].dtype), has_range = def->low != 0 || def->high != 0;
+    bool is_floating = oj_is_real(p->in[input].dtype), has_range = def->low != 0 || def->high != 0;
     double reach = is_floating ? 1 : DEFAULT_INTEGER_REACH;
     double low = has_range ? def->low : -reach, high = has_range ? def->high : reach;
+    if (oj_is_packed(p->in[input].dtype)) return (oj_fill){OJ_FILL_INTEGERS, 0, UINT8_MAX, 1};
+    if (oj_is_narrow(p->in[input].dtype))
+        return (oj_fill){OJ_FILL_UNIFORM, info->lowest > 0 ? fmax(low, 0.125) : low,
+                         fmin(high, info->highest)};
     if (is_floating) return (oj_fill){OJ_FILL_UNIFORM, low, high};
     if (p->in[input].dtype == OJ_BOOL) return (oj_fill){OJ_FILL_INTEGERS, 0, 1, 1};
     if (!(def->flags & OJ_INDEX))

@@ -108,13 +108,15 @@ int oj_choose_key(const char *const *keys, const char *key, oj_error *error) {
 }
 
 static void put_header(FILE *out, const oj_desc *desc) {
-    static const char *const codes[OJ_DTYPE_COUNT] = {
-        [OJ_F32] = "f4", [OJ_F64] = "f8", [OJ_F16] = "f2", [OJ_BF16] = "f4",
-        [OJ_I32] = "i4", [OJ_I64] = "i8", [OJ_U8] = "u1",  [OJ_BOOL] = "b1"};
+    const oj_dtype_info *info = &oj_dtypes[desc->dtype];
+    const int kind = info->kind == OJ_FLOATING ? 'f'
+                     : info->kind == OJ_TRUTH  ? 'b'
+                     : info->lowest < 0        ? 'i'
+                                               : 'u';
     const size_t start = 10;
-    const char *order = oj_dtypes[desc->dtype].bytes == 1 ? "|" : OJ_HOST_IS_BIG_ENDIAN ? ">" : "<";
+    const char *order = info->bytes == 1 ? "|" : OJ_HOST_IS_BIG_ENDIAN ? ">" : "<";
     oj_text text = {0};
-    oj_text_add(&text, "{'descr': '%s%s', 'fortran_order': False, 'shape': (", order, codes[desc->dtype]);
+    oj_text_add(&text, "{'descr': '%s%c%zu', 'fortran_order': False, 'shape': (", order, kind, info->bytes);
     for (int axis = 0; axis < desc->rank; axis++)
         oj_text_add(&text, "%s%" PRId64, axis ? ", " : "", desc->shape[axis]);
     oj_text_add(&text, "%s), }", desc->rank == 1 ? "," : "");
@@ -124,22 +126,25 @@ static void put_header(FILE *out, const oj_desc *desc) {
     free(text.data);
 }
 
-static void put_widened(FILE *out, const uint16_t *bf16, int64_t count) {
-    uint32_t block[BLOCK];
-    for (int64_t first = 0; first < count; first += BLOCK) {
+static void put_widened(FILE *out, const oj_array *array) {
+    float block[BLOCK];
+    for (int64_t first = 0, count = oj_count(&array->desc); first < count; first += BLOCK) {
         int64_t length = oj_min(BLOCK, count - first);
-        for (int64_t i = 0; i < length; i++) block[i] = (uint32_t)bf16[first + i] << 16;
+        for (int64_t i = 0; i < length; i++) block[i] = (float)oj_at(array, first + i);
         fwrite(block, sizeof *block, (size_t)length, out);
     }
 }
 
+/* The floating types that NumPy lacks go as f32. */
 static void put_array(FILE *out, const void *contents) {
     const oj_array *array = contents;
-    put_header(out, &array->desc);
-    if (array->desc.dtype == OJ_BF16)
-        put_widened(out, array->data, oj_count(&array->desc));
-    else if (oj_count(&array->desc) > 0)
-        fwrite(array->data, 1, oj_bytes(&array->desc), out);
+    oj_desc desc = array->desc;
+    if (desc.dtype == OJ_BF16 || oj_is_narrow(desc.dtype)) desc.dtype = OJ_F32;
+    put_header(out, &desc);
+    if (desc.dtype != array->desc.dtype)
+        put_widened(out, array);
+    else if (oj_count(&desc) > 0)
+        fwrite(array->data, 1, oj_bytes(&desc), out);
 }
 
 bool oj_npy_write(const char *path, const oj_array *array, const oj_replace_rule *rule, oj_error *error) {

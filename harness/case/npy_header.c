@@ -39,9 +39,17 @@ bool oj_npy_set_type(oj_npy_header *header, const char *descr, oj_error *error) 
     static const struct {
         const char *code;
         oj_dtype dtype;
-    } types[] = {{"f2", OJ_F16}, {"f4", OJ_F32},  {"f8", OJ_F64}, {"i1", OJ_I32}, {"i2", OJ_I32},
-                 {"i4", OJ_I32}, {"i8", OJ_I64},  {"u1", OJ_U8},  {"u2", OJ_I32}, {"u4", OJ_I64},
-                 {"u8", OJ_I64}, {"b1", OJ_BOOL}, {"V2", OJ_BF16}};
+    } types[] = {{"f2", OJ_F16}, {"f4", OJ_F32},  {"f8", OJ_F64},  {"i1", OJ_I32}, {"i2", OJ_I32},
+                 {"i4", OJ_I32}, {"i8", OJ_I64},  {"u1", OJ_U8},   {"u2", OJ_I32}, {"u4", OJ_I64},
+                 {"u8", OJ_I64}, {"b1", OJ_BOOL}, {"V2", OJ_BF16}, {"f1", OJ_E5M2}};
+    /* Our readers of other formats name the dtypes that NumPy has no code for. */
+    int named = oj_find_word(descr, oj_dtype_names);
+    if (named >= 0 && oj_is_coded((oj_dtype)named)) {
+        header->desc.dtype = (oj_dtype)named;
+        header->kind = 'V';
+        header->width = 1;
+        return true;
+    }
     const char *code = descr + (*descr && strchr("<>|=", *descr));
     for (int i = 0; i < OJ_LENGTH(types); i++) {
         if (strcmp(code, types[i].code) != 0) continue;

@@ -29,6 +29,10 @@ const char *const *oj_property_choices(oj_property property, int *count) {
     }
     if (property.attr && property.attr->kind == OJ_ATTR_BOOL) names = booleans;
     if (property.attr && property.attr->kind == OJ_ATTR_ENUM) names = property.attr->choices;
+    if (names == oj_dtype_names) { /* "*" leaves out those that a backend has to name */
+        *count = OJ_BOOL + 1;
+        return names;
+    }
     for (*count = 0; names && names[*count];) ++*count;
     return names;
 }
@@ -41,7 +45,9 @@ static bool read_dtype(oj_reader *r, const cJSON *node, const char *const *names
     if (strcasecmp(word, "float") == 0 || strcasecmp(word, "int") == 0)
         return oj_json_fail(r->json, node, "%s has 32 bits in PyTorch and 64 in NumPy; write %c32 or %c64",
                             oj_quoted(word).text, *word | 0x20, *word | 0x20);
-    return oj_json_fail(r->json, node, "unknown dtype %s; expected f32, f64, f16, bf16, i32, i64, u8 or bool",
+    return oj_json_fail(r->json, node,
+                        "unknown dtype %s; expected f32, f64, f16, bf16, i32, i64, u8, bool, i8, e4m3fn, "
+                        "e5m2, e8m0, e2m1x2, i4x2 or u4x2",
                         oj_quoted(word).text);
 }
 

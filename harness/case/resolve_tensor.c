@@ -29,8 +29,9 @@ static bool describe(oj_resolver *r, const oj_tensor_source *tensor, oj_desc fal
     *spec = (oj_tensor_spec){tensor->name, tensor->values ? tensor->values->desc : fallback, tensor->values,
                              .resolution = tensor->resolution};
     spec->desc.dtype = dtype ? (oj_dtype)dtype->choice : fallback.dtype;
-    if (tensor->values && tensor->is_stored && oj_is_half(spec->desc.dtype) &&
-        !oj_is_floating(tensor->values->desc.dtype))
+    if (tensor->values && tensor->is_stored &&
+        (oj_is_half(spec->desc.dtype) || oj_is_narrow(spec->desc.dtype)) &&
+        !oj_is_real(tensor->values->desc.dtype))
         return oj_fail(r->error,
                        "%s is %s, but its file holds integers, which may be numbers or bit patterns; "
                        "save it in a floating type",
@@ -48,7 +49,8 @@ static bool describe(oj_resolver *r, const oj_tensor_source *tensor, oj_desc fal
 bool oj_describe_input(oj_resolver *r, const oj_tensor_source *tensor, oj_tensor_spec *spec) {
     oj_desc fallback = {
         .dtype = oj_usual_dtype(&r->source->steps[tensor->step].op->inputs[tensor->input], r->dtype)};
-    if (tensor->values && !oj_is_floating(tensor->values->desc.dtype))
+    /* A file of int8 is read as i32, and one of packed values as bytes. */
+    if (tensor->values && !oj_is_floating(tensor->values->desc.dtype) && fallback.dtype <= OJ_BOOL)
         fallback.dtype = tensor->values->desc.dtype;
     return describe(r, tensor, fallback, spec);
 }

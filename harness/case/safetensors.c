@@ -10,10 +10,10 @@ enum { LENGTH_BYTES = 8 };
 static const oj_json_limits limits = {.bytes = 100 << 20, .nodes = 4 << 20};
 
 /* The format's names, and NumPy's for the same types. */
-static const char *const types[] = {"F64", "F32", "F16", "BF16", "I64", "I32",  "I16",
-                                    "I8",  "U64", "U32", "U16",  "U8",  "BOOL", NULL};
-static const char *const codes[] = {"<f8", "<f4", "<f2", "<V2", "<i8", "<i4", "<i2",
-                                    "i1",  "<u8", "<u4", "<u2", "u1",  "b1"};
+static const char *const types[] = {"F64", "F32", "F16", "BF16", "I64",     "I32",     "I16",     "I8", "U64",
+                                    "U32", "U16", "U8",  "BOOL", "F8_E4M3", "F8_E5M2", "F8_E8M0", NULL};
+static const char *const codes[] = {"<f8", "<f4", "<f2", "<V2", "<i8", "<i4",    "<i2",  "i1",
+                                    "<u8", "<u4", "<u2", "u1",  "b1",  "e4m3fn", "e5m2", "e8m0"};
 
 bool oj_looks_like_safetensors(const unsigned char *bytes, size_t size) {
     return size > LENGTH_BYTES && memcmp(bytes + 4, "\0\0\0\0{", 5) == 0;

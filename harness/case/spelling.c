@@ -10,7 +10,7 @@ const char *const oj_fill_names[] = {"uniform", "normal", "integers", "const", "
 static const char *const modules[] = {"torch.", "numpy.", "np.", "paddle.", "jax.numpy.", "jnp.", "tf."};
 
 /* A bare "float" or "int" is missing on purpose: NumPy and PyTorch disagree on their width. */
-static const char *const spellings[OJ_DTYPE_COUNT][5] = {
+static const char *const spellings[OJ_DTYPE_COUNT][6] = {
     [OJ_F32] = {"float32", "fp32", "single", "torch.float"},
     [OJ_F64] = {"float64", "fp64", "double"},
     [OJ_F16] = {"float16", "fp16", "half"},
@@ -19,6 +19,13 @@ static const char *const spellings[OJ_DTYPE_COUNT][5] = {
     [OJ_I64] = {"int64", "long"},
     [OJ_U8] = {"uint8"},
     [OJ_BOOL] = {"bool", "bool_", "boolean"},
+    [OJ_I8] = {"int8"},
+    [OJ_E4M3FN] = {"float8_e4m3fn", "float8e4m3fn", "e4m3", "float8e4nv"},
+    [OJ_E5M2] = {"float8_e5m2", "float8e5m2", "float8e5"},
+    [OJ_E8M0] = {"float8_e8m0fnu", "float8e8m0", "ue8m0"},
+    [OJ_E2M1X2] = {"float4_e2m1fn_x2", "float4e2m1", "e2m1"},
+    [OJ_I4X2] = {"int4x2", "int4"},
+    [OJ_U4X2] = {"uint4x2", "uint4", "quint4x2"},
 };
 
 const char *oj_dtype_spelling(const char *word) {

@@ -80,7 +80,7 @@ static void add_patches(oj_arena *arena, oj_draw *draw, oj_tensor_spec *spec) {
     oj_patch *patches = OJ_NEW(arena, oj_patch, count);
     for (int i = 0; i < count; i++) {
         patches[i] = draw_place(draw, &spec->desc);
-        if (oj_is_floating(spec->desc.dtype)) patches[i].value = draw_special(draw, spec->desc.dtype);
+        if (oj_is_real(spec->desc.dtype)) patches[i].value = draw_special(draw, spec->desc.dtype);
     }
     spec->fill.patches = patches;
     spec->fill.patch_count = count;
@@ -107,7 +107,7 @@ static oj_fill draw_integers(oj_draw *draw, oj_dtype dtype) {
 static bool has_own_values(const oj_draft *s, int tensor) {
     if (!s->problem.op->definition || oj_draft_is_upstream(s, tensor)) return false;
     oj_dtype dtype = s->tensors[tensor].desc.dtype;
-    return s->problem.op->inputs[tensor].fill || !(oj_is_floating(dtype) || oj_draft_is_index(s, tensor));
+    return s->problem.op->inputs[tensor].fill || !(oj_is_real(dtype) || oj_draft_is_index(s, tensor));
 }
 
 void oj_draw_values(oj_arena *arena, oj_draft *s, oj_draw *draw) {
@@ -121,8 +121,8 @@ void oj_draw_values(oj_arena *arena, oj_draft *s, oj_draw *draw) {
         if (oj_draw_chance(draw, odd))
             spec->fill =
                 is_index ? draw_indices(arena, draw, s->problem.op->index_range(&s->problem, i), spec->fill)
-                : oj_is_floating(spec->desc.dtype) ? draw_floats(arena, draw, &spec->desc, spec->fill)
-                                                   : draw_integers(draw, spec->desc.dtype);
+                : oj_is_real(spec->desc.dtype) ? draw_floats(arena, draw, &spec->desc, spec->fill)
+                                               : draw_integers(draw, spec->desc.dtype);
         if (!is_index && oj_draw_chance(draw, oj_draft_is_upstream(s, i) ? patched / 4 : patched))
             add_patches(arena, draw, spec);
     }

@@ -98,7 +98,7 @@ oj_traits oj_traits_of(const oj_draft *s, oj_probe probe) {
         traits |= trait_if(FIRST_INPUT + i, p->in[i].present && (p->op->inputs[i].flags & OJ_OPTIONAL));
     for (const oj_tensor_spec *spec = s->tensors; spec < s->tensors + oj_draft_tensor_count(s); spec++) {
         traits |= of_size(&spec->desc) | trait_if(LAYOUT, spec->layout.kind != OJ_CONTIGUOUS);
-        if (oj_count(&spec->desc) && oj_is_floating(spec->desc.dtype)) traits |= of_data(spec);
+        if (oj_count(&spec->desc) && oj_is_real(spec->desc.dtype)) traits |= of_data(spec);
     }
     return traits;
 }

@@ -24,6 +24,8 @@ enum oj_arithmetic {
     OJ_ROUNDS_STAGES = 16,         /* intermediate tensors are rounded to the storage type */
     OJ_ABSOLUTE_ACTIVATIONS = 32,  /* sigmoid and tanh have an absolute error */
     OJ_APPROXIMATE_FUNCTIONS = 64, /* tanh, log, pow, sin and cos are the hardware's approximations */
+    OJ_FP8_ACCUMULATOR = 128,      /* a product's sums keep 14 bits, as fp8 tensor cores do */
+    OJ_FP8_ACCUMULATOR_128 = 256,  /* the same, but they move into f32 at least every 128 terms */
 };
 
 /* What `supports` may tell about a call that it accepts. It starts as zeros, with the table's
@@ -51,7 +53,7 @@ typedef struct oj_backend {
     uint32_t abi_version; /* OJ_ABI_VERSION */
     const char *name;
     const char *const *ops; /* ends with null; default: all, as far as `supports` agrees */
-    uint32_t dtypes;        /* OJ_BIT of each floating dtype taken; default: all */
+    uint32_t dtypes;        /* OJ_BIT of each dtype taken; default: all up to OJ_BOOL */
     uint32_t flags;         /* enum oj_backend_flags */
     uint32_t arithmetic;    /* enum oj_arithmetic, for every call */
     DLDeviceType device;    /* where the tensors lie; default: kDLCPU */

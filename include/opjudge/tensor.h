@@ -23,22 +23,42 @@ typedef enum oj_dtype {
     OJ_I64,
     OJ_U8,
     OJ_BOOL,
+    /* A backend gets the rest only if it names them in `dtypes`. */
+    OJ_I8,
+    OJ_E4M3FN,
+    OJ_E5M2,
+    OJ_E8M0,
+    /* An element of these is a byte with two values, the first in its low half. Shapes and strides count
+     * bytes, so the last axis has twice as many values. */
+    OJ_E2M1X2,
+    OJ_I4X2,
+    OJ_U4X2,
     OJ_DTYPE_COUNT
 } oj_dtype;
 
 /* The bit of a dtype, or of a position, in a mask. */
 #define OJ_BIT(n) (1U << (unsigned)(n))
 
-/* DLPack's type code for bool, which its headers before 0.8 lack. */
+#define OJ_ALL_DTYPES (OJ_BIT(OJ_DTYPE_COUNT) - 1)
+
+/* DLPack's type codes that its older headers lack. */
 #define OJ_DL_BOOL 6
+#define OJ_DL_E4M3FN 10
+#define OJ_DL_E5M2 12
+#define OJ_DL_E8M0 14
+#define OJ_DL_E2M1 17
 
 static inline oj_dtype oj_tensor_dtype(const DLTensor *t) {
     int bits = t->dtype.bits;
     switch (t->dtype.code) {
     case kDLFloat: return bits == 64 ? OJ_F64 : bits == 32 ? OJ_F32 : OJ_F16;
     case kDLBfloat: return OJ_BF16;
-    case kDLInt: return bits == 64 ? OJ_I64 : OJ_I32;
-    case kDLUInt: return OJ_U8;
+    case kDLInt: return bits == 64 ? OJ_I64 : bits == 32 ? OJ_I32 : bits == 8 ? OJ_I8 : OJ_I4X2;
+    case kDLUInt: return bits == 8 ? OJ_U8 : OJ_U4X2;
+    case OJ_DL_E4M3FN: return OJ_E4M3FN;
+    case OJ_DL_E5M2: return OJ_E5M2;
+    case OJ_DL_E8M0: return OJ_E8M0;
+    case OJ_DL_E2M1: return OJ_E2M1X2;
     default: return OJ_BOOL;
     }
 }

@@ -39,6 +39,8 @@ ARITHMETIC = (
     "rounds_stages",
     "absolute_activations",
     "approximate_functions",
+    "fp8_accumulator",
+    "fp8_accumulator_128",
 )
 
 # DLPack's type code and width, in the order of oj_dtype.
@@ -51,8 +53,17 @@ DTYPES = {
     "i64": (0, 64),
     "u8": (1, 8),
     "bool": (6, 8),
+    "i8": (0, 8),
+    "e4m3fn": (10, 8),
+    "e5m2": (12, 8),
+    "e8m0": (14, 8),
+    "e2m1x2": (17, 4),
+    "i4x2": (0, 4),
+    "u4x2": (1, 4),
 }
 FLOATING = tuple(DTYPES)[:4]
+NARROW = ("e4m3fn", "e5m2", "e8m0")
+PACKED = ("e2m1x2", "i4x2", "u4x2")  # an element is a byte with two values
 
 
 class DLTensor(Structure):

@@ -48,7 +48,7 @@ class Tensor:
 
     @property
     def itemsize(self) -> int:
-        return abi.DTYPES[self.dtype][1] // 8
+        return max(abi.DTYPES[self.dtype][1] // 8, 1)
 
 
 @dataclass(slots=True)

@@ -50,7 +50,7 @@ class Kernels:
     def __post_init__(self) -> None:
         check_names("arrays", [self.arrays], _LIBRARIES)
         check_names("device", [self.device], abi.DEVICES if self.arrays == "torch" else ["cpu"])
-        check_names("dtypes", self.dtypes or (), abi.FLOATING)
+        check_names("dtypes", self.dtypes or (), abi.DTYPES)
         check_names("arithmetic", self.arithmetic, abi.ARITHMETIC)
         check_names("backward", self.backward, self.forward)
         for op, function in [*self.forward.items(), *self.backward.items()]:

@@ -142,7 +142,8 @@ def remainder(g: Graph, a: str, b: str) -> str:
     return g.node("Mod", a, _divisor(g, b))
 
 
-def cast(g: Graph, x: str, *, to: str) -> str:
+def cast(g: Graph, x: str, *, to: str, saturate: bool) -> str:
+    _require(not saturate, "ONNX saturates only to fp8")
     return g.node("Cast", x, to=ELEMENT_TYPES[to])
 
 

@@ -144,3 +144,7 @@ def clamp(call: Call) -> str | None:
     if low is None or high is None:
         return "both bounds may be left out" if low is high else None
     return "min must be at most max" if low > high else None
+
+
+def cast(call: Call) -> str | None:
+    return "there is no saturate" if call.attrs["saturate"] else None

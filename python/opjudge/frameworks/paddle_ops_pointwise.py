@@ -57,7 +57,7 @@ def pow(a: Tensor, b: Tensor) -> Tensor:
     return paddle.pow(a, b)
 
 
-def cast(x: Tensor, *, to: str) -> Tensor:
+def cast(x: Tensor, *, to: str, saturate: bool) -> Tensor:
     names = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
     names |= {"i32": "int32", "i64": "int64", "u8": "uint8", "bool": "bool"}
     return paddle.cast(x, names[to])

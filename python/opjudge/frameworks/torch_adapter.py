@@ -41,6 +41,8 @@ def _cuda_arithmetic(op: str, dtype: str) -> list[str]:
         # cuDNN chooses the algorithm, and Winograd and FFT are among them.
         tf32 = dtype == "f32" and torch.backends.cudnn.allow_tf32
         return ["transform", "truncates", *(["tf32"] if tf32 else [])]
+    if op == "scaled_matmul":
+        return ["fp8_accumulator_128"]
     if op not in _MATRIX_PRODUCTS or dtype == "f64":
         return []
     settings = torch.backends.cuda.matmul
@@ -59,6 +61,7 @@ def arithmetic(op: str, dtype: str, device: str) -> list[str]:
 
 class FrameworkAdapter(Adapter):
     ops = _OPS
+    dtypes = tuple(name for name in abi.DTYPES if name not in abi.PACKED)
     flags = abi.VALIDATES | abi.STEP_BY_STEP
 
     def __init__(self, device: str) -> None:

@@ -55,3 +55,27 @@ def layer_norm(call: Call, device: str) -> str | None:
 
 
 group_norm = layer_norm
+
+
+def scaled_matmul(call: Call, device: str) -> str | None:
+    a, b, bias = call["a"], call["b"], call.inputs["bias"]
+    scales = [call["scale_a"], call["scale_b"]]
+    by_rows = device == "cuda" and [s.shape for s in scales] == [(*a.shape[:1], 1), (*b.shape[:1], 1)]
+    if any(s.dtype != "f32" for s in scales) or not (by_rows or all(s.rank == 0 for s in scales)):
+        return "the scales must be f32, one for each factor or on CUDA for each row"
+    if {a.dtype, b.dtype} - {"e4m3fn", "e5m2"} or (device == "cuda" and b.dtype == "e5m2"):
+        return "the factors must be fp8, and on CUDA b must be e4m3fn"
+    if device == "cuda" and (any(size % 16 for size in b.shape) or (by_rows and call.attrs["to"] != "bf16")):
+        return "the sizes of b must be multiples of 16, and scales by rows need a bf16 result"
+    if bias and (bias.dtype != call.attrs["to"] or bias.dtype == "f32"):
+        return "a bias must have the half type of the result"
+    return None
+
+
+def int_matmul(call: Call, device: str) -> str | None:
+    if {call["a"].dtype, call["b"].dtype} != {"i8"}:
+        return "the factors must be i8"
+    odd = call["a"].shape[:1] <= (16,) or any(size % 8 or not size for size in call["b"].shape)
+    return (
+        "a needs more than 16 rows, and b sizes that are multiples of 8" if device == "cuda" and odd else None
+    )

@@ -57,12 +57,6 @@ def pow(a: Tensor, b: Tensor) -> Tensor:
     return torch.pow(a, b)
 
 
-def cast(x: Tensor, *, to: str) -> Tensor:
-    names = {"f16": "half", "bf16": "bfloat16", "f32": "float", "f64": "double"}
-    names |= {"i32": "int", "i64": "long", "u8": "uint8", "bool": "bool"}
-    return x.to(getattr(torch, names[to]))
-
-
 def fill(*, shape: list[int], value: float, dtype: torch.dtype, device: str) -> Tensor:
     return torch.full(shape, value, dtype=dtype, device=device)
 

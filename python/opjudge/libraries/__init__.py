@@ -79,13 +79,15 @@ _managed = abi.DLManagedTensor(abi.DLTensor(lanes=1, shape=_shape, strides=_stri
 
 
 def dlpack_capsule(tensor: Tensor, device: str) -> object:
-    """It must be consumed before the next one is made."""
+    """It must be consumed before the next one is made. A narrow or packed dtype goes as bytes."""
     described, rank = _managed.tensor, tensor.rank
     described.data = tensor.address
     described.device_type = abi.DEVICES[device]
     described.device_id = tensor.device_id
     described.ndim = rank
-    described.code, described.bits = abi.DTYPES[tensor.dtype]
+    described.code, described.bits = abi.DTYPES[
+        "u8" if tensor.dtype in abi.NARROW + abi.PACKED else tensor.dtype
+    ]
     _shape[:rank] = list(tensor.shape)
     _strides[:rank] = list(tensor.strides)
     return _new_capsule(ctypes.addressof(_managed), _CAPSULE_NAME, None)

@@ -1,4 +1,4 @@
-"""NumPy's arrays. They have bf16 where the package ml_dtypes is installed."""
+"""NumPy's arrays. They have bf16 and fp8 where ml_dtypes is installed. Packed values are bytes."""
 
 from __future__ import annotations
 
@@ -16,11 +16,15 @@ from opjudge.libraries import Library
 Array = NDArray[Any]
 
 _CODES = {"f32": "f4", "f64": "f8", "f16": "f2", "i32": "i4", "i64": "i8", "u8": "u1", "bool": "?"}
+_CODES |= {"i8": "i1", "e2m1x2": "u1", "i4x2": "u1", "u4x2": "u1"}
 DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(code) for name, code in _CODES.items()}
 with contextlib.suppress(ImportError):
     import ml_dtypes
 
     DTYPES["bf16"] = np.dtype(ml_dtypes.bfloat16)
+    DTYPES["e4m3fn"] = np.dtype(ml_dtypes.float8_e4m3fn)
+    DTYPES["e5m2"] = np.dtype(ml_dtypes.float8_e5m2)
+    DTYPES["e8m0"] = np.dtype(ml_dtypes.float8_e8m0fnu)
 
 
 class NumpyLibrary(Library):

@@ -20,6 +20,11 @@ DTYPES = {
     "i64": torch.int64,
     "u8": torch.uint8,
     "bool": torch.bool,
+    "i8": torch.int8,
+    "e4m3fn": torch.float8_e4m3fn,
+    "e5m2": torch.float8_e5m2,
+    "e8m0": torch.float8_e8m0fnu,
+    "e2m1x2": torch.float4_e2m1fn_x2,
 }
 
 
@@ -35,15 +40,17 @@ class TorchLibrary(Library):
         return versions
 
     def dtype(self, name: str) -> torch.dtype:
-        return DTYPES[name]
+        """PyTorch keeps packed integers as bytes."""
+        return DTYPES.get(name, torch.uint8)
 
     def empty(self, like: Tensor) -> torch.Tensor:
-        return torch.empty(like.shape, dtype=DTYPES[like.dtype], device=self.device)
+        return torch.empty(like.shape, dtype=self.dtype(like.dtype), device=self.device)
 
     def wrap(self, tensor: Tensor) -> torch.Tensor:
         if not tensor.count:
             return self.empty(tensor)
-        return torch.from_dlpack(dlpack_capsule(tensor, self.device))
+        array = torch.from_dlpack(dlpack_capsule(tensor, self.device))
+        return array.view(self.dtype(tensor.dtype)) if array.dtype == torch.uint8 else array
 
     def accept(self, value: Any) -> torch.Tensor | None:
         if isinstance(value, torch.Tensor):
@@ -51,7 +58,8 @@ class TorchLibrary(Library):
         return torch.from_dlpack(value) if hasattr(value, "__dlpack__") else None
 
     def copy(self, array: torch.Tensor, to: Tensor) -> None:
-        self.wrap(to).copy_(array.detach())
+        held = torch.uint8 if to.itemsize == 1 else array.dtype
+        self.wrap(to).view(held).copy_(array.detach().view(held))
 
     def poison(self, arrays: Sequence[torch.Tensor], spared: Sequence[torch.Tensor]) -> None:
         kept = {array.untyped_storage().data_ptr() for array in spared}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opjudge.abi import NARROW
 from opjudge.call import Call, Tensor
 from opjudge.frameworks import functions_of
 from opjudge.repro.finding import Finding, variable_of
@@ -19,7 +20,8 @@ _MOST_EXCEPTIONS = 8
 _ELEMENTS_A_LINE = 16
 _SECONDS_FOR_A_HANG = 10
 _DTYPES = {"f32": "float32", "f64": "float64", "f16": "float16", "bf16": "bfloat16"}
-_DTYPES |= {"i32": "int32", "i64": "int64", "u8": "uint8", "bool": "bool"}
+_DTYPES |= {"i32": "int32", "i64": "int64", "u8": "uint8", "bool": "bool", "i8": "int8"}
+_DTYPES |= {"e4m3fn": "float8_e4m3fn", "e5m2": "float8_e5m2", "e8m0": "float8_e8m0fnu"}
 
 _STANDARD_MODULES = ("ctypes", "faulthandler", "mmap")
 
@@ -119,7 +121,7 @@ class Script(ABC):
         return array
 
     def _contiguous(self, variable: str, array: NDArray[Any], dtype: str) -> list[str]:
-        fenced = self._is_fenced and dtype != "bf16"
+        fenced = self._is_fenced and dtype not in ("bf16", *NARROW)
         if not fenced and (sparse := _as_exceptions(array)):
             usual, exceptions = sparse
             lines = [f"{variable} = {self.full(list(array.shape), literal(usual), _DTYPES[dtype])}"]
