@@ -61,7 +61,7 @@ def test_a_failure_says_what_is_wrong_and_leaves_a_case(opjudge, tmp_path):
     with pytest.raises(AssertionError) as failure:
         oj.assert_correct(kernel, reference, torch.randn(4, 8), torch.randn(4, 8), save=tmp_path / "saved")
     (case,) = (tmp_path / "saved").rglob("*.json")
-    for part in ("mismatch", "total", "32 in 32", "expected", "residual", str(case)):
+    for part in ("mismatch", "total", "32 in 32: total[", "residual", str(case)):
         assert part in str(failure.value)
     assert opjudge.run(case, "--backend", "cpu").check["verdict"] == "pass"
 

@@ -84,6 +84,7 @@ REFERENCES = {
     "images": lambda x: F.avg_pool1d(F.interpolate(F.pad(x[None], [1, 2], "circular"), scale_factor=1.5), 2),
     "attention": lambda x: F.scaled_dot_product_attention(x[None], x[None], x[None], is_causal=True),
     "packed weights": lambda x: x * ((torch.arange(6, dtype=torch.int8) * 50) >> 2),
+    "clamps without autograd": lambda x: F.cosine_similarity(x, x.flip(0)),
     "returns its argument": lambda x: (x, x, x.argmax(1), None),
     **{f.__name__: f for f in (rope_by_complex_numbers, routed, under_autocast, gradient_inside)},
 }
@@ -119,6 +120,7 @@ def partly_written(x):
         (lambda x: TABLE.add_(1) * x, "no argument"),
         (lambda x: Doubled.apply(x), "autograd.Function"),
         (partly_written, "never wrote"),
+        (lambda x: F.group_norm(x, 2, eps=-1.0), "group_norm .* eps is -1"),
     ],
 )
 def test_what_cannot_be_expressed_is_named_with_its_line(reference, said):

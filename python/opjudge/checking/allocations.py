@@ -34,7 +34,7 @@ class Allocations:
         """It replaces the allocating operators themselves. A dispatch mode would miss those in C++
         extensions, and would turn torch.compile off."""
         originals = _originals(self._key)
-        library = torch.library.Library("aten", "IMPL")
+        library = torch._C._dispatch_library("IMPL", "aten", "", __file__, 0)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -43,10 +43,10 @@ class Allocations:
                     allocate = (
                         torch.compiler.disable(allocate) if "torch._dynamo" in sys.modules else allocate
                     )
-                    library.impl(name, allocate, self._key, with_keyset=True)
+                    library.impl(name, self._key, allocate, True)
             yield
         finally:
-            library._destroy()
+            library.reset()
 
     def _allocate(self, original: Any, keys: Any, *args: Any, **options: Any) -> Tensor:
         tensor = original.call_boxed(keys, *args, **options)

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
+from opjudge.tracing.contents import NAMES
 from opjudge.tracing.graph import unique
-from opjudge.tracing.ledger import NAMES
 
 
 class _Slot(NamedTuple):

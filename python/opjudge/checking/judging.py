@@ -8,15 +8,14 @@ from typing import Any
 import torch
 
 from opjudge.adapter import Support
-from opjudge.call import Tensor as Place
 from opjudge.checking import places
-from opjudge.checking.arguments import Arguments, module_of
-from opjudge.checking.libopjudge import Conclusion, Question
+from opjudge.checking.arguments import Arguments
+from opjudge.checking.case import Case
+from opjudge.checking.kernel import Kernel
+from opjudge.checking.libopjudge import Conclusion
 from opjudge.checking.reference import Trace
-from opjudge.checking.subject import Subject
 from opjudge.frameworks import torch_adapter
 from opjudge.options import Options
-from opjudge.tracing.ledger import NAMES
 
 # PyTorch adds their gradients with atomics on the CPU too.
 _INDEXING = {"index", "index_put"}
@@ -52,20 +51,14 @@ def _scratch(arguments: Arguments, options: Options) -> list[str]:
     return names
 
 
-def _name(reference: Any) -> str:
-    function = getattr(reference, "func", reference)
-    module = module_of(function)
-    return type(module).__name__ if module is not None else getattr(function, "__name__", "reference")
-
-
 def judge(
-    kernel: Callable[..., Any], reference: Callable[..., Any], args: tuple[Any, ...], options: Options
+    function: Callable[..., Any], reference: Callable[..., Any], args: tuple[Any, ...], options: Options
 ) -> Conclusion:
-    arguments = Arguments(reference, kernel, args, dict(options.kwargs))
+    arguments = Arguments(reference, function, args, dict(options.kwargs))
     given, device, scratch = arguments.given, _device(arguments), _scratch(arguments, options)
     trace = Trace(reference, arguments, backward=options.backward and torch.is_grad_enabled())
-    subject = Subject(
-        kernel,
+    kernel = Kernel(
+        function,
         arguments,
         trace.promise,
         _support(trace, device.type, options),
@@ -74,19 +67,9 @@ def judge(
         non_leaves=[name for name, t in given.items() if not t.is_leaf and name not in arguments.state],
         autocast=torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else None,
     )
-    # Batch norm's count of its calls enters no result, and a fused kernel seldom keeps it.
-    counters = [name for name, (state, *_) in arguments.state.items() if state.key == "num_batches_tracked"]
-    place = (
-        places.isolated(subject, device, options.timeout)
-        if options.isolate
-        else places.in_process(subject, device)
-    )
+    if options.isolate:
+        place = places.isolated(kernel, device, options.timeout)
+    else:
+        place = places.in_process(kernel, device)
     with place as (context, unshared):
-        case = trace.case(_name(reference), unshared, counters)
-        copies = [tensor.detach().resolve_neg().cpu() for tensor in case.tensors]
-        tensors = [Place(NAMES[t.dtype], tuple(t.shape), t.stride(), t.data_ptr()) for t in copies]
-        fixed = case.fixed + list(subject.elsewhere)
-        question = Question(
-            case.text, tensors, options.seed, options.probe_list, options.folder, fixed, scratch + counters
-        )
-        return context.check(question)
+        return Case(trace, unshared).ask(context, scratch, options)

@@ -18,14 +18,14 @@ from typing import Any
 
 import torch
 
+from opjudge.checking.kernel import Kernel, KernelAdapter
 from opjudge.checking.libopjudge import Context, library
-from opjudge.checking.subject import Subject, SubjectAdapter
 from opjudge.errors import CheckError
 from opjudge.loader import serve
 from opjudge.server import backend_table
 
 # A context, and the inputs that its kernel does not share: see Arguments.share_with.
-Place = tuple[Context, list[str] | None]
+Opened = tuple[Context, list[str] | None]
 
 _ONE_AT_A_TIME = threading.Lock()  # the guard on allocations is the whole process's
 _START = "import sys; sys.path[:] = sys.argv[2:]; from opjudge.checking.places import work; work(sys.argv[1])"
@@ -42,22 +42,22 @@ class Deferred:
 
 
 @cache
-def _resident(device: torch.device, _process: int) -> tuple[Context, SubjectAdapter]:
-    adapter = SubjectAdapter(device.type)
+def _resident(device: torch.device, _process: int) -> tuple[Context, KernelAdapter]:
+    adapter = KernelAdapter(device.type)
     context = Context(backend_table(adapter), device=device.index or 0)
     adapter.cancel = context.cancel
     return context, adapter
 
 
 @contextmanager
-def in_process(subject: Subject, device: torch.device) -> Iterator[Place]:
+def in_process(kernel: Kernel, device: torch.device) -> Iterator[Opened]:
     with _ONE_AT_A_TIME:
         context, adapter = _resident(device, os.getpid())
-        adapter.subject = subject
+        adapter.kernel = kernel
         try:
-            yield context, subject.arguments.share_with(subject.kernel)
+            yield context, kernel.arguments.share_with(kernel.function)
         finally:
-            interruption, adapter.subject, adapter.interruption = adapter.interruption, None, None
+            interruption, adapter.kernel, adapter.interruption = adapter.interruption, None, None
             if interruption:
                 raise interruption from None
 
@@ -83,28 +83,28 @@ def _dump(value: Any, path: Path) -> None:
 
 
 @contextmanager
-def isolated(subject: Subject, device: torch.device, timeout: float) -> Iterator[Place]:
+def isolated(kernel: Kernel, device: torch.device, timeout: float) -> Iterator[Opened]:
     with tempfile.TemporaryDirectory(prefix="opjudge-") as name:
         folder = Path(name)
-        _dump((subject, device, [setting.fp32_precision for setting in _precisions()]), folder / "subject")
+        _dump((kernel, device, [setting.fp32_precision for setting in _precisions()]), folder / "kernel")
         command = [sys.executable, "-c", _START, name, *map(os.path.abspath, sys.path)]
         with closing(Context(command=command, device=device.index or 0, timeout=timeout)) as context:
             yield context, json.loads((folder / "unshared").read_text(encoding="utf-8"))
 
 
 def work(name: str) -> None:
-    def load() -> SubjectAdapter:
-        with (Path(name) / "subject").open("rb") as file:
-            subject, device, precisions = pickle.load(file)
+    def load() -> KernelAdapter:
+        with (Path(name) / "kernel").open("rb") as file:
+            kernel, device, precisions = pickle.load(file)
         for setting, precision in zip(_precisions(), precisions, strict=True):
             if setting.fp32_precision != precision:
                 setting.fp32_precision = precision
-        if isinstance(subject.kernel, Deferred):
-            subject.kernel = subject.kernel()
-        unshared = subject.arguments.share_with(subject.kernel)
+        if isinstance(kernel.function, Deferred):
+            kernel.function = kernel.function()
+        unshared = kernel.arguments.share_with(kernel.function)
         (Path(name) / "unshared").write_text(json.dumps(unshared), encoding="utf-8")
-        adapter = SubjectAdapter(device.type)
-        adapter.subject = subject
+        adapter = KernelAdapter(device.type)
+        adapter.kernel = kernel
         return adapter
 
     sys.exit(serve(library(), load))

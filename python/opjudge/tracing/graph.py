@@ -164,6 +164,7 @@ class Definition:
 
     inputs: dict[str, Value]  # the arguments, then the constants
     steps: list[dict[str, Any]]
+    lines: dict[str, Line | None]  # by the name of a step's result
 
 
 def define(arguments: dict[str, Value], results: dict[str, Value]) -> Definition:
@@ -175,7 +176,7 @@ def define(arguments: dict[str, Value], results: dict[str, Value]) -> Definition
             value = result_of(Step("cast", {"x": value}, {"to": value.dtype}), value.shape, value.dtype)
         names[value] = name
         ends.append(value)
-    definition, taken = Definition(dict(arguments), []), {*arguments, *results}
+    definition, taken = Definition(dict(arguments), [], {}), {*arguments, *results}
     written: dict[Step, dict[str, Any]] = {}
     for value in ancestry(ends):
         step = value.step
@@ -191,6 +192,7 @@ def define(arguments: dict[str, Value], results: dict[str, Value]) -> Definition
             operands = {key: names[v] if isinstance(v, Value) else v for key, v in step.inputs.items()}
             written[step] = {"op": step.op, "in": operands, "out": {}, "attrs": step.attrs}
         written[step]["out"][value.result] = names[value]
+        definition.lines[names[value]] = step.line
     definition.steps = list(written.values())
     return definition
 

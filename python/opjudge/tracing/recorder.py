@@ -1,4 +1,4 @@
-"""Writes what one call of PyTorch means into the ledger."""
+"""Turns what one call of PyTorch means into the values that its results hold."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from torch import Tensor
 
 from opjudge.errors import Inexpressible, require
 from opjudge.tracing import graph
+from opjudge.tracing.contents import NAMES, Contents, as_real, constant, name_of
 from opjudge.tracing.graph import Line, Step, Value
-from opjudge.tracing.ledger import NAMES, Ledger, as_real, constant, name_of
 from opjudge.tracing.table import Use
 
 _ON_BOOLEANS = {"fill", "cat", "flip", "roll", "repeat", "tril", "triu", "pad", "slice_scatter", "where"}
@@ -38,8 +38,8 @@ def _is_whole(tensor: Tensor) -> bool:
 class Recorder:
     """Of one call. A result that it cannot express is a value with a failure."""
 
-    def __init__(self, ledger: Ledger, name: str, line: Line | None, arguments: Any) -> None:
-        self._ledger, self._name, self._line, self._arguments = ledger, name, line, arguments
+    def __init__(self, contents: Contents, name: object, line: Line | None, arguments: Any) -> None:
+        self._contents, self._name, self._line, self._arguments = contents, name, line, arguments
 
     def record(self, meaning: Any, returned: Any) -> None:
         """`meaning` is what the call's row returned, or why it has none."""
@@ -58,21 +58,24 @@ class Recorder:
         values += [self.unexpressed(result, reason) for result in results[len(values) :]]
         for result, value in zip(results, values, strict=True):
             if result.layout == torch.strided:
-                self._ledger.bind(result, value)
+                self._contents.bind(result, value)
 
     def _like(self, source: Tensor, result: Tensor) -> Value:
         require(source.is_complex() == result.is_complex(), "it converts complex numbers")
         narrows = result.dtype != torch.bool and result.itemsize < 4 and source.dtype != result.dtype
         require(not (narrows and _is_whole(source) and _is_whole(result)), "integers may wrap")
         result = as_real(result)
-        value = graph.cast(self._ledger.read(source), name_of(result.dtype), self._line)
+        value = graph.cast(self._contents.read(source), name_of(result.dtype), self._line)
         return graph.reshape(value, tuple(result.shape))
 
     def _use(self, use: Use, results: list[Tensor]) -> list[Value]:
         dtype, attrs = use.dtype or results[0].dtype, {k: v for k, v in use.attrs.items() if v is not None}
         require(dtype in NAMES, f"there is no dtype for {dtype}")
+        if not results[0].numel():
+            return [graph.fill(tuple(t.shape), name_of(t.dtype), 0) for t in results]
         taken = _ON_BOOLEANS if dtype == torch.bool else _ON_INTEGERS
         require(dtype.is_floating_point or use.op in taken, f"{use.op} does not take {dtype}")
+        require(dtype != torch.int32 or use.op not in ("sum", "cumsum"), "integers may wrap")
         if use.op == "fill":
             value = attrs["value"]
             attrs |= {
@@ -89,14 +92,14 @@ class Recorder:
         step = Step(use.op, inputs, attrs, self._line)
         for name, tensor in use.updates.items():
             update = graph.result_of(step, tensor.shape, name_of(tensor.dtype), name)
-            self._ledger.write(tensor, graph.stop_gradient(update) if update.differentiable else update)
+            self._contents.write(tensor, graph.stop_gradient(update) if update.differentiable else update)
         named = zip(use.results, results, strict=False)
         return [graph.result_of(step, tensor.shape, name_of(tensor.dtype), name) for name, tensor in named]
 
     def _operand(self, given: Any, dtype: str | None) -> Value | float:
         if isinstance(given, Tensor):
             require(not given.is_complex(), "an operand is complex")
-            value = self._ledger.read(given)
+            value = self._contents.read(given)
             return graph.cast(value, dtype or value.dtype, self._line)
         require(isinstance(given, int | float), f"an operand is {given!r}")
         if dtype and "f" in dtype:
@@ -111,7 +114,7 @@ class Recorder:
         operands = {}
         for number, tensor in enumerate(tensors_in(self._arguments)):
             try:
-                operands[str(number)] = self._ledger.read(tensor)
+                operands[str(number)] = self._contents.read(tensor)
             except Inexpressible:
                 repeatable = False
         sound = repeatable and not any(v.step and v.step.failure for v in graph.ancestry(operands.values()))

@@ -18,12 +18,14 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opjudge.errors import Inexpressible, Untraceable
-from opjudge.tracing import graph, rows, table
+from opjudge.tracing import graph, rows, table  # noqa: F401 (the rows fill the table)
+from opjudge.tracing.contents import Contents, as_real, constant
 from opjudge.tracing.graph import Line, Value
-from opjudge.tracing.ledger import Ledger, as_real, constant
 from opjudge.tracing.recorder import Recorder, tensors_in
 
 aten = torch.ops.aten
+
+_UNINITIALIZED = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
 
 _NOT_THE_USERS = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__)))
 
@@ -40,7 +42,7 @@ def _refuse(what: str) -> Untraceable:
 
 
 class _Kind(enum.Enum):
-    COMPOSITE, FOREACH, VIEW, WRITES, COMPUTES = range(5)
+    COMPOSITE, FOREACH, VIEW, WRITES, READS, ALLOCATES, COMPUTES = range(7)
 
 
 @cache
@@ -52,13 +54,13 @@ def _kind(op: Any) -> _Kind:
         return _Kind.COMPOSITE
     if name.startswith("_foreach_") and hasattr(Tensor, name.removeprefix("_foreach_")):
         return _Kind.FOREACH
-    if (
-        op.is_view
-        or torch.Tag.inplace_view in op.tags
-        or name in ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
-    ):
+    if op.is_view or torch.Tag.inplace_view in op.tags or name.startswith(("_unsafe_view", "unsafe_split")):
         return _Kind.VIEW
-    return _Kind.WRITES if op._schema.is_mutable else _Kind.COMPUTES
+    if op._schema.is_mutable:
+        return _Kind.WRITES
+    if torch.Tag.data_dependent_output in op.tags:
+        return _Kind.READS
+    return _Kind.ALLOCATES if name in _UNINITIALIZED else _Kind.COMPUTES
 
 
 def _each(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor] | None:
@@ -71,11 +73,11 @@ def _each(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tens
 
 
 class Tracer(TorchDispatchMode):  # type: ignore[misc]
-    """Bind the arguments in `ledger`, run the code within `following`, and ask for each `result`."""
+    """Bind the arguments in `contents`, run the code within `following`, and ask for each `result`."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.ledger = Ledger()
+        self.contents = Contents()
         self._open: list[Any] = []  # the call that the user made, and those that it is taken apart into
         self._line: Line | None = None
         self._suspended = False
@@ -96,11 +98,11 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def result(self, tensor: Tensor) -> Value:
         """What the tensor holds at the end, with a gradient only where autograd has one."""
-        hidden = self.ledger.has_hidden_write(tensor)
+        hidden = self.contents.has_hidden_write(tensor)
         if hidden and tensor.grad_fn:
             raise _refuse("returns a tensor that it changed out of autograd's sight")
         try:
-            value = self.ledger.read(tensor)
+            value = self.contents.read(tensor)
         except Inexpressible as error:
             raise _refuse(f"has a result that opjudge cannot express: {error}") from None
         if self._uninitialized and value.floating and tensor.isnan().any():
@@ -119,7 +121,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         if self._suspended or kind is _Kind.VIEW:
             returned = op(*args, **kwargs)
             if op is aten.lift_fresh.default:  # torch.tensor(...), which the reference may write into
-                self.ledger.bind(returned, constant(as_real(returned).clone()))
+                self.contents.bind(returned, constant(as_real(returned).clone()))
             return returned
         if kind in (_Kind.COMPOSITE, _Kind.FOREACH):
             with self:
@@ -133,7 +135,14 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         try:
             if kind is _Kind.COMPUTES:
                 return self._compute(op, args, kwargs)
-            return self._write(op, given, args, kwargs, outermost)
+            if kind is _Kind.WRITES:
+                return self._write(op, given, args, kwargs, outermost)
+            returned = op(*args, **kwargs)
+            if kind is _Kind.READS:
+                self.observe(args, returned)
+            else:
+                self._leave_unwritten(returned)
+            return returned
         except Inexpressible as error:
             raise _refuse(f"calls {self._open[0]}, which opjudge cannot express: {error}") from None
         finally:
@@ -146,17 +155,17 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         if not isinstance(argument, Tensor):
             return argument
         if argument.requires_grad and torch.is_grad_enabled():
-            if self.ledger.has_hidden_write(argument):
+            if self.contents.has_hidden_write(argument):
                 raise _refuse("differentiates a tensor that it changed out of autograd's sight")
             return argument
-        if not self.ledger.is_differentiable(argument):
+        if not self.contents.is_differentiable(argument):
             return argument
         if argument.requires_grad and not (
             torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
         ):
             raise _refuse("calls an autograd.Function, whose gradient does not follow from its steps")
         stopped = argument.detach().clone()
-        self.ledger.bind(stopped, graph.stop_gradient(self.ledger.read(argument)))
+        self.contents.bind(stopped, graph.stop_gradient(self.contents.read(argument)))
         return stopped
 
     def _meaning(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -168,39 +177,35 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
                 meaning = row(*args, **kwargs)
         except (Inexpressible, NotImplementedError) as error:
             return Inexpressible(error)
+        except Untraceable:
+            raise
+        except Exception as error:  # if the call is invalid, PyTorch says so next
+            return Inexpressible(f"taking it apart raised {error!r}")
         for tensor in meaning.updates.values() if isinstance(meaning, table.Use) else ():
             self._check_owned(tensor)
         return Inexpressible("") if meaning is NotImplemented else meaning
 
     def _compute(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if torch.Tag.data_dependent_output in op.tags:
-            returned = op(*args, **kwargs)
-            self.observe(args, returned)
-            return returned
-        try:
-            meaning = self._meaning(op, args, kwargs)
-        except Untraceable:
-            raise
-        except Exception as error:  # if the call is invalid, PyTorch says so next
-            meaning = Inexpressible(f"taking it apart raised {error!r}")
+        meaning = self._meaning(op, args, kwargs)
         returned = op(*args, **kwargs)
-        recorder = Recorder(self.ledger, str(self._open[0]), self._line, (args, tuple(kwargs.values())))
+        recorder = Recorder(self.contents, self._open[0], self._line, (args, tuple(kwargs.values())))
         if isinstance(meaning, Inexpressible) and (op.namespace != "aten" or _is_random(op)):
             for tensor in tensors_in(returned):
-                self.ledger.bind(tensor, recorder.unexpressed(tensor, _why(op, meaning), repeatable=False))
-        elif op.overloadpacket.__name__ in rows.movement.UNINITIALIZED:
-            self._leave_unwritten(returned, recorder)
+                self.contents.bind(tensor, recorder.unexpressed(tensor, _why(op, meaning), repeatable=False))
         else:
             recorder.record(meaning, returned)
         return returned
 
-    def _leave_unwritten(self, tensor: Tensor, recorder: Recorder) -> None:
+    def _leave_unwritten(self, tensor: Tensor) -> None:
+        """It holds NaN, which `result` looks for."""
         value = math.nan if tensor.is_floating_point() else 0
-        recorder.record(table.Use("fill", {}, {"value": value}), tensor.fill_(value))
-        self._uninitialized[self.ledger.read(tensor)] = self._line
+        Recorder(self.contents, self._open[0], self._line, ()).record(
+            table.Use("fill", {}, {"value": value}), tensor.fill_(value)
+        )
+        self._uninitialized[self.contents.read(tensor)] = self._line
 
     def _check_owned(self, tensor: Tensor) -> None:
-        if not self.ledger.owns(tensor):
+        if not self.contents.owns(tensor):
             raise _refuse("changes a tensor that is no argument; pass it, or the module that holds it")
 
     def _write(self, op: Any, given: Any, args: Any, kwargs: dict[str, Any], outermost: bool) -> Any:
@@ -213,26 +218,26 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         hidden = [outermost and not (t.requires_grad and torch.is_grad_enabled()) for t in targets]
         plain = _plain_form(op, written)
         if not plain:
-            recorder = Recorder(self.ledger, str(self._open[0]), self._line, args)
+            recorder = Recorder(self.contents, self._open[0], self._line, args)
             returned = op(*given, **kwargs)
             for target in targets:
-                self.ledger.write(target, recorder.unexpressed(target, _why(op, ""), repeatable=False))
+                self.contents.write(target, recorder.unexpressed(target, _why(op, ""), repeatable=False))
             return returned
         with self:
             sources = plain(*args, **{k: v for k, v in kwargs.items() if k not in {a.name for a in written}})
         for target, source, unseen in zip(targets, tensors_in(sources), hidden, strict=True):
-            value = self.ledger.read(source)
+            value = self.contents.read(source)
             if target.shape != source.shape and written[0].is_out:
-                self.ledger.bind(target.resize_(source.shape), graph.fill(value.shape, value.dtype, 0))
+                self.contents.bind(target.resize_(source.shape), graph.fill(value.shape, value.dtype, 0))
             if unseen and target.requires_grad and not target.is_leaf:  # as cosine_similarity clamps a norm
-                value, unseen = graph.straight_through(self.ledger.read(target), value), False
-            self.ledger.write(target.copy_(source), value, hidden=unseen)
+                value, unseen = graph.straight_through(self.contents.read(target), value), False
+            self.contents.write(target.copy_(source), value, hidden=unseen)
         return targets[0] if len(targets) == 1 else tuple(targets)
 
     def observe(self, tensors: Any, seen: Any) -> None:
         """Python has read these tensors, so the trace holds only for the elements that went into them."""
         for tensor in tensors_in(tensors):
-            value = self.ledger.read(tensor)
+            value = self.contents.read(tensor)
             counts = isinstance(seen, float) and seen.is_integer() and tensor.itemsize >= 4
             if value.floating and not isinstance(seen, bool) and not counts and not graph.is_exact(value):
                 raise _refuse("reads a rounded result as a Python number; keep it a tensor")
@@ -249,7 +254,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         with self.suspended():
             returned = function(*args, **kwargs)
             use.inputs = {name: self._as_autograd_sees(tensor) for name, tensor in use.inputs.items()}
-            Recorder(self.ledger, function.__name__, users_line(), args).record(use, returned)
+            Recorder(self.contents, function.__name__, users_line(), args).record(use, returned)
         return returned
 
 
@@ -290,7 +295,7 @@ class _Functions(TorchFunctionMode):  # type: ignore[misc]
             return tracer.call_whole(function, args, kwargs)
         if function in _PRINTS or function in _READS:
             with tracer.suspended():
-                if function in _READS and tracer.ledger.owns(args[0]):
+                if function in _READS and tracer.contents.owns(args[0]):
                     if function is not Tensor.tolist and args[0].is_floating_point():
                         raise _refuse(f"computes outside PyTorch, through {function.__name__}")
                     tracer.observe(args[0], None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from functools import partial
 from typing import Any
 
@@ -15,9 +14,6 @@ from opjudge.tracing.table import ATEN, Use, aten
 _CAT_INPUTS = ("x", "x1", "x2", "x3", "x4", "x5")
 _INDICES = ("index", "index1", "index2", "index3")
 
-# The tracer fills these with a NaN of its own, to know it again in a result.
-UNINITIALIZED = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
-
 
 def _constant(value: float, *_shape: Any, **_options: Any) -> Use:
     """The tracer takes the shape and the dtype from PyTorch's result."""
@@ -26,7 +22,6 @@ def _constant(value: float, *_shape: Any, **_options: Any) -> Use:
 
 ATEN |= dict.fromkeys(("zeros", "zeros_like", "new_zeros", "zero"), partial(_constant, 0))
 ATEN |= dict.fromkeys(("ones", "ones_like", "new_ones"), partial(_constant, 1))
-ATEN |= dict.fromkeys(UNINITIALIZED, partial(_constant, math.nan))
 ATEN["scalar_tensor"] = _constant
 
 
@@ -53,7 +48,7 @@ def _copy(x: Tensor, source: Any, non_blocking: bool = False) -> Use | Tensor:
 
 @aten("cat")
 def _cat(tensors: list[Tensor], dim: int = 0) -> Use | Tensor:
-    parts, most = [t for t in tensors if t.numel()] or tensors[:1], len(_CAT_INPUTS)
+    parts, most = [t for t in tensors if t.shape != (0,)] or tensors[:1], len(_CAT_INPUTS)
     if len(parts) > most:
         return torch.cat([torch.cat(parts[i : i + most], dim) for i in range(0, len(parts), most)], dim)
     return Use("cat", dict(zip(_CAT_INPUTS, parts, strict=False)), {"dim": dim})
@@ -64,8 +59,13 @@ def _of_x(op: str, names: str, x: Tensor, *values: Any) -> Use:
     return Use(op, {"x": x}, attrs)
 
 
-_ATTRS = {"tril": "diagonal", "triu": "diagonal", "roll": "shifts dims", "repeat": "repeats"}
+_ATTRS = {"tril": "diagonal", "triu": "diagonal", "roll": "shifts dims"}
 ATEN |= {op: partial(_of_x, op, names) for op, names in _ATTRS.items()}
+
+
+@aten("repeat")
+def _repeat(x: Tensor, repeats: list[int]) -> Use | Tensor:
+    return Use("repeat", {"x": x}, {"repeats": repeats}) if repeats else x
 
 
 @aten("flip")

@@ -76,8 +76,9 @@ ATEN |= {
 
 def _held(number: Any, beside: Any) -> Any:
     """On the CPU, a term or an exponent beside a half-precision tensor is itself such a tensor."""
-    rounds = isinstance(beside, Tensor) and beside.is_cpu and beside.dtype in _HALVES
-    if not rounds or isinstance(number, Tensor) or _rounded(number, beside.dtype) == number:
+    if isinstance(number, Tensor) or not isinstance(beside, Tensor) or beside.dtype not in _HALVES:
+        return number
+    if not beside.is_cpu or _rounded(number, beside.dtype) == number:
         return number
     return torch.scalar_tensor(number, dtype=torch.float32, device="cpu").to(beside.dtype)
 
@@ -171,7 +172,6 @@ ATEN |= {
     "tan": partial(_wide, lambda x: x.sin() / x.cos()),
     "sinh": partial(_wide, lambda x: (x.expm1() - (-x).expm1()) / 2),
     "cosh": partial(_wide, lambda x: (x.exp() + (-x).exp()) / 2),
-    "atanh": partial(_wide, lambda x: (x.log1p() - (-x).log1p()) / 2),
     "erfc": partial(_wide, lambda x: 1 - x.erf()),
 }
 

@@ -25,8 +25,8 @@ _NAN_PAIR = 0x7FFA  # the harness's usual poison
 
 
 @dataclass
-class Subject:
-    kernel: Callable[..., Any]
+class Kernel:
+    function: Callable[..., Any]
     arguments: Arguments
     promise: Promise
     support: Support
@@ -36,8 +36,8 @@ class Subject:
     autocast: torch.dtype | None
 
 
-class SubjectAdapter(Adapter):
-    """It serves one subject after another."""
+class KernelAdapter(Adapter):
+    """It serves one kernel after another."""
 
     name = "kernel"
     ops = None
@@ -46,7 +46,7 @@ class SubjectAdapter(Adapter):
 
     def __init__(self, device: str) -> None:
         self.device = device
-        self.subject: Subject | None = None
+        self.kernel: Kernel | None = None
         self.cancel: Callable[[], None] = lambda: None
         self.interruption: BaseException | None = None
         self._library = TorchLibrary(device)
@@ -55,19 +55,19 @@ class SubjectAdapter(Adapter):
         return self._library.start()
 
     def supports(self, call: Call) -> Support:
-        assert self.subject
-        return self.subject.support
+        assert self.kernel
+        return self.kernel.support
 
     def prepare(self, call: Call) -> Job:
-        assert self.subject
-        return _Run(self, self.subject, self._library, call)
+        assert self.kernel
+        return _Run(self, self.kernel, self._library, call)
 
 
 class _Run(Job):
     """Backward runs forward again, as calls keep no state."""
 
-    def __init__(self, adapter: SubjectAdapter, subject: Subject, library: TorchLibrary, call: Call) -> None:
-        self._adapter, self._subject, self._library, self._call = adapter, subject, library, call
+    def __init__(self, adapter: KernelAdapter, kernel: Kernel, library: TorchLibrary, call: Call) -> None:
+        self._adapter, self._kernel, self._library, self._call = adapter, kernel, library, call
         self._results: dict[str, Tensor] = {}
         self._leaked: dict[str, Tensor] = {}
 
@@ -116,7 +116,7 @@ class _Run(Job):
 
     def _is_unusual(self) -> bool:
         """A kernel may refuse a layout or an alignment that a probe has chosen, if it says so."""
-        given, call = self._subject.strides, self._call
+        given, call = self._kernel.strides, self._call
         if any(
             t.address % 16 or not _same_steps(t, given[n]) for n, t in call.inputs.items() if t and n in given
         ):
@@ -127,7 +127,7 @@ class _Run(Job):
     def _poison(self) -> Tensor:
         """What the harness has put into the results, so that it knows an unwritten element again."""
         for name, place in self._call.results.items():
-            if place.count and place.itemsize > 1 and name not in self._subject.promise.updates.values():
+            if place.count and place.itemsize > 1 and name not in self._kernel.promise.updates.values():
                 return (
                     self._library.wrap(Place("f16", (), (), place.address, place.device_id))
                     .view(torch.int16)
@@ -136,28 +136,28 @@ class _Run(Job):
         return torch.full((), _NAN_PAIR, dtype=torch.int16, device=self._library.device)
 
     def _input(self, name: str) -> Tensor:
-        subject, call = self._subject, self._call
+        kernel, call = self._kernel, self._call
         tensor = self._library.wrap(call[name])
-        if name in subject.elsewhere:
-            tensor = tensor.to(subject.elsewhere[name])
-        elif call.backward and name in subject.promise.updates:
+        if name in kernel.elsewhere:
+            tensor = tensor.to(kernel.elsewhere[name])
+        elif call.backward and name in kernel.promise.updates:
             tensor = tensor.clone()
-        return tensor.requires_grad_(name in call.grads or name in subject.promise.unreached)
+        return tensor.requires_grad_(name in call.grads or name in kernel.promise.unreached)
 
     def _compute(self) -> dict[str, Tensor]:
-        subject, device = self._subject, self._library.device
-        leaves = {name: self._input(name) for name in subject.strides}
-        tensors = leaves | {name: _Alias.apply(leaves[name]) for name in subject.non_leaves}
-        with subject.arguments.filled(tensors) as call, self._allocations.guarded():
-            with torch.autocast(device, subject.autocast) if subject.autocast else ExitStack():
-                results = self._named(subject.kernel(*call.args, **call.kwargs), call)
+        kernel, device = self._kernel, self._library.device
+        leaves = {name: self._input(name) for name in kernel.strides}
+        tensors = leaves | {name: _Alias.apply(leaves[name]) for name in kernel.non_leaves}
+        with kernel.arguments.filled(tensors) as call, self._allocations.guarded():
+            with torch.autocast(device, kernel.autocast) if kernel.autocast else ExitStack():
+                results = self._named(kernel.function(*call.args, **call.kwargs), call)
             if not self._call.backward:
                 return {name: results[name].detach() for name in self._call.outputs}
             with torch.autocast(device, enabled=False):
                 return self._gradients(results, leaves)
 
     def _named(self, returned: Any, call: Filled) -> dict[str, Tensor]:
-        promise = self._subject.promise
+        promise = self._kernel.promise
         results = {result: call.afterwards(name, -1) for name, result in promise.updates.items()}
         promised = [(name, kind) for name, kind in promise.returns if kind is not None]
         leaves = [leaf for _, leaf in results_in(returned)]
@@ -188,7 +188,7 @@ class _Run(Job):
         return tensor
 
     def _gradients(self, results: dict[str, Tensor], leaves: dict[str, Tensor]) -> dict[str, Tensor]:
-        call, promise, state = self._call, self._subject.promise, self._subject.arguments.state
+        call, promise, state = self._call, self._kernel.promise, self._kernel.arguments.state
         ends = [
             name for name in promise.differentiable if name in call.upstream and results[name].requires_grad
         ]

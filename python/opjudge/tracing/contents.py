@@ -1,4 +1,4 @@
-"""Which value of the trace each real tensor holds. The books are kept by storage, which views share."""
+"""Which value of the trace each real tensor holds. It is kept by storage, which views share."""
 
 from __future__ import annotations
 
@@ -39,56 +39,56 @@ def constant(tensor: Tensor) -> Value:
 
 
 @dataclass(slots=True)
-class _Account:
+class _Storage:
     memory: Memory
     dtype: torch.dtype
     hidden_write: bool = False  # it was changed where autograd did not see it
 
 
-class Ledger:
+class Contents:
     def __init__(self) -> None:
-        self._accounts: WeakKeyDictionary[torch.UntypedStorage, _Account] = WeakKeyDictionary()
+        self._storages: WeakKeyDictionary[torch.UntypedStorage, _Storage] = WeakKeyDictionary()
         self._captured: dict[tuple[torch.UntypedStorage, Layout, torch.dtype], Value] = {}
 
-    def _account(self, tensor: Tensor) -> _Account | None:
-        return self._accounts.get(tensor.untyped_storage()) if tensor.layout == torch.strided else None
+    def _storage(self, tensor: Tensor) -> _Storage | None:
+        return self._storages.get(tensor.untyped_storage()) if tensor.layout == torch.strided else None
 
     def owns(self, tensor: Tensor) -> bool:
         """Otherwise the reference captured it from outside, and it is a constant."""
-        return self._account(tensor) is not None
+        return self._storage(tensor) is not None
 
     def is_differentiable(self, tensor: Tensor) -> bool:
-        return bool((account := self._account(tensor)) and account.memory.value.differentiable)
+        return bool((storage := self._storage(tensor)) and storage.memory.value.differentiable)
 
     def has_hidden_write(self, tensor: Tensor) -> bool:
-        return bool((account := self._account(tensor)) and account.hidden_write)
+        return bool((storage := self._storage(tensor)) and storage.hidden_write)
 
     def changed(self, tensor: Tensor, value: Value) -> bool:
         """Whether the tensor's storage no longer holds the value that it was bound to."""
-        return not (account := self._account(tensor)) or account.memory.value is not value
+        return not (storage := self._storage(tensor)) or storage.memory.value is not value
 
     def bind(self, tensor: Tensor, value: Value) -> None:
         """For a tensor that has its storage to itself."""
         tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
-        self._accounts[tensor.untyped_storage()] = _Account(Memory(Layout.of(tensor), value), tensor.dtype)
+        self._storages[tensor.untyped_storage()] = _Storage(Memory(Layout.of(tensor), value), tensor.dtype)
 
     def read(self, tensor: Tensor) -> Value:
         tensor = as_real(tensor)
         layout = Layout.of(tensor)
-        if not (account := self._account(tensor)):
+        if not (storage := self._storage(tensor)):
             key = (tensor.untyped_storage(), layout, tensor.dtype)
             if key not in self._captured:
                 self._captured[key] = constant(tensor)
             return self._captured[key]
-        if account.dtype == tensor.dtype:
-            return account.memory.read(layout)
-        require(not account.memory.value.floating, f"it reads the bits of {account.dtype} as {tensor.dtype}")
-        graph.pin(account.memory.value)
+        if storage.dtype == tensor.dtype:
+            return storage.memory.read(layout)
+        require(not storage.memory.value.floating, f"it reads the bits of {storage.dtype} as {tensor.dtype}")
+        graph.pin(storage.memory.value)
         return constant(tensor.clone())
 
     def write(self, tensor: Tensor, value: Value, *, hidden: bool = False) -> None:
         tensor = as_real(tensor)
-        account = self._accounts[tensor.untyped_storage()]
-        require(account.dtype == tensor.dtype, f"it writes the bits of {account.dtype} as {tensor.dtype}")
-        account.hidden_write |= hidden and account.memory.value.differentiable
-        account.memory.write(Layout.of(tensor), graph.cast(value, account.memory.value.dtype))
+        storage = self._storages[tensor.untyped_storage()]
+        require(storage.dtype == tensor.dtype, f"it writes the bits of {storage.dtype} as {tensor.dtype}")
+        storage.hidden_write |= hidden and storage.memory.value.differentiable
+        storage.memory.write(Layout.of(tensor), graph.cast(value, storage.memory.value.dtype))
