@@ -90,7 +90,7 @@ static oj_problem pass_problem(wire *w, oj_problem p, bool is_defined) {
     else if (w->text)
         pass_text(w, p.op->name);
     else
-        p.op = oj_op_find(pass_text(w, NULL));
+        p.op = oj_op_find(pass_text(w, ""));
     PASS(w, p.dtype);
     if (!w->text) p = oj_problem_new(w->arena, p.op, p.dtype);
     for (int i = 0; i < p.op->attr_count; i++) pass_attr(w, p.op->attrs[i].name, &p.attrs[i]);
