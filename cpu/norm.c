@@ -190,5 +190,6 @@ OJ_CPU_KERNELS(norm) = {
     {"layer_norm", OJ_TYPED(forward), OJ_TYPED(backward), plan},
     {"rms_norm", OJ_TYPED(forward), OJ_TYPED(backward), plan},
     {"group_norm", OJ_TYPED(forward), OJ_TYPED(backward), plan},
+    {"instance_norm", OJ_TYPED(forward), OJ_TYPED(backward), plan},
     {0},
 };

@@ -1,6 +1,6 @@
-/* Pooling is separable. A row of y is made in two steps: the window's rows of x are reduced to one, with
- * whole vectors, and that row is then reduced across, with a lane for each window. The gradient of a mean
- * takes the same two steps the other way. */
+/* Pooling is separable. A row of y is made in two steps: the window's rows of x, in all layers, are reduced
+ * to one, with whole vectors, and that row is then reduced across, with a lane for each window. The gradient
+ * of a mean takes the same two steps the other way. */
 #include "ops/pool.h"
 #include "cpu/family.h"
 
@@ -23,7 +23,7 @@ typedef struct axis {
 
 typedef struct job {
     oj_pooling pool;
-    axis rows, columns;
+    axis layers, rows, columns;
     char *scratch;
     size_t row_bytes, bytes; /* a thread's scratch is two rows */
 } job;
@@ -44,6 +44,7 @@ static axis carve_axis(const oj_pooling_axis *a, void *workspace, size_t *cursor
 
 static job carve_job(const oj_problem *p, void *workspace) {
     job j = {.pool = oj_pooling_flattened(p)};
+    j.layers = carve_axis(&j.pool.layers, workspace, &j.bytes);
     j.rows = carve_axis(&j.pool.rows, workspace, &j.bytes);
     j.columns = carve_axis(&j.pool.columns, workspace, &j.bytes);
     j.row_bytes = (size_t)(oj_max(j.columns.size, j.columns.windows) / V_LANES + 1) * V_BYTES;
@@ -67,7 +68,8 @@ static void find_windows(const axis *found, const oj_pooling *pool, const oj_poo
         int64_t count = oj_ceil_div(oj_min(stop, a->size) - first, a->dilation);
         found->held.first[i] = (int32_t)first;
         found->held.count[i] = (int32_t)count;
-        found->terms[i] = (real)(pool->counts_padding ? oj_min(stop, a->size + a->padding) - start : count);
+        found->terms[i] =
+            (real)(pool->counts_padding ? oj_min(stop, a->size + a->padding_end) - start : count);
     }
     end_runs(&found->held, a->windows);
 }
@@ -87,6 +89,7 @@ static void find_holders(const axis *a) {
 static job start_job(const oj_args *args) {
     assert(args->workspace);
     job j = carve_job(args->p, args->workspace);
+    find_windows(&j.layers, &j.pool, &j.pool.layers);
     find_windows(&j.rows, &j.pool, &j.pool.rows);
     find_windows(&j.columns, &j.pool, &j.pool.columns);
     return j;
@@ -120,39 +123,46 @@ static void add_across(real *to, int64_t count, const real *row, const runs *r) 
         V_EACH_VECTOR(i, n, count, v_store_part(to + i, sums_of_runs(row, r, i), n));
 }
 
-static void OJ_TYPED(mean_row)(const job *j, real *y, const real *plane, int64_t row) {
-    const int64_t width = j->columns.size, count = j->rows.held.count[row];
-    const real *top = plane + j->rows.held.first[row] * width;
+static void OJ_TYPED(mean_row)(const job *j, real *y, const real *plane, int64_t layer, int64_t row) {
+    const int64_t width = j->columns.size, count = j->rows.held.count[row],
+                  depth = j->layers.held.count[layer];
+    const real *top = plane + (j->layers.held.first[layer] * j->rows.size + j->rows.held.first[row]) * width;
     real *sums = oj_scratch(j->scratch, 2 * j->row_bytes);
-    if (count > 1) {
+    if (depth * count > 1) {
         V_EACH_VECTOR(i, n, width, {
             vreal sum = v_load_part(top + i, n);
-            for (int64_t a = 1; a < count; a++) sum += v_load_part(top + a * width + i, n);
+            for (int64_t d = 0; d < depth; d++)
+                for (int64_t a = d == 0; a < count; a++)
+                    sum += v_load_part(top + (d * j->rows.size + a) * width + i, n);
             v_store(sums + i, sum);
         });
     }
-    add_across(y, j->columns.windows, count > 1 ? sums : top, &j->columns.held);
+    add_across(y, j->columns.windows, depth * count > 1 ? sums : top, &j->columns.held);
     V_EACH_VECTOR(i, n, j->columns.windows, {
-        vreal terms = v_load_or(j->columns.terms + i, n, 1) * j->rows.terms[row];
+        vreal terms = v_load_or(j->columns.terms + i, n, 1) * (j->layers.terms[layer] * j->rows.terms[row]);
         v_store_part(y + i, v_load_part(y + i, n) / terms, n);
     });
 }
 
-static void OJ_TYPED(mean_gradient_row)(const job *j, real *grad_x, const real *plane, int64_t row) {
+static void OJ_TYPED(mean_gradient_row)(const job *j, real *grad_x, const real *plane, int64_t layer,
+                                        int64_t row) {
+    const int64_t front = j->layers.holder.first[layer], back = front + j->layers.holder.count[layer];
     const int64_t windows = j->columns.windows, first = j->rows.holder.first[row];
     const int64_t end = first + j->rows.holder.count[row];
     real *shares = oj_scratch(j->scratch, 2 * j->row_bytes);
     V_EACH_VECTOR(i, n, windows, {
         vreal sum = v_set(0), terms = v_load_or(j->columns.terms + i, n, 1);
-        for (int64_t a = first; a < end; a++)
-            sum += v_load_part(plane + a * windows + i, n) / (terms * j->rows.terms[a]);
+        for (int64_t d = front; d < back; d++)
+            for (int64_t a = first; a < end; a++)
+                sum += v_load_part(plane + (d * j->rows.windows + a) * windows + i, n) /
+                       (terms * (j->layers.terms[d] * j->rows.terms[a]));
         v_store(shares + i, sum);
     });
     add_across(grad_x, j->columns.size, shares, &j->columns.holder);
 }
 
 /* Neighbouring rows that lie in the same windows have the same gradient. */
-static void mean_gradient_band(const job *j, real *grad_x, const real *grad_y, int64_t top) {
+static void mean_gradient_band(const job *j, real *grad_x, const real *grad_y, int64_t layer, int64_t top) {
     const int64_t width = j->columns.size;
     const runs *r = &j->rows.holder;
     for (int64_t row = top; row < oj_min(top + BAND, j->rows.size); row++) {
@@ -160,15 +170,15 @@ static void mean_gradient_band(const job *j, real *grad_x, const real *grad_y, i
         if (row > top && r->first[row] == r->first[row - 1] && r->count[row] == r->count[row - 1])
             memcpy(to, to - width, (size_t)width * sizeof(real));
         else
-            OJ_TYPED(mean_gradient_row)(j, to, grad_y, row);
+            OJ_TYPED(mean_gradient_row)(j, to, grad_y, layer, row);
     }
 }
 
 /* Whether a plane is one row, and that row one window without padding. */
 static bool is_global(const oj_pooling *pool) {
-    const oj_pooling_axis *h = &pool->rows, *w = &pool->columns;
-    return h->size == 1 && h->windows == 1 && h->padding == 0 && w->windows == 1 && w->padding == 0 &&
-           w->kernel == w->size;
+    const oj_pooling_axis *w = &pool->columns;
+    return oj_pooling_area(pool) == w->size && oj_pooling_windows(pool) == 1 && pool->layers.kernel == 1 &&
+           pool->rows.kernel == 1 && w->padding == 0 && w->kernel == w->size;
 }
 
 static void OJ_TYPED(spread_over_planes)(const oj_pooling *pool, real *grad_x, const real *grad_y) {
@@ -189,12 +199,16 @@ static oj_status OJ_TYPED(mean_backward)(const oj_args *args) {
         OJ_TYPED(spread_over_planes)(&j.pool, grad_x, grad_y);
         return OJ_OK;
     }
+    find_holders(&j.layers);
     find_holders(&j.rows);
     find_holders(&j.columns);
     OJ_PARALLEL_FOR(2 * oj_flops(args->p))
-    for (int64_t i = 0; i < j.pool.planes * bands; i++)
-        mean_gradient_band(&j, grad_x + i / bands * j.rows.size * j.columns.size,
-                           grad_y + i / bands * j.rows.windows * j.columns.windows, i % bands * BAND);
+    for (int64_t i = 0; i < j.pool.planes * j.layers.size * bands; i++) {
+        const int64_t layer = i / bands;
+        mean_gradient_band(&j, grad_x + layer * j.rows.size * j.columns.size,
+                           grad_y + layer / j.layers.size * oj_pooling_windows(&j.pool),
+                           layer % j.layers.size, i % bands * BAND);
+    }
     return OJ_OK;
 }
 
@@ -227,17 +241,22 @@ OJ_INLINE maxima largest_in_runs(const real *row, const runs *r, int64_t i) {
     return best;
 }
 
-static void OJ_TYPED(max_row)(const job *j, real *y, int64_t *indices, const real *plane, int64_t row) {
+static void OJ_TYPED(max_row)(const job *j, real *y, int64_t *indices, const real *plane, int64_t layer,
+                              int64_t row) {
     const int64_t width = j->columns.size, windows = j->columns.windows;
-    const int32_t top = j->rows.held.first[row], step = j->rows.held.step;
-    const int32_t end = top + j->rows.held.count[row] * step;
+    /* Rows are counted through all layers. */
+    const int32_t top = j->layers.held.first[layer] * (int32_t)j->rows.size + j->rows.held.first[row];
+    const int64_t depth = j->layers.held.count[layer], count = j->rows.held.count[row];
     const runs *across = &j->columns.held;
     real *values = oj_scratch(j->scratch, 2 * j->row_bytes);
     int32_t *rows = (int32_t *)((char *)values + j->row_bytes);
     V_EACH_VECTOR(i, n, width, {
         maxima best = {v_load_part(plane + top * width + i, n), vi_set(top)};
-        for (int32_t a = top + step; a < end; a += step)
-            take(&best, v_load_part(plane + a * width + i, n), vi_set(a), v_first(V_LANES));
+        for (int64_t d = 0; d < depth; d++)
+            for (int64_t k = d == 0; k < count; k++) {
+                const int64_t a = top + d * j->layers.held.step * j->rows.size + k * j->rows.held.step;
+                take(&best, v_load_part(plane + a * width + i, n), vi_set((int32_t)a), v_first(V_LANES));
+            }
         v_store(values + i, best.value);
         vi_store(rows + i, best.at);
     });
@@ -258,8 +277,7 @@ static void OJ_TYPED(max_row)(const job *j, real *y, int64_t *indices, const rea
 
 static oj_status OJ_TYPED(max_backward)(const oj_args *args) {
     const oj_pooling pool = oj_pooling_of(args->p);
-    const int64_t area = pool.rows.size * pool.columns.size,
-                  windows = pool.rows.windows * pool.columns.windows;
+    const int64_t area = oj_pooling_area(&pool), windows = oj_pooling_windows(&pool);
     const int64_t *indices = args->out[OJ_POOL_INDICES];
     const real *grad_y = args->grad_y;
     OJ_PARALLEL_FOR(pool.planes * (area + 4 * windows))
@@ -273,16 +291,17 @@ static oj_status OJ_TYPED(max_backward)(const oj_args *args) {
 
 static oj_status OJ_TYPED(forward)(const oj_args *args) {
     const job j = start_job(args);
-    const int64_t height = j.rows.windows, width = j.columns.windows;
+    const int64_t height = j.layers.windows * j.rows.windows, width = j.columns.windows;
     real *y = args->out[OJ_POOL_Y];
     int64_t *indices = args->out[OJ_POOL_INDICES];
     OJ_PARALLEL_FOR(2 * oj_flops(args->p))
     for (int64_t i = 0; i < j.pool.planes * height; i++) {
-        const real *plane = (const real *)args->in[OJ_POOL_X] + i / height * j.rows.size * j.columns.size;
+        const real *plane = (const real *)args->in[OJ_POOL_X] + i / height * oj_pooling_area(&j.pool);
+        const int64_t layer = i % height / j.rows.windows, row = i % j.rows.windows;
         if (j.pool.takes_max)
-            OJ_TYPED(max_row)(&j, y + i * width, indices + i * width, plane, i % height);
+            OJ_TYPED(max_row)(&j, y + i * width, indices + i * width, plane, layer, row);
         else
-            OJ_TYPED(mean_row)(&j, y + i * width, plane, i % height);
+            OJ_TYPED(mean_row)(&j, y + i * width, plane, layer, row);
     }
     return OJ_OK;
 }
@@ -302,15 +321,15 @@ static oj_status OJ_TYPED(mean_forward)(const oj_args *args) {
 static oj_status plan(const oj_args *args, oj_support *support) {
     oj_pooling pool = oj_pooling_of(args->p);
     if (!oj_pooling_has_short_axes(&pool))
-        return oj_refuse(args->call, OJ_DECLINED, "takes no height, width, window or stride beyond 2^29");
+        return oj_refuse(args->call, OJ_DECLINED, "takes no size, window or stride beyond 2^29");
     support->workspace_bytes = carve_job(args->p, NULL).bytes;
     return OJ_OK;
 }
 
 OJ_CPU_KERNELS(pool) = {
-    {"max_pool2d", OJ_TYPED(forward), OJ_TYPED(max_backward), plan},
-    {"avg_pool2d", OJ_TYPED(mean_forward), OJ_TYPED(mean_backward), plan},
-    {"adaptive_avg_pool2d", OJ_TYPED(mean_forward), OJ_TYPED(mean_backward), plan},
-    {"adaptive_max_pool2d", OJ_TYPED(forward), OJ_TYPED(max_backward), plan},
+    OJ_POOL_ROWS("max_pool", OJ_TYPED(forward), OJ_TYPED(max_backward), plan),
+    OJ_POOL_ROWS("avg_pool", OJ_TYPED(mean_forward), OJ_TYPED(mean_backward), plan),
+    OJ_POOL_ROWS("adaptive_avg_pool", OJ_TYPED(mean_forward), OJ_TYPED(mean_backward), plan),
+    OJ_POOL_ROWS("adaptive_max_pool", OJ_TYPED(forward), OJ_TYPED(max_backward), plan),
     {0},
 };

@@ -57,4 +57,5 @@ template <class F> oj_status plan(const oj_args *args, oj_support *support) {
             OJ_AS_STORED                                                                             \
     }
 
-extern "C" const oj_kernel oj_cuda_norm[] = {NORM("layer_norm"), NORM("rms_norm"), NORM("group_norm"), {}};
+extern "C" const oj_kernel oj_cuda_norm[] = {
+    NORM("layer_norm"), NORM("rms_norm"), NORM("group_norm"), NORM("instance_norm"), {}};

@@ -40,13 +40,19 @@ template <class C> struct max_so_far {
 
 /* The window of element i of y. */
 struct window {
-    pool_span rows, columns;
+    pool_span layers = {0, 1, 1}, rows, columns;
     int64_t corner; /* in x */
 
     OJ_DEVICE window(const pool_windows &w, int64_t i) {
         columns = w.columns.window(w.columns.by_windows.peel(i));
         rows = w.rows.window(w.rows.by_windows.peel(i));
-        corner = (i * w.rows.size + rows.first) * w.columns.size + columns.first;
+        if (w.deep) layers = w.layers.window(w.layers.by_windows.peel(i));
+        rows.first += layers.first * w.rows.size; /* rows are counted through all layers */
+        corner = (i * w.layers.size * w.rows.size + rows.first) * w.columns.size + columns.first;
+    }
+
+    template <class C> OJ_DEVICE C terms() const {
+        return (C)layers.terms * (C)rows.terms * (C)columns.terms;
     }
 };
 
@@ -71,7 +77,7 @@ __global__ void pool_small(T *y, int64_t *indices, const T *x, int64_t count, po
                 if (a < at.rows.count && b < at.columns.count)
                     result.take(oj_to_compute(values[a][b]), at.rows.first + a * w.rows.dilation,
                                 at.columns.first + b * w.columns.dilation);
-        result.store(y, indices, i, (C)at.rows.terms * (C)at.columns.terms, w.columns.size);
+        result.store(y, indices, i, at.terms<C>(), w.columns.size);
     }
 }
 
@@ -84,13 +90,15 @@ template <class T, class Result>
 OJ_DEVICE Result scan_window(const T *x, const pool_windows &w, const window &at, team t) {
     int member = threadIdx.x & ((1 << t.bits) - 1), across = 1 << t.column_bits;
     Result result = Result::none();
-    for (int a = member >> t.column_bits; a < at.rows.count; a += 1 << (t.bits - t.column_bits)) {
-        const T *row = x + at.corner + (int64_t)a * w.rows.dilation * w.columns.size;
+    for (int d = 0; d < at.layers.count; d++)
+        for (int a = member >> t.column_bits; a < at.rows.count; a += 1 << (t.bits - t.column_bits)) {
+            int down = d * w.layers.dilation * w.rows.size + a * w.rows.dilation;
+            const T *row = x + at.corner + (int64_t)down * w.columns.size;
 #pragma unroll 4
-        for (int b = member & (across - 1); b < at.columns.count; b += across)
-            result.take(oj_to_compute(row[b * w.columns.dilation]), at.rows.first + a * w.rows.dilation,
-                        at.columns.first + b * w.columns.dilation);
-    }
+            for (int b = member & (across - 1); b < at.columns.count; b += across)
+                result.take(oj_to_compute(row[b * w.columns.dilation]), at.rows.first + down,
+                            at.columns.first + b * w.columns.dilation);
+        }
     return result;
 }
 
@@ -106,7 +114,7 @@ __global__ void pool_in_teams(T *y, int64_t *indices, const T *x, int64_t count,
         result = teams == 1 ? oj_block_reduce(result, combine, Result::none())
                             : oj_warp_reduce(result, combine, 1 << t.bits);
         if (i < count && threadIdx.x % (1 << t.bits) == 0)
-            result.store(y, indices, i, (C)at.rows.terms * (C)at.columns.terms, w.columns.size);
+            result.store(y, indices, i, at.terms<C>(), w.columns.size);
     }
 }
 
@@ -131,7 +139,7 @@ template <class T, template <class> class Result> oj_status forward(const oj_arg
     T *y = (T *)args->out[OJ_POOL_Y];
     int64_t *indices = (int64_t *)args->out[OJ_POOL_INDICES];
     const T *x = (const T *)args->in[OJ_POOL_X];
-    if (pool.rows.kernel <= SMALL && pool.columns.kernel <= SMALL)
+    if (pool.layers.kernel == 1 && pool.rows.kernel <= SMALL && pool.columns.kernel <= SMALL)
         return oj_launch(args->call, pool_small<T, Result<oj_compute<T>>>, oj_grid_for(count, THREADS), y,
                          indices, x, count, pool_windows(pool));
     team t = choose_team(pool, count);
@@ -142,15 +150,17 @@ template <class T, template <class> class Result> oj_status forward(const oj_arg
 oj_status plan(const oj_args *args, oj_support *) {
     oj_pooling pool = oj_pooling_of(args->p);
     if (oj_pooling_has_short_axes(&pool)) return OJ_OK;
-    return oj_refuse(args->call, OJ_DECLINED, "takes no height, width, window or stride beyond 2^29");
+    return oj_refuse(args->call, OJ_DECLINED, "takes no size, window or stride beyond 2^29");
 }
 
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_pool[] = {
-    {"max_pool2d", OJ_STORED_TYPES(forward, max_so_far), oj_pool_backward, plan, OJ_AS_STORED},
-    {"avg_pool2d", OJ_STORED_TYPES(forward, mean_so_far), oj_pool_backward, plan, OJ_AS_STORED},
-    {"adaptive_avg_pool2d", OJ_STORED_TYPES(forward, mean_so_far), oj_pool_backward, plan, OJ_AS_STORED},
-    {"adaptive_max_pool2d", OJ_STORED_TYPES(forward, max_so_far), oj_pool_backward, plan, OJ_AS_STORED},
+    OJ_POOL_ROWS("max_pool", OJ_STORED_TYPES(forward, max_so_far), oj_pool_backward, plan, OJ_AS_STORED),
+    OJ_POOL_ROWS("avg_pool", OJ_STORED_TYPES(forward, mean_so_far), oj_pool_backward, plan, OJ_AS_STORED),
+    OJ_POOL_ROWS("adaptive_avg_pool", OJ_STORED_TYPES(forward, mean_so_far), oj_pool_backward, plan,
+                 OJ_AS_STORED),
+    OJ_POOL_ROWS("adaptive_max_pool", OJ_STORED_TYPES(forward, max_so_far), oj_pool_backward, plan,
+                 OJ_AS_STORED),
     {},
 };

@@ -14,13 +14,13 @@ struct pool_span {
 };
 
 struct pool_axis {
-    int size, windows, extent, stride, padding, dilation;
+    int size, windows, extent, stride, padding, dilation, padding_end;
     bool adaptive, counts_padding;
     oj_divider by_size, by_windows, by_stride, by_dilation;
 
     pool_axis(const oj_pooling &pool, const oj_pooling_axis &a)
         : size(a.size), windows(a.windows), extent((a.kernel - 1) * a.dilation + 1), stride(a.stride),
-          padding(a.padding), dilation(a.dilation), adaptive(pool.adaptive),
+          padding(a.padding), dilation(a.dilation), padding_end(a.padding_end), adaptive(pool.adaptive),
           counts_padding(pool.counts_padding), by_size(a.size), by_windows(a.windows), by_stride(a.stride),
           by_dilation(a.dilation) {}
 
@@ -34,7 +34,8 @@ struct pool_axis {
         int start = i * stride - padding, end = min(start + extent, size);
         if (dilation == 1) {
             int first = max(start, 0);
-            return {first, end - first, counts_padding ? min(extent, size + padding - start) : end - first};
+            return {first, end - first,
+                    counts_padding ? min(extent, size + padding_end - start) : end - first};
         }
         int first = start + by_dilation.quotient(max(dilation - 1 - start, 0)) * dilation;
         return {first, by_dilation.quotient(end - first + dilation - 1), 0};
@@ -56,10 +57,12 @@ struct pool_axis {
 
 struct pool_windows {
     int64_t planes;
-    pool_axis rows, columns;
+    pool_axis layers, rows, columns;
+    bool deep; /* else the one layer is its own window, which kernels need not work out */
 
     explicit pool_windows(const oj_pooling &pool)
-        : planes(pool.planes), rows(pool, pool.rows), columns(pool, pool.columns) {}
+        : planes(pool.planes), layers(pool, pool.layers), rows(pool, pool.rows), columns(pool, pool.columns),
+          deep(pool.layers.size * pool.layers.windows * pool.layers.kernel > 1) {}
 };
 
 oj_status oj_pool_backward(const oj_args *args);

@@ -9,7 +9,7 @@ static bool finish_shapes(oj_problem *p, int rank, const int64_t *parameters, co
     p->out[0] = p->in[OJ_NORM_X];
     return oj_expect_shape(p, OJ_NORM_WEIGHT, rank, parameters, why, error) &&
            oj_expect_shape(p, OJ_NORM_BIAS, rank, parameters, why, error) &&
-           oj_expect_eps(p, OJ_NORM_EPS, error);
+           oj_expect_eps(p, oj_norm_eps_attr(p), error);
 }
 
 static bool layer_shapes(oj_problem *p, oj_error *error) {
@@ -33,6 +33,11 @@ static bool group_shapes(oj_problem *p, oj_error *error) {
     return finish_shapes(p, 1, &channels, "the channels of x", error);
 }
 
+static bool instance_shapes(oj_problem *p, oj_error *error) {
+    return oj_expect_rank(p, OJ_NORM_X, 3, OJ_MAX_RANK, error) &&
+           finish_shapes(p, 1, &p->in[OJ_NORM_X].shape[1], "the channels of x", error);
+}
+
 static double flops(const oj_problem *p) {
     return 7 * (double)oj_count(&p->in[OJ_NORM_X]);
 }
@@ -42,7 +47,7 @@ static void draw_parameters(oj_problem *p, oj_draw *draw, int rank, const int64_
     for (int input = OJ_NORM_WEIGHT; input < p->op->input_count; input++)
         oj_draw_input(p, draw, input, rank, shape);
     if (oj_draw_chance(draw, 0.5))
-        oj_set_float(p, OJ_NORM_EPS, oj_draw_among(draw, OJ_LENGTH(epsilons), epsilons));
+        oj_set_float(p, oj_norm_eps_attr(p), oj_draw_among(draw, OJ_LENGTH(epsilons), epsilons));
 }
 
 static void draw_layer(oj_problem *p, oj_draw *draw) {
@@ -64,6 +69,10 @@ static void draw_group(oj_problem *p, oj_draw *draw) {
     oj_draw_input(p, draw, OJ_NORM_X, rank, shape);
     oj_set_int(p, OJ_NORM_EXTENT, groups);
     draw_parameters(p, draw, 1, &shape[1]);
+}
+
+static void draw_instance(oj_problem *p, oj_draw *draw) {
+    draw_parameters(p, draw, 1, &oj_draw_tensor(p, draw, 3, 5)->shape[1]);
 }
 
 #define WEIGHT(shape) \
@@ -116,5 +125,16 @@ const oj_op oj_ops_norm[] = {
      .shapes = group_shapes,
      .flops = flops,
      .draw = draw_group},
+    {.name = "instance_norm",
+     .summary = "Normalization of each channel of each batch item",
+     .doc = "`group_norm` with a group for each channel. With running statistics in place of the item's own, "
+            "use `batch_norm`.",
+     .tag = OJ_INSTANCE_NORM,
+     OJ_INPUTS({"x", "[N, C, ...], with at least three axes", OJ_KEPT}, WEIGHT("[C]"), BIAS("[C]")),
+     OJ_OUTPUTS({"y", "the shape of x"}),
+     OJ_ATTRS(EPS),
+     .shapes = instance_shapes,
+     .flops = flops,
+     .draw = draw_instance},
     {0},
 };

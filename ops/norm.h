@@ -11,7 +11,7 @@ enum { OJ_NORM_X, OJ_NORM_WEIGHT, OJ_NORM_BIAS };
 enum { OJ_NORM_EXTENT, OJ_NORM_EPS };
 
 /* The operators' tags. */
-enum { OJ_LAYER_NORM, OJ_RMS_NORM, OJ_GROUP_NORM };
+enum { OJ_LAYER_NORM, OJ_RMS_NORM, OJ_GROUP_NORM, OJ_INSTANCE_NORM };
 
 /* x seen as [outer, groups, channels, inner], with parameters of [groups, channels]. A row is the
  * [channels, inner] that share statistics. layer_norm and rms_norm have one group and inner = 1. */
@@ -22,12 +22,17 @@ typedef struct oj_norm {
     double eps;
 } oj_norm;
 
+/* instance_norm has no extent. */
+static inline int oj_norm_eps_attr(const oj_problem *p) {
+    return p->op->tag == OJ_INSTANCE_NORM ? 0 : OJ_NORM_EPS;
+}
+
 static inline oj_norm oj_norm_of(const oj_problem *p) {
     const oj_desc *x = &p->in[OJ_NORM_X];
     oj_norm norm = {0};
-    if (p->op->tag == OJ_GROUP_NORM) {
+    if (p->op->tag >= OJ_GROUP_NORM) {
         norm.outer = x->shape[0];
-        norm.groups = oj_int(p, OJ_NORM_EXTENT);
+        norm.groups = p->op->tag == OJ_GROUP_NORM ? oj_int(p, OJ_NORM_EXTENT) : oj_max(x->shape[1], 1);
         norm.channels = x->shape[1] / norm.groups;
         norm.inner = oj_span(x, 2, x->rank);
     } else {
@@ -40,7 +45,7 @@ static inline oj_norm oj_norm_of(const oj_problem *p) {
     norm.length = norm.channels * norm.inner;
     norm.centered = p->op->tag != OJ_RMS_NORM;
     norm.eps = p->dtype == OJ_F64 ? DBL_EPSILON : FLT_EPSILON;
-    if (p->attrs[OJ_NORM_EPS].is_set) norm.eps = oj_float(p, OJ_NORM_EPS);
+    if (p->attrs[oj_norm_eps_attr(p)].is_set) norm.eps = oj_float(p, oj_norm_eps_attr(p));
     return norm;
 }
 

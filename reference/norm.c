@@ -97,8 +97,5 @@ static void put_parameter_gradients(oj_ref *ref, int64_t begin, int64_t end) {
                {PARAMETERS, parameter_count, put_parameter_gradients, prepare_statistics}}
 
 const oj_reference oj_references_norm[] = {
-    {"layer_norm", PASSES},
-    {"rms_norm", PASSES},
-    {"group_norm", PASSES},
-    {0},
+    {"layer_norm", PASSES}, {"rms_norm", PASSES}, {"group_norm", PASSES}, {"instance_norm", PASSES}, {0},
 };

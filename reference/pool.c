@@ -1,6 +1,6 @@
 /* A slice is a plane. */
 #include "ops/pool.h"
-#include "reference/reference.h"
+#include "reference/peak.h"
 
 enum { Y = OJ_POOL_Y, INDICES = OJ_POOL_INDICES, GRAD_X = OJ_GRAD(OJ_POOL_X) };
 
@@ -19,13 +19,13 @@ static span span_of(const oj_pooling *pool, const oj_pooling_axis *axis, int64_t
     }
     int64_t start = i * axis->stride - axis->padding, stop = start + (axis->kernel - 1) * axis->dilation + 1;
     int64_t begin = start < 0 ? start + oj_ceil_div(-start, axis->dilation) * axis->dilation : start;
-    int64_t end = oj_min(stop, axis->size), padded_end = oj_min(stop, axis->size + axis->padding);
+    int64_t end = oj_min(stop, axis->size), padded_end = oj_min(stop, axis->size + axis->padding_end);
     return (span){begin, end, axis->dilation, pool->counts_padding ? padded_end - start : end - begin};
 }
 
 typedef struct windows {
     oj_pooling pool;
-    const span *rows, *columns;
+    const span *layers, *rows, *columns;
     int64_t count, area; /* elements in a plane of y, and of x */
     int64_t largest;     /* elements in a window */
 } windows;
@@ -40,12 +40,12 @@ static const void *find_windows(oj_ref *ref) {
     oj_pooling pool = oj_pooling_of(ref->p);
     windows *w = OJ_NEW(ref->scratch, windows, 1);
     *w = (windows){.pool = pool,
+                   .layers = spans_of(ref, &pool, &pool.layers),
                    .rows = spans_of(ref, &pool, &pool.rows),
                    .columns = spans_of(ref, &pool, &pool.columns),
-                   .count = pool.rows.windows * pool.columns.windows,
-                   .area = pool.rows.size * pool.columns.size,
-                   .largest = oj_min(pool.rows.kernel, pool.rows.size) *
-                              oj_min(pool.columns.kernel, pool.columns.size)};
+                   .count = oj_pooling_windows(&pool),
+                   .area = oj_pooling_area(&pool),
+                   .largest = oj_largest_window(&pool)};
     return w;
 }
 
@@ -65,14 +65,16 @@ static window new_window(const oj_ref *ref) {
 }
 
 static void move_to(window *at, const windows *w, int64_t number) {
-    span rows = w->rows[number / w->pool.columns.windows];
+    span layers = w->layers[number / w->pool.columns.windows / w->pool.rows.windows];
+    span rows = w->rows[number / w->pool.columns.windows % w->pool.rows.windows];
     span columns = w->columns[number % w->pool.columns.windows];
-    int64_t count = 0, width = w->pool.columns.size;
-    for (int64_t row = rows.begin; row < rows.end; row += rows.step)
-        for (int64_t column = columns.begin; column < columns.end; column += columns.step)
-            at->elements[count++] = row * width + column;
+    int64_t count = 0, height = w->pool.rows.size, width = w->pool.columns.size;
+    for (int64_t layer = layers.begin; layer < layers.end; layer += layers.step)
+        for (int64_t row = rows.begin; row < rows.end; row += rows.step)
+            for (int64_t column = columns.begin; column < columns.end; column += columns.step)
+                at->elements[count++] = (layer * height + row) * width + column;
     at->count = count;
-    at->terms = (double)rows.terms * (double)columns.terms;
+    at->terms = (double)layers.terms * (double)rows.terms * (double)columns.terms;
 }
 
 /* ---- Means ---- */
@@ -116,22 +118,18 @@ static void mean_backward(oj_ref *ref, int64_t begin, int64_t end) {
 
 /* ---- Maxima ---- */
 
-/* Moves to a window, keeps only the elements that tie for its maximum, and returns that. */
-static double move_to_maxima(window *at, const oj_ref *ref, int64_t plane, int64_t number) {
+/* Moves to a window, keeps only the elements that may be its maximum, and returns that. */
+static oj_ball move_to_maxima(window *at, const oj_ref *ref, int64_t plane, int64_t number) {
     const windows *w = ref->shared;
+    const oj_balls *x = &ref->in[OJ_POOL_X];
     move_to(at, w, number);
-    double best = -INFINITY;
-    int64_t tied = 0;
-    for (int64_t k = 0; k < at->count; k++) {
-        double value = oj_value_at(&ref->in[OJ_POOL_X], plane * w->area + at->elements[k]);
-        if (value > best || (isnan(value) && !isnan(best))) {
-            best = value;
-            tied = 0;
-        }
-        if (value == best || isnan(value)) at->elements[tied++] = at->elements[k];
-    }
-    at->count = tied;
-    return best;
+    oj_peak peak = {false};
+    for (int64_t k = 0; k < at->count; k++) oj_peak_add(&peak, oj_read(x, plane * w->area + at->elements[k]));
+    at->count = 0;
+    for (int64_t k = 0; k < peak.count; k++)
+        if (oj_contends(&peak, oj_read(x, plane * w->area + at->elements[k])))
+            at->elements[at->count++] = at->elements[k];
+    return oj_peak_value(&peak);
 }
 
 static void max_forward(oj_ref *ref, int64_t begin, int64_t end) {
@@ -139,12 +137,16 @@ static void max_forward(oj_ref *ref, int64_t begin, int64_t end) {
     window at = new_window(ref);
     for (int64_t plane = begin; plane < end; plane++)
         for (int64_t o = 0; o < w->count; o++)
-            oj_put(ref, Y, plane * w->count + o, oj_exact(move_to_maxima(&at, ref, plane, o)));
+            oj_put(ref, Y, plane * w->count + o, move_to_maxima(&at, ref, plane, o));
+}
+
+static bool has_indices(const oj_ref *ref) {
+    return ref->got && ref->got[INDICES].data;
 }
 
 /* The backend's choice among a window's maxima. If that is none of them, the first. */
 static int64_t chosen(const oj_ref *ref, const window *maxima, int64_t i) {
-    int64_t named = ref->got && ref->got[INDICES].data ? oj_int_at(&ref->got[INDICES], i) : -1;
+    int64_t named = has_indices(ref) ? oj_int_at(&ref->got[INDICES], i) : -1;
     for (int64_t k = 0; k < maxima->count; k++)
         if (maxima->elements[k] == named) return named;
     return maxima->elements[0];
@@ -156,7 +158,10 @@ static void max_indices(oj_ref *ref, int64_t begin, int64_t end) {
     for (int64_t plane = begin; plane < end; plane++)
         for (int64_t o = 0, i = plane * w->count; o < w->count; o++, i++) {
             move_to_maxima(&at, ref, plane, o);
-            oj_put(ref, INDICES, i, oj_exact((double)chosen(ref, &at, i)));
+            const bool open = at.count > 1 && !has_indices(ref);
+            const oj_ball first = oj_exact((double)chosen(ref, &at, i));
+            oj_put_any(ref, INDICES, i, (oj_ball[]){first, oj_exact((double)at.elements[at.count - 1])},
+                       open ? 2 : 1);
         }
 }
 
@@ -260,7 +265,7 @@ static void backward_by_claims(oj_ref *ref, int64_t begin, int64_t end) {
 }
 
 static void max_backward(oj_ref *ref, int64_t begin, int64_t end) {
-    (ref->got && ref->got[INDICES].data ? backward_by_indices : backward_by_claims)(ref, begin, end);
+    (has_indices(ref) ? backward_by_indices : backward_by_claims)(ref, begin, end);
 }
 
 #define PASS(result, eval, follows) \
@@ -271,9 +276,9 @@ static void max_backward(oj_ref *ref, int64_t begin, int64_t end) {
     { PASS(Y, max_forward, false), PASS(INDICES, max_indices, true), PASS(GRAD_X, max_backward, true) }
 
 const oj_reference oj_references_pool[] = {
-    {"max_pool2d", MAX_PASSES},
-    {"avg_pool2d", MEAN_PASSES},
-    {"adaptive_avg_pool2d", MEAN_PASSES},
-    {"adaptive_max_pool2d", MAX_PASSES},
+    OJ_POOL_ROWS("max_pool", MAX_PASSES),
+    OJ_POOL_ROWS("avg_pool", MEAN_PASSES),
+    OJ_POOL_ROWS("adaptive_avg_pool", MEAN_PASSES),
+    OJ_POOL_ROWS("adaptive_max_pool", MAX_PASSES),
     {0},
 };

@@ -19,29 +19,39 @@ static cudnnPoolingMode_t mode_of(const oj_args *args, const oj_pooling *pool) {
                                 : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
 }
 
-static bool rounds_up(const oj_pooling_axis *a) {
-    return (a->windows - 1) * a->stride + a->kernel > a->size + 2 * a->padding;
+/* The padding after an axis follows from the size of y, which cuDNN takes as it is given. */
+static const char *lack_along(const oj_pooling_axis *a) {
+    if (a->dilation > 1) return "dilation";
+    return (a->windows - 1) * a->stride + a->kernel > a->padding + a->size + a->padding_end ? "ceil_mode"
+                                                                                            : NULL;
 }
 
 static oj_status describe_pooling(const oj_args *args, cudnnPoolingDescriptor_t *pooling) {
     static cudnnPoolingDescriptor_t descriptor;
-    oj_pooling pool = oj_pooling_of(args->p);
-    oj_pooling_axis h = pool.rows, w = pool.columns;
-    const char *lacks = h.dilation > 1 || w.dilation > 1    ? "dilation"
-                        : rounds_up(&h) || rounds_up(&w)    ? "ceil_mode"
-                        : !oj_pooling_has_short_axes(&pool) ? "64-bit sizes"
-                                                            : NULL;
+    const oj_pooling pool = oj_pooling_of(args->p);
+    const oj_pooling_axis *axes[] = {&pool.layers, &pool.rows, &pool.columns};
+    const char *lacks = oj_pooling_has_short_axes(&pool) ? NULL : "64-bit sizes";
+    int kernel[3], padding[3], stride[3], first = pool.axes < 3;
+    for (int k = 0; k < 3; k++) {
+        if (!lacks) lacks = lack_along(axes[k]);
+        kernel[k] = (int)axes[k]->kernel;
+        padding[k] = (int)axes[k]->padding;
+        stride[k] = (int)axes[k]->stride;
+    }
     if (lacks) return oj_refuse(args->call, OJ_DECLINED, "cuDNN's pooling has no %s", lacks);
     if (!descriptor) OJ_CUDNN(args, cudnnCreatePoolingDescriptor, &descriptor);
-    OJ_CUDNN(args, cudnnSetPooling2dDescriptor, descriptor, mode_of(args, &pool), CUDNN_PROPAGATE_NAN,
-             (int)h.kernel, (int)w.kernel, (int)h.padding, (int)w.padding, (int)h.stride, (int)w.stride);
+    OJ_CUDNN(args, cudnnSetPoolingNdDescriptor, descriptor, mode_of(args, &pool), CUDNN_PROPAGATE_NAN,
+             3 - first, kernel + first, padding + first, stride + first);
     *pooling = descriptor;
     return OJ_OK;
 }
 
-static oj_view batch_of(const DLTensor *tensor) {
+/* With a batch axis, and with a height in 1-D. */
+static oj_view batch_of(const oj_args *args, const DLTensor *tensor) {
     oj_view view = oj_view_of(tensor);
-    if (view.rank == 3) oj_view_insert(&view, 0);
+    const int axes = oj_pooling_of(args->p).axes;
+    if (view.rank == axes + 1) oj_view_insert(&view, 0);
+    if (axes == 1) oj_view_insert(&view, 2);
     return view;
 }
 
@@ -52,15 +62,15 @@ static bool has_unit_stride(const oj_view *view, int axis) {
 /* In backward, `x` and `y` describe the gradients too. */
 static oj_status describe(const oj_args *args, described *d) {
     const oj_call *call = args->call;
-    oj_view in = batch_of(call->inputs[OJ_POOL_X]), out = batch_of(call->outputs[OJ_POOL_Y]);
+    oj_view in = batch_of(args, call->inputs[OJ_POOL_X]), out = batch_of(args, call->outputs[OJ_POOL_Y]);
     if (call->phase == OJ_BACKWARD) {
         oj_view x = in, y = out;
-        in = batch_of(call->grad_inputs[OJ_POOL_X]);
-        out = batch_of(call->grad_outputs[OJ_POOL_Y]);
+        in = batch_of(args, call->grad_inputs[OJ_POOL_X]);
+        out = batch_of(args, call->grad_outputs[OJ_POOL_Y]);
         if ((args->p->op->tag & OJ_POOL_MAX) && !(oj_same_strides(&x, &in) && oj_same_strides(&y, &out)))
             return oj_refuse(call, OJ_DECLINED, "cuDNN's pooling needs each gradient in its tensor's layout");
     }
-    bool planar = has_unit_stride(&in, 3) && has_unit_stride(&out, 3);
+    bool planar = has_unit_stride(&in, in.rank - 1) && has_unit_stride(&out, out.rank - 1);
     bool interleaved = in.shape[1] > 1 && in.strides[1] == 1 && out.strides[1] == 1;
     if (!planar && !interleaved)
         return oj_refuse(call, OJ_DECLINED,
@@ -98,7 +108,7 @@ static oj_status backward(const oj_args *args) {
 }
 
 const oj_kernel oj_cudnn_pool[] = {
-    {"max_pool2d", forward, backward, plan, OJ_AS_GIVEN, .variants = max_variants},
-    {"avg_pool2d", forward, backward, plan, OJ_AS_GIVEN},
+    OJ_POOL_ROWS("max_pool", forward, backward, plan, OJ_AS_GIVEN, .variants = max_variants),
+    OJ_POOL_ROWS("avg_pool", forward, backward, plan, OJ_AS_GIVEN),
     {0},
 };
