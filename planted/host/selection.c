@@ -21,7 +21,7 @@ static tap tap_of(const oj_pooling *pool, int64_t window, int64_t k) {
     int64_t column = window % w->windows * w->stride - w->padding + k % w->kernel * w->dilation;
     return (tap){window / w->windows / h->windows * h->size * w->size, row * w->size + column,
                  row >= 0 && row < h->size && column >= 0 && column < w->size,
-                 row < h->size + h->padding && column < w->size + w->padding};
+                 row < h->size + h->padding_end && column < w->size + w->padding_end};
 }
 
 static oj_status avg_pool(const oj_args *args) {

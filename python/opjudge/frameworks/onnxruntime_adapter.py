@@ -127,7 +127,8 @@ class FrameworkAdapter(Adapter):
                 raise Declined(f"ONNX Runtime has no kernel for {call.op} in {call.dtype}") from None
         return Support(
             _arithmetic(call.op, call.dtype, self.device),
-            atomics=self.device == "cuda" and call.op in _CONVOLUTIONS | {"scatter_add"},
+            atomics=self.device == "cuda"
+            and call.op in _CONVOLUTIONS | {"scatter_add", "scatter", "scatter_reduce"},
             omitted=call.outputs.keys() - {output.name for output in model.graph.output},
         )
 

@@ -235,7 +235,7 @@ def cross_entropy(g: Graph, x: str, target: str, weight: str, *, label_smoothing
 
 
 def sum(g: Graph, x: str, *, dim: list[int] | None, keepdim: bool) -> str:
-    return _reduce(g, "ReduceSum", dim, keepdim)
+    return _reduce(g, "ReduceSum", dim, keepdim, _summand(g))
 
 
 def mean(g: Graph, x: str, *, dim: list[int] | None, keepdim: bool) -> str:
@@ -248,29 +248,44 @@ def amax(g: Graph, x: str, *, dim: list[int] | None, keepdim: bool) -> str:
     return _reduce(g, "ReduceMax", dim, keepdim)
 
 
-def _reduce(g: Graph, op_type: str, dim: list[int] | None, keepdim: bool) -> str:
+def _summand(g: Graph) -> str:
+    """ONNX sums integers in their own type."""
+    dtype = g.call.outputs["y"].dtype
+    return (
+        "x" if g.call["x"].dtype == dtype or dtype != "i64" else g.node("Cast", "x", to=ELEMENT_TYPES[dtype])
+    )
+
+
+def _reduce(g: Graph, op_type: str, dim: list[int] | None, keepdim: bool, x: str = "x") -> str:
     if dim:
         _require_axis(g)
-    return g.node(op_type, "x", g.ints(dim or None), keepdims=keepdim)
+    return g.node(op_type, x, g.ints(dim or None), keepdims=keepdim)
 
 
 def argmax(g: Graph, x: str, *, dim: int | None, keepdim: bool) -> str:
+    return _position(g, "ArgMax", dim, keepdim)
+
+
+def _position(g: Graph, op_type: str, dim: int | None, keepdim: bool) -> str:
     if dim is not None:
         _require_axis(g)
-        return g.node("ArgMax", x, axis=dim, keepdims=keepdim)
-    position = g.node("ArgMax", g.node("Reshape", x, g.ints([-1])), keepdims=0)
-    return g.node("Reshape", position, g.ints([1] * len(g.shape(x)))) if keepdim else position
+        return g.node(op_type, "x", axis=dim, keepdims=keepdim)
+    position = g.node(op_type, g.node("Reshape", "x", g.ints([-1])), keepdims=0)
+    return g.node("Reshape", position, g.ints([1] * len(g.shape("x")))) if keepdim else position
 
 
 def cumsum(g: Graph, x: str, *, dim: int) -> str:
     _require_axis(g)
-    return g.node("CumSum", x, g.constant([dim], [], "i64"))
+    return g.node("CumSum", _summand(g), g.constant([dim], [], "i64"))
 
 
-def _window(g: Graph, kernel_size: Any, stride: Any, padding: Any, **others: Any) -> dict[str, Any]:
-    wide = any(2 * side > size > 0 for side, size in zip(padding, kernel_size, strict=False))
+def _window(
+    g: Graph, kernel_size: Any, stride: Any, padding: Any, padding_end: Any, **others: Any
+) -> dict[str, Any]:
+    pads = padding + (padding_end or padding)
+    wide = any(2 * side > size > 0 for side, size in zip(pads, kernel_size * 2, strict=False))
     _allowed_in_onnx(g, wide, "a padding of more than half the window")
-    return {"kernel_shape": kernel_size, "strides": stride, "pads": padding * 2, **others}
+    return {"kernel_shape": kernel_size, "strides": stride, "pads": pads, **others}
 
 
 def max_pool2d(g: Graph, x: str, *, dilation: list[int], **attrs: Any) -> list[str]:
@@ -295,9 +310,15 @@ def adaptive_max_pool2d(g: Graph, x: str, *, output_size: list[int]) -> str:
     return _global_pool(g, "GlobalMaxPool", output_size)
 
 
+max_pool1d = max_pool3d = max_pool2d
+avg_pool1d = avg_pool3d = avg_pool2d
+adaptive_avg_pool1d = adaptive_avg_pool3d = adaptive_avg_pool2d
+adaptive_max_pool1d = adaptive_max_pool3d = adaptive_max_pool2d
+
+
 def _global_pool(g: Graph, op_type: str, output_size: list[int]) -> str:
     _require_batch(g)
-    _require(output_size == [1, 1], "ONNX has adaptive pooling only to a size of 1")
+    _require(set(output_size) == {1}, "ONNX has adaptive pooling only to a size of 1")
     return g.node(op_type, "x")
 
 
@@ -319,7 +340,7 @@ def gather(g: Graph, x: str, index: str, *, dim: int) -> str:
 
 def scatter_add(g: Graph, x: str, index: str, src: str, *, dim: int) -> str:
     _require(g.shape(x) and g.shape(index), _NO_AXIS)
-    _require(g.call.dtype in ("f32", "f64"), "ONNX Runtime has no ScatterElements that adds half types")
+    _require(g.call.dtype not in ("f16", "bf16"), "ONNX Runtime has no ScatterElements that adds half types")
     _require(g.shape(src) == g.shape(index), "src must have the shape of index")
     return g.node("ScatterElements", x, index, src, axis=dim, reduction="add")
 

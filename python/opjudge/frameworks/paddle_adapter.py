@@ -22,6 +22,14 @@ _LIMITS = public_functions(paddle_limits)
 _KERNELS = {
     "adaptive_avg_pool2d": ["pool2d"],
     "adaptive_max_pool2d": ["max_pool2d_with_index"],
+    "adaptive_avg_pool3d": ["pool3d"],
+    "adaptive_max_pool3d": ["max_pool3d_with_index"],
+    "avg_pool3d": ["pool3d"],
+    "cat": ["concat"],
+    "max_pool3d": ["max_pool3d_with_index"],
+    "permute": ["transpose"],
+    "repeat": ["tile"],
+    "slice": ["strided_slice"],
     "attention": ["matmul", "softmax"],
     "avg_pool2d": ["pool2d"],
     "conv1d": ["conv2d"],
@@ -104,7 +112,7 @@ class FrameworkAdapter(Adapter):
         if call.op in _LIMITS and (reason := _LIMITS[call.op](call)):
             raise Declined(reason)
         for kernel in _kernels(call):
-            has_own_backward = call.backward and kernel not in ("cast", "scale")
+            has_own_backward = call.backward and kernel not in ("cast", "scale", "flip")
             self._require_kernel(f"{kernel}_grad" if has_own_backward else kernel, call.dtype)
         on_gpu = self.device == "cuda"
         return Support(

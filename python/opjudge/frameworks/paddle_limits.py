@@ -12,11 +12,13 @@ def _batched(call: Call) -> str | None:
 
 
 def _pooled(call: Call) -> str | None:
+    if call.attrs["padding_end"] not in (None, call.attrs["padding"]):
+        return "pooling with indices pads both sides of an axis alike"
     padded = zip(call.attrs["padding"], call.attrs["kernel_size"], strict=False)
     if any(2 * padding > kernel > 0 for padding, kernel in padded):
         return "a padding of more than half the window is allowed"
-    if call.attrs["ceil_mode"] and not call.may_be_invalid:
-        sizes = call["x"].shape[-2:], call.outputs["y"].shape[-2:]
+    if call.attrs["ceil_mode"] and not call.may_be_invalid and not _batched(call):
+        sizes = call["x"].shape[2:], call.outputs["y"].shape[2:]
         window = (call.attrs[name] for name in ("kernel_size", "stride", "padding"))
         for size, count, kernel, stride, padding in zip(*sizes, *window, strict=True):
             if (count - 1) * stride + kernel < size + 2 * padding:
@@ -114,7 +116,7 @@ def cross_entropy(call: Call) -> str | None:
 
 
 def max_pool2d(call: Call) -> str | None:
-    return "there is no dilation" if call.attrs["dilation"] != [1, 1] else _pooled(call)
+    return "there is no dilation" if set(call.attrs["dilation"]) != {1} else _pooled(call)
 
 
 def avg_pool2d(call: Call) -> str | None:
@@ -127,6 +129,12 @@ def adaptive_avg_pool2d(call: Call) -> str | None:
 
 def adaptive_max_pool2d(call: Call) -> str | None:
     return _batched(call)
+
+
+max_pool3d = max_pool2d
+avg_pool3d = avg_pool2d
+adaptive_avg_pool3d = adaptive_max_pool3d = adaptive_avg_pool2d
+argmin = argmax
 
 
 def embedding(call: Call) -> str | None:

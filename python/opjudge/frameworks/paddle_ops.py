@@ -160,22 +160,28 @@ def cumsum(x: Tensor, *, dim: int) -> Tensor:
     return paddle.cumsum(x, dim)
 
 
-def max_pool2d(x: Tensor, *, dilation: list[int], **attrs: Any) -> Any:
-    y, indices = F.max_pool2d(x, return_mask=True, **attrs)
+def max_pool2d(x: Tensor, *, dilation: list[int], padding_end: Any, **attrs: Any) -> Any:
+    y, indices = getattr(F, f"max_pool{len(dilation)}d")(x, return_mask=True, **attrs)
     return y, indices.astype("int64")
 
 
-def avg_pool2d(x: Tensor, *, count_include_pad: bool, **attrs: Any) -> Tensor:
-    return F.avg_pool2d(x, exclusive=not count_include_pad, **attrs)
+def avg_pool2d(x: Tensor, *, count_include_pad: bool, padding_end: Any, **attrs: Any) -> Tensor:
+    return getattr(F, f"avg_pool{len(attrs['kernel_size'])}d")(x, exclusive=not count_include_pad, **attrs)
 
 
 def adaptive_avg_pool2d(x: Tensor, *, output_size: list[int]) -> Tensor:
-    return F.adaptive_avg_pool2d(x, output_size)
+    return getattr(F, f"adaptive_avg_pool{len(output_size)}d")(x, output_size)
 
 
 def adaptive_max_pool2d(x: Tensor, *, output_size: list[int]) -> Any:
-    y, indices = F.adaptive_max_pool2d(x, output_size, return_mask=True)
+    y, indices = getattr(F, f"adaptive_max_pool{len(output_size)}d")(x, output_size, return_mask=True)
     return y, indices.astype("int64")
+
+
+max_pool3d = max_pool2d
+avg_pool3d = avg_pool2d
+adaptive_avg_pool3d = adaptive_avg_pool2d
+adaptive_max_pool3d = adaptive_max_pool2d
 
 
 def sort(x: Tensor, *, dim: int, descending: bool, stable: bool) -> Any:

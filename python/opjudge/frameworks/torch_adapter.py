@@ -22,10 +22,26 @@ _CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in
 _MATRIX_PRODUCTS = {"matmul", "linear", "attention", "affine_grid"}
 
 # What the documentation of torch.use_deterministic_algorithms lists for CUDA.
-_ATOMIC_FORWARD = _CONVOLUTIONS | {"scatter_add", "cumsum", "cross_entropy"}
+_ATOMIC_FORWARD = _CONVOLUTIONS | {
+    "scatter_add",
+    "scatter",
+    "scatter_reduce",
+    "index_put",
+    "index_add",
+    "cumsum",
+    "cross_entropy",
+}
 _ATOMIC_BACKWARD = _ATOMIC_FORWARD | {
     "adaptive_avg_pool2d",
     "adaptive_max_pool2d",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool3d",
+    "avg_pool3d",
+    "max_pool3d",
+    "index",
+    "index_select",
     "attention",
     "embedding",  # from 2.11 on, though only later releases list it
     "gather",

@@ -48,6 +48,27 @@ def scatter_add(call: Call, device: str) -> str | None:
     return None
 
 
+scatter = scatter_reduce = scatter_add
+
+
+def max_pool2d(call: Call, device: str) -> str | None:
+    return (
+        None
+        if call.attrs["padding_end"] in (None, call.attrs["padding"])
+        else "both sides of an axis are padded alike"
+    )
+
+
+max_pool1d = max_pool3d = avg_pool1d = avg_pool2d = avg_pool3d = max_pool2d
+
+
+def argmax(call: Call, device: str) -> str | None:
+    return "bool is not supported" if call["x"].dtype == "bool" else None
+
+
+argmin = argmax
+
+
 def layer_norm(call: Call, device: str) -> str | None:
     if device == "cuda" and any(t is not None and t.dtype != call.dtype for t in call.inputs.values()):
         return "f32 parameters beside a half-precision x are implemented only on the CPU"
