@@ -214,6 +214,15 @@ void oj_project(const oj_ref *ref, const oj_population *population, const oj_sta
     project(ref, population, statistics, false, projection);
 }
 
+void oj_project_stored(const oj_ref *ref, const oj_population *population, const oj_statistics *statistics,
+                       oj_projection *projection) {
+    const oj_rounding *how = ref->how;
+    oj_projection own = {0};
+    project(ref, population, statistics, false, &own);
+    oj_sum_add(how, &projection->plain, oj_stage(how, oj_sum_total(how, &own.plain)));
+    oj_sum_add(how, &projection->along, oj_stage(how, total_along(how, &own)));
+}
+
 void oj_put_parameter_gradients(oj_ref *ref, int64_t parameter, const oj_projection *projection) {
     oj_put(ref, OJ_GRAD(OJ_NORM_WEIGHT), parameter, total_along(ref->how, projection));
     oj_put(ref, OJ_GRAD(OJ_NORM_BIAS), parameter, oj_sum_total(ref->how, &projection->plain));

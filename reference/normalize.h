@@ -44,6 +44,10 @@ typedef struct oj_projection {
 void oj_project(const oj_ref *ref, const oj_population *population, const oj_statistics *statistics,
                 oj_projection *projection);
 
+/* The same, for a kernel that stores each population's two sums before it adds them up. */
+void oj_project_stored(const oj_ref *ref, const oj_population *population, const oj_statistics *statistics,
+                       oj_projection *projection);
+
 /* Puts element `parameter` of grad.weight and grad.bias. */
 void oj_put_parameter_gradients(oj_ref *ref, int64_t parameter, const oj_projection *projection);
 

@@ -21,45 +21,46 @@ _LIMITS = public_functions(paddle_limits)
 # The kernels that an operator runs, where that is not the one of its own name.
 _KERNELS = {
     "adaptive_avg_pool2d": ["pool2d"],
-    "adaptive_max_pool2d": ["max_pool2d_with_index"],
     "adaptive_avg_pool3d": ["pool3d"],
+    "adaptive_max_pool2d": ["max_pool2d_with_index"],
     "adaptive_max_pool3d": ["max_pool3d_with_index"],
-    "avg_pool3d": ["pool3d"],
-    "cat": ["concat"],
-    "max_pool3d": ["max_pool3d_with_index"],
-    "permute": ["transpose"],
-    "repeat": ["tile"],
-    "slice": ["strided_slice"],
     "attention": ["matmul", "softmax"],
     "avg_pool2d": ["pool2d"],
+    "avg_pool3d": ["pool3d"],
+    "cat": ["concat"],
+    "clamp": ["clip"],
     "conv1d": ["conv2d"],
     "conv_transpose1d": ["conv2d_transpose"],
-    "clamp": ["clip"],
-    "eq": ["equal"],
-    "ge": ["greater_equal"],
-    "gt": ["greater_than"],
-    "le": ["less_equal"],
-    "log_sigmoid": ["logsigmoid"],
-    "lt": ["less_than"],
-    "ne": ["not_equal"],
-    "neg": ["scale"],
     "conv_transpose2d": ["conv2d_transpose"],
     "conv_transpose3d": ["conv3d_transpose"],
     "cross_entropy": ["cross_entropy_with_softmax"],
     "div": ["divide"],
+    "eq": ["equal"],
     "fill": ["full"],
     "gather": ["take_along_axis"],
+    "ge": ["greater_equal"],
+    "gt": ["greater_than"],
+    "le": ["less_equal"],
     "linear": ["matmul"],
+    "log_sigmoid": ["logsigmoid"],
+    "lt": ["less_than"],
     "max_pool2d": ["max_pool2d_with_index"],
+    "max_pool3d": ["max_pool3d_with_index"],
     "mul": ["multiply"],
+    "ne": ["not_equal"],
+    "neg": ["scale"],
+    "permute": ["transpose"],
     "pow": ["elementwise_pow"],
+    "repeat": ["tile"],
     "scatter_add": ["put_along_axis"],
+    "slice": ["strided_slice"],
     "sort": ["argsort"],
     "sub": ["subtract"],
 }
 
 _OMITTED = ["new_running_var"]  # Paddle updates it with the biased variance
 _CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
+_REDUCTIONS = {"any", "all", "argmax", "argmin"}  # their kernels go by the dtype of x
 _MATRIX_PRODUCTS = {"matmul", "linear", "attention", "affine_grid"}
 
 
@@ -111,9 +112,10 @@ class FrameworkAdapter(Adapter):
             check_capability(call)
         if call.op in _LIMITS and (reason := _LIMITS[call.op](call)):
             raise Declined(reason)
+        dtype = call["x"].dtype if call.op in _REDUCTIONS else call.dtype
         for kernel in _kernels(call):
             has_own_backward = call.backward and kernel not in ("cast", "scale", "flip")
-            self._require_kernel(f"{kernel}_grad" if has_own_backward else kernel, call.dtype)
+            self._require_kernel(f"{kernel}_grad" if has_own_backward else kernel, dtype)
         on_gpu = self.device == "cuda"
         return Support(
             ["rounds_stages", *(_gpu_arithmetic(call.op, call.dtype) if on_gpu else [])],

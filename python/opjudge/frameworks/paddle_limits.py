@@ -156,3 +156,22 @@ def clamp(call: Call) -> str | None:
 
 def cast(call: Call) -> str | None:
     return "there is no saturate" if call.attrs["saturate"] else None
+
+
+def slice(call: Call) -> str | None:
+    return "a negative step is allowed" if call.attrs["step"] < 0 else None
+
+
+def reshape(call: Call) -> str | None:
+    return "a size of 0 stands for the size that x has there" if 0 in call.attrs["shape"] else None
+
+
+def repeat(call: Call) -> str | None:
+    return "fewer repeats than axes are allowed" if len(call.attrs["repeats"]) < call["x"].rank else None
+
+
+def tril(call: Call) -> str | None:
+    return "diagonal has 32 bits" if abs(call.attrs["diagonal"]) >= 2**31 else None
+
+
+triu = tril

@@ -8,6 +8,8 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
+from opjudge.frameworks.paddle_ops import _widened
+
 
 def reshape(x: Tensor, *, shape: list[int]) -> Tensor:
     return paddle.reshape(x, shape)
@@ -18,7 +20,8 @@ def permute(x: Tensor, *, dims: list[int]) -> Tensor:
 
 
 def slice(x: Tensor, *, dim: int, start: int | None, end: int | None, step: int) -> Tensor:
-    return paddle.strided_slice(x, [dim], [start or 0], [x.shape[dim] if end is None else end], [step])
+    axis = range(x.ndim)[dim]
+    return paddle.strided_slice(x, [axis], [start or 0], [x.shape[axis] if end is None else end], [step])
 
 
 def cat(x: Tensor, x1: Any, x2: Any, x3: Any, x4: Any, x5: Any, *, dim: int) -> Tensor:
@@ -74,11 +77,11 @@ def logsumexp(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
 
 
 def prod(x: Tensor, *, dim: int | None, keepdim: bool) -> Tensor:
-    return paddle.prod(x, dim, keepdim)
+    return paddle.prod(_widened(x), dim, keepdim)
 
 
 def cumprod(x: Tensor, *, dim: int) -> Tensor:
-    return paddle.cumprod(x, dim)
+    return paddle.cumprod(_widened(x), dim)
 
 
 def instance_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float) -> Tensor:

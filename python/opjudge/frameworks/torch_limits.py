@@ -59,7 +59,17 @@ def max_pool2d(call: Call, device: str) -> str | None:
     )
 
 
-max_pool1d = max_pool3d = avg_pool1d = avg_pool2d = avg_pool3d = max_pool2d
+max_pool1d = max_pool3d = avg_pool1d = avg_pool2d = max_pool2d
+
+
+def avg_pool3d(call: Call, device: str) -> str | None:
+    if device == "cpu" and call.dtype in ("f16", "bf16"):
+        return "half precision is not implemented on the CPU"
+    return avg_pool2d(call, device)
+
+
+def vector_norm(call: Call, device: str) -> str | None:
+    return "a count has no gradient" if call.backward and call.attrs["ord"] == 0 else None
 
 
 def argmax(call: Call, device: str) -> str | None:
