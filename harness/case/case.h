@@ -28,6 +28,7 @@ typedef struct oj_case {
     const char *path;        /* of its file, as the user named it; null for a generated case */
     const char *source, *note;
     uint64_t seed;
+    int opset;        /* of the ONNX model that it came from, or 0 */
     bool large, weak; /* its tags; `weak` says that it is meant to be a check that zeros would pass */
     bool expect_reject;
 

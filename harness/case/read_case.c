@@ -20,10 +20,17 @@ static bool read_tags(oj_reader *r, const cJSON *node, oj_case *header) {
     return true;
 }
 
+static bool read_opset(oj_reader *r, const cJSON *node, oj_case *header) {
+    int64_t opset = 0;
+    if (!oj_json_integer(r->json, node, 1, INT16_MAX, &opset)) return false;
+    header->opset = (int)opset;
+    return true;
+}
+
 static bool read_header(oj_reader *r, const cJSON *node, int position) {
     static const char *const keys[] = {
         "name",     "op",   "attrs", "dtype",  "inputs", "grads",   "matrix",  "observed",  "expect", "steps",
-        "backward", "seed", "tags",  "source", "note",   "version", "$schema", "operators", NULL};
+        "backward", "seed", "tags",  "source", "note",   "version", "$schema", "operators", "opset",  NULL};
     static const char *const expectations[] = {"reject", NULL};
     oj_case *header = &r->source->header;
     const char *path = r->json->path, *slash = strrchr(path, '/');
@@ -40,6 +47,7 @@ static bool read_header(oj_reader *r, const cJSON *node, int position) {
            read_text(r, oj_json_member(node, "source"), &header->source) &&
            read_text(r, oj_json_member(node, "note"), &header->note) &&
            oj_json_seed(r->json, oj_json_member(node, "seed"), &header->seed) &&
+           read_opset(r, oj_json_member(node, "opset"), header) &&
            read_tags(r, oj_json_member(node, "tags"), header);
 }
 

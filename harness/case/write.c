@@ -194,6 +194,7 @@ static void add_header(oj_writer *w, const char *name) {
                     c->seed > OJ_JSON_MAX_INTEGER ? ",\n  \"seed\": \"%" PRIu64 "\""
                                                   : ",\n  \"seed\": %" PRIu64,
                     c->seed);
+    if (c->opset) oj_text_add(text, ",\n  \"opset\": %d", c->opset);
     add_definitions(text, c);
     add_text(text, "op", c->steps[0].name ? NULL : c->steps[0].problem.op->name);
     if (!c->steps[0].name) add_attrs(text, ",\n  ", &c->steps[0].problem);

@@ -85,6 +85,7 @@ const char *oj_call_text(oj_arena *arena, const oj_trial *t, const oj_finding *f
     add_member(&text, "probe", oj_probe_names[finding->probe]);
     add_member(&text, "setup", finding->setup);
     add_member(&text, "op", op->name);
+    oj_text_add(&text, "  \"opset\": %d,\n", t->check->case_data->c->opset);
     add_attrs(&text, t->oracle->p);
     if (t->oracle->p->graph) add_graph(&text, t->oracle->p->graph);
     add_tensors(&text, t, "inputs", op->inputs, oj_input_slot(0));

@@ -92,6 +92,7 @@ static const char case_schema[] =
     "  'steps': {'type': 'array', 'minItems': 1, 'items': " REF("step") "},\n"
     "  'backward': {'description': 'The result of a step that the gradients start from.', 'type': 'string'},\n"
     "  'seed': {'anyOf': [" REF("natural") ", {'type': 'string', 'pattern': '^[0-9]+$'}]},\n"
+    "  'opset': {'description': 'The ONNX opset at which ONNX Runtime runs it.', 'type': 'integer', 'minimum': 1},\n"
     "  'operators': " LIST_OF(REF("definition")) ",\n"
     "  'tags': " LIST_OF("{'type': 'string'}") ",\n"
     "  'source': {'type': 'string'}, 'note': {'type': 'string'}},\n"

@@ -25,7 +25,9 @@ oj_draft oj_draft_of_problem(oj_arena *arena, const char *name, const oj_problem
 oj_draft oj_draft_of_step(oj_arena *arena, const oj_case *c, int position) {
     const oj_step *step = &c->steps[position];
     const oj_op *op = step->problem.op;
-    oj_draft s = {c->name, c->seed, step->problem, .grads = c->grads[position], .invalid = c->expect_reject};
+    oj_draft s = {
+        c->name,          c->seed, step->problem, .grads = c->grads[position], .invalid = c->expect_reject,
+        .opset = c->opset};
     s.tensors = OJ_NEW(arena, oj_tensor_spec, oj_draft_tensor_count(&s));
     for (int i = 0; i < op->input_count; i++) {
         if (!step->problem.in[i].present) continue;
@@ -48,6 +50,7 @@ oj_draft oj_draft_of_step(oj_arena *arena, const oj_case *c, int position) {
 oj_case oj_draft_case(oj_arena *arena, const oj_draft *s) {
     oj_case c = oj_case_of_tensors(arena, s->name, &s->problem, &s->grads, s->tensors);
     c.seed = s->seed;
+    c.opset = s->opset;
     c.expect_reject = s->invalid;
     return c;
 }

@@ -12,6 +12,7 @@ typedef struct oj_draft {
     oj_tensor_spec *tensors; /* the inputs by position, then the upstream gradient of each output */
     oj_set grads;
     bool invalid; /* the call is to be refused */
+    int opset;
 } oj_draft;
 
 static inline int oj_draft_tensor_count(const oj_draft *s) {

@@ -74,7 +74,8 @@ static oj_status table_supports(const oj_whole_call *w) {
     const oj_backend *backend = &w->server->backend;
     const oj_call *call = &w->call;
     bool is_backward = call->phase == OJ_BACKWARD;
-    if (!oj_server_lists(w->server, call->op)) return oj_refuse(call, OJ_DECLINED, "has no %s", call->op);
+    if (!call->steps && !oj_server_lists(w->server, call->op))
+        return oj_refuse(call, OJ_DECLINED, "has no %s", call->op);
     if (is_backward && !backend->backward) return oj_refuse(call, OJ_DECLINED, "has no backward");
     const char *unknown =
         oj_beyond_revision(w->problem->op, w->problem->attrs, w->problem->in, backend->revision);

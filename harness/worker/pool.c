@@ -123,7 +123,7 @@ static const oj_variants *find_listed(const oj_pool *pool, const char *op) {
 const oj_variants *oj_pool_variants(const oj_pool *pool, const oj_op *op) {
     static const char *nameless[] = {"", NULL};
     static const oj_variants unlisted = {.names = nameless, .count = 1};
-    bool by_steps = op->definition && (pool->profile.flags & OJ_STEP_BY_STEP);
+    bool by_steps = op->definition && oj_takes_steps(pool->profile.flags);
     const oj_variants *found = by_steps ? NULL : find_listed(pool, op->name);
     if (!found && op->definition) found = find_listed(pool, OJ_ANY_DEFINITION);
     return found ? found : &unlisted;

@@ -70,7 +70,8 @@ typedef struct oj_request {
     bool query; /* ask `supports`, for backward too if a gradient is wanted; else run `phase` */
     bool eager; /* both sides spin before they sleep */
     bool late;  /* use a stream whose inputs arrive late */
-    bool is_defined, with_graph; /* the second, for a backend that runs definitions step by step */
+    bool is_defined, with_graph; /* the second, for a backend that takes steps */
+    int opset;
     oj_phase phase;
     double timed_seconds; /* above 0, the phase is repeated for about this long */
     uint16_t poison;
@@ -89,6 +90,11 @@ typedef struct oj_profile {
     bool has_streams;
     int device_count; /* 0 on the host; in a refusal, 0 unless there is a device */
 } oj_profile;
+
+/* Whether a backend runs any defined operator, from its steps. */
+static inline bool oj_takes_steps(uint32_t flags) {
+    return flags & (OJ_STEP_BY_STEP | OJ_WHOLE_GRAPH);
+}
 
 #define OJ_ANY_DEFINITION "*"
 

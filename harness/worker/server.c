@@ -25,6 +25,8 @@ static oj_whole_call build_call(oj_arena *arena, const oj_server *server, const 
     w.call.message = reply->text;
     w.call.message_capacity = OJ_MESSAGE_CAPACITY;
     w.call.is_defined = request->is_defined;
+    w.call.opset = request->opset;
+    if (request->problem->graph && (server->backend.flags & OJ_WHOLE_GRAPH)) oj_steps_list(arena, &w);
     return w;
 }
 

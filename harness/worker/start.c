@@ -57,9 +57,10 @@ static bool list_op(const oj_server *server, const char *op, oj_text *text, oj_e
         return oj_fail(error, "the backend lists \"%s\", which is no operator; see `opjudge list ops`", op);
     oj_text_add(text, "%s ", op);
     const char *const *names = server->backend.variants ? server->backend.variants(op) : NULL;
-    for (; names && *names; names++) {
-        if (!check_name("a variant's name", *names, error)) return false;
-        oj_text_add(text, "%s ", *names);
+    for (int i = 0; names && names[i]; i++) {
+        bool is_nameless_default = i == 0 && !*names[0];
+        if (!is_nameless_default && !check_name("a variant's name", names[i], error)) return false;
+        oj_text_add(text, "%s ", names[i]);
     }
     oj_text_add(text, "\n");
     return true;
@@ -72,7 +73,7 @@ static bool list_variants(const oj_server *server, oj_text *text, oj_error *erro
     for (const char *const *op = backend->ops; op && *op && ok; op++) ok = list_op(server, *op, text, error);
     for (int i = 0; !backend->ops && i < primitives->count && ok; i++)
         ok = list_op(server, primitives->ops[i]->name, text, error);
-    bool takes_any = !backend->ops || (backend->flags & OJ_STEP_BY_STEP);
+    bool takes_any = !backend->ops || oj_takes_steps(backend->flags);
     return ok && (!takes_any || list_op(server, OJ_ANY_DEFINITION, text, error));
 }
 

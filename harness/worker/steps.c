@@ -58,6 +58,7 @@ static oj_whole_call new_call(runner *r, const oj_problem *p, const DLTensor *co
     oj_whole_call w = oj_call_new(&r->arena, r->outer->server, p, tensors);
     w.call.variant = variant_for(&w.server->backend, p->op->name, outer->variant);
     w.call.phase = phase;
+    w.call.opset = outer->opset;
     w.call.alignment = outer->alignment;
     w.call.stream = outer->stream;
     w.call.message = outer->message;
@@ -231,4 +232,31 @@ oj_status oj_steps_supported(const oj_call *call, oj_support *support) {
 
 oj_status oj_steps_run(const oj_call *call) {
     return walk(call, &(oj_support){0}, true);
+}
+
+void oj_steps_list(oj_arena *arena, oj_whole_call *w) {
+    const oj_graph *graph = w->problem->graph;
+    const DLTensor **by_number = OJ_NEW(arena, const DLTensor *, graph->tensor_count);
+    const DLTensor **results = OJ_NEW(arena, const DLTensor *, graph->result_count);
+    const oj_call **calls = OJ_NEW(arena, const oj_call *, graph->step_count);
+    for (int i = 0; i < graph->input_count; i++) by_number[i] = w->call.inputs[i];
+    for (int s = 0; s < graph->step_count; s++) {
+        const oj_step *step = &graph->steps[s];
+        const oj_op *op = step->problem.op;
+        const DLTensor **tensors = OJ_NEW(arena, const DLTensor *, oj_slot_count(op));
+        for (int i = 0; i < op->input_count; i++)
+            if (step->in[i] >= 0) tensors[oj_input_slot(i)] = by_number[step->in[i]];
+        for (int i = 0; i < op->output_count; i++)
+            if (step->out[i] >= 0)
+                tensors[oj_result_slot(op, i)] = by_number[step->out[i]] =
+                    oj_tensor_new(arena, w->server, &step->problem.out[i], NULL, NULL);
+        oj_call call = oj_call_new(arena, w->server, &step->problem, tensors).call;
+        call.variant = "";
+        call.opset = w->call.opset;
+        calls[s] = oj_duplicate(arena, &call, sizeof call);
+    }
+    for (int i = 0; i < graph->result_count; i++) results[i] = by_number[graph->results[i]];
+    w->call.step_count = graph->step_count;
+    w->call.steps = calls;
+    w->call.step_results = results;
 }

@@ -9,4 +9,7 @@
 oj_status oj_steps_supported(const oj_call *call, oj_support *support);
 oj_status oj_steps_run(const oj_call *call);
 
+/* Sets `steps` and what goes with them, for a backend that runs the graph itself. */
+void oj_steps_list(oj_arena *arena, oj_whole_call *w);
+
 #endif

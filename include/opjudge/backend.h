@@ -46,6 +46,7 @@ enum oj_backend_flags {
     OJ_OWN_MEMORY = 8,      /* kernels run on memory that the backend allocates, outside the fences */
     OJ_STEP_BY_STEP = 16,   /* a defined operator arrives as one call for each of its primitive steps */
     OJ_DECLINES_LATE = 32,  /* in a probe, OJ_DECLINED from a phase skips that run, and is no fault */
+    OJ_WHOLE_GRAPH = 64,    /* any defined operator arrives as one call that lists its primitive steps */
 };
 
 typedef struct oj_backend {
@@ -65,7 +66,7 @@ typedef struct oj_backend {
     oj_status (*supports)(const oj_call *call, oj_support *support);
     /* Runs once, after the device is open. The note gets "library=version" lines, or the reason. */
     oj_status (*start)(oj_note *note);
-    /* The names of an operator's variants, the default one first, ending with null; or null. */
+    /* The names of an operator's variants, ending with null; or null. The default is first, and may be "". */
     const char *const *(*variants)(const char *op);
     /* Run before a phase, and after the device has finished it. A benchmark times neither, and may
      * run the phase many times in between. `finish` can report an error that is known only then. */

@@ -82,6 +82,12 @@ typedef struct oj_call {
     bool is_defined; /* the operator is defined by steps, even if a built-in one has its name */
     /* Null, or by result: the input that it is written over, or -1. In forward the two are one tensor. */
     const int32_t *updates;
+    int32_t opset; /* of the ONNX model that the case came from, or 0 */
+    /* With OJ_WHOLE_GRAPH, the forward calls of a defined operator's primitives, in order. A tensor is the
+     * same pointer wherever it occurs, `inputs` included. Those that steps compute have no data. */
+    int32_t step_count;
+    const struct oj_call *const *steps;
+    const DLTensor *const *step_results; /* by result: the tensor of a step that it is */
 } oj_call;
 
 /* Records a reason and returns `status`. */

@@ -27,6 +27,7 @@ OK, DECLINED, INVALID, ERROR, DEVICE_ERROR, BAD_ADDRESS, DEFECT, MISDECLARED, OV
 FORWARD, BACKWARD = range(2)
 ATTR_BOOL, ATTR_INT, ATTR_FLOAT, ATTR_ENUM, ATTR_INTS, ATTR_FLOATS = range(6)
 CONTIGUOUS_ONLY, VALIDATES, KEEPS_INPUTS, OWN_MEMORY, STEP_BY_STEP, DECLINES_LATE = 1, 2, 4, 8, 16, 32
+WHOLE_GRAPH = 64
 
 DEVICES = {"cpu": 1, "cuda": 2}
 
@@ -124,6 +125,10 @@ class Call(Structure):
         ("message_capacity", c_size_t),
         ("is_defined", c_bool),
         ("updates", POINTER(c_int32)),
+        ("opset", c_int32),
+        ("step_count", c_int32),
+        ("steps", POINTER(c_void_p)),
+        ("step_results", POINTER(POINTER(DLTensor))),
     )
 
 
@@ -144,6 +149,7 @@ class Note(Structure):
 
 PhaseHook = CFUNCTYPE(c_int, POINTER(Call))
 SupportsHook = CFUNCTYPE(c_int, POINTER(Call), POINTER(Support))
+VariantsHook = CFUNCTYPE(c_void_p, c_char_p)
 StartHook = CFUNCTYPE(c_int, POINTER(Note))
 
 
@@ -161,7 +167,7 @@ class Backend(Structure):
         ("backward", PhaseHook),
         ("supports", SupportsHook),
         ("start", StartHook),
-        ("variants", c_void_p),
+        ("variants", VariantsHook),
         ("prepare", PhaseHook),
         ("finish", PhaseHook),
         ("fallback", c_char_p),

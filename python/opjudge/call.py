@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -65,6 +66,9 @@ class Call:
     stream: int
     output_names: Collection[str] = ()  # all that the operator has
     updates: dict[str, str] = field(default_factory=dict)  # by result, the input that it is written over
+    variant: str = ""
+    opset: int = 0  # of the ONNX model that the case came from
+    steps: list[Step] = field(default_factory=list)  # of a defined operator, with the flag WHOLE_GRAPH
 
     @property
     def grad_y(self) -> Tensor | None:
@@ -102,6 +106,15 @@ class Call:
     def results(self) -> dict[str, Tensor]:
         """What this phase writes, under the names that reports use."""
         return {f"grad.{name}": t for name, t in self.grads.items()} if self.backward else self.outputs
+
+
+@dataclass(slots=True)
+class Step:
+    """A primitive of a defined operator. The operator's inputs and results have their own names."""
+
+    call: Call
+    arguments: dict[str, str]  # by each input that is present, its tensor's name
+    results: dict[str, str]
 
 
 def _read_tensor(pointer: Any) -> Tensor | None:
@@ -152,6 +165,23 @@ def spell_out_axes(call: Call) -> None:
         call.attrs["stride"] = call.attrs["kernel_size"]
 
 
+def _read_steps(raw: abi.Call, input_names: list[str], output_names: list[str]) -> list[Step]:
+    def addresses(names: Collection[str], pointers: Any) -> dict[str, int]:
+        return {name: ctypes.addressof(p.contents) for name, p in zip(names, pointers, strict=False) if p}
+
+    def tensor_names(names: Collection[str], pointers: Any) -> dict[str, str]:
+        return {key: known.setdefault(at, f"#{len(known)}") for key, at in addresses(names, pointers).items()}
+
+    known = {at: name for name, at in addresses(input_names, raw.inputs).items()}
+    known |= {at: name for name, at in addresses(output_names, raw.step_results).items()}
+    steps = []
+    for step in map(abi.Call.from_address, raw.steps[: raw.step_count]):
+        call = read_call(step)
+        arguments = tensor_names(call.inputs, step.inputs)
+        steps.append(Step(call, arguments, tensor_names(call.output_names, step.outputs)))
+    return steps
+
+
 def read_call(raw: abi.Call) -> Call:
     input_names = [name.decode() for name in raw.input_names[: raw.input_count]]
     output_names = [name.decode() for name in raw.output_names[: raw.output_count]]
@@ -166,7 +196,11 @@ def read_call(raw: abi.Call) -> Call:
         upstream=_read_present(output_names, raw.grad_outputs),
         stream=raw.stream or 0,
         output_names=output_names,
+        variant=(raw.variant or b"").decode(),
+        opset=raw.opset,
     )
+    if raw.steps:
+        call.steps = _read_steps(raw, input_names, output_names)
     if raw.updates:
         positions = zip(output_names, raw.updates[: raw.output_count], strict=True)
         call.updates = {name: input_names[position] for name, position in positions if position >= 0}

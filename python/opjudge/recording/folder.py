@@ -40,6 +40,16 @@ def _render(value: Any, levels: int, indent: str = "") -> str:
     return "{\n" + ",\n".join(members) + f"\n{indent}}}"
 
 
+def _render_definition(definition: dict[str, Any]) -> str:
+    """With a line for each input and each step."""
+    inputs = (f"{json.dumps(name)}: {json.dumps(rule)}" for name, rule in definition["inputs"].items())
+    steps = (json.dumps(step) for step in definition["steps"])
+    members = {key: json.dumps(value) for key, value in definition.items()}
+    members["inputs"] = "{" + ",".join(f"\n      {line}" for line in inputs) + "}"
+    members["steps"] = "[" + ",".join(f"\n      {line}" for line in steps) + "]"
+    return "{" + ",".join(f'\n    "{key}": {text}' for key, text in members.items()) + "\n  }"
+
+
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
@@ -78,13 +88,19 @@ class CaseFolder:
         case["inputs"] = {
             key: self._tensor(stem, key, value, record.dtype) for key, value in record.inputs.items()
         }
+        if record.opset:
+            case["opset"] = record.opset
         if record.grads is not None:
             case["grads"] = record.grads
         if record.is_observed:
             observed: dict[str, Any] = {"arithmetic": list(record.arithmetic)} if record.arithmetic else {}
             observed |= {key: self._tensor(stem, key, t, t.dtype) for key, t in record.results.items()}
             case["observed"] = {record.observer: observed}
-        self._file(stem, ".json").write_text(_render(case, 3) + "\n")
+        text = _render(case, 3)
+        if record.operators:
+            definitions = ", ".join(map(_render_definition, record.operators))
+            text = text.removesuffix("\n}") + f',\n  "operators": [{definitions}]\n}}'
+        self._file(stem, ".json").write_text(text + "\n")
         shows_framework = record.is_observed and record.observer != "expected"
         self._judges[name] = "observed" if shows_framework else record.backend
 
@@ -106,6 +122,8 @@ class CaseFolder:
             path = self._file(stem, f".{key}.npy")
             tensor = {"file": path.name}
             np.save(path, np.ascontiguousarray(value.array))
+        elif value.fill:
+            tensor["fill"] = value.fill
         if value.dtype != usual_dtype:
             tensor["dtype"] = value.dtype
         if value.strides is not None:

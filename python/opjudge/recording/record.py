@@ -32,6 +32,7 @@ class Value:
     array: Array | None = None  # bf16 is widened to f32
     strides: tuple[int, ...] | None = None  # None where it is contiguous
     resolution: float = 0
+    fill: dict[str, Any] | None = None  # without an array, in place of the default
 
     @property
     def rank(self) -> int:
@@ -59,6 +60,8 @@ class Record:
     observer: str = ""  # the label of `results`
     arithmetic: Collection[str] = ()
     note: str = ""
+    operators: list[dict[str, Any]] = field(default_factory=list)  # the definitions that `op` needs
+    opset: int = 0  # of the ONNX model that it came from
 
     def __post_init__(self) -> None:
         self.attrs = {name: value for name, value in self.attrs.items() if value is not None}
@@ -72,7 +75,7 @@ class Record:
     def signature(self) -> str:
         """Equal for calls that differ only in their values."""
         layouts = [(name, t.dtype, t.shape, t.strides) for name, t in self.inputs.items()]
-        return repr([self.op, self.dtype, self.attrs, layouts, self.grads])
+        return repr([self.op, self.dtype, self.attrs, layouts, self.grads, self.operators])
 
     @property
     def is_observed(self) -> bool:
