@@ -119,7 +119,7 @@ template <class F> oj_status plan(const oj_args *args, oj_support *support) {
     return OJ_OK;
 }
 
-using integers = oj_format_of<oj_word, 1>;
+using integers = oj_packs_of<oj_word, 1>;
 
 oj_status plan_any(const oj_args *args, oj_support *support) {
     return args->dtype == OJ_I64 ? plan<integers>(args, support) : OJ_BY_FORMAT(run_of, plan)(args, support);

@@ -139,7 +139,7 @@ template <class F, class A = typename F::A> struct row_moments {
 template <class A>
 __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
     norm_add_parts(oj_walk walk, const oj_pair<A> *parts, A *grad_weight, A *grad_bias) {
-    oj_team<oj_format_of<A, 1>> team(walk);
+    oj_team<oj_packs_of<A, 1>> team(walk);
     oj_pair<A> sums = {};
 #pragma unroll 8
     for (int64_t i = team.member; i < walk.length; i += team.size)
@@ -151,7 +151,7 @@ __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
 
 /* Which of the three ways a call takes. */
 template <class F> struct scheme {
-    using single = oj_format_of<typename F::T, 1>;
+    using single = oj_packs_of<typename F::T, 1>;
 
     oj_norm norm;
     int64_t parameters, parts;
@@ -205,7 +205,7 @@ template <class F> oj_status backward(const oj_args *args) {
     auto parts = static_cast<oj_pair<A> *>(args->workspace);
     OJ_TRY(take_parts(args, s, t, parts));
     if (!s.wants_parameters) return OJ_OK;
-    oj_walk walk = oj_walk_lines<oj_format_of<A, 1>>({1, s.parts, s.parameters}, OJ_WHOLE_LINES);
+    oj_walk walk = oj_walk_lines<oj_packs_of<A, 1>>({1, s.parts, s.parameters}, OJ_WHOLE_LINES);
     return oj_launch(args->call, norm_add_parts<A>, walk.grid(), walk, parts,
                      static_cast<A *>(args->grad[OJ_NORM_WEIGHT]),
                      static_cast<A *>(args->grad[OJ_NORM_BIAS]));

@@ -22,7 +22,7 @@ constexpr int OJ_WIDE_PACK = 4, OJ_LARGEST_TEAM = 1024;
 /* ---- Formats ---- */
 
 /* What a kernel is compiled for: elements of T, moved in packs of 1 or OJ_WIDE_PACK. */
-template <class Stored, int N> struct oj_format_of {
+template <class Stored, int N> struct oj_packs_of {
     using T = Stored;
     using A = oj_compute<T>;
     static constexpr int PACK = N, PACKS = N > 1 ? 4 : 8, HELD = PACK * PACKS;
@@ -44,11 +44,11 @@ oj_status oj_by_format(const oj_args *args, More... more) {
 }
 
 /* An oj_kernel's phase or plan from `template <class F> oj_status phase(const oj_args *, ...)`, where F is
- * an oj_format_of. `run_of` gives the number of neighbouring elements in a line. */
+ * an oj_packs_of. `run_of` gives the number of neighbouring elements in a line. */
 #define OJ_BY_FORMAT(run_of, phase)                                                     \
     oj_by_format<run_of, OJ_BOTH_FORMATS(phase, float), OJ_BOTH_FORMATS(phase, oj_f16), \
-                 OJ_BOTH_FORMATS(phase, oj_bf16), phase<oj_format_of<double, 1>>>
-#define OJ_BOTH_FORMATS(phase, T) phase<oj_format_of<T, 1>>, phase<oj_format_of<T, OJ_WIDE_PACK>>
+                 OJ_BOTH_FORMATS(phase, oj_bf16), phase<oj_packs_of<double, 1>>>
+#define OJ_BOTH_FORMATS(phase, T) phase<oj_packs_of<T, 1>>, phase<oj_packs_of<T, OJ_WIDE_PACK>>
 
 inline int64_t oj_run_of(oj_lines lines) {
     return lines.inner == 1 ? lines.length : 1;
