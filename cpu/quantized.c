@@ -12,19 +12,14 @@ static oj_status OJ_TYPED(convert)(const oj_args *args) {
 /* Each factor as `real`, or for integers as i32, which is no wider. */
 typedef struct factors {
     void *at[2];
-    size_t bytes;
 } factors;
 
-static factors factors_in(const oj_problem *p, void *workspace) {
-    factors f = {0};
-    for (int i = A; i <= B; i++)
-        f.at[i] =
-            oj_carve(workspace, &f.bytes, (size_t)(p->in[i].shape[0] * oj_product_depth(p)) * sizeof(real));
-    return f;
+static size_t factor_bytes(const oj_problem *p, int factor) {
+    return (size_t)(p->in[factor].shape[0] * oj_product_depth(p)) * sizeof(real);
 }
 
 static oj_status plan(const oj_args *args, oj_support *support) {
-    support->workspace_bytes = factors_in(args->p, NULL).bytes;
+    support->workspace_bytes = factor_bytes(args->p, A) + factor_bytes(args->p, B);
     return oj_blas_takes(args, oj_product_depth(args->p));
 }
 
@@ -56,7 +51,7 @@ static void OJ_TYPED(product_tile)(const oj_args *args, const factors *f, int64_
 
 static oj_status OJ_TYPED(product)(const oj_args *args) {
     const oj_problem *p = args->p;
-    const factors f = factors_in(p, args->workspace);
+    const factors f = {{args->workspace, (char *)args->workspace + factor_bytes(p, A)}};
     for (int i = A; i <= B; i++)
         oj_cpu_convert(
             (oj_conversion){oj_scaled_factor(args, i),

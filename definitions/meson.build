@@ -5,6 +5,7 @@ definition_files = files(
   'gated.json',
   'linear_cross_entropy.json',
   'paged_attention.json',
+  'quantized.json',
   'rope.json',
   'topk_routing.json',
 )

@@ -94,6 +94,10 @@ static bool passes_flushing(oj_inquiry *q) {
  * also cover them. */
 static const char *coarser_arithmetic(oj_inquiry *q) {
     oj_dtype dtype = q->oracle->p->dtype;
+    if (oj_has_coded_tensor(q->oracle->p) && passes_declaring(q, OJ_FP8_ACCUMULATOR_128))
+        return "with the accumulator of fp8 tensor cores, promoted every 128 terms (fp8_accumulator_128)";
+    if (oj_has_coded_tensor(q->oracle->p) && passes_declaring(q, OJ_FP8_ACCUMULATOR))
+        return "with the accumulator of fp8 tensor cores, never promoted (fp8_accumulator)";
     if (passes_in(q, OJ_F32)) return "if it were computed in f32";
     if (dtype == OJ_F32 && (passes_on(q, tf32_to_nearest) || passes_on(q, tf32_toward_zero)))
         return "if inputs were rounded to TF32 (tf32)";

@@ -29,6 +29,12 @@ const char *oj_spell_attr(oj_arena *arena, const oj_attr *attr);
 /* arithmetic.c. What would make the result pass, or null. Most are tried only for a `widespread` error. */
 const char *oj_coarser_arithmetic(oj_inquiry *q, bool widespread);
 
+/* packing.c. Whether the call, or a step of it, takes a narrow or packed tensor. */
+bool oj_has_coded_tensor(const oj_problem *p);
+
+/* Tries each input of a quantized call as if the kernel had read it in another order. */
+void oj_try_packings(oj_inquiry *q);
+
 /* variations.c. Tries a defined operator with one step left out or changed. */
 void oj_try_variations(oj_inquiry *q);
 

@@ -8,6 +8,7 @@ judge_sources = files(
   'moments.c',
   'neighbours.c',
   'oracle.c',
+  'packing.c',
   'patterns.c',
   'spread.c',
   'survey.c',

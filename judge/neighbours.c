@@ -67,6 +67,7 @@ void oj_try_neighbours(oj_text *text, const oj_oracle *oracle, const oj_answers 
     oj_inquiry q = {text, oracle, *answers, result, judgement->unspecified};
     q.answers.results = oj_set_of(result);
     try_calls(&q);
+    if (!q.found) oj_try_packings(&q);
     if (!q.found && oracle->p->graph) oj_try_variations(&q);
     bool widespread =
         (judgement->excess.share > 1 && judgement->excess.axis == OJ_WHOLE_TENSOR) ||

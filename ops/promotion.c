@@ -3,14 +3,14 @@
 enum { NONE = -1 };
 
 static int category(int dtype) {
-    return dtype == NONE ? 0 : dtype == OJ_BOOL ? 1 : oj_is_floating((oj_dtype)dtype) ? 3 : 2;
+    return dtype == NONE ? 0 : dtype == OJ_BOOL ? 1 : oj_is_real((oj_dtype)dtype) ? 3 : 2;
 }
 
 static int wider(int a, int b) {
     if (category(a) != category(b)) return category(a) > category(b) ? a : b;
     if (a == b) return a;
     if (oj_dtypes[a].bytes != oj_dtypes[b].bytes) return oj_dtypes[a].bytes > oj_dtypes[b].bytes ? a : b;
-    return oj_is_floating((oj_dtype)a) ? OJ_F32 : OJ_I32;
+    return oj_is_real((oj_dtype)a) ? OJ_F32 : OJ_I32;
 }
 
 static bool is_whole(double number) {
@@ -37,10 +37,11 @@ static bool needs_more_than(const oj_problem *p, const double *const *numbers, o
 oj_promotion oj_promote(const oj_problem *p, const double *const *numbers) {
     oj_dtype usual = oj_compute_dtype(p->dtype);
     int ranks[3] = {NONE, NONE, NONE};
-    bool is_floating = false;
+    bool is_floating = false, moves = false;
     for (int i = 0; i < p->op->input_count; i++) {
         if (!takes_part(&p->op->inputs[i]) || !(numbers[i] || p->in[i].present)) continue;
         is_floating |= !(p->op->inputs[i].flags & OJ_SAME_DTYPE);
+        moves |= p->op->inputs[i].flags & OJ_MOVED;
         int *rank = &ranks[numbers[i] ? 2 : p->in[i].rank == 0];
         *rank = wider(*rank, (int)(!numbers[i] ? p->in[i].dtype : is_whole(*numbers[i]) ? OJ_I64 : usual));
     }
@@ -48,6 +49,7 @@ oj_promotion oj_promote(const oj_problem *p, const double *const *numbers) {
     for (int i = 0; i < OJ_LENGTH(ranks); i++)
         if (category(ranks[i]) > category(result)) result = ranks[i];
     if (result == NONE) return (oj_promotion){p->dtype, p->dtype};
+    is_floating |= oj_is_narrow((oj_dtype)result) && !moves;
     oj_dtype dtype = is_floating && !oj_is_floating((oj_dtype)result) ? usual : (oj_dtype)result;
     return (oj_promotion){dtype, oj_is_half(dtype) && needs_more_than(p, numbers, dtype) ? OJ_F32 : dtype};
 }

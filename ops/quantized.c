@@ -25,8 +25,8 @@ static bool expect_quantized(const char *name, oj_dtype dtype, oj_error *error) 
 /* A result that is computed in floating point sets the call's dtype, whatever the scales have. */
 static bool take_floating(oj_problem *p, int attr, oj_error *error) {
     oj_dtype to = (oj_dtype)oj_int(p, attr);
-    if (to != OJ_F32 && !oj_is_half(to))
-        return oj_fail(error, "to is %s, expected f32, f16 or bf16", oj_dtype_names[to]);
+    if (!oj_is_floating(to))
+        return oj_fail(error, "to is %s, expected f32, f64, f16 or bf16", oj_dtype_names[to]);
     p->dtype = to;
     return true;
 }
@@ -116,7 +116,7 @@ static void draw_scales(oj_problem *p, oj_draw *draw, int input, int scale, int 
 static void draw_conversion(oj_problem *p, oj_draw *draw) {
     oj_dtype codes = draw_codes(draw);
     oj_draw_tensor(p, draw, 0, 3);
-    oj_set_int(p, OJ_QUANTIZE_TO, p->op->tag == OJ_QUANTIZE ? codes : p->dtype == OJ_F64 ? OJ_F32 : p->dtype);
+    oj_set_int(p, OJ_QUANTIZE_TO, p->op->tag == OJ_QUANTIZE ? codes : p->dtype);
     if (p->op->tag == OJ_DEQUANTIZE) p->in[X].dtype = codes;
     draw_scales(p, draw, X, SCALE, OJ_QUANTIZE_BLOCK);
     if (!holds_integers(codes) || oj_draw_chance(draw, 0.4)) return;
@@ -134,7 +134,7 @@ static void draw_product(oj_problem *p, oj_draw *draw) {
             oj_desc_make(codes, 2, (int64_t[]){sizes[i], oj_is_packed(codes) ? sizes[2] / 2 : sizes[2]});
     }
     if (p->op->tag == OJ_INT_MATMUL) return;
-    oj_set_int(p, OJ_SCALED_TO, p->dtype == OJ_F64 ? OJ_F32 : p->dtype);
+    oj_set_int(p, OJ_SCALED_TO, p->dtype);
     for (int i = A; i <= B; i++)
         if (oj_draw_chance(draw, 0.9)) draw_scales(p, draw, i, OJ_SCALED_SCALE_A + i, OJ_SCALED_BLOCK_A + i);
     if (oj_draw_chance(draw, 0.3))
@@ -147,7 +147,7 @@ enum { DATA = OJ_ANY_DTYPE | OJ_NO_GRAD };
 #define BLOCK(name, of) \
     { name, "the length of a block along each axis of " of "; default: equal blocks", OJ_ATTR_INTS }
 #define TO_FLOATING \
-    { "to", "the dtype of y: f32, f16 or bf16", OJ_ATTR_ENUM, "f32", oj_dtype_names, OJ_DTYPE_NAME }
+    { "to", "the dtype of y, a floating one", OJ_ATTR_ENUM, "f32", oj_dtype_names, OJ_DTYPE_NAME }
 #define BLOCKS                                                                                          \
     " A scale's axes are matched from the last. Along each, the values are cut into as many blocks as " \
     "there "                                                                                            \
@@ -179,9 +179,9 @@ const oj_op oj_ops_quantized[] = {
      .draw = draw_conversion},
     {.name = "scaled_matmul",
      .summary = "Product of two narrow matrices with their scales",
-     .doc =
-         "y[i, j] is bias[j] plus the sum over k of a[i, k] b[j, k], each times its scale. Sums are in f32. "
-         "A scale above 2^60 leaves its results unspecified, and one below 2^-60 may count as 0." BLOCKS,
+     .doc = "y[i, j] is bias[j] plus the sum over k of a[i, k] b[j, k], each times its scale. Sums are in "
+            "f32, or for an f64 result in f64. "
+            "A scale above 2^60 leaves its results unspecified, and one below 2^-60 may count as 0." BLOCKS,
      OJ_INPUTS({"a", "[M, K] values of " CODES, DATA, -8, 8}, {"b", "[N, K] values, likewise", DATA, -8, 8},
                {"scale_a", SCALES("a"), DATA | OJ_OPTIONAL, 0.125, 2},
                {"scale_b", SCALES("b"), DATA | OJ_OPTIONAL, 0.125, 2},

@@ -56,9 +56,8 @@ static void cast(oj_ref *ref, int64_t begin, int64_t end) {
     oj_put_values(ref, begin, end, cast_value);
 }
 
-static oj_ball reinterpreted(oj_dtype from, oj_dtype to, oj_ball x) {
+static oj_ball same_bits(oj_dtype from, oj_dtype to, oj_ball x) {
     int64_t bits = 0;
-    if (!oj_is_certain(x) || isnan(x.v)) return oj_unspecified();
     if (from == OJ_I64)
         bits = oj_integer_of(x);
     else
@@ -66,10 +65,31 @@ static oj_ball reinterpreted(oj_dtype from, oj_dtype to, oj_ball x) {
     return oj_read(&(oj_balls){{.dtype = to}, &bits}, 0);
 }
 
+/* While the highest bit stays, the bits only rise or only fall with the value, in every dtype. */
+static oj_sides bits_between(oj_dtype from, oj_dtype to, oj_ball x) {
+    double low = x.v - x.r, high = x.v + x.r;
+    if (!oj_is_real(from)) low = ceil(low) + 0, high = floor(high); /* the sum turns -0 into 0 */
+    low = fmax(low, oj_dtypes[from].lowest), high = fmin(high, oj_dtypes[from].highest);
+    oj_ball first = same_bits(from, to, oj_exact(low)), last = same_bits(from, to, oj_exact(high));
+    bool turns = signbit(low) != signbit(high) || signbit(first.v) != signbit(last.v);
+    if (turns || first.r + last.r > 0 || oj_is_packed(to)) return oj_just(oj_unspecified());
+    return first.v == last.v ? oj_just(first) : oj_between(first, last);
+}
+
+static oj_sides reinterpreted(const oj_balls *array, oj_dtype to, oj_ball x) {
+    const oj_dtype from = array->desc.dtype;
+    if (isnan(x.v) || oj_is_unspecified(x)) return oj_just(oj_unspecified());
+    if (oj_is_narrow(from) && !array->data && x.v == 0 && x.r == 0) /* a rounded zero may have either sign */
+        return oj_either(same_bits(from, to, x), same_bits(from, to, oj_neg(x)));
+    return oj_is_certain(x) ? oj_just(same_bits(from, to, x)) : bits_between(from, to, x);
+}
+
 static void bitcast(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_dtype from = ref->p->in[OJ_CAST_X].dtype, to = ref->p->out[0].dtype;
-    for (int64_t i = begin; i < end; i++)
-        oj_put(ref, 0, i, reinterpreted(from, to, oj_read(&ref->in[OJ_CAST_X], i)));
+    const oj_balls *x = &ref->in[OJ_CAST_X];
+    for (int64_t i = begin; i < end; i++) {
+        oj_sides sides = reinterpreted(x, ref->p->out[0].dtype, oj_read(x, i));
+        oj_put_sides(ref, 0, i, &sides);
+    }
 }
 
 static void cast_back(oj_ref *ref, int64_t begin, int64_t end) {

@@ -92,12 +92,17 @@ static void describe_tensors(oj_chain_plan *plan, const oj_chain_request *reques
     }
 }
 
-/* An integer result shows the backend's choices, also those that a reshape or a cast only passed on. */
+static bool keeps_values(oj_dtype from, oj_dtype to) {
+    return from == to || (oj_dtypes[from].kind == OJ_INTEGER && oj_dtypes[to].kind == OJ_INTEGER);
+}
+
+/* An integer or narrow result shows the backend's choices, also those that a reshape or a cast only passed
+ * on. */
 static void mark_shown(oj_chain_plan *plan, int result) {
     oj_tensor_plan *t = &plan->tensors[plan->graph->results[result]];
     const oj_desc *shown = &t->desc;
     while (t->step >= 0 && !oj_is_floating(t->desc.dtype) && oj_count(&t->desc) == oj_count(shown) &&
-           (t->desc.dtype == OJ_BOOL) == (shown->dtype == OJ_BOOL)) {
+           keeps_values(t->desc.dtype, shown->dtype)) {
         t->shown_by = result;
         if (!(plan->steps[t->step].traits & OJ_KEEPS_ORDER)) return;
         t = &plan->tensors[plan->graph->steps[t->step].in[0]];

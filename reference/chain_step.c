@@ -70,6 +70,11 @@ static bool holds(oj_ball ball, double value) {
     return oj_is_finite(ball) && fabs(value - ball.v) <= ball.r;
 }
 
+static oj_ball shown_at(const oj_array *shown, int64_t i) {
+    return oj_is_narrow(shown->desc.dtype) ? oj_exact(oj_at(shown, i))
+                                           : oj_exact_integer(oj_int_at(shown, i));
+}
+
 /* Zero times an infinite slope is NaN step by step, and 0 in a kernel that selects. */
 static bool may_be_skipped(const oj_step_call *call, int result, int64_t i, oj_ball gradient) {
     if (result < OJ_MAX_OUTPUTS || !isnan(gradient.v)) return false;
@@ -84,8 +89,7 @@ static void receive_tile(void *context, int thread, int result, const oj_tile *t
         oj_ball ball = oj_planes_at(&tile->planes, k);
         if (may_be_skipped(r->call, result, i, ball))
             oj_planes_set(&tile->planes, k, ball = oj_unspecified());
-        if (d->shown && !oj_is_certain(ball) && holds(ball, oj_at(d->shown, i)))
-            ball = oj_exact_integer(oj_int_at(d->shown, i));
+        if (d->shown && !oj_is_certain(ball) && holds(ball, oj_at(d->shown, i))) ball = shown_at(d->shown, i);
         if (d->tensor) oj_planes_set(&d->tensor->balls.planes, i, ball);
     }
     if (d->result < 0) return;
@@ -115,8 +119,7 @@ static void receive_jump(void *context, int thread, int result, int64_t i, const
         return;
     }
     for (int side = 0; d->shown && side < jump->count; side++)
-        if (holds(jump->between ? ball : jump->sides[side], oj_at(d->shown, i)))
-            ball = oj_exact_integer(oj_int_at(d->shown, i));
+        if (holds(jump->between ? ball : jump->sides[side], oj_at(d->shown, i))) ball = shown_at(d->shown, i);
     if (d->tensor) oj_planes_set(&d->tensor->balls.planes, i, ball);
     if (d->result >= 0) send_jump(r->sink, thread, d->result, i, jump);
 }

@@ -6,72 +6,95 @@
  * FRACTION_BITS, adds them, and cuts the sum likewise. It takes BLOCK products, or on some cards half. */
 enum { BLOCK = 32, FRACTION_BITS = 13, PROMOTED_AFTER = 128 };
 
+/* Of as many sums as go through a vector together. */
+typedef double lanes[OJ_LANES];
+
 typedef struct losses {
-    double exact, held;     /* the sum since it was last promoted: as it should be, and as it is */
-    double squares, drift;  /* of its terms; and the most that cutting the running sum can have cost it */
-    double worst, variance; /* of the whole sum, and likewise `error` */
-    double error;
+    lanes exact, held;    /* the sum since it was last promoted: as it should be, and as it is */
+    lanes squares, drift; /* of its terms; and the most that cutting the running sum can have cost it */
+    lanes worst, variance, error; /* of the whole sum */
 } losses;
 
-static double last_place(double size) {
-    return oj_bits_double(oj_double_bits(size) >> 52 << 52) / (1 << FRACTION_BITS);
+static inline double last_place(double size) {
+    return oj_bits_double(oj_double_bits(oj_most(size, 0x1p-1000)) >> 52 << 52) / (1 << FRACTION_BITS);
 }
 
-static double cut(double value, double place) {
-    return place > 0 ? (double)(int64_t)(value / place) * place : value;
+/* Toward zero, for a value below 2^31. */
+static inline double whole_part(double value) {
+    return (int32_t)value;
 }
 
-static void add_block(losses *l, const double *terms, int count) {
-    double largest = fabs(l->held), sum = 0;
-    for (int k = 0; k < count; k++) {
-        largest = oj_most(largest, fabs(terms[k]));
-        l->exact += terms[k];
-        l->squares += terms[k] * terms[k];
+/* A term that is not finite counts as 0: it has settled its sum already. */
+static inline double term(double factor, double element) {
+    return fabs(factor * element) < 0x1p500 ? factor * element : 0;
+}
+
+OJ_FOR_EACH_INSTRUCTION_SET static void add_block(losses *restrict l, const double *factors,
+                                                  const lanes *rows, int count) {
+    lanes terms[BLOCK], largest, place, per_place, sum;
+    for (int j = 0; j < OJ_LANES; j++) largest[j] = fabs(l->held[j]);
+    for (int k = 0; k < count; k++)
+        for (int j = 0; j < OJ_LANES; j++) {
+            double t = terms[k][j] = term(factors[k], rows[k][j]);
+            largest[j] = oj_most(largest[j], fabs(t));
+            l->exact[j] += t;
+            l->squares[j] += t * t;
+        }
+    for (int j = 0; j < OJ_LANES; j++) {
+        place[j] = last_place(largest[j]);
+        per_place[j] = 1 / place[j];
+        sum[j] = whole_part(l->held[j] * per_place[j]);
     }
-    if (!isfinite(l->squares)) return;
-    double place = last_place(largest);
-    for (int k = 0; k < count; k++) sum += cut(terms[k], place);
-    sum += cut(l->held, place);
-    l->held = cut(sum, last_place(fabs(sum)));
-    /* In another order, or under other scales, the sum has another last place: at most about this. */
-    place = oj_most(oj_most(largest, fabs(sum)), sqrt(l->squares)) / (1 << FRACTION_BITS);
-    l->worst += (count + 4) * place;
-    l->variance += count * place * place / 3;
-    l->drift += place;
+    for (int k = 0; k < count; k++)
+        for (int j = 0; j < OJ_LANES; j++) sum[j] += whole_part(terms[k][j] * per_place[j]);
+    for (int j = 0; j < OJ_LANES; j++) {
+        double total = sum[j] * place[j], own_place = last_place(fabs(total));
+        l->held[j] = whole_part(total / own_place) * own_place;
+        /* In another order, or under other scales, the sum has another last place: at most about this. */
+        double size = oj_most(oj_most(largest[j], fabs(l->exact[j])), sqrt(l->squares[j]));
+        double most = size / (1 << FRACTION_BITS);
+        l->worst[j] += (count + 4) * most;
+        l->variance[j] += count * most * most / 3;
+        l->drift[j] += most;
+    }
 }
 
 static void promote(losses *l) {
-    *l = (losses){.worst = l->worst,
-                  .variance = l->variance + l->drift * l->drift / 16,
-                  .error = l->error + l->held - l->exact};
+    for (int j = 0; j < OJ_LANES; j++) {
+        l->variance[j] += l->drift[j] * l->drift[j] / 16;
+        l->error[j] += l->held[j] - l->exact[j];
+        l->exact[j] = l->held[j] = l->squares[j] = l->drift[j] = 0;
+    }
 }
 
-static oj_ball loss_of(const losses *l, bool worst) {
-    if (!isfinite(l->error)) return oj_exact(0); /* then the sum itself is not finite */
-    oj_ball loss = {0, l->worst, l->variance, l->error};
-    if (!worst) loss.r = oj_typical_radius(loss, 1);
-    return loss;
+/* Of the sums from `column` on. */
+static losses losses_of(const oj_product_row *product, int64_t column, int64_t interval) {
+    const int64_t width = product->rows->width, depth = product->depth;
+    const double *elements = product->rows->planes.v + product->first * width + column;
+    losses l = {0};
+    lanes rows[BLOCK] = {0};
+    for (int64_t first = 0; first < depth; first += BLOCK) {
+        int count = (int)oj_min(BLOCK, depth - first);
+        for (int k = 0; k < count; k++)
+            memcpy(rows[k], elements + (first + k) * width,
+                   (size_t)oj_min(OJ_LANES, width - column) * sizeof(double));
+        add_block(&l, product->factors + first, (const lanes *)rows, count);
+        if ((first + count) % interval == 0 || first + count == depth) promote(&l);
+    }
+    return l;
 }
 
 static void put_short_sums(oj_row_sums *sums, oj_ref *ref, int64_t at, const oj_product_row *product) {
-    const int64_t width = sums->width, depth = product->depth;
     const int64_t interval = ref->how->declared & OJ_FP8_ACCUMULATOR ? INT64_MAX : PROMOTED_AFTER;
-    const double *rows = product->rows->planes.v + product->first * width;
-    oj_arena scratch = {0};
-    losses *all = OJ_NEW(&scratch, losses, width);
-    for (int64_t first = 0; first < depth; first += BLOCK)
-        for (int64_t j = 0; j < width; j++) {
-            double terms[BLOCK];
-            int count = (int)oj_min(BLOCK, depth - first);
-            for (int k = 0; k < count; k++)
-                terms[k] = product->factors[first + k] * rows[(first + k) * width + j];
-            add_block(&all[j], terms, count);
-            if ((first + count) % interval == 0 || first + count == depth) promote(&all[j]);
+    for (int64_t column = 0; column < sums->width; column += OJ_LANES) {
+        const losses l = losses_of(product, column, interval);
+        for (int64_t j = 0; j < oj_min(OJ_LANES, sums->width - column); j++) {
+            oj_ball loss = {0, l.worst[j], l.variance[j], l.error[j]};
+            if (!ref->how->worst) loss.r = oj_typical_radius(loss, 1);
+            oj_put(ref, 0, at + column + j, oj_disturbed(oj_row_sums_total(sums, column + j), loss));
         }
-    for (int64_t j = 0; j < width; j++)
-        oj_put(ref, 0, at + j, oj_disturbed(oj_row_sums_total(sums, j), loss_of(&all[j], ref->how->worst)));
+    }
     oj_row_sums_clear(sums);
-    oj_arena_free(&scratch);
 }
 
 void oj_put_product_row(oj_row_sums *sums, oj_ref *ref, int64_t at, const oj_product_row *product) {

@@ -95,7 +95,7 @@ static oj_status describe(const oj_args *args, product *m) {
 }
 
 static oj_status plan(const oj_args *args, oj_support *support) {
-    product m;
+    product m = {0};
     OJ_TRY(describe(args, &m));
     support->workspace_bytes = m.choice.workspaceSize;
     if (args->p->op->tag == OJ_SCALED_MATMUL)
@@ -109,7 +109,7 @@ static oj_status forward(const oj_args *args) {
     const bool scaled = args->p->op->tag == OJ_SCALED_MATMUL;
     const void *zero = scaled ? (const void *)&real[0] : &whole[0],
                *one = scaled ? (const void *)&real[1] : &whole[1];
-    product m;
+    product m = {0};
     OJ_TRY(describe(args, &m));
     OJ_CUBLAS(args, cublasLtMatmul, (cublasLtHandle_t)oj_cublas, &m.operation, one, args->in[B],
               &m.factors[B], args->in[A], &m.factors[A], zero, args->out[0], &m.y, args->out[0], &m.y,

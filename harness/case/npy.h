@@ -1,8 +1,7 @@
 /* NumPy's .npy files: versions 1 to 3, either order and either byte order.
  *
- * NumPy has no bf16: that is written as float32, and also read as ml_dtypes writes it.
- * Integer types that opjudge lacks are read as the
- * next wider one. */
+ * NumPy has no bf16 or fp8: those are written as float32, and also read as ml_dtypes writes them. Packed
+ * values are written as bytes. Integer types that opjudge lacks are read as the next wider one. */
 #ifndef OJ_HARNESS_CASE_NPY_H
 #define OJ_HARNESS_CASE_NPY_H
 

@@ -39,9 +39,9 @@ bool oj_npy_set_type(oj_npy_header *header, const char *descr, oj_error *error) 
     static const struct {
         const char *code;
         oj_dtype dtype;
-    } types[] = {{"f2", OJ_F16}, {"f4", OJ_F32},  {"f8", OJ_F64},  {"i1", OJ_I32}, {"i2", OJ_I32},
-                 {"i4", OJ_I32}, {"i8", OJ_I64},  {"u1", OJ_U8},   {"u2", OJ_I32}, {"u4", OJ_I64},
-                 {"u8", OJ_I64}, {"b1", OJ_BOOL}, {"V2", OJ_BF16}, {"f1", OJ_E5M2}};
+    } types[] = {{"f2", OJ_F16}, {"f4", OJ_F32},  {"f8", OJ_F64},  {"i1", OJ_I8},   {"i2", OJ_I32},
+                 {"i4", OJ_I32}, {"i8", OJ_I64},  {"u1", OJ_U8},   {"u2", OJ_I32},  {"u4", OJ_I64},
+                 {"u8", OJ_I64}, {"b1", OJ_BOOL}, {"V2", OJ_BF16}, {"f1", OJ_E5M2}, {"V1", OJ_UNNAMED_BYTES}};
     /* Our readers of other formats name the dtypes that NumPy has no code for. */
     int named = oj_find_word(descr, oj_dtype_names);
     if (named >= 0 && oj_is_coded((oj_dtype)named)) {
@@ -59,9 +59,10 @@ bool oj_npy_set_type(oj_npy_header *header, const char *descr, oj_error *error) 
         header->is_big_endian = *descr == '>' || (*descr != '<' && OJ_HOST_IS_BIG_ENDIAN);
         return true;
     }
-    return oj_fail(error,
-                   "its type is %s, expected float16, bfloat16, float32, float64, an integer type or bool",
-                   oj_quoted(descr).text);
+    return oj_fail(
+        error,
+        "its type is %s, expected float8, float16, bfloat16, float32, float64, an integer type or bool",
+        oj_quoted(descr).text);
 }
 
 static bool read_descr(cursor *c, oj_npy_header *header) {

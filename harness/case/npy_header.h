@@ -7,9 +7,12 @@
 #define OJ_NPY_MAGIC "\x93NUMPY"
 #define OJ_HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
+/* ml_dtypes saves most of its 8-bit formats without their name. They are read as a dtype that no file has. */
+#define OJ_UNNAMED_BYTES OJ_U4X2
+
 typedef struct oj_npy_header {
     oj_desc desc;  /* as opjudge will hold it */
-    char kind;     /* NumPy's: f, i, u, b, or V for bf16 */
+    char kind;     /* NumPy's: f, i, u, b, or V for a type that it lacks */
     size_t width;  /* of an element in the file, in bytes */
     size_t offset; /* of the first element */
     bool is_big_endian, is_fortran;

@@ -2,6 +2,7 @@
 #include "harness/case/resolve.h"
 
 #include "harness/case/audit.h"
+#include "harness/case/npy_header.h"
 
 #include <inttypes.h>
 
@@ -22,6 +23,20 @@ static bool reshape_values(oj_resolver *r, oj_tensor_spec *spec) {
     return true;
 }
 
+static bool holds_unnamed_bytes(const oj_tensor_source *tensor) {
+    return tensor->values && tensor->is_stored && tensor->values->desc.dtype == OJ_UNNAMED_BYTES;
+}
+
+static bool name_bytes(oj_resolver *r, oj_tensor_spec *spec) {
+    if (!oj_is_narrow(spec->desc.dtype))
+        return oj_fail(
+            r->error,
+            "the file of %s holds 8-bit values and does not say which; give it the \"dtype\" e4m3fn or e8m0",
+            spec->name);
+    spec->values = oj_duplicate(r->arena, &(oj_array){spec->desc, spec->values->data}, sizeof(oj_array));
+    return true;
+}
+
 /* `fallback` has the dtype and the shape for a tensor that gives none. */
 static bool describe(oj_resolver *r, const oj_tensor_source *tensor, oj_desc fallback, oj_tensor_spec *spec) {
     const oj_value *shape = oj_pick(r, tensor->shape), *dtype = oj_pick(r, tensor->dtype);
@@ -29,9 +44,10 @@ static bool describe(oj_resolver *r, const oj_tensor_source *tensor, oj_desc fal
     *spec = (oj_tensor_spec){tensor->name, tensor->values ? tensor->values->desc : fallback, tensor->values,
                              .resolution = tensor->resolution};
     spec->desc.dtype = dtype ? (oj_dtype)dtype->choice : fallback.dtype;
-    if (tensor->values && tensor->is_stored &&
+    if (holds_unnamed_bytes(tensor) && !name_bytes(r, spec)) return false;
+    if (spec->values && tensor->is_stored &&
         (oj_is_half(spec->desc.dtype) || oj_is_narrow(spec->desc.dtype)) &&
-        !oj_is_real(tensor->values->desc.dtype))
+        !oj_is_real(spec->values->desc.dtype))
         return oj_fail(r->error,
                        "%s is %s, but its file holds integers, which may be numbers or bit patterns; "
                        "save it in a floating type",
@@ -46,13 +62,22 @@ static bool describe(oj_resolver *r, const oj_tensor_source *tensor, oj_desc fal
     return !spec->values || reshape_values(r, spec);
 }
 
+/* Of an input that gives none. Floating values take the usual one, and so do the bytes of packed values. */
+static oj_dtype dtype_by_values(const oj_tensor_source *tensor, const oj_op *op, oj_dtype usual) {
+    oj_dtype own = tensor->values->desc.dtype;
+    if (oj_is_floating(own) || holds_unnamed_bytes(tensor) || (usual > OJ_BOOL && !oj_is_coded(own)))
+        return usual;
+    /* Every backend takes i32, so int8 stays as it is only where it stands for codes. */
+    unsigned flags = op->inputs[tensor->input].flags;
+    bool takes_codes = (flags & OJ_ANY_DTYPE) && (op->definition || (flags & OJ_NO_GRAD));
+    return own == OJ_I8 && tensor->is_stored && !takes_codes ? OJ_I32 : own;
+}
+
 bool oj_describe_input(oj_resolver *r, const oj_tensor_source *tensor, oj_tensor_spec *spec) {
-    oj_desc fallback = {
-        .dtype = oj_usual_dtype(&r->source->steps[tensor->step].op->inputs[tensor->input], r->dtype)};
-    /* A file of int8 is read as i32, and one of packed values as bytes. */
-    if (tensor->values && !oj_is_floating(tensor->values->desc.dtype) && fallback.dtype <= OJ_BOOL)
-        fallback.dtype = tensor->values->desc.dtype;
-    return describe(r, tensor, fallback, spec);
+    const oj_op *op = r->source->steps[tensor->step].op;
+    oj_dtype usual = oj_usual_dtype(&op->inputs[tensor->input], r->dtype);
+    return describe(r, tensor,
+                    (oj_desc){.dtype = tensor->values ? dtype_by_values(tensor, op, usual) : usual}, spec);
 }
 
 static bool check_extent(oj_resolver *r, const oj_tensor_spec *spec) {

@@ -11,9 +11,9 @@ static const oj_json_limits limits = {.bytes = 100 << 20, .nodes = 4 << 20};
 
 /* The format's names, and NumPy's for the same types. */
 static const char *const types[] = {"F64", "F32", "F16", "BF16", "I64",     "I32",     "I16",     "I8", "U64",
-                                    "U32", "U16", "U8",  "BOOL", "F8_E4M3", "F8_E5M2", "F8_E8M0", NULL};
-static const char *const codes[] = {"<f8", "<f4", "<f2", "<V2", "<i8", "<i4",    "<i2",  "i1",
-                                    "<u8", "<u4", "<u2", "u1",  "b1",  "e4m3fn", "e5m2", "e8m0"};
+                                    "U32", "U16", "U8",  "BOOL", "F8_E4M3", "F8_E5M2", "F8_E8M0", "F4", NULL};
+static const char *const codes[] = {"<f8", "<f4", "<f2", "<V2", "<i8",    "<i4",  "<i2",  "i1",    "<u8",
+                                    "<u4", "<u2", "u1",  "b1",  "e4m3fn", "e5m2", "e8m0", "e2m1x2"};
 
 bool oj_looks_like_safetensors(const unsigned char *bytes, size_t size) {
     return size > LENGTH_BYTES && memcmp(bytes + 4, "\0\0\0\0{", 5) == 0;
@@ -88,7 +88,13 @@ static bool read_header(const oj_json *json, const cJSON *entry, oj_npy_header *
         if (!oj_json_integer(json, size, 0, OJ_MAX_ELEMENTS, &desc->shape[desc->rank++])) return false;
     }
     if (!oj_shape_fits(desc)) return oj_json_fail(json, shape, "a shape has more than 2^40 elements");
-    return oj_npy_set_type(header, codes[type], json->error);
+    if (!oj_npy_set_type(header, codes[type], json->error)) return false;
+    if (!oj_is_packed(desc->dtype)) return true;
+    /* The file counts values, and opjudge counts bytes. */
+    if (desc->rank == 0 || desc->shape[desc->rank - 1] % 2)
+        return oj_json_unexpected(json, shape, "a last axis that holds pairs of values");
+    desc->shape[desc->rank - 1] /= 2;
+    return true;
 }
 
 bool oj_safetensors_read(oj_safetensors *file, const char *key, oj_arena *arena, oj_array *array,

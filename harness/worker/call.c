@@ -57,9 +57,9 @@ static oj_status table_takes(const oj_whole_call *w, const DLTensor *const *tens
     for (int i = 0; i < count; i++) {
         if (!tensors[i]) continue;
         oj_dtype dtype = oj_tensor_dtype(tensors[i]);
-        if (dtype > OJ_BOOL && (backend->revision < 2 || !(backend->dtypes & OJ_BIT(dtype))))
-            return oj_refuse(&w->call, OJ_DECLINED,
-                             "takes %s only if it names it in `dtypes`, with `revision` 2",
+        /* A mask of all ones names nothing in particular. */
+        if (dtype > OJ_BOOL && (backend->dtypes > OJ_ALL_DTYPES || !(backend->dtypes & OJ_BIT(dtype))))
+            return oj_refuse(&w->call, OJ_DECLINED, "takes %s only if it names it in `dtypes`",
                              oj_dtype_names[dtype]);
         if (backend->dtypes && oj_is_floating(dtype) && !(backend->dtypes & OJ_BIT(dtype)))
             return oj_refuse(&w->call, OJ_DECLINED, "does not take %s", oj_dtype_names[dtype]);

@@ -1,4 +1,4 @@
-/* The backends `planted` and `planted_half`. They borrow the staging of the cpu backend. */
+/* The backends `planted`, `planted_half` and `planted_narrow`. They borrow the staging of the cpu backend. */
 #include "cpu/staging.h"
 #include "planted/host/host.h"
 

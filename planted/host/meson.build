@@ -2,6 +2,7 @@
 foreach name, sources : {
   'planted': ['plain.c', 'elementwise.c', 'norms.c', 'products.c', 'reductions.c', 'sampling.c', 'selection.c'],
   'planted_half': ['half.c', 'flash.c', 'rows.c'],
+  'planted_narrow': ['narrow.c'],
 }
   modules += shared_module(name, 'backend.c', sources,
     '../../cpu/threads.c', c_args: '-fno-sanitize=all', name_prefix: '', link_with: cpu_instances,

@@ -37,7 +37,7 @@ class Kernels:
     name: str | None = None  # default: the file's
     arrays: str = "numpy"
     device: str = "cpu"
-    dtypes: Collection[str] | None = None  # default: those that the array library has
+    dtypes: Collection[str] | None = None  # default: the floating ones that the array library has
     contiguous_only: bool = False
     supports: Callable[[Call], str | None] | None = None  # returns the reason to decline a call
     autograd: bool = True  # of PyTorch, for a function that has no backward and takes no `out`

@@ -16,9 +16,11 @@ from opjudge.checking.libopjudge import Conclusion
 from opjudge.checking.reference import Trace
 from opjudge.frameworks import torch_adapter
 from opjudge.options import Options
+from opjudge.tracing import graph
 
 # PyTorch adds their gradients with atomics on the CPU too.
 _INDEXING = {"index", "index_put"}
+_PRODUCTS = {"matmul", "linear", "scaled_matmul"}
 
 
 def _device(arguments: Arguments) -> torch.device:
@@ -29,10 +31,23 @@ def _device(arguments: Arguments) -> torch.device:
     return devices.pop() if devices else torch.device("cpu")
 
 
+def _fp8_arithmetic(trace: Trace) -> set[str]:
+    """Where both factors of a product were fp8, the kernel may use the tensor cores for that."""
+    allowed, from_fp8 = set[str](), set[graph.Value]()
+    for value in graph.ancestry(trace.results.values()):
+        step = value.step
+        if value.dtype in ("e4m3fn", "e5m2") or (step and from_fp8.intersection(step.operands)):
+            from_fp8.add(value)
+        if step and step.op in _PRODUCTS and from_fp8.issuperset(step.operands[:2]):
+            allowed |= {"fp8_accumulator_128", *step.arithmetic}
+    return allowed
+
+
 def _support(trace: Trace, device: str, options: Options) -> Support:
     """What PyTorch's settings allow the reference, they allow the kernel, but for a half-precision sum."""
     ops = trace.ops
     allowed = {name for op, dtype in ops for name in torch_adapter.arithmetic(op, dtype, device)}
+    allowed |= _fp8_arithmetic(trace) if device == "cuda" else set()
     atomics = device == "cuda" or any(op in _INDEXING for op, _ in ops)
     declared = allowed - {"half_accumulator"} | set(options.arithmetic)
     return Support(declared, atomics if options.atomics is None else options.atomics)

@@ -90,7 +90,9 @@ def _described(tensor: Tensor) -> Any:
     sizes, (code, bits) = ctypes.c_int64 * tensor.rank, abi.DTYPES[tensor.dtype]
     shape, strides = sizes(*tensor.shape), sizes(*tensor.strides)
     return ctypes.pointer(
-        abi.DLTensor(tensor.address, abi.DEVICES["cpu"], 0, tensor.rank, code, bits, 1, shape, strides)
+        abi.DLTensor(
+            tensor.address, abi.DEVICES["cpu"], 0, tensor.rank, code, bits, max(8 // bits, 1), shape, strides
+        )
     )
 
 

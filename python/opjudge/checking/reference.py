@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from opjudge import abi
 from opjudge.checking.arguments import Arguments, module_of, plain_name, results_in
 from opjudge.errors import Untraceable
 from opjudge.tracing import graph
@@ -69,7 +70,7 @@ class Trace:
         ]
 
     def _copy(self, name: str, tensor: Tensor, backward: bool) -> Tensor:
-        tracked = backward and tensor.requires_grad
+        tracked = backward and tensor.requires_grad and NAMES[tensor.dtype] in abi.FLOATING
         copy = tensor.detach().clone().requires_grad_(tracked)
         copy = copy.clone() if tracked and not tensor.is_leaf else copy
         self.inputs[name] = Value(tuple(copy.shape), NAMES[copy.dtype], differentiable=tracked)

@@ -88,18 +88,32 @@ def layer_norm(call: Call, device: str) -> str | None:
 group_norm = layer_norm
 
 
+def _scaling(call: Call) -> str | None:
+    """Which of the kinds that _scaled_mm has."""
+    a, b, scale_a, scale_b = (call.inputs[name] for name in ("a", "b", "scale_a", "scale_b"))
+    if not (a and b and scale_a and scale_b) or {scale_a.dtype, scale_b.dtype} != {"f32"}:
+        return None
+    shapes, blocks = (scale_a.shape, scale_b.shape), (call.attrs["block_a"], call.attrs["block_b"])
+    if shapes == ((), ()):
+        return "tensor"
+    if shapes == ((*a.shape[:1], 1), (*b.shape[:1], 1)):
+        return "row"
+    whole = (
+        all(size % 128 == 0 for size in b.shape) and b.shape[1:] != (128,) and a.rank and a.shape[0] % 4 == 0
+    )
+    return "block" if whole and [list(block or ()) for block in blocks] == [[1, 128], [128, 128]] else None
+
+
 def scaled_matmul(call: Call, device: str) -> str | None:
-    a, b, bias = call["a"], call["b"], call.inputs["bias"]
-    scales = [call["scale_a"], call["scale_b"]]
-    by_rows = device == "cuda" and [s.shape for s in scales] == [(*a.shape[:1], 1), (*b.shape[:1], 1)]
-    if any(s.dtype != "f32" for s in scales) or not (by_rows or all(s.rank == 0 for s in scales)):
-        return "the scales must be f32, one for each factor or on CUDA for each row"
-    if {a.dtype, b.dtype} - {"e4m3fn", "e5m2"} or (device == "cuda" and b.dtype == "e5m2"):
-        return "the factors must be fp8, and on CUDA b must be e4m3fn"
-    if device == "cuda" and (any(size % 16 for size in b.shape) or (by_rows and call.attrs["to"] != "bf16")):
+    a, b, bias, to, scaling = call["a"], call["b"], call.inputs["bias"], call.attrs["to"], _scaling(call)
+    if not scaling or (device != "cuda" and scaling != "tensor"):
+        return "the scales must be f32, one for each factor, or on CUDA for each row or whole block of 128"
+    if {a.dtype, b.dtype} - {"e4m3fn", "e5m2"} or (device == "cuda" and b.dtype == "e5m2") or to == "f64":
+        return "the factors must be fp8, on CUDA b must be e4m3fn, and the result cannot be f64"
+    if device == "cuda" and (any(size % 16 for size in b.shape) or (scaling == "row" and to != "bf16")):
         return "the sizes of b must be multiples of 16, and scales by rows need a bf16 result"
-    if bias and (bias.dtype != call.attrs["to"] or bias.dtype == "f32"):
-        return "a bias must have the half type of the result"
+    if bias and (bias.dtype != to or to == "f32" or scaling == "block"):
+        return "a bias must have the half type of the result, and blocks take none"
     return None
 
 

@@ -16,7 +16,7 @@ from opjudge.tracing.views import Layout, Memory
 
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 # Each of these stands in a trace as one of ours that holds all its values.
-_WIDENED = {torch.int8: "i32", torch.int16: "i32", torch.uint16: "i32", torch.uint32: "i64"}
+_WIDENED = {torch.int16: "i32", torch.uint16: "i32", torch.uint32: "i64"}
 
 
 def name_of(dtype: torch.dtype) -> str:
@@ -36,6 +36,11 @@ def constant(tensor: Tensor) -> Value:
     narrow = tensor.is_floating_point() and tensor.dtype not in NAMES
     name = "f32" if narrow else name_of(tensor.dtype)
     return Value(tuple(tensor.shape), name, constant=tensor.detach().to(DTYPES[name]))
+
+
+def _are_alike(a: torch.dtype, b: torch.dtype) -> bool:
+    """Whether bitcast goes from either to the other."""
+    return a.itemsize == b.itemsize and all(dtype in NAMES and dtype != torch.bool for dtype in (a, b))
 
 
 @dataclass(slots=True)
@@ -82,13 +87,22 @@ class Contents:
             return self._captured[key]
         if storage.dtype == tensor.dtype:
             return storage.memory.read(layout)
-        require(not storage.memory.value.floating, f"it reads the bits of {storage.dtype} as {tensor.dtype}")
-        graph.pin(storage.memory.value)
+        if _are_alike(storage.dtype, tensor.dtype):
+            return graph.bitcast(storage.memory.read(layout), NAMES[tensor.dtype])
+        value = storage.memory.value
+        require(
+            not value.floating and graph.is_exact(value),
+            f"it reads the bits of {storage.dtype} as {tensor.dtype}",
+        )
+        graph.pin(value)
         return constant(tensor.clone())
 
     def write(self, tensor: Tensor, value: Value, *, hidden: bool = False) -> None:
         tensor = as_real(tensor)
         storage = self._storages[tensor.untyped_storage()]
-        require(storage.dtype == tensor.dtype, f"it writes the bits of {storage.dtype} as {tensor.dtype}")
+        if storage.dtype != tensor.dtype:
+            alike = _are_alike(storage.dtype, tensor.dtype)
+            require(alike, f"it writes the bits of {storage.dtype} as {tensor.dtype}")
+            value = graph.bitcast(graph.cast(value, NAMES[tensor.dtype]), NAMES[storage.dtype])
         storage.hidden_write |= hidden and storage.memory.value.differentiable
         storage.memory.write(Layout.of(tensor), graph.cast(value, storage.memory.value.dtype))

@@ -34,6 +34,7 @@ class Step:
     line: Line | None = None
     # Why no operator says what this step does. That matters only if a result depends on the step.
     failure: str | None = None
+    arithmetic: tuple[str, ...] = ()
 
     @property
     def operands(self) -> list[Value]:
@@ -59,7 +60,7 @@ class Value:
 
 
 def result_of(step: Step, shape: Iterable[int], dtype: str, result: str = "y") -> Value:
-    flows = dtype in abi.FLOATING and step.op != "stop_gradient"
+    flows = dtype in abi.FLOATING and step.op not in ("stop_gradient", "bitcast")
     return Value(
         tuple(shape),
         dtype,
@@ -111,8 +112,17 @@ def cast(x: Value, dtype: str, line: Line | None = None) -> Value:
     return x if x.dtype == dtype else result_of(Step("cast", {"x": x}, {"to": dtype}, line), x.shape, dtype)
 
 
+def bitcast(x: Value, dtype: str) -> Value:
+    return x if x.dtype == dtype else result_of(Step("bitcast", {"x": x}, {"to": dtype}), x.shape, dtype)
+
+
 def fill(shape: Shape, dtype: str, value: float) -> Value:
     return result_of(Step("fill", {}, {"shape": list(shape), "value": value, "dtype": dtype}), shape, dtype)
+
+
+def low_byte(x: Value) -> Value:
+    masked = Step("bitwise_and", {"a": cast(x, "i64"), "b": fill((), "i64", 255)}, {})
+    return cast(result_of(masked, x.shape, "i64"), "u8")
 
 
 def ancestry(ends: Iterable[Value], through: Callable[[Value], bool] = bool) -> Iterator[Value]:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from opjudge import abi
 from opjudge.errors import Inexpressible, require
 from opjudge.tracing import graph
 from opjudge.tracing.contents import NAMES, Contents, as_real, constant, name_of
@@ -20,7 +21,8 @@ _ON_BOOLEANS |= {"eq", "ne", "lt", "le", "gt", "ge", *(f"logical_{op}" for op in
 _ON_INTEGERS = {"add", "sub", "mul", "neg", "abs", "sign", "maximum", "minimum", "clamp", "arange"}
 _ON_INTEGERS |= {"floor_divide", "trunc_divide", "sum", "cumsum", "amax", "amin", "argmax", "sort", "topk"}
 _ON_INTEGERS |= {f"bitwise_{op}" for op in ("and", "or", "xor", "not", "left_shift", "right_shift")}
-_ON_INTEGERS |= {"scatter_add", *_ON_BOOLEANS}
+_ON_INTEGERS |= {"scatter_add", "int_matmul", *_ON_BOOLEANS}
+_RANGES: dict[str | None, range] = {"u8": range(256), "i8": range(-128, 128), "i32": range(-(2**31), 2**31)}
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
@@ -33,6 +35,13 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
 
 def _is_whole(tensor: Tensor) -> bool:
     return not (tensor.is_floating_point() or tensor.is_complex())
+
+
+def _wraps(source: Tensor, dtype: torch.dtype) -> bool:
+    if not (_is_whole(source) and source.numel()) or dtype.is_floating_point or dtype == torch.bool:
+        return False
+    low, high = source.long().aminmax()
+    return bool(low < torch.iinfo(dtype).min or high > torch.iinfo(dtype).max)
 
 
 class Recorder:
@@ -62,15 +71,27 @@ class Recorder:
 
     def _like(self, source: Tensor, result: Tensor) -> Value:
         require(source.is_complex() == result.is_complex(), "it converts complex numbers")
-        narrows = result.dtype != torch.bool and result.itemsize < 4 and source.dtype != result.dtype
-        require(not (narrows and _is_whole(source) and _is_whole(result)), "integers may wrap")
-        result = as_real(result)
-        value = graph.cast(self._contents.read(source), name_of(result.dtype), self._line)
+        value, dtype = self._read(source), name_of(as_real(result).dtype)
+        if _wraps(source, result.dtype):
+            require(result.itemsize == 1, "integers wrap")
+            value = graph.bitcast(graph.low_byte(value), dtype)
+        value, result = graph.cast(value, dtype, self._line), as_real(result)
         return graph.reshape(value, tuple(result.shape))
+
+    def _read(self, tensor: Tensor) -> Value:
+        value = self._contents.read(tensor)
+        if value.dtype in abi.NARROW and tensor.requires_grad and torch.is_grad_enabled():
+            flows = any(source.differentiable for source in graph.ancestry([value]))
+            require(
+                not flows, f"a gradient would be rounded to {tensor.dtype}; detach it, or pass backward=False"
+            )
+        return value
 
     def _use(self, use: Use, results: list[Tensor]) -> list[Value]:
         dtype, attrs = use.dtype or results[0].dtype, {k: v for k, v in use.attrs.items() if v is not None}
-        require(dtype in NAMES, f"there is no dtype for {dtype}")
+        require(dtype in NAMES and NAMES[dtype] not in abi.PACKED, f"{use.op} does not take {dtype}")
+        # A narrow dtype has no arithmetic, and f32 holds all its values.
+        dtype = torch.float32 if NAMES[dtype] in abi.NARROW else dtype
         if not results[0].numel():
             return [graph.fill(tuple(t.shape), name_of(t.dtype), 0) for t in results]
         taken = _ON_BOOLEANS if dtype == torch.bool else _ON_INTEGERS
@@ -89,24 +110,27 @@ class Recorder:
             for name, given in use.inputs.items()
             if given is not None
         }
-        step = Step(use.op, inputs, attrs, self._line)
+        step = Step(use.op, inputs, attrs, self._line, arithmetic=use.arithmetic)
         for name, tensor in use.updates.items():
             update = graph.result_of(step, tensor.shape, name_of(tensor.dtype), name)
             self._contents.write(tensor, graph.stop_gradient(update) if update.differentiable else update)
         named = zip(use.results, results, strict=False)
-        return [graph.result_of(step, tensor.shape, name_of(tensor.dtype), name) for name, tensor in named]
+        return [self._result(step, name, tensor) for name, tensor in named]
+
+    def _result(self, step: Step, name: str, tensor: Tensor) -> Value:
+        dtype = name_of(tensor.dtype)
+        computed = graph.result_of(step, tensor.shape, "f32" if dtype in abi.NARROW else dtype, name)
+        return graph.cast(computed, dtype, self._line)
 
     def _operand(self, given: Any, dtype: str | None) -> Value | float:
         if isinstance(given, Tensor):
             require(not given.is_complex(), "an operand is complex")
-            value = self._contents.read(given)
+            value = self._read(given)
             return graph.cast(value, dtype or value.dtype, self._line)
         require(isinstance(given, int | float), f"an operand is {given!r}")
         if dtype and "f" in dtype:
             return float(given)
-        require(
-            abs(given) < (256 if dtype == "u8" else 2**31 if dtype == "i32" else 2**53), "integers may wrap"
-        )
+        require(int(given) in _RANGES.get(dtype, range(-(2**53), 2**53)), "integers may wrap")
         return graph.fill((), dtype or "i64", int(given))
 
     def unexpressed(self, result: Tensor, reason: str, *, repeatable: bool = True) -> Value:

@@ -33,6 +33,7 @@ class Use:
     dtype: torch.dtype | None = None  # what the operands are cast to; default: the first result's
     as_is: tuple[str, ...] = ()  # the operands that are not cast, such as indices
     updates: dict[str, torch.Tensor] = field(default_factory=dict)  # by result, what it is written over
+    arithmetic: tuple[str, ...] = ()  # what the call's own arguments select
 
 
 def aten(*names: str) -> Callable[[Row], Row]:

@@ -1,5 +1,5 @@
 """The rows of opjudge.tracing.table, by family."""
 
-from opjudge.tracing.rows import layers, movement, pointwise, products, reductions
+from opjudge.tracing.rows import layers, movement, narrow, pointwise, products, reductions
 
-__all__ = ["layers", "movement", "pointwise", "products", "reductions"]
+__all__ = ["layers", "movement", "narrow", "pointwise", "products", "reductions"]
