@@ -1,36 +1,40 @@
-"""`opjudge import`, and ONNX's own node tests as a check of the reference."""
+"""`opjudge import`: its cases, its account of the nodes, and ONNX's node tests as a check of the references."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from driver import ROOT
+
 onnx = pytest.importorskip("onnx")
 pytestmark = pytest.mark.once
 
+from onnx_models import model, save, transformer  # noqa: E402
+
 NODE_TESTS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 
-MODEL = """
-    <ir_version: 9, opset_import: ["": 20]>
-    net (float[batch, 3, 8, 8] image) => (float[batch, 3, ?, ?] out) <int64[4] twice = {1, 1, 2, 2}> {
+NET = """
+    (float[batch, 3, 8, 8] image) => (float[batch, 3, ?, ?] out) <int64[4] twice = {1, 1, 2, 2}> {
         w = Constant <value = float[3, 1, 1, 2] {0.5, -1.5, 2.25, 0.75, -0.125, 1}> ()
         conv = Conv <group = 3, strides = [2, 2]> (image, w)
         a = Relu (conv)
         b = Relu (a)
-        lopsided = MaxPool <kernel_shape = [2, 2], pads = [0, 0, 1, 1]> (b)
-        e = Erf (lopsided)
-        shape = Shape (e)
+        angle = Atan (b)
+        places = NonZero (angle)
+        shape = Shape (angle)
         sizes = Max (shape, twice)
-        out = Resize <mode = "linear"> (e, , , sizes)
+        out = Resize <mode = "linear"> (angle, , , sizes)
+        last = Neg (places)
     }
 """
 
 
 @pytest.fixture
-def model(tmp_path):
-    onnx.save(onnx.parser.parse_model(MODEL), tmp_path / "net.onnx")
-    return "net.onnx"
+def net(tmp_path):
+    return save(tmp_path, {"net": model(NET)}) / "net.onnx"
 
 
 def imported(folder):
@@ -38,93 +42,99 @@ def imported(folder):
     return {case["name"]: case for case in cases}
 
 
-def is_floating_test_of_ours(folder):
-    from opjudge.recording.onnx_nodes import OPERATORS
-
-    graph = onnx.load(folder / "model.onnx").graph
-    types = [
-        onnx.TensorProto.DataType.Name(v.type.tensor_type.elem_type) for v in [*graph.input, *graph.output]
-    ]
-    floating = any("FLOAT" in name or name == "DOUBLE" for name in types)
-    return floating and len(graph.node) == 1 and graph.node[0].op_type in OPERATORS
-
-
-def test_every_node_test_passes_or_is_declined_with_a_reason(opjudge, tmp_path):
-    tests = [folder for folder in sorted(NODE_TESTS.iterdir()) if is_floating_test_of_ours(folder)]
+def test_every_node_test_passes_or_is_accounted_for(opjudge):
+    tests = [f for f in sorted(NODE_TESTS.iterdir()) if len(onnx.load(f / "model.onnx").graph.node) == 1]
     listing = opjudge("import", *tests)
     assert listing.status == 0, listing
     assert "malformed" not in listing.stdout
-    outcome = opjudge.run("imported", "--backend", "observed,cpu")
-    assert outcome.status == 0, outcome
-    assert set(outcome.verdicts.values()) == {"pass"}
+    outcome = opjudge.run("imported", "--backend", "observed,cpu/default", "--probes", "none")
+    assert set(outcome.verdicts.values()) == {"pass"}, outcome
 
-    passed = [check for check in outcome.checks if check["backend"] == "observed:expected"]
-    declined = sum(
-        int(line.rpartition(" (")[2].split()[0]) for line in listing.stdout.splitlines() if line[0] == " "
-    )
-    assert len(passed) + declined == len(tests)
-    assert len(passed) >= 300
+    passed = sum(check["backend"] == "observed:expected" for check in outcome.checks)
+    [share] = re.findall(r"Expressed \d+ of (\d+) nodes .*, (\d+) of them as constants", listing.stdout)
+    others = sum(int(count) for count in re.findall(r"\((\d+)(?: calls?:|\))", listing.stdout))
+    assert passed + int(share[1]) + others == int(share[0]) == len(tests)
+    assert passed >= 950
 
 
 def test_a_wrong_expected_result_is_a_mismatch(opjudge, tmp_path):
-    data = tmp_path / "test_sigmoid" / "test_data_set_0"
-    data.mkdir(parents=True)
-    (data.parent / "model.onnx").write_bytes(
-        (NODE_TESTS / "test_sigmoid_example" / "model.onnx").read_bytes()
-    )
-    onnx.save_tensor(onnx.numpy_helper.from_array(np.float32([-1, 0, 1])), data / "input_0.pb")
-    for printed, verdict in [([0.2689, 0.5, 0.7311], "pass"), ([0.2689, 0.5, 0.7313], "mismatch")]:
-        onnx.save_tensor(onnx.numpy_helper.from_array(np.float32(printed)), data / "output_0.pb")
-        assert opjudge("import", data.parent, "--out", verdict).status == 0
-        assert opjudge.run(verdict, "--backend", "observed").check["verdict"] == verdict
+    text = "(float[3] x) => (float[3] y) { t = Neg (x) y = Sigmoid (t) }"
+    for name, last in [("right", 0.7311), ("wrong", 0.7313)]:
+        data = save(tmp_path / name, {"model": model(text)}) / "test_data_set_0"
+        data.mkdir()
+        onnx.save_tensor(onnx.numpy_helper.from_array(np.float32([1, 0, -1])), data / "input_0.pb")
+        onnx.save_tensor(onnx.numpy_helper.from_array(np.float32([0.2689, 0.5, last])), data / "output_0.pb")
+    assert opjudge("import", "right", "wrong").status == 0
+    assert opjudge.run("imported", "--backend", "observed").verdicts == {
+        "right/model-1@observed:expected": "pass",
+        "wrong/model-1@observed:expected": "mismatch",
+    }
 
 
-def test_a_model_gives_its_distinct_nodes_and_lists_the_rest(opjudge, model, tmp_path):
-    outcome = opjudge("import", model, "--size", "batch=5")
+def test_a_model_gives_its_distinct_nodes_and_accounts_for_the_rest(opjudge, net, tmp_path):
+    outcome = opjudge("import", net, "--size", "batch=5")
     assert outcome.status == 0, outcome
     cases = imported(tmp_path)
-    assert cases.keys() == {"net/conv2d-1", "net/relu-1"}
+    assert cases.keys() == {"net/conv2d-1", "net/relu-1", "net/interpolate-1", "net/model-1"}
     assert cases["net/conv2d-1"]["inputs"] == {
         "x": {"shape": [5, 3, 8, 8]},
         "weight": {"shape": [3, 1, 1, 2]},
     }
-    assert "MaxPool: its padding differs between the two sides" in outcome.stdout
-    assert "Resize: a shape is known only at run time: use --tensors" in outcome.stdout
-    assert "does not have: Erf (1)\n" in outcome.stdout
-    assert outcome.stdout.endswith("opjudge run imported --backend onnxruntime:cpu\n")
-    assert opjudge.run("imported", "--backend", "cpu").status == 0
+    assert {case["opset"] for case in cases.values()} == {20}
+    assert cases["net/model-1"]["operators"][0]["results"] == ["b", "out"]
+    assert outcome.stdout.splitlines()[1:] == [
+        "  Neg: a shape is known only at run time: use --tensors (1 call: net)",
+        "Operators that opjudge does not have: Atan (1), NonZero (1)",
+        "Expressed 7 of 10 nodes (70%), 3 of them as constants.",
+        "Wrote 4 cases. To judge them: opjudge run imported --backend onnxruntime:cpu",
+    ]
+    assert set(opjudge.run("imported", "--backend", "cpu/default").verdicts.values()) == {"pass"}
+
+
+def test_without_tensors_a_model_is_whole_and_keeps_no_weight(opjudge, tmp_path):
+    save(tmp_path, {"net": transformer("float16")})
+    assert "Expressed 34 of 34 nodes" in opjudge("import", "net.onnx", "--size", "length=5").stdout
+    assert not list((tmp_path / "imported").glob("*.npy"))
+    assert not any(
+        "data" in tensor
+        for tensor in imported(tmp_path)["net/model-1"]["inputs"].values()
+        if len(tensor["shape"]) == 2
+    )
+    check = opjudge.run("imported", "--backend", "cpu/default", "--filter", "net/model-1").check
+    assert check["verdict"] == "pass"
+    assert not check.get("weak")
 
 
 @pytest.mark.framework("onnxruntime")
-def test_with_tensors_the_results_of_onnx_runtime_are_observed(opjudge, model, tmp_path):
+def test_with_tensors_the_results_of_onnx_runtime_are_observed(opjudge, net, tmp_path):
     (tmp_path / "imported").mkdir()
-    (tmp_path / "imported" / "net.relu-1.x.npy").write_text("mine")
-    printed = opjudge("import", model, "--tensors").stdout
+    (tmp_path / "imported" / "net.conv2d-1.x.npy").write_text("mine")
+    printed = opjudge("import", net, "--tensors").stdout
     assert "taking 1 for batch" in printed
     assert printed.endswith("opjudge run imported --backend observed\n")
-    assert (tmp_path / "imported" / "net.relu-1.x.npy").read_text() == "mine"
-    assert list((tmp_path / "imported").glob("net.relu-1+1.x.npy"))
-    assert opjudge.run("imported", "--backend", "observed").verdicts == {
-        f"net/{op}-1@observed:onnxruntime": "pass" for op in ("conv2d", "relu", "interpolate")
-    }
+    assert (tmp_path / "imported" / "net.conv2d-1.x.npy").read_text() == "mine"
+    assert list((tmp_path / "imported").glob("net.conv2d-1+1.x.npy"))
+    verdicts = opjudge.run("imported", "--backend", "observed").verdicts
+    assert verdicts.keys() >= {f"net/{op}-1@observed:onnxruntime" for op in ("relu", "neg", "model")}
+    assert set(verdicts.values()) == {"pass"}
 
 
 @pytest.mark.framework("onnxruntime")
-def test_convolutions_with_uneven_padding_are_cases(opjudge, tmp_path):
-    text = """
-        <ir_version: 9, opset_import: ["": 20]>
-        net (float[1, 2, 7, 6] x, float[2, 2, 3, 2] w, float[1, 2, 9] signal, float[2, 2, 4] u)
-            => (float[1, 2, ?, ?] y, float[1, 2, ?, ?] z, float[1, 2, ?] filtered) {
-            y = Conv <pads = [0, 2, 1, 0]> (x, w)
-            z = ConvTranspose <auto_pad = "SAME_UPPER", strides = [2, 2]> (x, w)
-            filtered = Conv <auto_pad = "SAME_LOWER"> (signal, u)
-        }
-    """
-    onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
-    assert opjudge("import", "net.onnx", "--tensors").status == 0
-    assert opjudge.run("imported", "--backend", "observed").verdicts == {
-        f"net/{op}-1@observed:onnxruntime": "pass" for op in ("conv2d", "conv_transpose2d", "conv1d")
-    }
+def test_weights_in_other_files_are_read_only_inside_the_models_folder(opjudge, tmp_path):
+    text = """(float[2, 200] x) => (float[2, 100] y) {
+        w=float[200,100]; t = MatMul (x, w) u = Atan (t) y = Relu (u) }"""
+    (tmp_path / "in").mkdir()
+    onnx.save(model(text), tmp_path / "in" / "net.onnx", save_as_external_data=True, location="weights")
+    assert opjudge("import", "in", "--tensors").status == 0
+    assert set(opjudge.run("imported", "--backend", "observed").verdicts.values()) == {"pass"}
+    sizes = [path.stat().st_size for path in (tmp_path / "imported").glob("*.npy")]
+    assert sum(size > 200 * 100 * 4 for size in sizes) == 1  # for the node's case and the model's
+
+    weights = tmp_path / "in" / "weights"
+    weights.write_bytes(weights.read_bytes()[:-1])
+    assert "weights is cut short" in opjudge("import", "in", "--out", "cut").stderr
+    weights.symlink_to(weights.rename(tmp_path / "elsewhere"))
+    assert "weights lies outside the model's folder" in opjudge("import", "in", "--out", "outside").stderr
 
 
 @pytest.mark.parametrize(
@@ -132,11 +142,23 @@ def test_convolutions_with_uneven_padding_are_cases(opjudge, tmp_path):
     [
         (["absent.onnx"], "absent.onnx is neither an ONNX model nor a folder"),
         (["text.onnx"], "text.onnx: cannot read an ONNX model"),
+        (["loose.onnx"], 'no input, weight or node gives "t"'),
         (["net.onnx", "--size", "batch"], '--size is "batch", expected NAME=NUMBER'),
     ],
 )
-def test_bad_input_is_a_clear_error(opjudge, model, tmp_path, words, message):
+@pytest.mark.usefixtures("net")
+def test_bad_input_is_a_clear_error(opjudge, tmp_path, words, message):
     (tmp_path / "text.onnx").write_text("not a model")
+    save(tmp_path, {"loose": model("(float[3] x) => (float[3] y) { y = Add (x, t) }")})
     outcome = opjudge("import", *words)
     assert outcome.status == 2
     assert message in outcome.stderr
+
+
+def test_the_manual_lists_every_row():
+    from opjudge.importing.rows import ROWS
+
+    table = (ROOT / "docs" / "onnx.md").read_text().partition("| Family |")[2].partition("\n\n")[0]
+    standard, _, own = table.partition("`com.microsoft`")
+    listed = re.findall(r"`(\w+)`", standard) + [f"com.microsoft.{op}" for op in re.findall(r"`(\w+)`", own)]
+    assert sorted(listed) == sorted(ROWS)

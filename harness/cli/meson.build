@@ -5,6 +5,7 @@ cli_sources = files(
   'exit.c',
   'fuzz.c',
   'help.c',
+  'import.c',
   'main.c',
   'man.c',
   'options.c',

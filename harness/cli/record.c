@@ -32,12 +32,6 @@ static int capture(oj_arena *arena, const void *options, oj_words arguments, oj_
     return OJ_EXIT_USAGE;
 }
 
-static int import(oj_arena *arena, const void *options, oj_words arguments, oj_error *error) {
-    if (arguments.count) return hand_over(arena, "import", options, "imported", arguments, error);
-    oj_error_set(error, "import needs an ONNX model, or a folder of them");
-    return OJ_EXIT_USAGE;
-}
-
 const oj_command oj_command_capture = {
     .name = "capture",
     .arguments = "SCRIPT [ARGUMENT...]",
@@ -57,25 +51,4 @@ const oj_command oj_command_capture = {
     .options_size = sizeof(record_options),
     .passes_rest = true,
     .run = capture,
-};
-
-const oj_command oj_command_import = {
-    .name = "import",
-    .arguments = "PATH...",
-    .summary = "Write the nodes of ONNX models as cases",
-    .description = "Writes a case file for each distinct node of an operator that opjudge has, and lists the "
-                   "other nodes. A folder is searched for models. The inputs and expected results in a "
-                   "test_data_set folder beside a model.onnx go into its cases.",
-    .options =
-        (const oj_option[]){
-            {"out", "DIR", OJ_OPTION_PATH, offsetof(record_options, out),
-             "Where the cases go; default: imported."},
-            {"tensors", NULL, OJ_OPTION_FLAG, offsetof(record_options, tensors),
-             "Run the model in ONNX Runtime; keep each node's inputs, and its results as observed."},
-            {"size", "NAME=N", OJ_OPTION_LIST, offsetof(record_options, sizes),
-             "A size that the model leaves open; default: 1."},
-            {0},
-        },
-    .options_size = sizeof(record_options),
-    .run = import,
 };

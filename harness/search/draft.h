@@ -27,7 +27,7 @@ static inline bool oj_draft_is_upstream(const oj_draft *s, int tensor) {
 oj_draft oj_draft_of_problem(oj_arena *arena, const char *name, const oj_problem *p);
 
 /* Tensors that other steps compute get default fills. */
-oj_draft oj_draft_of_step(oj_arena *arena, const oj_case *c, int step);
+oj_draft oj_draft_of_step(oj_arena *arena, const oj_case *c, int position);
 
 oj_case oj_draft_case(oj_arena *arena, const oj_draft *s);
 

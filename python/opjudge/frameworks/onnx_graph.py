@@ -19,6 +19,9 @@ ELEMENT_TYPES = {
     "i64": TensorProto.INT64,
     "u8": TensorProto.UINT8,
     "bool": TensorProto.BOOL,
+    "i8": TensorProto.INT8,
+    "e4m3fn": TensorProto.FLOAT8E4M3FN,
+    "e5m2": TensorProto.FLOAT8E5M2,
 }
 
 

@@ -48,7 +48,7 @@ def _arithmetic(op: str, dtype: str, device: str) -> list[str]:
     return declared
 
 
-def _options(device: str) -> Any:
+def session_options(device: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     # ONNX Runtime has a thread pool of its own, which gets the share of the machine that OpenMP's does.
@@ -69,7 +69,7 @@ def _lacks_kernel(error: Exception) -> bool:
 @lru_cache(maxsize=8)
 def _session(model: bytes, device: str, device_id: int) -> Any:
     provider = (PROVIDERS[device], {"device_id": device_id} if device == "cuda" else {})
-    return onnxruntime.InferenceSession(model, _options(device), [provider], enable_fallback=False)
+    return onnxruntime.InferenceSession(model, session_options(device), [provider], enable_fallback=False)
 
 
 @dataclass

@@ -27,16 +27,10 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 
 def _record(options: argparse.Namespace, folder: CaseFolder) -> bool:
-    """Each command imports only the framework that it needs."""
-    if options.command == "capture":
-        os.environ["TORCHDYNAMO_DISABLE"] = "1"  # a compiled function makes no calls to see
-        from opjudge.recording.capture import capture
+    os.environ["TORCHDYNAMO_DISABLE"] = "1"  # a compiled function makes no calls to see
+    from opjudge.recording.capture import capture
 
-        return capture(options.arguments, folder, tensors=options.tensors)
-    from opjudge.recording.onnx_models import import_models
-
-    import_models([Path(word) for word in options.arguments], folder, options.size, run=options.tensors)
-    return True
+    return capture(options.arguments, folder, tensors=options.tensors)
 
 
 def main(words: list[str]) -> int:
