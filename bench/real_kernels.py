@@ -20,7 +20,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import opjudge
 
 Function = Callable[..., Any]
-Entry = tuple[str, Function, Function, list[Any], dict[str, Any]]  # name, kernel, reference, arguments, options
+Entry = tuple[
+    str, Function, Function, list[Any], dict[str, Any]
+]  # name, kernel, reference, arguments, options
 
 DEVICE = "cuda"
 TOKENS, WIDTH, HIDDEN, CLASSES, LENGTH = 37, 384, 704, 1999, 150

@@ -1,7 +1,11 @@
 """opjudge.check and its kin: verdicts, guards, modules, and what a failure says."""
 
+import contextlib
+import dataclasses
 import os
+import signal
 import threading
+import types
 from functools import partial
 
 import pytest
@@ -49,6 +53,7 @@ def test_the_references_dtypes_say_how_precise_the_kernel_must_be():
 
     assert check(narrow, wide, x).verdict == "mismatch"
     assert check(wide, narrow, x).verdict == "pass"
+    assert "float64" in check(torch.exp, lambda x: x.double().exp().float(), x.float()).hints[0]
 
 
 def test_a_failure_says_what_is_wrong_and_leaves_a_case(opjudge, tmp_path):
@@ -110,6 +115,54 @@ def test_the_guards_hold(kernel, kind, probe):
     assert not result
     assert result.findings[0]["probe"] == probe
     assert kind is None or kind in kinds(result), result
+
+
+STRUCTURES = {
+    "repeated halves": (lambda x: x.repeat(1, 2), lambda x: x[:, :8].repeat(1, 2)),
+    "triangular": (torch.triu, torch.triu),
+    "symmetric": (lambda x: x + x.T, lambda x: x.T.clone()),
+    "probabilities": (lambda x: x.softmax(0), lambda x: x / x.sum(0)),
+    "logarithms": (lambda x: x.log_softmax(1), lambda x: x - x.logsumexp(1, keepdim=True)),
+    "unit vectors": (F.normalize, F.normalize),
+    "sorted": (lambda x: x.cumsum(1).sort().values, lambda x: x.sort().values),
+    "whole numbers": (lambda x: (x * 9).round(), torch.round),
+    "signs": (torch.sign, torch.sign),
+}
+
+
+@pytest.mark.parametrize("name", STRUCTURES)
+def test_redrawn_values_are_new_and_keep_their_structure(name):
+    make, restore = STRUCTURES[name]
+    given, seen = make(torch.randn(8, 8)), []
+    assert check(lambda x: seen.append(x.clone()) or x * 2, lambda x: x * 2, given, probes="values")
+    assert not torch.equal(seen[-1], given)
+    torch.testing.assert_close(restore(seen[-1]), seen[-1])
+
+
+def test_a_fixed_argument_keeps_its_values():
+    call = partial(check, lambda x, scale: x.amax(1) * scale, lambda x, scale: (x * scale[:, None]).amax(1))
+    args = torch.randn(20, 8), torch.rand(20)
+    assert "`fixed`" in str(call(*args))
+    assert call(*args, fixed="scale")
+    with pytest.raises(ValueError, match="x, scale"):
+        call(*args, fixed="gain")
+
+
+def test_tensors_within_an_object_are_inputs():
+    @dataclasses.dataclass(frozen=True, slots=True)
+    class Batch:
+        scale: torch.Tensor
+        state: types.SimpleNamespace
+
+    def reference(x, batch):
+        return batch.state.total.add_(x) * batch.scale
+
+    x, batch = torch.randn(9), Batch(torch.ones(9), types.SimpleNamespace(total=torch.zeros(9)))
+    assert check(reference, reference, x, batch)
+    assert not batch.state.total.any()
+    assert not check(lambda x, batch: batch.state.total.add_(x) * 1, reference, x, batch)
+    result = check(lambda x, batch: (batch.state.total + x) * batch.scale, reference, x, batch)
+    assert result.findings[0]["tensor"] == "new_batch_state_total"
 
 
 def test_a_kernel_may_refuse_a_layout_and_use_scratch_that_it_names():
@@ -178,6 +231,28 @@ def test_an_interrupt_ends_the_check():
     assert check(torch.relu, torch.relu, torch.randn(30))
 
 
+def test_ctrl_c_goes_to_its_handler_and_stops_the_check_unless_that_returns():
+    calls = []
+
+    def kernel(x):
+        if not calls:
+            with contextlib.suppress(KeyboardInterrupt):  # so it comes where Python cannot act on it
+                signal.raise_signal(signal.SIGINT)
+        calls.append(1)
+        return x.relu()
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            check(kernel, torch.relu, torch.randn(30))
+        assert calls.pop() and not calls
+        handled = []
+        signal.signal(signal.SIGINT, lambda *_: handled.append(1))
+        assert check(kernel, torch.relu, torch.randn(30)) and handled == [1]
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 def test_checks_leak_no_thread_or_descriptor():
     def usage():
         return [len(os.listdir(f"/proc/self/{what}")) for what in ("fd", "task")], threading.active_count()
@@ -206,8 +281,7 @@ def test_fuzz_gives_the_smallest_failing_call():
 
 @pytest.mark.framework("cloudpickle")
 def test_an_isolated_crash_is_a_verdict():
-    signal = 11
-    result = check(lambda x: os.kill(os.getpid(), signal), torch.relu, torch.randn(9), isolate=True)
+    result = check(lambda x: os.kill(os.getpid(), signal.SIGSEGV), torch.relu, torch.randn(9), isolate=True)
     assert (result.verdict, kinds(result)) == ("fault", {"crash"})
 
 

@@ -1,5 +1,6 @@
 """A trace means what its reference does: PyTorch passes against it. What cannot be traced says so."""
 
+import math
 import random
 
 import pytest
@@ -46,6 +47,35 @@ def test_reads_and_writes_through_random_views(seed):
     assert_traced(reference, torch.randn(5, 6, 4, requires_grad=True).permute(2, 0, 1))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_many_writes_are_put_together(seed):
+    def reference(x):
+        choose, y = random.Random(seed), x * 2
+        parts = y if seed % 2 else y.transpose(0, 1)
+        for i in choose.sample(range(12), 9):
+            parts[i] = x[i].tanh()
+            parts[i] += x[0]
+            parts[i, choose.randrange(12)] *= 3
+        return y
+
+    assert_traced(reference, torch.randn(12, 12, 2, requires_grad=True))
+
+
+def test_a_loop_over_rows_does_not_copy_its_result_for_each():
+    from opjudge.tracing import graph, tracer
+
+    with (following := tracer.Tracer()).following():
+        y = torch.zeros(100, 50)
+        for i in range(100):
+            y[i] += i
+    assert sum(math.prod(value.shape) for value in graph.ancestry([following.result(y)])) < 10 * y.numel()
+
+
+def test_a_large_half_precision_product_is_traced_with_its_dtype():
+    x, weight = (torch.randn(rows, 256).half().requires_grad_() for rows in (3, 256))
+    assert_traced(lambda x, weight: F.linear(x, weight) * 2, x, weight)
+
+
 def rope_by_complex_numbers(x):
     turns = torch.polar(torch.ones(3), torch.arange(3.0))
     return torch.view_as_real(torch.view_as_complex(x.reshape(4, 3, 2) * 1) * turns).flatten(1)
@@ -85,6 +115,7 @@ REFERENCES = {
     "attention": lambda x: F.scaled_dot_product_attention(x[None], x[None], x[None], is_causal=True),
     "packed weights": lambda x: x * ((torch.arange(6, dtype=torch.int8) * 50) >> 2),
     "clamps without autograd": lambda x: F.cosine_similarity(x, x.flip(0)),
+    "rounded number": lambda x: x / max((x.abs().max() / 127).item(), 1e-8) * float(torch.tensor(2.0).sqrt()),
     "returns its argument": lambda x: (x, x, x.argmax(1), None),
     **{f.__name__: f for f in (rope_by_complex_numbers, routed, under_autocast, gradient_inside)},
 }
@@ -114,7 +145,7 @@ def partly_written(x):
         (lambda x: torch.fft.rfft(x).abs(), "aten._fft_r2c"),
         (lambda x: F.dropout(x, 0.5), "random"),
         (lambda x: x[torch.randperm(4)], "random"),
-        (lambda x: x / x.sum().item(), "keep it a tensor"),
+        (lambda x: x / float(x.detach().sum()), "keep it a tensor"),
         (lambda x: torch.tensor([x.sum(), x.mean()]), "keep it a tensor"),
         (lambda x: torch.from_numpy(x.detach().numpy() * 2), "outside PyTorch"),
         (lambda x: TABLE.add_(1) * x, "no argument"),

@@ -1,6 +1,7 @@
 #include "harness/check/trial.h"
 
 #include "harness/check/faults.h"
+#include "harness/worker/interrupt.h"
 
 static const int64_t UNIT_STRIDE[] = {1};
 
@@ -99,7 +100,7 @@ static void describe(const oj_trial *t, oj_arena *arena, oj_request *request) {
 
 static oj_finding *exchange(oj_trial *t, oj_request *request) {
     t->refused = t->bad_address = false;
-    if (t->check->settings->cancelled && *t->check->settings->cancelled)
+    if (oj_interruption() || (t->check->settings->cancelled && *t->check->settings->cancelled))
         return oj_fault_of_ending(t, request, OJ_INTERRUPTED);
     if (!oj_worker_ensure(t->worker, t->check->error)) return oj_abort(t->check);
     oj_worker_take_turn(t->worker, request);

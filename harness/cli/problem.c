@@ -6,7 +6,7 @@
 typedef struct problem_options {
     bool backward, eval;
     const char *device, *dtype, *save;
-    oj_words probes, arithmetic, overwrites, sizes;
+    oj_words probes, arithmetic, overwrites, fixed, sizes;
     uint64_t seed;
     double timeout;
     oj_report_paths reports;
@@ -27,6 +27,8 @@ static const oj_option options[] = {
     ROW("arithmetic", "A,B", OJ_OPTION_LIST, arithmetic, "What the solution declares, such as tf32."),
     ROW("overwrites", "A,B", OJ_OPTION_LIST, overwrites,
         "The positions of the arguments that the solution uses as scratch, from 0, or grad."),
+    ROW("fixed", "A,B", OJ_OPTION_LIST, fixed,
+        "The arguments and parameters whose values no probe may change."),
     ROW("seed", "N", OJ_OPTION_SEED, seed, "For the models, the inputs and the probes; default: 0."),
     ROW("timeout", "SECONDS", OJ_OPTION_SECONDS, timeout, "The limit for one call; default: 60."),
     ROW("save", "DIR", OJ_OPTION_PATH, save, "Where a failing call goes; default: a temporary folder."),

@@ -26,7 +26,9 @@ bool oj_enter(bool (*work)(void *argument, oj_error *error), void *argument, oj_
     locale_t callers_locale = uselocale(own);
     entry e = {work, argument};
     e.error.text[0] = '\0';
+    oj_watch_sigint();
     bool ok = oj_rescue(run_entry, &e, &e.error);
+    if (oj_unwatch_sigint()) ok = oj_fail(&e.error, "interrupted");
     if (note && note->capacity) snprintf(note->text, note->capacity, "%s", ok ? "" : e.error.text);
     uselocale(callers_locale);
     if (base) freelocale(own ? own : base);

@@ -71,6 +71,10 @@ void oj_save_call(oj_library_check *q, const oj_oracle *oracle, oj_probe probe);
 void oj_put_result(FILE *out, const oj_result *result);
 void oj_conclude(oj_whole_conclusion *conclusion, const oj_session *session, oj_results results);
 
+/* sigint.c. Between the two, a SIGINT interrupts all work. The second says whether one came. */
+void oj_watch_sigint(void);
+bool oj_unwatch_sigint(void);
+
 /* last_words.c. Between the two, a kernel that brings the process down is reported first. */
 void oj_watch_kernel(oj_library_check *q);
 void oj_unwatch_kernel(oj_library_check *q);

@@ -4,6 +4,7 @@ library_sources = files(
   'context.c',
   'last_words.c',
   'save.c',
+  'sigint.c',
 )
 
 # It links no OpenMP, BLAS or CUDA, which would clash with a framework's own copies. An exit handler

@@ -6,7 +6,8 @@
  * caller's again. Every struct starts with its size, and members left zero take their default.
  *
  * A function that fails returns null and says why in `error`, which may itself be null. Running out
- * of memory is such a failure. A wrong kernel is not: that is a verdict. */
+ * of memory is such a failure. A wrong kernel is not: that is a verdict. A SIGINT that the process
+ * handles goes on to its handler, and makes the calls in progress fail with "interrupted". */
 #ifndef OPJUDGE_CHECK_H
 #define OPJUDGE_CHECK_H
 

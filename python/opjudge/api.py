@@ -20,7 +20,7 @@ def check(kernel: Function, reference: Function, /, *args: Any, **options: Unpac
     Raises Untraceable for a reference that opjudge cannot express."""
     from opjudge.checking.judging import judge
 
-    return Result(judge(kernel, reference, args, Options(**options)))
+    return judge(kernel, reference, args, Options.of(options))
 
 
 def assert_correct(kernel: Function, reference: Function, /, *args: Any, **options: Unpack[Keywords]) -> None:
@@ -43,4 +43,4 @@ def fuzz(
     A size is a pair of bounds, both included, a range, or a list of choices."""
     from opjudge.checking.search import Search
 
-    return Search(kernel, reference, make, sizes or {}, Options(**options)).run(seconds)
+    return Search(kernel, reference, make, sizes or {}, Options.of(options)).run(seconds)

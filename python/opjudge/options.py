@@ -17,6 +17,7 @@ class Keywords(TypedDict, total=False):
     isolate: bool
     arithmetic: Collection[str]
     overwrites: int | str | Collection[int | str]
+    fixed: int | str | Collection[int | str]
     save: str | os.PathLike[str] | bool | None
     atomics: bool | None
     backward: bool
@@ -31,6 +32,7 @@ class Options:
     isolate: bool = False
     arithmetic: Collection[str] = ()
     overwrites: Any = ()
+    fixed: Any = ()
     save: str | os.PathLike[str] | bool | None = True
     atomics: bool | None = None
     backward: bool = True
@@ -38,10 +40,26 @@ class Options:
     seed: int = 0
     timeout: float = 60
 
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Options:
+        for name in keywords:
+            if name in ("atol", "rtol"):
+                raise TypeError(
+                    f"there is no {name}: the reference's dtypes say how precise the kernel must be"
+                )
+            if name not in Keywords.__annotations__:
+                raise TypeError(
+                    f"there is no option {name}; expected some of {', '.join(Keywords.__annotations__)}. "
+                    f"To give it to both functions, pass kwargs={{{name!r}: ...}}"
+                )
+        return cls(**keywords)
+
     def __post_init__(self) -> None:
         check_names("arithmetic", self.arithmetic, abi.ARITHMETIC)
         if isinstance(self.overwrites, int | str):
             self.overwrites = [self.overwrites]
+        if isinstance(self.fixed, int | str):
+            self.fixed = [self.fixed]
 
     @property
     def probe_list(self) -> str:

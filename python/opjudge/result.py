@@ -19,6 +19,7 @@ class Result:
         self.verdict = conclusion.verdict
         self.weak = conclusion.weak is not None
         self.saved = Path(conclusion.saved) if conclusion.saved else None
+        self.hints: list[str] = []
         # Of a call that `fuzz` made.
         self.sizes: dict[str, Any] = {}
         self.args: tuple[Any, ...] = ()
@@ -42,8 +43,9 @@ class Result:
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={size}" for name, size in self.sizes.items())
-        return (self.values and f"{sizes or 'no sizes'}; values {self.values}\n") + self.report("text").strip(
-            "\n"
+        lines = [f"{sizes or 'no sizes'}; values {self.values}"] if self.values else []
+        return "\n".join(
+            [*lines, self.report("text").strip("\n"), *(f"  hint: {hint}" for hint in self.hints)]
         )
 
     def _repr_html_(self) -> str:

@@ -5,19 +5,20 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.utils import _pytree as pytree
 
+from opjudge.checking.nesting import Replacer
 from opjudge.tracing.contents import NAMES
 from opjudge.tracing.graph import unique
 
 
-class _Slot(NamedTuple):
+@dataclasses.dataclass
+class _Slot:
     """Stands for an input among the arguments."""
 
     name: str
@@ -86,23 +87,16 @@ class Arguments:
         self.state: dict[str, list[State]] = {}
         self.positions: list[list[str]] = []  # the inputs within each argument
         self._names: dict[int, str] = {}
-        self._trees: list[tuple[list[Any], Any]] = []
         self._keywords = list(kwargs)
-        trees = [pytree.tree_flatten(argument) for argument in (*args, *kwargs.values())]
-        self._own_module = module_of(reference) or module_of(kernel)
-        for module in (self._own_module, *(leaf for leaves, _ in trees for leaf in leaves)):
-            for state in _state_of(module) if isinstance(module, nn.Module) else ():
-                self.state.setdefault(self._add(state.path, state.tensor), [state])
-        self._own = (
-            [self._names[id(s.tensor)] for s in _state_of(self._own_module)] if self._own_module else []
-        )
-        self._own_module = None
+        module = module_of(reference) or module_of(kernel)
+        self._own = self._add_module(module) if module else []
         names = _parameter_names(reference)[: len(args)]
         names += [f"x{i}" if len(args) > 1 else "x" for i in range(len(names), len(args))] + self._keywords
-        for name, (leaves, spec) in zip(names, trees, strict=True):
-            slots = [self._slot(name if len(leaves) == 1 else f"{name}_{i}", x) for i, x in enumerate(leaves)]
-            self._trees.append((slots, spec))
-            self.positions.append([slot.name for slot in slots if isinstance(slot, _Slot)])
+        self._forms, hollow = [], Replacer((Tensor, nn.Module), self._slot)
+        for name, argument in zip(names, (*args, *kwargs.values()), strict=True):
+            self.positions.append([])
+            self._forms.append(hollow(name, argument))
+        self._by_name = dict(zip(names, self.positions, strict=True))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"given": {}}
@@ -113,10 +107,37 @@ class Arguments:
             self.given[name] = tensor
         return self._names[id(tensor)]
 
+    def _add_module(self, module: nn.Module) -> list[str]:
+        names = []
+        for state in _state_of(module):
+            if nn.parameter.is_lazy(state.tensor):
+                raise TypeError(f"the lazy module has no {state.path} yet; call it once first")
+            names.append(self._add(state.path, state.tensor))
+            self.state.setdefault(names[-1], [state])
+        return names
+
     def _slot(self, name: str, leaf: Any) -> Any:
-        if isinstance(leaf, Tensor) and leaf.layout != torch.strided:
-            raise TypeError(f"{name} has the layout {leaf.layout}; opjudge takes dense tensors")
-        return _Slot(self._add(name, leaf)) if isinstance(leaf, Tensor) and leaf.dtype in NAMES else leaf
+        if isinstance(leaf, nn.Module):
+            self.positions[-1] += self._add_module(leaf)
+        elif leaf.layout != torch.strided or leaf.is_nested:
+            raise TypeError(f"{name} is sparse or nested; pass its values and its indices or offsets")
+        elif leaf.dtype in NAMES:
+            self.positions[-1].append(self._add(name, leaf))
+            return _Slot(self.positions[-1][-1])
+        return leaf
+
+    def named(self, option: str, items: Collection[int | str]) -> list[str]:
+        """The inputs that an option means by an argument's position or name, or by an input's own name."""
+        for item in items:
+            if not self._inputs_of(item):
+                names = ", ".join(self.given)
+                raise ValueError(f"{option} has {item!r}, expected the position or name of a tensor: {names}")
+        return [name for item in items for name in self._inputs_of(item)]
+
+    def _inputs_of(self, item: int | str) -> list[str]:
+        if isinstance(item, int):
+            return self.positions[item] if -len(self.positions) <= item < len(self.positions) else []
+        return self._by_name.get(item) or [name for name in self.given if name == plain_name(item)]
 
     def share_with(self, kernel: Any) -> list[str] | None:
         """Pairs the reference's parameters with those of a kernel that is a module, and returns the inputs
@@ -148,7 +169,8 @@ class Arguments:
                 if state.tensor.is_leaf:
                     state.tensor.requires_grad_(tensor.requires_grad)
             live = tensors | {name: group[-1].tensor for name, group in self.state.items()}
-            values = [spec.unflatten([_fill(slot, live) for slot in slots]) for slots, spec in self._trees]
+            fill = Replacer((_Slot, Tensor, nn.Module), lambda _, slot: _fill(slot, live))
+            values = [fill("", form) for form in self._forms]
             count = len(values) - len(self._keywords)
             yield Filled(
                 values[:count], dict(zip(self._keywords, values[count:], strict=True)), live, self.state

@@ -62,7 +62,7 @@ class Case:
         }
         return json.dumps({"version": 1, "operators": [operator], "cases": [case]})
 
-    def ask(self, context: Context, scratch: list[str], options: Options) -> Conclusion:
+    def ask(self, context: Context, fixed: list[str], scratch: list[str], options: Options) -> Conclusion:
         inputs, given = self._definition.inputs, self._trace.arguments.given
         tensors = {name: given.get(name, value.constant) for name, value in inputs.items()}
         copies = [tensor.resolve_neg().cpu() for tensor in tensors.values()]
@@ -72,7 +72,7 @@ class Case:
             options.seed,
             options.probe_list,
             options.folder,
-            fixed=[name for name, value in inputs.items() if self._is_fixed(name, value)],
+            fixed=[name for name, value in inputs.items() if name in fixed or self._is_fixed(name, value)],
             scratch=scratch + self._counters,
         )
         try:

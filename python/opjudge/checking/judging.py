@@ -11,11 +11,12 @@ from opjudge.adapter import Support
 from opjudge.checking import places
 from opjudge.checking.arguments import Arguments
 from opjudge.checking.case import Case
+from opjudge.checking.hints import hints
 from opjudge.checking.kernel import Kernel
-from opjudge.checking.libopjudge import Conclusion
 from opjudge.checking.reference import Trace
 from opjudge.frameworks import torch_adapter
 from opjudge.options import Options
+from opjudge.result import Result
 from opjudge.tracing import graph
 
 # PyTorch adds their gradients with atomics on the CPU too.
@@ -53,24 +54,16 @@ def _support(trace: Trace, device: str, options: Options) -> Support:
     return Support(declared, atomics if options.atomics is None else options.atomics)
 
 
-def _scratch(arguments: Arguments, options: Options) -> list[str]:
-    names = []
-    for item in options.overwrites:
-        if isinstance(item, int) and -len(arguments.positions) <= item < len(arguments.positions):
-            found = arguments.positions[item]
-        else:
-            found = [item] if item == "grad" or item in arguments.given else []
-        if not found:
-            raise ValueError(f'overwrites has {item!r}, expected "grad", or the position or name of a tensor')
-        names += found
-    return names
-
-
 def judge(
     function: Callable[..., Any], reference: Callable[..., Any], args: tuple[Any, ...], options: Options
-) -> Conclusion:
+) -> Result:
+    for role, item in (("kernel", function), ("reference", reference)):
+        if not callable(item):
+            raise TypeError(f"the {role} is a {type(item).__name__}; pass a function, and then its arguments")
     arguments = Arguments(reference, function, args, dict(options.kwargs))
-    given, device, scratch = arguments.given, _device(arguments), _scratch(arguments, options)
+    given, device, fixed = arguments.given, _device(arguments), arguments.named("fixed", options.fixed)
+    scratch = arguments.named("overwrites", [item for item in options.overwrites if item != "grad"])
+    scratch += ["grad"] if "grad" in options.overwrites else []
     trace = Trace(reference, arguments, backward=options.backward and torch.is_grad_enabled())
     kernel = Kernel(
         function,
@@ -87,4 +80,6 @@ def judge(
     else:
         place = places.in_process(kernel, device)
     with place as (context, unshared):
-        return Case(trace, unshared).ask(context, scratch, options)
+        result = Result(Case(trace, unshared).ask(context, fixed, scratch, options))
+    result.hints = list(hints(result, trace)) if result.verdict != "pass" else []
+    return result

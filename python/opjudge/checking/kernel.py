@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -177,14 +178,16 @@ class _Run(Job):
         return results
 
     def _checked(self, name: str, leaf: Any, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
+        if isinstance(leaf, float) and not shape:  # as the trace makes of a reference's .item()
+            return torch.tensor(leaf, dtype=dtype)
         tensor = self._library.accept(leaf)
         if tensor is None:
-            raise Failure(f"{name} is {type(leaf).__name__}, expected a tensor")
+            raise Failure(f"{name} is {reprlib.repr(leaf)}, expected a tensor")
         if tensor.dtype != dtype:
-            raise Failure(f"{name} has dtype {tensor.dtype}, expected {dtype}")
+            raise Failure(f"{name} has dtype {tensor.dtype}, and the reference's has {dtype}")
         tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
         if tensor.shape != shape:
-            raise Failure(f"{name} has shape {list(tensor.shape)}, expected {list(shape)}")
+            raise Failure(f"{name} has shape {list(tensor.shape)}, and the reference's has {list(shape)}")
         return tensor
 
     def _gradients(self, results: dict[str, Tensor], leaves: dict[str, Tensor]) -> dict[str, Tensor]:

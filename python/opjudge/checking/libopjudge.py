@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import signal
 import weakref
 from collections.abc import Iterable, Sequence
 from ctypes import (
@@ -66,11 +67,16 @@ def library() -> ctypes.CDLL:
 
 
 def _call(function: Any, *arguments: Any) -> Any:
+    """As with a system call, it starts again after a SIGINT whose handler has let the program go on."""
     text = ctypes.create_string_buffer(4096)
-    returned = function(*arguments, byref(abi.Note(sizeof(abi.Note), ctypes.addressof(text), len(text))))
-    if returned is None or not (isinstance(returned, bytes) or returned):
-        raise CheckError(text.value.decode(errors="replace"))
-    return returned
+    while True:
+        returned = function(*arguments, byref(abi.Note(sizeof(abi.Note), ctypes.addressof(text), len(text))))
+        if isinstance(returned, bytes) or returned:
+            return returned
+        if text.value != b"interrupted":
+            raise CheckError(text.value.decode(errors="replace"))
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a hook has caught what it raised
+            raise KeyboardInterrupt
 
 
 def _encoded(text: str | None) -> bytes | None:

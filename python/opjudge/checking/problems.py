@@ -89,7 +89,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("solution", type=Path, nargs="?")
     for name in ("backward", "eval"):
         parser.add_argument(f"--{name}", action="store_true")
-    for name in ("probes", "arithmetic", "overwrites", "size"):
+    for name in ("probes", "arithmetic", "overwrites", "fixed", "size"):
         parser.add_argument(f"--{name}", action="append", default=[])
     for name in ("device", "dtype", "save", *_REPORTS):
         parser.add_argument(f"--{name}")
@@ -118,13 +118,14 @@ def _check(o: argparse.Namespace) -> Result:
         isolate=True,
         arithmetic=o.arithmetic,
         overwrites=[int(item) if item.isdigit() else item for item in o.overwrites],
+        fixed=[int(item) if item.isdigit() else item for item in o.fixed],
         save=o.save or True,
         backward=o.backward,
         seed=o.seed,
         timeout=o.timeout,
     )
     model, init, args = set_up(o)
-    return Result(judge(Deferred(partial(_build_solution, init, o)), model, args, options))
+    return judge(Deferred(partial(_build_solution, init, o)), model, args, options)
 
 
 def main(words: list[str]) -> int:

@@ -84,8 +84,9 @@ class Trace:
 
     @property
     def ops(self) -> set[tuple[str, str]]:
-        """The operators that the results depend on, each with its dtype."""
-        return {(value.step.op, value.dtype) for value in graph.ancestry(self.results.values()) if value.step}
+        """The operators that the reference calls on the way to its results, each with its dtype."""
+        values = graph.ancestry(self.results.values())
+        return {(value.step.op, value.dtype) for value in values if value.step and value.step.line}
 
 
 def _plain(name: str, leaf: Any) -> Any:

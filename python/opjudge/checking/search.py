@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
+from opjudge.checking.arguments import Arguments
 from opjudge.checking.judging import judge
+from opjudge.checking.nesting import Replacer
 from opjudge.errors import CheckError
 from opjudge.options import Options
 from opjudge.result import Result
@@ -24,6 +25,14 @@ def _with_outliers(x: Tensor) -> Tensor:
 
 def _with_zero_rows(x: Tensor) -> Tensor:
     return x * (torch.rand_like(x[..., :1]) < 0.6)
+
+
+def _is_data(item: Any) -> bool:
+    """A scalar is a setting, and a tensor of 0 and one other value is a mask."""
+    if not (isinstance(item, Tensor) and item.is_floating_point() and item.itemsize > 1 and item.numel() > 1):
+        return False
+    others = item[item != 0]
+    return not (0 < len(others) < item.numel() and bool((others == others[0]).all()))
 
 
 # None of these makes a positive element negative, so most domains hold.
@@ -108,20 +117,26 @@ class Search:
             yield _Draw(tuple(places), values, choose.getrandbits(32))
 
     def _arguments(self, sizes: dict[str, Any], draw: _Draw) -> tuple[Any, ...] | None:
-        choose = random.Random(draw.seed)
-
-        def edited(tensor: Tensor) -> Tensor:
-            if not tensor.is_floating_point() or tensor.numel() < 2 or choose.random() < 0.25:
-                return tensor
-            changed = _VALUES[draw.values](tensor.detach())
-            return changed.requires_grad_(tensor.requires_grad) if changed.isfinite().all() else tensor
-
         with torch.random.fork_rng(devices=range(torch.cuda.device_count() * torch.cuda.is_initialized())):
             torch.manual_seed(draw.seed)
             if (made := self._make(**sizes)) is None:
                 return None
             args = tuple(made) if isinstance(made, tuple | list) else (made,)
-            return args if draw.values == "as made" else tuple(pytree.tree_map_only(Tensor, edited, args))
+            return args if draw.values == "as made" else self._edited(args, draw)
+
+    def _edited(self, args: tuple[Any, ...], draw: _Draw) -> tuple[Any, ...]:
+        choose, options = random.Random(draw.seed), self._options
+        arguments = Arguments(self._reference, self._kernel, args, dict(options.kwargs))
+        edits = {id(t): t for t in map(arguments.given.get, arguments.named("fixed", options.fixed))}
+
+        def edited(_name: str, item: Any) -> Any:
+            if id(item) not in edits and _is_data(item) and choose.random() >= 0.25:
+                changed = _VALUES[draw.values](item.detach())
+                if changed.isfinite().all():
+                    edits[id(item)] = changed.requires_grad_(item.requires_grad)
+            return edits.setdefault(id(item), item)
+
+        return tuple(Replacer((Tensor, torch.nn.Module), edited)("", args))
 
     def _check(self, draw: _Draw, save: Any = False) -> Result | None:
         sizes = {
@@ -130,7 +145,7 @@ class Search:
         if (args := self._arguments(sizes, draw)) is None:
             return None
         options = dataclasses.replace(self._options, seed=draw.seed, save=save)
-        result = Result(judge(self._kernel, self._reference, args, options))
+        result = judge(self._kernel, self._reference, args, options)
         result.sizes, result.args, result.values = sizes, args, draw.values
         self._judged += bool(result) or _cause(result) is not None
         return result

@@ -12,7 +12,8 @@ from opjudge.errors import Inexpressible, require
 from opjudge.libraries.torch_library import DTYPES
 from opjudge.tracing import graph
 from opjudge.tracing.graph import Value
-from opjudge.tracing.views import Layout, Memory
+from opjudge.tracing.memory import Memory
+from opjudge.tracing.views import Layout
 
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 # Each of these stands in a trace as one of ours that holds all its values.
@@ -63,7 +64,7 @@ class Contents:
         return self._storage(tensor) is not None
 
     def is_differentiable(self, tensor: Tensor) -> bool:
-        return bool((storage := self._storage(tensor)) and storage.memory.value.differentiable)
+        return bool((storage := self._storage(tensor)) and storage.memory.differentiable)
 
     def has_hidden_write(self, tensor: Tensor) -> bool:
         return bool((storage := self._storage(tensor)) and storage.hidden_write)
@@ -104,5 +105,5 @@ class Contents:
             alike = _are_alike(storage.dtype, tensor.dtype)
             require(alike, f"it writes the bits of {storage.dtype} as {tensor.dtype}")
             value = graph.bitcast(graph.cast(value, NAMES[tensor.dtype]), NAMES[storage.dtype])
-        storage.hidden_write |= hidden and storage.memory.value.differentiable
-        storage.memory.write(Layout.of(tensor), graph.cast(value, storage.memory.value.dtype))
+        storage.hidden_write |= hidden and storage.memory.differentiable
+        storage.memory.write(Layout.of(tensor), graph.cast(value, storage.memory.dtype))

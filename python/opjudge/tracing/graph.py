@@ -15,6 +15,8 @@ Shape = tuple[int, ...]
 _SELECTIONS = {"reshape", "permute", "expand", "slice", "slice_scatter", "index", "index_select", "gather"}
 _SELECTIONS |= {"cat", "stop_gradient", "abs", "neg", "amax", "amin", "max", "min", "fill"}
 
+_CAT_INPUTS = ("x", "x1", "x2", "x3", "x4", "x5")
+
 
 class Line(NamedTuple):
     """Where the user's code made a call."""
@@ -120,6 +122,17 @@ def fill(shape: Shape, dtype: str, value: float) -> Value:
     return result_of(Step("fill", {}, {"shape": list(shape), "value": value, "dtype": dtype}), shape, dtype)
 
 
+def joined(parts: list[Value]) -> Value:
+    """Of values with one axis."""
+    most = len(_CAT_INPUTS)
+    if len(parts) > most:
+        return joined([joined(parts[i : i + most]) for i in range(0, len(parts), most)])
+    if len(parts) == 1:
+        return parts[0]
+    step = Step("cat", dict(zip(_CAT_INPUTS, parts, strict=False)), {"dim": 0})
+    return result_of(step, [sum(part.shape[0] for part in parts)], parts[0].dtype)
+
+
 def low_byte(x: Value) -> Value:
     masked = Step("bitwise_and", {"a": cast(x, "i64"), "b": fill((), "i64", 255)}, {})
     return cast(result_of(masked, x.shape, "i64"), "u8")
@@ -153,6 +166,11 @@ def is_exact(value: Value) -> bool:
     return all(
         not (v.floating and v.step) or v.step.op in _SELECTIONS or _widens(v) for v in ancestry([value])
     )
+
+
+def is_constant(value: Value) -> bool:
+    """Whether no argument went into it."""
+    return all(v.step or v.constant is not None for v in ancestry([value]))
 
 
 def _widens(value: Value) -> bool:

@@ -22,6 +22,7 @@ from opjudge.tracing import graph, rows, table  # noqa: F401 (the rows fill the 
 from opjudge.tracing.contents import Contents, as_real, constant
 from opjudge.tracing.graph import Line, Value
 from opjudge.tracing.recorder import Recorder, tensors_in
+from opjudge.tracing.running import run
 
 aten = torch.ops.aten
 
@@ -119,7 +120,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, op: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         kwargs, kind = kwargs or {}, _kind(op)
         if self._suspended or kind is _Kind.VIEW:
-            returned = op(*args, **kwargs)
+            returned = run(op, args, kwargs)
             if op is aten.lift_fresh.default:  # torch.tensor(...), which the reference may write into
                 self.contents.bind(returned, constant(as_real(returned).clone()))
             return returned
@@ -187,7 +188,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def _compute(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         meaning = self._meaning(op, args, kwargs)
-        returned = op(*args, **kwargs)
+        returned = run(op, args, kwargs)
         recorder = Recorder(self.contents, self._open[0], self._line, (args, tuple(kwargs.values())))
         if isinstance(meaning, Inexpressible) and (op.namespace != "aten" or _is_random(op)):
             for tensor in tensors_in(returned):
@@ -238,13 +239,19 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         """Python has read these tensors, so the trace holds only for the elements that went into them."""
         for tensor in tensors_in(tensors):
             value = self.contents.read(tensor)
-            counts = isinstance(seen, float) and seen.is_integer() and tensor.itemsize >= 4
-            if value.floating and not isinstance(seen, bool) and not counts and not graph.is_exact(value):
+            if _is_rounded(tensor, value, seen) and not (tensor.itemsize >= 4 and graph.is_constant(value)):
                 raise _refuse("reads a rounded result as a Python number; keep it a tensor")
             for step in (v.step for v in graph.ancestry([value]) if v.step and v.step.failure):
                 if not isinstance(seen, bool) or "random" in str(step.failure):
                     raise Untraceable(f"{step.line}: {step.failure}")
             graph.pin(value)
+
+    def item(self, tensor: Tensor) -> Any:
+        """A rounded result stays a tensor, which does in arithmetic what a number does."""
+        with self.suspended():
+            rounded = _is_rounded(tensor, self.contents.read(tensor), tensor.item())
+        wide = torch.promote_types(tensor.dtype, torch.float32) if rounded else None
+        return tensor.detach().reshape(()).to(wide, copy=True) if rounded else tensor.item()
 
     def call_whole(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
@@ -256,6 +263,11 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             use.inputs = {name: self._as_autograd_sees(tensor) for name, tensor in use.inputs.items()}
             Recorder(self.contents, function.__name__, users_line(), args).record(use, returned)
         return returned
+
+
+def _is_rounded(tensor: Tensor, value: Value, seen: Any) -> bool:
+    counts = isinstance(seen, float) and seen.is_integer() and tensor.itemsize >= 4
+    return value.floating and not isinstance(seen, bool) and not counts and not graph.is_exact(value)
 
 
 def _is_random(op: Any) -> bool:
@@ -293,6 +305,8 @@ class _Functions(TorchFunctionMode):  # type: ignore[misc]
         kwargs, tracer = kwargs or {}, self._tracer
         if function in table.WHOLE and all(kind is Tensor for kind in types):
             return tracer.call_whole(function, args, kwargs)
+        if function is Tensor.item and args[0].is_floating_point():
+            return tracer.item(args[0])
         if function in _PRINTS or function in _READS:
             with tracer.suspended():
                 if function in _READS and tracer.contents.owns(args[0]):

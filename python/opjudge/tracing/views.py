@@ -7,14 +7,17 @@ grid with an axis for each stride, and the view is a slice of each axis.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 
-from opjudge.errors import Inexpressible
+from opjudge.errors import require
 from opjudge.tracing import graph
 from opjudge.tracing.graph import Shape, Step, Value
+
+_MOST_SCATTERED = 3
 
 
 class Layout(NamedTuple):
@@ -100,50 +103,64 @@ def _scatter(whole: Value, cuts: list[_Cut], part: Value) -> Value:
 
 
 @dataclass(slots=True)
-class Memory:
-    """What one storage holds now: `value`, laid out as `layout`."""
+class Block:
+    """A stretch of memory that holds `value`, laid out as `layout`."""
 
     layout: Layout
     value: Value
 
     @property
-    def _count(self) -> int:
+    def count(self) -> int:
         return math.prod(self.layout.shape)
 
     def _shaped(self, shape: Shape) -> Value:
-        if not self.layout.is_dense:
-            raise Inexpressible("it views a result that has gaps in memory")
+        require(self.layout.is_dense, "it views a result that has gaps in memory")
         return graph.reshape(_in_order(self.value, self.layout), shape)
 
-    def _positions(self, view: Layout) -> Value:
-        all_of_them = torch.arange(self._count, device="cpu")
-        positions = all_of_them.as_strided(view.shape, view.strides, view.offset - self.layout.offset)
-        return Value(view.shape, "i64", constant=positions.contiguous())
+    def _positions(self, view: Layout) -> torch.Tensor:
+        positions = torch.tensor(view.offset - self.layout.offset, device="cpu")
+        for size, stride in zip(view.shape, view.strides, strict=True):
+            positions = positions.unsqueeze(-1) + torch.arange(size, device="cpu") * stride
+        return positions
 
     def read(self, view: Layout) -> Value:
         if view == self.layout:
             return self.value
         if 0 in view.shape:
             return graph.fill(view.shape, self.value.dtype, 0)
-        if not (grid := _grid(view, self._count, view.offset - self.layout.offset)):
-            step = Step("index", {"x": self._shaped((self._count,)), "index": self._positions(view)}, {})
+        if not (grid := _grid(view, self.count, view.offset - self.layout.offset)):
+            index = Value(view.shape, "i64", constant=self._positions(view))
+            step = Step("index", {"x": self._shaped((self.count,)), "index": index}, {})
             return graph.result_of(step, view.shape, self.value.dtype)
         value = self._shaped(grid[0])
         for cut in grid[1]:
             value = cut.of(value)
         return _from_order(value, view)
 
-    def write(self, view: Layout, value: Value) -> None:
-        if 0 in view.shape:
-            return
-        if view.is_dense and math.prod(view.shape) >= self._count:
-            self.layout, self.value = view, value
-            return
-        if grid := _grid(view, self._count, view.offset - self.layout.offset):
-            whole = _scatter(self._shaped(grid[0]), grid[1], _in_order(value, view))
-        else:
-            flat = self._shaped((self._count,))
-            step = Step("index_put", {"x": flat, "values": value, "index": self._positions(view)}, {})
-            whole = graph.result_of(step, flat.shape, flat.dtype)
+    def overwritten(self, parts: list[Block]) -> Block:
+        """No two parts overlap. The steps pass over the block a few times, however many parts there are."""
+        grid = _grid(parts[0].layout, self.count, parts[0].layout.offset - self.layout.offset)
+        if grid and len(parts) <= _MOST_SCATTERED:
+            whole = _scatter(self._shaped(grid[0]), grid[1], _in_order(parts[0].value, parts[0].layout))
+            return self._holding(whole).overwritten(parts[1:]) if parts[1:] else self._holding(whole)
+        if all(part.layout.is_dense for part in parts):
+            return self._holding(graph.joined(list(self._stretches(parts))))
+        values = graph.joined([graph.reshape(part.value, (part.count,)) for part in parts])
+        positions = torch.cat([self._positions(part.layout).flatten() for part in parts])
+        flat, index = self._shaped((self.count,)), Value(values.shape, "i64", constant=positions)
+        step = Step("index_put", {"x": flat, "values": values, "index": index}, {})
+        return self._holding(graph.result_of(step, flat.shape, flat.dtype))
+
+    def _stretches(self, parts: list[Block]) -> Iterator[Value]:
+        at, end = self.layout.offset, self.layout.offset + self.count
+        for part in sorted(parts, key=lambda part: part.layout.offset):
+            if part.layout.offset > at:
+                yield self.read(Layout((part.layout.offset - at,), (1,), at))
+            yield part._shaped((part.count,))
+            at = part.layout.offset + part.count
+        if at < end:
+            yield self.read(Layout((end - at,), (1,), at))
+
+    def _holding(self, whole: Value) -> Block:
         strides = tuple(math.prod(whole.shape[axis + 1 :]) for axis in range(len(whole.shape)))
-        self.layout, self.value = Layout(whole.shape, strides, self.layout.offset), whole
+        return Block(Layout(whole.shape, strides, self.layout.offset), whole)
