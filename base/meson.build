@@ -24,3 +24,12 @@ json = declare_dependency(
     'json_value.c',
     dependencies: [base, cjson]),
   dependencies: [base, cjson])
+
+# OpenBLAS is opened at run time, so only its header and its place are needed here.
+openblas = dependency('openblas')
+blas_header = openblas.partial_dependency(compile_args: true, includes: true)
+blas = declare_dependency(
+  link_with: static_library('oj_blas', 'blas.c', dependencies: [base, blas_header], pic: true,
+    c_args: '-DOJ_OPENBLAS_DIR="' + openblas.get_variable(pkgconfig: 'libdir', default_value: '') + '"',
+    gnu_symbol_visibility: 'hidden'),
+  dependencies: [base, blas_header])

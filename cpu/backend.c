@@ -1,5 +1,5 @@
 /* The `cpu` backend: picks the instance of a family's template for the call's variant and compute type. */
-#include "cpu/blas.h"
+#include "base/blas.h"
 #include "cpu/config.h"
 #include "cpu/staging.h"
 
@@ -75,7 +75,7 @@ static oj_status run(const oj_call *call) {
 
 static oj_status start(oj_note *note) {
     oj_error error;
-    if (!oj_blas_open(strcmp(names[best_set()], "avx512") == 0, &error)) {
+    if (!oj_blas_open(&error)) {
         snprintf(note->text, note->capacity, "%s", error.text);
         return OJ_ERROR;
     }

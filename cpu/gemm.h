@@ -2,7 +2,7 @@
 #ifndef OJ_CPU_GEMM_H
 #define OJ_CPU_GEMM_H
 
-#include "cpu/blas.h"
+#include "base/blas.h"
 #include "cpu/family.h"
 #include "kernels/gemm.h"
 

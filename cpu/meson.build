@@ -7,8 +7,6 @@ foreach family : families
   endif
 endforeach
 
-# OpenBLAS is opened at run time (blas.c), so only its header and its place are needed here.
-openblas = dependency('openblas')
 openmp = dependency('openmp')
 libmvec = cc.find_library('mvec', required: false)
 is_x86 = host_machine.cpu_family() == 'x86_64'
@@ -19,10 +17,9 @@ configure_file(output: 'config.h', configuration: {
   'OJ_CPU_FAMILIES(X, ...)': ' '.join(cpu_rows),
   'OJ_HAS_X86_SETS': has_x86_sets.to_int(),
   'OJ_HAS_LIBMVEC': has_libmvec.to_int(),
-  'OJ_OPENBLAS_DIR': '"' + openblas.get_variable(pkgconfig: 'libdir', default_value: '') + '"',
 })
 
-cpu_dependencies = [kernel_support, openmp, dl, openblas.partial_dependency(compile_args: true, includes: true)]
+cpu_dependencies = [kernel_support, openmp, blas]
 if has_libmvec
   cpu_dependencies += libmvec
 endif
@@ -49,6 +46,6 @@ foreach isa, flags : instruction_sets
   endforeach
 endforeach
 
-modules += shared_module('cpu', 'backend.c', 'blas.c', 'codes.c', 'elementwise.c', 'threads.c',
+modules += shared_module('cpu', 'backend.c', 'codes.c', 'elementwise.c', 'threads.c',
   name_prefix: '', link_with: cpu_instances, dependencies: cpu_dependencies, gnu_symbol_visibility: 'hidden',
   link_args: '-Wl,--no-undefined', install: true, install_dir: module_dir / 'cpu')

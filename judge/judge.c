@@ -12,6 +12,9 @@ static const double FAR_BEYOND = 3;
 /* And this far, the worst case is not worth computing. */
 static const double HOPELESS = 128;
 
+/* A few seconds of the scalar reference. */
+static const double MOST_FLOPS_CONFIRMED = 0x1p32;
+
 /* A thread's judgements, by result, are made when it first needs them. */
 typedef struct tally {
     const oj_answers *answers;
@@ -170,7 +173,7 @@ static void decide(oj_judgement *j, bool beyond_radius) {
                                                                  : OJ_PASS;
 }
 
-bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
+static bool judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
     oj_arena arena = {0};
     bool ok = judge_typically(oracle, answers, judgements, &arena, error);
     oj_answers doubtful = *answers;
@@ -186,6 +189,23 @@ bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgem
     }
     oj_arena_free(&arena);
     return ok;
+}
+
+/* The scalar reference is the definition. Where it is affordable, it decides all that an engine's balls fail.
+ */
+bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
+    if (!judge(oracle, answers, judgements, error)) return false;
+    if (!oracle->engine || !oracle->engine->used) return true;
+    oj_answers failed = *answers;
+    OJ_FOR_EACH(result, &answers->results) {
+        judgements[result].by_engine = true;
+        if (judgements[result].verdict == OJ_PASS) oj_set_remove(&failed.results, result);
+    }
+    if (!oj_set_any(&failed.results) || oj_flops(oracle->p) > MOST_FLOPS_CONFIRMED) return true;
+    oj_oracle scalar = *oracle;
+    scalar.arena = NULL;
+    scalar.engine = NULL;
+    return judge(&scalar, &failed, judgements, error);
 }
 
 static const char *message_of(oj_arena *arena, const char *tensor, const oj_array *got,

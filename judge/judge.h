@@ -14,6 +14,7 @@ typedef struct oj_judgement {
     double error;       /* the largest of the others' errors */
     double magnitude;   /* the largest finite value that is expected */
     int64_t at_jumps, unspecified;
+    bool by_engine;    /* its balls may have come from one */
     bool rejects_zero; /* some element would be wrong as 0 */
     double share;      /* the largest, which is that of the element `worst` with the ball `ball` */
     int64_t worst;

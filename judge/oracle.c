@@ -8,6 +8,9 @@
 
 static const size_t MOST_KEPT_BYTES = (size_t)512 << 20;
 
+/* The scalar reference takes about as long for this as OpenBLAS does to load. */
+static const double LEAST_FLOPS_FOR_ENGINE = 0x1p24;
+
 /* Comparing an element with its ball costs about this many operations. */
 static const double COMPARISON_COST = 2;
 
@@ -28,8 +31,10 @@ typedef struct oj_kept_balls {
 } oj_kept_balls;
 
 oj_oracle oj_oracle_new(oj_arena *arena, const oj_problem *p, const oj_set *grads) {
+    oj_engine_use *engine = OJ_NEW(arena, oj_engine_use, 1);
+    engine->least_flops = LEAST_FLOPS_FOR_ENGINE;
     return (oj_oracle){p, OJ_NEW(arena, oj_array, p->op->input_count),
-                       OJ_NEW(arena, oj_array, p->op->output_count), *grads};
+                       OJ_NEW(arena, oj_array, p->op->output_count), *grads, .engine = engine};
 }
 
 oj_oracle oj_oracle_derive(oj_arena *arena, const oj_oracle *oracle) {
@@ -80,8 +85,7 @@ static bool keep_phase(oj_oracle *oracle, oj_kept_balls *kept, oj_phase phase, o
     total += sizeof(oj_ball) * (size_t)oj_count(oj_judged_desc(oracle->p, result));
     if (!oj_set_any(&missing.results) || oracle->kept_bytes + total > MOST_KEPT_BYTES) return true;
 
-    oj_sink sink = {
-        .jump = keep_jump, .context = kept, .kept = kept->balls, .interruption = oracle->interruption};
+    oj_sink sink = {NULL, keep_jump, kept, kept->balls, oracle->interruption, oracle->engine};
     OJ_FOR_EACH(result, &missing.results)
     kept->balls[result] = oj_planes_new(oracle->arena, oj_count(oj_judged_desc(oracle->p, result)));
     oracle->kept_bytes += total;
@@ -131,5 +135,6 @@ bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, c
     }
     oj_sink sink = *visitor;
     sink.interruption = oracle->interruption;
+    sink.engine = oracle->engine;
     return !oj_set_any(&rest.results) || oj_evaluate_answers(oracle, &rest, worst, &sink, error);
 }

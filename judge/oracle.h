@@ -16,6 +16,7 @@ typedef struct oj_oracle {
     /* Where balls are kept for a second use; null if there will be none. */
     oj_arena *arena;
     int (*interruption)(void); /* see oj_sink */
+    oj_engine_use *engine;     /* likewise */
 
     struct oj_kept_balls *kept;
     size_t kept_bytes;

@@ -150,6 +150,7 @@ static bool evaluate(receiver *r, oj_sink sink, oj_error *error) {
         if (call->deliveries[result].shown) got[result] = *call->deliveries[result].shown;
     sink.context = r;
     sink.interruption = r->sink->interruption;
+    sink.engine = r->sink->engine;
     oj_ref request = {&call->step->problem, &call->how, call->in, call->upstream, got, call->wanted, &sink};
     return oj_evaluate(&request, error);
 }

@@ -1,6 +1,7 @@
-/* The three directions of ops/conv.h. Each slice is one place, in all channels or filters of a group. */
+/* The three directions of ops/conv.h, as matrix products. A line is one place, in all channels or filters of
+ * a group. */
 #include "ops/conv.h"
-#include "reference/row_sums.h"
+#include "reference/submatrix.h"
 
 enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS, NOWHERE = -1 };
 
@@ -11,6 +12,7 @@ static const double TRANSFORM_GAIN = 256, FACTOR_GAIN = 64;
 /* A product of the tensor `factors`, read an element at a time, and the tensor in `rows`. */
 typedef struct operands {
     oj_conv conv;
+    oj_stack stack;
     const oj_balls *factors;
     oj_rows rows, bias;
     bool has_bias;
@@ -27,7 +29,7 @@ static magnitudes magnitudes_of(const oj_balls *array) {
     int64_t count = oj_count(&array->desc);
     for (int64_t i = 0; i < count; i++) {
         oj_ball element = oj_read(array, i);
-        largest = fmax(largest, fabs(element.v) + element.r);
+        if (fabs(element.v) + element.r > largest) largest = fabs(element.v) + element.r;
         sum += element.v;
     }
     return (magnitudes){largest, fabs(sum) / (double)oj_max(count, 1)};
@@ -45,11 +47,12 @@ static double transform_slack(const oj_rounding *how, const oj_balls *a, const o
     return (TRANSFORM_GAIN * how->u + FACTOR_GAIN * factor_u) * scale;
 }
 
-static operands *new_operands(oj_ref *ref, int result, const oj_balls *factors, const oj_balls *rows,
-                              oj_lines lines, int64_t terms) {
+static operands *new_operands(oj_ref *ref, int result, oj_stack stack, const oj_balls *factors,
+                              const oj_balls *rows, oj_lines lines, int64_t terms) {
     const oj_rounding *how = ref->how;
     operands *o = OJ_NEW(ref->scratch, operands, 1);
     *o = (operands){.conv = oj_conv_of(ref->p),
+                    .stack = stack,
                     .factors = factors,
                     .rows = oj_rows_of(how, ref->scratch, rows, lines),
                     .has_bias = result == 0 && ref->p->in[BIAS].present,
@@ -110,63 +113,110 @@ static int64_t position_over(const oj_conv_axis *axis, int64_t i, int64_t tap) {
     return start >= 0 && start % axis->stride == 0 && position < axis->response ? position : NOWHERE;
 }
 
-/* Adds the factor at `place` of the plane that starts at `plane`, times a row. */
-static void add_product(const oj_rounding *how, oj_row_sums *sums, const operands *o, int64_t plane,
-                        int64_t place, int64_t row) {
-    if (place == NOWHERE)
-        oj_row_sums_skip(sums, &o->rows, row);
-    else
-        oj_row_sums_add(sums, oj_get(how, o->factors, plane + place), &o->rows, row);
+/* What the factors of a part's lines are found from. An `item` is one group of one image. */
+typedef struct source {
+    const oj_rounding *how;
+    const operands *o;
+    int64_t item, first_line;
+    int64_t *places; /* by tap */
+    const point
+        *copy; /* to the image: if not null, the place of the padded image that stands for the line's */
+} source;
+
+static source source_for(oj_ref *ref, oj_arena *arena, const oj_submatrix *part) {
+    const operands *o = ref->shared;
+    return (source){ref->how, o, part->matrix, part->first_line, OJ_NEW(arena, int64_t, o->conv.taps)};
 }
 
-/* ---- To the response. An `item` is one group of one image. ---- */
+static oj_summands terms_of(const oj_submatrix *part, const source *s, oj_factors_fn factors, int64_t depth,
+                            int64_t matrix) {
+    return (oj_summands){
+        part->lines,   depth, factors, s, oj_columns_of(&s->o->rows, part->first_column, part->width),
+        matrix * depth};
+}
+
+/* Factor k is in plane k / taps of the item's `planes`, each of `size`, at the place of tap k % taps. */
+static void gather(const source *s, int64_t planes, int64_t size, int64_t begin, int64_t end,
+                   oj_ball *factors) {
+    const oj_balls tensor = *s->o->factors;
+    int64_t taps = s->o->conv.taps, plane = (s->item * planes + begin / taps) * size;
+    for (int64_t k = begin, tap = begin % taps; k < end; k++) {
+        factors[k - begin] =
+            s->places[tap] == NOWHERE ? oj_absent() : oj_get(s->how, &tensor, plane + s->places[tap]);
+        if (++tap < taps) continue;
+        tap = 0;
+        plane += size;
+    }
+}
+
+static void put(oj_ref *ref, const oj_submatrix *part) {
+    const operands *o = ref->shared;
+    if (o->has_bias) oj_submatrix_add_bias(part, &o->bias, part->matrix % o->conv.groups);
+    for (int64_t line = 0; line < part->lines; line++) part->sums[line].slack += o->slack;
+    oj_submatrix_put(part, ref, o->result, o->stack, true);
+}
+
+/* ---- To the response ---- */
+
+static oj_stack response_stack(const oj_problem *p) {
+    oj_conv c = oj_conv_of(p);
+    return (oj_stack){c.batch * c.groups, c.positions, c.filters};
+}
 
 static int64_t response_slices(const oj_problem *p) {
-    oj_conv c = oj_conv_of(p);
-    return c.batch * c.groups * c.positions;
+    return oj_submatrix_count(response_stack(p));
 }
 
 static const void *prepare_response(oj_ref *ref) {
     oj_conv c = oj_conv_of(ref->p);
-    return new_operands(ref, c.transposed ? OJ_GRAD(X) : 0, image_of(ref, &c), &ref->in[WEIGHT],
-                        (oj_lines){c.groups, c.filters, c.channels * c.taps}, c.channels * c.taps);
+    return new_operands(ref, c.transposed ? OJ_GRAD(X) : 0, response_stack(ref->p), image_of(ref, &c),
+                        &ref->in[WEIGHT], (oj_lines){c.groups, c.filters, c.channels * c.taps},
+                        c.channels * c.taps);
+}
+
+static void window_of(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+    const source *s = context;
+    const oj_conv *c = &s->o->conv;
+    point at = point_at(s->first_line + line, c->h.response, c->w.response);
+    for (int64_t k = begin; k < oj_min(end, begin + c->taps); k++)
+        s->places[k % c->taps] = pixel_under(c, at, point_at(k % c->taps, c->h.taps, c->w.taps));
+    gather(s, c->channels, c->pixels, begin, end, factors);
+}
+
+static void response_part(oj_ref *ref, const oj_submatrix *part) {
+    oj_arena scratch = {0};
+    source s = source_for(ref, &scratch, part);
+    const oj_conv *c = &s.o->conv;
+    oj_summands terms = terms_of(part, &s, window_of, c->channels * c->taps, s.item % c->groups);
+    oj_add_summands(ref, part->sums, &terms);
+    put(ref, part);
+    oj_arena_free(&scratch);
 }
 
 static void eval_response(oj_ref *ref, int64_t begin, int64_t end) {
-    const operands *o = ref->shared;
-    const oj_conv *c = &o->conv;
-    oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, c->filters);
-    int64_t *pixels = OJ_NEW(ref->scratch, int64_t, c->taps);
-    for (int64_t slice = begin; slice < end; slice++) {
-        int64_t item = slice / c->positions, position = slice % c->positions, group = item % c->groups;
-        point at = point_at(position, c->h.response, c->w.response);
-        for (int64_t tap = 0; tap < c->taps; tap++)
-            pixels[tap] = pixel_under(c, at, point_at(tap, c->h.taps, c->w.taps));
-        for (int64_t channel = 0, row = group * c->channels * c->taps; channel < c->channels; channel++)
-            for (int64_t tap = 0; tap < c->taps; tap++)
-                add_product(ref->how, &sums, o, (item * c->channels + channel) * c->pixels, pixels[tap],
-                            row++);
-        if (o->has_bias) oj_row_sums_add_bias(&sums, &o->bias, group);
-        oj_row_sums_put(&sums, ref, o->result, item * c->filters * c->positions + position, c->positions,
-                        o->slack);
-    }
+    oj_each_submatrix(ref, response_stack(ref->p), begin, end, response_part);
 }
 
 /* ---- To the image ---- */
 
-static int64_t image_slices(const oj_problem *p) {
+static oj_stack image_stack(const oj_problem *p) {
     oj_conv c = oj_conv_of(p);
-    return c.batch * c.groups * c.pixels;
+    return (oj_stack){c.batch * c.groups, c.pixels, c.channels};
+}
+
+static int64_t image_slices(const oj_problem *p) {
+    return oj_submatrix_count(image_stack(p));
 }
 
 static const void *prepare_image(oj_ref *ref) {
     oj_conv c = oj_conv_of(ref->p);
-    return new_operands(ref, c.transposed ? 0 : OJ_GRAD(X), response_of(ref, &c), &ref->in[WEIGHT],
-                        (oj_lines){c.groups * c.filters, c.channels, c.taps}, c.filters * c.taps);
+    return new_operands(ref, c.transposed ? 0 : OJ_GRAD(X), image_stack(ref->p), response_of(ref, &c),
+                        &ref->in[WEIGHT], (oj_lines){c.groups * c.filters, c.channels, c.taps},
+                        c.filters * c.taps);
 }
 
-static int64_t *room_for_copies(oj_ref *ref, oj_conv_mode mode, const oj_conv_axis *axis) {
-    return OJ_NEW(ref->scratch, int64_t, mode == OJ_CONV_ZEROS ? 1 : 1 + axis->padding + axis->padding_end);
+static int64_t *room_for_copies(oj_arena *arena, oj_conv_mode mode, const oj_conv_axis *axis) {
+    return OJ_NEW(arena, int64_t, mode == OJ_CONV_ZEROS ? 1 : 1 + axis->padding + axis->padding_end);
 }
 
 /* Lists the places of the padded axis at which element i is seen, and returns their number. */
@@ -180,74 +230,104 @@ static int64_t list_copies(oj_conv_mode mode, const oj_conv_axis *axis, int64_t 
     return count;
 }
 
-/* Adds what all windows give to one place of the padded image. */
-static void add_windows(const oj_rounding *how, oj_row_sums *sums, const operands *o, int64_t item,
-                        point place) {
-    const oj_conv *c = &o->conv;
-    int64_t first_filter = item % c->groups * c->filters;
-    for (int64_t tap = 0; tap < c->taps; tap++) {
-        point t = point_at(tap, c->h.taps, c->w.taps);
-        point over = {position_over(&c->d, place.z, t.z), position_over(&c->h, place.y, t.y),
-                      position_over(&c->w, place.x, t.x)};
-        int64_t position = index_of(over, c->h.response, c->w.response);
-        for (int64_t filter = 0; filter < c->filters; filter++)
-            add_product(how, sums, o, (item * c->filters + filter) * c->positions, position,
-                        (first_filter + filter) * c->taps + tap);
+/* What all windows give to one place of the padded image. */
+static void windows_over(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+    const source *s = context;
+    const oj_conv *c = &s->o->conv;
+    point at = s->copy ? *s->copy : point_at(s->first_line + line, c->h.image, c->w.image);
+    for (int64_t k = begin; k < oj_min(end, begin + c->taps); k++) {
+        point t = point_at(k % c->taps, c->h.taps, c->w.taps);
+        point over = {position_over(&c->d, at.z, t.z), position_over(&c->h, at.y, t.y),
+                      position_over(&c->w, at.x, t.x)};
+        s->places[k % c->taps] = index_of(over, c->h.response, c->w.response);
+    }
+    gather(s, c->filters, c->positions, begin, end, factors);
+}
+
+/* Adds what the pixels get through their copies in the padding. */
+static void add_copies(const oj_submatrix *part, source s, oj_summands terms, oj_arena *arena) {
+    const oj_conv *c = &s.o->conv;
+    int64_t *zs = room_for_copies(arena, c->mode, &c->d), *ys = room_for_copies(arena, c->mode, &c->h),
+            *xs = room_for_copies(arena, c->mode, &c->w);
+    point place;
+    s.copy = &place;
+    terms.context = &s;
+    for (int64_t line = 0; line < part->lines; line++) {
+        oj_row_sums *sums = &part->sums[line];
+        point at = point_at(part->first_line + line, c->h.image, c->w.image);
+        int64_t height = list_copies(c->mode, &c->h, at.y, ys), width = list_copies(c->mode, &c->w, at.x, xs);
+        int64_t copies = list_copies(c->mode, &c->d, at.z, zs) * height * width;
+        if (copies > 1) oj_row_sums_stage(sums);
+        for (int64_t copy = 1; copy < copies; copy++) {
+            point n = point_at(copy, height, width);
+            place = (point){zs[n.z], ys[n.y], xs[n.x]};
+            oj_add_line_of_summands(sums, &terms, line);
+            oj_row_sums_stage(sums);
+            sums->slack += s.o->slack;
+        }
     }
 }
 
+static void image_part(oj_ref *ref, const oj_submatrix *part) {
+    oj_arena scratch = {0};
+    source s = source_for(ref, &scratch, part);
+    const oj_conv *c = &s.o->conv;
+    oj_summands terms = terms_of(part, &s, windows_over, c->filters * c->taps, s.item % c->groups);
+    oj_add_summands(ref, part->sums, &terms);
+    if (c->mode != OJ_CONV_ZEROS) add_copies(part, s, terms, &scratch);
+    put(ref, part);
+    oj_arena_free(&scratch);
+}
+
 static void eval_image(oj_ref *ref, int64_t begin, int64_t end) {
-    const operands *o = ref->shared;
-    const oj_conv *c = &o->conv;
-    oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, c->channels);
-    int64_t *zs = room_for_copies(ref, c->mode, &c->d), *ys = room_for_copies(ref, c->mode, &c->h),
-            *xs = room_for_copies(ref, c->mode, &c->w);
-    for (int64_t slice = begin; slice < end; slice++) {
-        int64_t item = slice / c->pixels, pixel = slice % c->pixels;
-        point at = point_at(pixel, c->h.image, c->w.image);
-        int64_t height = list_copies(c->mode, &c->h, at.y, ys), width = list_copies(c->mode, &c->w, at.x, xs);
-        int64_t copies = list_copies(c->mode, &c->d, at.z, zs) * height * width;
-        for (int64_t copy = 0; copy < copies; copy++) {
-            point n = point_at(copy, height, width);
-            add_windows(ref->how, &sums, o, item, (point){zs[n.z], ys[n.y], xs[n.x]});
-            if (copies > 1) oj_row_sums_stage(&sums);
-        }
-        if (o->has_bias) oj_row_sums_add_bias(&sums, &o->bias, item % c->groups);
-        oj_row_sums_put(&sums, ref, o->result, item * c->channels * c->pixels + pixel, c->pixels,
-                        o->slack * (double)copies);
-    }
+    oj_each_submatrix(ref, image_stack(ref->p), begin, end, image_part);
 }
 
 /* ---- To the filter ---- */
 
-static int64_t filter_slices(const oj_problem *p) {
+static oj_stack filter_stack(const oj_problem *p) {
     oj_conv c = oj_conv_of(p);
-    return c.groups * c.channels * c.taps;
+    return (oj_stack){c.groups, c.channels * c.taps, c.filters};
+}
+
+static int64_t filter_slices(const oj_problem *p) {
+    return oj_submatrix_count(filter_stack(p));
 }
 
 static const void *prepare_filter(oj_ref *ref) {
     oj_conv c = oj_conv_of(ref->p);
-    return new_operands(ref, OJ_GRAD(WEIGHT), image_of(ref, &c), response_of(ref, &c),
-                        (oj_lines){c.batch * c.groups, c.filters, c.positions}, c.batch * c.positions);
+    oj_lines lines = {c.batch * c.groups, c.filters, c.positions};
+    return new_operands(ref, OJ_GRAD(WEIGHT), filter_stack(ref->p), image_of(ref, &c), response_of(ref, &c),
+                        lines, c.batch * c.positions);
+}
+
+/* The pixels of a channel that one tap sees. */
+static void seen_by_tap(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+    const source *s = context;
+    const oj_conv c = s->o->conv;
+    const oj_balls image = *s->o->factors;
+    int64_t plane = (s->item * c.channels + (s->first_line + line) / c.taps) * c.pixels;
+    point tap = point_at((s->first_line + line) % c.taps, c.h.taps, c.w.taps);
+    point at = point_at(begin, c.h.response, c.w.response);
+    for (int64_t k = begin; k < end; k++) {
+        int64_t pixel = pixel_under(&c, at, tap);
+        factors[k - begin] = pixel == NOWHERE ? oj_absent() : oj_get(s->how, &image, plane + pixel);
+        if (++at.x == c.w.response) at = point_at(k + 1, c.h.response, c.w.response);
+    }
+}
+
+static void filter_part(oj_ref *ref, const oj_submatrix *part) {
+    source s = {ref->how, ref->shared, part->matrix, part->first_line};
+    const oj_conv *c = &s.o->conv;
+    for (; s.item < c->batch * c->groups; s.item += c->groups) {
+        oj_summands terms = terms_of(part, &s, seen_by_tap, c->positions, s.item);
+        oj_add_summands(ref, part->sums, &terms);
+    }
+    put(ref, part);
 }
 
 static void eval_filter(oj_ref *ref, int64_t begin, int64_t end) {
-    const operands *o = ref->shared;
-    const oj_conv *c = &o->conv;
-    oj_row_sums sums = oj_row_sums_new(ref->how, ref->scratch, c->filters);
-    int64_t size = c->channels * c->taps;
-    for (int64_t slice = begin; slice < end; slice++) {
-        int64_t group = slice / size, channel = slice % size / c->taps;
-        point tap = point_at(slice % c->taps, c->h.taps, c->w.taps), at;
-        for (int64_t item = group; item < c->batch * c->groups; item += c->groups) {
-            int64_t plane = (item * c->channels + channel) * c->pixels, row = item * c->positions;
-            for (at.z = 0; at.z < c->d.response; at.z++)
-                for (at.y = 0; at.y < c->h.response; at.y++)
-                    for (at.x = 0; at.x < c->w.response; at.x++)
-                        add_product(ref->how, &sums, o, plane, pixel_under(c, at, tap), row++);
-        }
-        oj_row_sums_put(&sums, ref, o->result, group * c->filters * size + slice % size, size, o->slack);
-    }
+    oj_each_submatrix(ref, filter_stack(ref->p), begin, end, filter_part);
 }
 
 static int64_t bias_slices(const oj_problem *p) {

@@ -7,6 +7,7 @@ reference_sources = files(
   'chain_step.c',
   'codes.c',
   'deviation.c',
+  'engine.c',
   'integers.c',
   'intermediate.c',
   'logit_errors.c',
@@ -18,15 +19,22 @@ reference_sources = files(
   'pulls.c',
   'reference.c',
   'row_sums.c',
+  'rows.c',
   'short_sum.c',
+  'submatrix.c',
   'sum.c',
+  'summands.c',
   'totals.c',
 )
 foreach family : families
   reference_sources += files(family + '.c')
 endforeach
+if 'attention' in families
+  reference_sources += files('attention_backward.c', 'attention_query.c')
+endif
 
 # Fused multiply-adds would make the balls depend on the machine.
 reference = declare_dependency(
-  link_with: static_library('oj_reference', reference_sources, dependencies: ops, c_args: '-ffp-contract=off'),
+  link_with: static_library('oj_reference', reference_sources, dependencies: [ops, blas],
+    c_args: ['-ffp-contract=off', '-fopenmp-simd']),
   dependencies: ops)

@@ -40,7 +40,7 @@ OJ_FOR_EACH_INSTRUCTION_SET static void pull(int64_t room, const double *restric
 
 void oj_pulls_add(const oj_pulls *pulls, oj_ball errors, const oj_rows *rows, int64_t row) {
     const oj_planes *sums = &pulls->sums;
-    int64_t first = row * rows->width;
+    int64_t first = oj_row_start(rows, row);
     pull(in_whole_blocks(pulls->width), rows->planes.v + first, sums->v, sums->r, sums->s2, sums->e,
          pulls->low, pulls->high, errors);
     for (int64_t j = 0; rows->kinds[row] == OJ_INEXACT_ROW && j < pulls->width; j++) {
@@ -66,5 +66,5 @@ OJ_FOR_EACH_INSTRUCTION_SET static void add_scaled(int64_t width, double *restri
 }
 
 void oj_add_row_values(double *sums, double factor, const oj_rows *rows, int64_t row) {
-    if (factor != 0) add_scaled(rows->width, sums, factor, rows->planes.v + row * rows->width);
+    if (factor != 0) add_scaled(rows->width, sums, factor, rows->planes.v + oj_row_start(rows, row));
 }

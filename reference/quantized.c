@@ -114,23 +114,42 @@ static const void *prepare_operands(oj_ref *ref) {
     return o;
 }
 
-static void scaled_matmul(oj_ref *ref, int64_t begin, int64_t end) {
-    const oj_rounding *how = ref->how;
-    const operands *o = ref->shared;
-    const oj_scaling scaling = oj_factor_scaling(ref->p, A);
-    const int64_t width = ref->p->out[0].shape[1], depth = oj_product_depth(ref->p);
-    oj_row_sums sums = oj_row_sums_new(how, ref->scratch, width);
-    double *factors = OJ_NEW(ref->scratch, double, depth);
-    for (int64_t row = begin; row < end; row++) {
-        for (int64_t k = 0; k < depth; k++) {
-            /* Each of the two scales may cost a rounding. */
-            oj_ball a = scaled_factor(ref, &scaling, A, row * depth + k);
-            oj_row_sums_add(&sums, oj_mul(how, oj_mul(how, a, oj_exact(1)), oj_exact(1)), &o->right, k);
-            factors[k] = a.v;
-        }
-        if (ref->p->in[BIAS].present) oj_row_sums_add_bias(&sums, &o->bias, 0);
-        oj_put_product_row(&sums, ref, row * width, &(oj_product_row){factors, &o->right, 0, depth});
+typedef struct lines_of_a {
+    const oj_ref *ref;
+    oj_scaling scaling;
+    int64_t first_line, depth;
+} lines_of_a;
+
+/* Each of the two scales may cost a rounding. */
+static void scaled_factors(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+    const lines_of_a *a = context;
+    const oj_rounding *how = a->ref->how;
+    for (int64_t k = begin; k < end; k++) {
+        oj_ball factor = scaled_factor(a->ref, &a->scaling, A, (a->first_line + line) * a->depth + k);
+        factors[k - begin] = oj_mul(how, oj_mul(how, factor, oj_exact(1)), oj_exact(1));
     }
+}
+
+static oj_stack stack_of_y(const oj_problem *p) {
+    return (oj_stack){1, p->out[0].shape[0], p->out[0].shape[1]};
+}
+
+static int64_t parts_of_y(const oj_problem *p) {
+    return oj_submatrix_count(stack_of_y(p));
+}
+
+static void scaled_part(oj_ref *ref, const oj_submatrix *part) {
+    const operands *o = ref->shared;
+    lines_of_a a = {ref, oj_factor_scaling(ref->p, A), part->first_line, oj_product_depth(ref->p)};
+    oj_summands terms = {part->lines, a.depth, scaled_factors, &a,
+                         oj_columns_of(&o->right, part->first_column, part->width)};
+    oj_add_summands(ref, part->sums, &terms);
+    if (ref->p->in[BIAS].present) oj_submatrix_add_bias(part, &o->bias, 0);
+    oj_put_product(part, ref, stack_of_y(ref->p), &terms);
+}
+
+static void scaled_matmul(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_each_submatrix(ref, stack_of_y(ref->p), begin, end, scaled_part);
 }
 
 static oj_ball integer_sum(const oj_ref *ref, const oj_ball *a, int64_t column, int64_t depth) {
@@ -160,7 +179,7 @@ static int64_t rows_of_y(const oj_problem *p) {
 const oj_reference oj_references_quantized[] = {
     {"quantize", {{OJ_FORWARD_RESULTS, oj_elements_of_y, quantize, prepare_scaling}}},
     {"dequantize", {{OJ_FORWARD_RESULTS, oj_elements_of_y, dequantize, prepare_scaling}}},
-    {"scaled_matmul", {{OJ_FORWARD_RESULTS, rows_of_y, scaled_matmul, prepare_operands}}},
+    {"scaled_matmul", {{OJ_FORWARD_RESULTS, parts_of_y, scaled_matmul, prepare_operands}}},
     {"int_matmul", {{OJ_FORWARD_RESULTS, rows_of_y, int_matmul}}},
     {0},
 };

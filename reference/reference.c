@@ -4,7 +4,6 @@
 #include "families.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
 
 #define DECLARE(family) extern const oj_reference oj_references_##family[];
 OJ_FAMILIES(DECLARE)
@@ -78,10 +77,6 @@ typedef struct pass_run {
     atomic_llong *put_count;
 } pass_run;
 
-static bool is_interrupted(const oj_sink *sink) {
-    return sink->interruption && sink->interruption();
-}
-
 static oj_outlet outlet_for(const oj_ref *ref, int result) {
     const oj_planes *kept = ref->sink->kept;
     if (kept && kept[result].v) return (oj_outlet){.kept = true, .tile.planes = kept[result]};
@@ -90,7 +85,7 @@ static oj_outlet outlet_for(const oj_ref *ref, int result) {
 
 static void eval_range(void *context, int thread, int64_t begin, int64_t end) {
     const pass_run *run = context;
-    if (is_interrupted(run->ref.sink)) return;
+    if (oj_is_interrupted(run->ref.sink)) return;
     oj_arena scratch = {0};
     oj_ref ref = run->ref;
     ref.scratch = &scratch;
@@ -126,7 +121,7 @@ bool oj_evaluate(const oj_ref *request, oj_error *error) {
         if (pass->prepare) run.ref.shared = pass->prepare(&run.ref);
         oj_parallel_for(pass->slices(p), BALL_COST * oj_flops(p), eval_range, &run);
         oj_arena_free(&shared);
-        if (is_interrupted(request->sink)) return oj_fail(error, "interrupted");
+        if (oj_is_interrupted(request->sink)) return oj_fail(error, "interrupted");
     }
     for (int result = 0; result < OJ_MAX_RESULTS; result++) {
         int64_t count = oj_count(oj_result_desc(p, result)), put = put_count[result];

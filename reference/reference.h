@@ -8,6 +8,8 @@
 #include "reference/balls.h"
 #include "reference/sum.h"
 
+#include <stdatomic.h>
+
 /* Results are numbered: the operator's own, then the gradient of each input. */
 #define OJ_GRAD(input) (OJ_MAX_OUTPUTS + (input))
 enum {
@@ -42,6 +44,12 @@ typedef struct oj_tile {
     oj_planes planes;
 } oj_tile;
 
+/* Lets the products of a call with this many operations go to an engine, and says whether any did. */
+typedef struct oj_engine_use {
+    double least_flops;
+    atomic_bool used;
+} oj_engine_use;
+
 /* Where the balls go. Several threads call it at once, each with its own number below OJ_MAX_THREADS. */
 typedef struct oj_sink {
     void (*tile)(void *context, int thread, int result, const oj_tile *tile);
@@ -50,7 +58,12 @@ typedef struct oj_sink {
     /* Optional, by result: where there are planes, the balls are stored there and not passed to `tile`. */
     const oj_planes *kept;
     int (*interruption)(void); /* optional: once it is not 0, the slices that are left are given up */
+    oj_engine_use *engine;     /* optional */
 } oj_sink;
+
+static inline bool oj_is_interrupted(const oj_sink *sink) {
+    return sink->interruption && sink->interruption();
+}
 
 /* One thread's way to the sink, for one result. */
 typedef struct oj_outlet {

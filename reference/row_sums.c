@@ -2,18 +2,14 @@
  * terms. Every other term goes through oj_sum_add. No lane's result depends on the instruction set. */
 #include "reference/row_sums.h"
 
-enum { LANES = OJ_LANES, CACHE_LINE = 64 };
+enum { LANES = OJ_LANES, CACHE_LINE = 64, BIASES_AT_ONCE = 64 };
 
-/* The largest integer factor whose products are exact in every arithmetic: TF32 has 11 bits. */
-static const double SMALL_INTEGER = 2048;
+typedef oj_sum_block block;
 
-typedef struct oj_sum_block {
-    double value[LANES], serial[LANES], magnitude[LANES], squares[LANES], peak[LANES];
-    double r[LANES], s2[LANES], e[LANES]; /* from the factors' errors */
-    double not_finite[LANES];
-    double marked[LANES];  /* `value` at the last stage */
-    oj_ball staged[LANES]; /* the errors of all stages */
-} block;
+typedef struct oj_stages {
+    double marked;  /* the sum's value at the last stage */
+    oj_ball errors; /* of all stages */
+} stages;
 
 static int64_t block_count(int64_t width) {
     return oj_ceil_div(width, LANES);
@@ -24,65 +20,12 @@ static void *allocate_aligned(oj_arena *arena, size_t bytes) {
     return memory + (CACHE_LINE - (uintptr_t)memory % CACHE_LINE);
 }
 
-/* No product of two such factors overflows, and in the exact probe none is rounded. */
-static inline bool is_ordinary(const oj_rounding *how, oj_ball factor) {
-    double reach = fabs(factor.v) + factor.r;
-    if (how->integers) return factor.r == 0 && reach <= SMALL_INTEGER && factor.v == (int32_t)factor.v;
-    return 2 * reach * reach <= how->huge;
-}
-
-/* A row's last block reads on into the next row, for lanes that nobody looks at. */
-static double *new_plane(oj_arena *arena, int64_t count) {
-    return allocate_aligned(arena, (size_t)(count + LANES) * sizeof(double));
-}
-
-static oj_ball element_of(const oj_rounding *how, const oj_rows *rows, int64_t row, int64_t j) {
-    return oj_get(how, rows->source, oj_line_start(&rows->lines, row) + j * rows->lines.inner);
-}
-
-/* The most that the first, the middle or the last column shows. */
-static oj_regularity regularity_down(const oj_rows *rows, int64_t count) {
-    oj_regularity most = {0};
-    for (int64_t j = 0; j < rows->width; j += oj_max((rows->width - 1) / 2, 1)) {
-        oj_rhythm column = {0};
-        for (int64_t row = 0, i = j; row < count; row++, i += rows->width)
-            if (rows->kinds[row] != OJ_SPECIAL_ROW)
-                oj_rhythm_add(&column,
-                              rows->planes.r ? oj_planes_at(&rows->planes, i) : oj_exact(rows->planes.v[i]));
-        oj_regularity own = oj_regularity_of(&column);
-        most = (oj_regularity){fmax(most.equal, own.equal), fmax(most.alike, own.alike),
-                               fmax(most.periodic, own.periodic)};
-    }
-    return most;
-}
-
-oj_rows oj_rows_of(const oj_rounding *how, oj_arena *arena, const oj_balls *array, oj_lines lines) {
-    int64_t count = lines.outer * lines.inner, size = count * lines.length;
-    oj_planes planes = {new_plane(arena, size)};
-    uint8_t *kinds = OJ_NEW(arena, uint8_t, count);
-    for (int64_t row = 0; row < count; row++) {
-        int64_t start = oj_line_start(&lines, row);
-        for (int64_t j = 0; j < lines.length; j++) {
-            oj_ball element = oj_factor(how, oj_get(how, array, start + j * lines.inner));
-            planes.v[row * lines.length + j] = element.v;
-            if (!is_ordinary(how, element)) kinds[row] = OJ_SPECIAL_ROW;
-            if (element.r == 0 || kinds[row] == OJ_SPECIAL_ROW) continue;
-            if (!planes.r)
-                planes = (oj_planes){planes.v, new_plane(arena, size), new_plane(arena, size),
-                                     new_plane(arena, size)};
-            oj_planes_set(&planes, row * lines.length + j, element);
-            kinds[row] = OJ_INEXACT_ROW;
-        }
-    }
-    oj_rows rows = {lines.length, array, lines, planes, kinds};
-    rows.down = regularity_down(&rows, count);
-    return rows;
-}
-
 oj_row_sums oj_row_sums_new(const oj_rounding *how, oj_arena *arena, int64_t width) {
-    return (oj_row_sums){.how = how,
-                         .width = width,
-                         .blocks = allocate_aligned(arena, (size_t)block_count(width) * sizeof(block))};
+    oj_row_sums sums = {how, width,
+                        .blocks = allocate_aligned(arena, (size_t)block_count(width) * sizeof(block))};
+    if (how->declared & OJ_ROUNDS_STAGES)
+        sums.staged = oj_alloc_uninitialized(arena, (size_t)width * sizeof(stages));
+    return sums;
 }
 
 void oj_row_sums_clear(oj_row_sums *sums) {
@@ -91,6 +34,7 @@ void oj_row_sums_clear(oj_row_sums *sums) {
     sums->terms = (oj_regularity){0};
     sums->inexact_factors = sums->inexact_rows = false;
     sums->stages = sums->waiting_count = 0;
+    sums->slack = 0;
 }
 
 static inline oj_sum sum_at(const oj_row_sums *sums, int64_t j) {
@@ -199,29 +143,42 @@ static void add_waiting_rows(oj_row_sums *sums) {
 }
 
 /* Terms repeat where both factors do, and their errors where either inexact one does. */
-static void finish_rows(oj_row_sums *sums) {
+static void find_regularity(oj_row_sums *sums) {
+    oj_regularity a = oj_regularity_of(&sums->factors), b = sums->down;
+    double equal = oj_least(a.equal, b.equal);
+    double alike = oj_most(sums->inexact_factors ? a.alike : equal, sums->inexact_rows ? b.alike : equal);
+    sums->terms = (oj_regularity){equal, alike, a.periodic * b.periodic};
+}
+
+void oj_row_sums_settle(oj_row_sums *sums) {
     if (sums->waiting_count == 0) return;
     add_waiting_rows(sums);
-    oj_regularity a = oj_regularity_of(&sums->factors), b = sums->down;
-    double equal = fmin(a.equal, b.equal);
-    double alike = fmax(sums->inexact_factors ? a.alike : equal, sums->inexact_rows ? b.alike : equal);
-    sums->terms = (oj_regularity){equal, alike, a.periodic * b.periodic};
+    find_regularity(sums);
+}
+
+void oj_row_sums_note(oj_row_sums *sums, const oj_rhythm *factors, bool inexact_factors, const oj_rows *rows,
+                      oj_row_kind kind) {
+    sums->factors = *factors;
+    sums->inexact_factors |= inexact_factors;
+    sums->inexact_rows |= kind == OJ_INEXACT_ROW;
+    sums->down = rows->down;
+    find_regularity(sums);
 }
 
 void oj_row_sums_add(oj_row_sums *sums, oj_ball factor, const oj_rows *rows, int64_t row) {
     const oj_rounding *how = sums->how;
     oj_ball a = oj_factor(how, factor);
-    if (rows->kinds[row] == OJ_SPECIAL_ROW || !is_ordinary(how, a)) {
-        finish_rows(sums);
+    if (rows->kinds[row] == OJ_SPECIAL_ROW || !oj_is_ordinary(how, a)) {
+        oj_row_sums_settle(sums);
         for (int64_t j = 0; j < sums->width; j++)
-            add_term(sums, j, oj_product(how, factor, element_of(how, rows, row, j)));
+            add_term(sums, j, oj_product(how, factor, oj_row_element(how, rows, row, j)));
         sums->factors.count++;
         return;
     }
     if (!oj_rhythm_add(&sums->factors, a)) return;
     if (sums->waiting_count == OJ_LENGTH(sums->waiting)) add_waiting_rows(sums);
     bool inexact = rows->kinds[row] == OJ_INEXACT_ROW;
-    int64_t first = row * rows->width;
+    int64_t first = oj_row_start(rows, row);
     sums->waiting[sums->waiting_count++] = (oj_scaled_row){a, inexact ? oj_planes_from(&rows->planes, first)
                                                                       : (oj_planes){rows->planes.v + first}};
     sums->inexact_factors |= a.r > 0;
@@ -232,7 +189,7 @@ void oj_row_sums_add(oj_row_sums *sums, oj_ball factor, const oj_rows *rows, int
 void oj_row_sums_skip(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
     if (rows->kinds[row] != OJ_SPECIAL_ROW) return;
     for (int64_t j = 0; j < sums->width; j++)
-        if (!oj_is_finite(element_of(sums->how, rows, row, j))) add_term(sums, j, oj_unspecified());
+        if (!oj_is_finite(oj_row_element(sums->how, rows, row, j))) add_term(sums, j, oj_unspecified());
 }
 
 /* The products' own roundings follow from their magnitudes and squares. */
@@ -251,55 +208,53 @@ static oj_ball unstaged_total(const oj_row_sums *sums, int64_t j) {
 
 void oj_row_sums_stage(oj_row_sums *sums) {
     if (!(sums->how->declared & OJ_ROUNDS_STAGES)) return;
-    finish_rows(sums);
+    oj_row_sums_settle(sums);
     for (int64_t j = 0; j < sums->width; j++) {
-        block *b = &sums->blocks[j / LANES];
-        int64_t lane = j % LANES;
-        oj_ball part = {b->value[lane] - b->marked[lane], unstaged_total(sums, j).r};
+        stages *s = &sums->staged[j];
+        if (sums->stages == 0) *s = (stages){0};
+        double value = sums->blocks[j / LANES].value[j % LANES];
+        oj_ball part = {value - s->marked, unstaged_total(sums, j).r};
         oj_ball stored = oj_stored(sums->how, part);
         stored.r -= part.r;
-        if (oj_is_finite(part)) b->staged[lane] = oj_disturbed(b->staged[lane], stored);
-        b->marked[lane] = b->value[lane];
+        if (oj_is_finite(part)) s->errors = oj_disturbed(s->errors, stored);
+        s->marked = value;
     }
     sums->stages++;
 }
 
 void oj_row_sums_add_bias(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
-    finish_rows(sums);
+    oj_row_sums_settle(sums);
     oj_row_sums_stage(sums);
-    for (int64_t j = 0; j < sums->width; j++) add_term(sums, j, element_of(sums->how, rows, row, j));
+    for (int64_t j = 0; j < sums->width; j++) add_term(sums, j, oj_row_element(sums->how, rows, row, j));
     sums->factors.count++;
     sums->terms.equal *= 1 - 1 / (double)sums->factors.count;
 }
 
-/* Infinite slack leaves even an infinity or a NaN unspecified. */
 static oj_ball with_slack(oj_ball ball, oj_ball slack) {
     return isfinite(slack.r) ? oj_disturbed(ball, slack) : oj_unspecified();
 }
 
 oj_ball oj_row_sums_total(oj_row_sums *sums, int64_t j) {
-    finish_rows(sums);
-    if (sums->stages == 0) return unstaged_total(sums, j);
-    oj_ball staged = sums->blocks[j / LANES].staged[j % LANES];
-    staged.s2 *= 1 + sums->terms.alike * (double)(sums->stages - 1);
-    return with_slack(unstaged_total(sums, j), staged);
-}
-
-void oj_row_sums_put(oj_row_sums *sums, oj_ref *ref, int result, int64_t first, int64_t step, double slack) {
-    for (int64_t j = 0; j < sums->width; j++)
-        oj_put(ref, result, first + j * step, with_slack(oj_row_sums_total(sums, j), oj_around(0, slack)));
-    oj_row_sums_clear(sums);
+    oj_row_sums_settle(sums);
+    oj_ball total = unstaged_total(sums, j);
+    if (sums->stages > 0) {
+        oj_ball staged = sums->staged[j].errors;
+        staged.s2 *= 1 + sums->terms.alike * (double)(sums->stages - 1);
+        total = with_slack(total, staged);
+    }
+    return sums->slack == 0 ? total : with_slack(total, oj_around(0, sums->slack));
 }
 
 void oj_put_bias_gradient(oj_ref *ref, int result, oj_lines upstream, int64_t begin, int64_t end) {
     const oj_rounding *how = ref->how;
-    for (int64_t j = begin; j < end; j++) {
-        oj_sum sum = {0};
+    for (int64_t first = begin; first < end; first += BIASES_AT_ONCE) {
+        oj_sum sums[BIASES_AT_ONCE];
+        int64_t count = oj_min(end - first, BIASES_AT_ONCE);
+        memset(sums, 0, (size_t)count * sizeof *sums);
         for (int64_t outer = 0; outer < upstream.outer; outer++)
-            for (int64_t inner = 0; inner < upstream.inner; inner++)
-                oj_sum_add(
-                    how, &sum,
-                    oj_get(how, ref->upstream, (outer * upstream.length + j) * upstream.inner + inner));
-        oj_put(ref, result, j, oj_sum_total(how, &sum));
+            for (int64_t j = 0, i = (outer * upstream.length + first) * upstream.inner; j < count; j++)
+                for (int64_t inner = 0; inner < upstream.inner; inner++)
+                    oj_sum_add(how, &sums[j], oj_get(how, ref->upstream, i++));
+        for (int64_t j = 0; j < count; j++) oj_put(ref, result, first + j, oj_sum_total(how, &sums[j]));
     }
 }

@@ -68,38 +68,48 @@ static void promote(losses *l) {
 }
 
 /* Of the sums from `column` on. */
-static losses losses_of(const oj_product_row *product, int64_t column, int64_t interval) {
-    const int64_t width = product->rows->width, depth = product->depth;
-    const double *elements = product->rows->planes.v + product->first * width + column;
+static losses losses_of(const oj_summands *terms, const double *factors, int64_t column, int64_t interval) {
+    const int64_t width = terms->rows.width, depth = terms->depth;
+    const double *elements = terms->rows.planes.v + column;
     losses l = {0};
     lanes rows[BLOCK] = {0};
     for (int64_t first = 0; first < depth; first += BLOCK) {
         int count = (int)oj_min(BLOCK, depth - first);
         for (int k = 0; k < count; k++)
-            memcpy(rows[k], elements + (first + k) * width,
+            memcpy(rows[k], elements + oj_row_start(&terms->rows, terms->first_row + first + k),
                    (size_t)oj_min(OJ_LANES, width - column) * sizeof(double));
-        add_block(&l, product->factors + first, (const lanes *)rows, count);
+        add_block(&l, factors + first, (const lanes *)rows, count);
         if ((first + count) % interval == 0 || first + count == depth) promote(&l);
     }
     return l;
 }
 
-static void put_short_sums(oj_row_sums *sums, oj_ref *ref, int64_t at, const oj_product_row *product) {
+static void put_line(oj_row_sums *sums, oj_ref *ref, int64_t at, const oj_summands *terms,
+                     const double *factors) {
     const int64_t interval = ref->how->declared & OJ_FP8_ACCUMULATOR ? INT64_MAX : PROMOTED_AFTER;
     for (int64_t column = 0; column < sums->width; column += OJ_LANES) {
-        const losses l = losses_of(product, column, interval);
+        const losses l = losses_of(terms, factors, column, interval);
         for (int64_t j = 0; j < oj_min(OJ_LANES, sums->width - column); j++) {
             oj_ball loss = {0, l.worst[j], l.variance[j], l.error[j]};
             if (!ref->how->worst) loss.r = oj_typical_radius(loss, 1);
             oj_put(ref, 0, at + column + j, oj_disturbed(oj_row_sums_total(sums, column + j), loss));
         }
     }
-    oj_row_sums_clear(sums);
 }
 
-void oj_put_product_row(oj_row_sums *sums, oj_ref *ref, int64_t at, const oj_product_row *product) {
-    if (ref->how->declared & (OJ_FP8_ACCUMULATOR | OJ_FP8_ACCUMULATOR_128))
-        put_short_sums(sums, ref, at, product);
-    else
-        oj_row_sums_put(sums, ref, 0, at, 1, 0);
+void oj_put_product(const oj_submatrix *part, oj_ref *ref, oj_stack stack, const oj_summands *terms) {
+    if (!(ref->how->declared & (OJ_FP8_ACCUMULATOR | OJ_FP8_ACCUMULATOR_128))) {
+        oj_submatrix_put(part, ref, 0, stack, false);
+        return;
+    }
+    int64_t first = (part->matrix * stack.height + part->first_line) * stack.width + part->first_column;
+    oj_arena scratch = {0};
+    oj_ball *balls = OJ_NEW(&scratch, oj_ball, terms->depth);
+    double *factors = OJ_NEW(&scratch, double, terms->depth);
+    for (int64_t line = 0; line < part->lines; line++) {
+        terms->factors(terms->context, line, 0, terms->depth, balls);
+        for (int64_t k = 0; k < terms->depth; k++) factors[k] = balls[k].v;
+        put_line(&part->sums[line], ref, first + line * stack.width, terms, factors);
+    }
+    oj_arena_free(&scratch);
 }

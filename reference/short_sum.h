@@ -2,16 +2,9 @@
 #ifndef OJ_REFERENCE_SHORT_SUM_H
 #define OJ_REFERENCE_SHORT_SUM_H
 
-#include "reference/row_sums.h"
+#include "reference/submatrix.h"
 
-/* A row of a matrix product: factors[k] times row first + k, for k below `depth`. */
-typedef struct oj_product_row {
-    const double *factors;
-    const oj_rows *rows;
-    int64_t first, depth;
-} oj_product_row;
-
-/* Puts the totals from element `at` of y on, with those losses if they are declared, and clears the sums. */
-void oj_put_product_row(oj_row_sums *sums, oj_ref *ref, int64_t at, const oj_product_row *product);
+/* Puts a part of y, which is the sum of those terms, with the losses if they are declared. */
+void oj_put_product(const oj_submatrix *part, oj_ref *ref, oj_stack stack, const oj_summands *terms);
 
 #endif

@@ -96,6 +96,7 @@ const oj_record_type oj_result_type = TYPE(
     SAME(NAMES, arithmetic, REQUIRED, .names = oj_arithmetic_names),
     SAME(NAMES, guards, REQUIRED, .names = oj_guard_names),
     SAME(NAMES, probes, REQUIRED, .names = oj_probe_names),
+    SAME(TEXT, engine, OPTIONAL),
     SAME(INT64, elements, OPTIONAL),
     SAME(INT64, at_jumps, OPTIONAL),
     SAME(INT64, unspecified, OPTIONAL),

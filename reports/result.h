@@ -39,6 +39,7 @@ typedef struct oj_result {
     unsigned arithmetic; /* enum oj_arithmetic, as declared */
     unsigned guards;     /* OJ_BIT of each oj_guard */
     unsigned probes;     /* OJ_BIT of each oj_probe that ran */
+    const char *engine;  /* that computed the reference's products; null for the scalar reference */
     double bound_share;  /* the largest error over its bound */
     int64_t elements, at_jumps, unspecified;
     bool backward;    /* some gradient was judged */

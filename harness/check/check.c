@@ -61,6 +61,7 @@ void oj_check_count(oj_check *check, const oj_desc *desc, const oj_judgement *ju
     check->result->elements += oj_count(desc);
     check->result->at_jumps += judgement->at_jumps;
     check->result->unspecified += judgement->unspecified;
+    if (judgement->by_engine) check->result->engine = "openblas";
     check->rejects_zero |= judgement->rejects_zero;
     check->has_open_result |= judgement->unspecified && judgement->unspecified == oj_count(desc);
 }

@@ -1,6 +1,7 @@
 unit_tests = [
   'ball',
   'dtype',
+  'engine',
   'generate',
   'gradients',
   'json',
@@ -15,7 +16,7 @@ unit_tests = [
 
 unit_main = static_library('unit_main', 'main.c', 'same_case.c', include_directories: includes, dependencies: check)
 foreach name : unit_tests
-  test(name, executable('test_' + name, 'test_' + name + '.c', link_whole: unit_main, dependencies: [harness, check]),
+  test(name, executable('test_' + name, 'test_' + name + '.c', link_whole: unit_main, dependencies: [harness, blas, check]),
     env: {'OJ_SOURCE_DIR': meson.project_source_root()}, timeout: 600)
 endforeach
 

@@ -1,0 +1,309 @@
+/* A slice is a group of batches that share no matrix of a gradient with any other. Its queries are taken a
+ * strip at a time and added to the gradients' sums, so that few scores are held at once. */
+#include "base/parallel.h"
+#include "reference/attention.h"
+#include "reference/pulls.h"
+
+enum { BLOCKS_OF_A_STRIP = 8, KEYS_AT_ONCE = 128 };
+
+/* A score costs about this many operations. */
+static const double SCORE_COST = 200;
+
+typedef struct operands {
+    oj_attention_operands shared;
+    oj_rows q, k, columns_of_v, upstream;
+} operands;
+
+const void *oj_prepare_attention_backward(oj_ref *ref) {
+    operands *o = OJ_NEW(ref->scratch, operands, 1);
+    *o = (operands){oj_attention_operands_of(ref), oj_matrix_lines(ref, &ref->in[Q], -1),
+                    oj_matrix_lines(ref, &ref->in[K], -1), oj_matrix_lines(ref, &ref->in[V], -2),
+                    oj_matrix_lines(ref, ref->upstream, -1)};
+    o->shared.is_tame = o->shared.is_tame && oj_is_tame(&o->shared, ref->upstream);
+    return o;
+}
+
+int64_t oj_attention_groups(const oj_problem *p) {
+    oj_attention at = oj_attention_of(p);
+    int last = p->in[MASK].present && oj_is_floating(p->in[MASK].dtype) ? MASK : V;
+    int64_t groups = 1;
+    for (int from_end = at.batches.rank; from_end > 0; from_end--) {
+        int64_t size = oj_size_from_end(&at.batches, from_end);
+        for (int input = Q; input <= last; input++)
+            if (oj_size_from_end(&at.own_batches[input], from_end) != size) return groups;
+        groups *= size;
+    }
+    return groups;
+}
+
+/* The sums of an input's gradient: of all its matrices in a group, or of one where none is shared. */
+typedef struct gradient {
+    int64_t matrices, height, width; /* `matrices` is 0 if it is not wanted */
+    bool is_shared;
+    oj_row_sums *rows;
+    oj_sum *elements;  /* instead, for the mask */
+    double *variances; /* for q: more of them, by element */
+} gradient;
+
+/* Once a query is differentiated, its `weights` are those of backward and its `scores` are dS. With a soft
+ * cap, `cap_tanh` is dS before the cap. */
+typedef struct strip {
+    const operands *o;
+    gradient gradients[MASK + 1];
+    oj_query *queries;
+    oj_query_block blocks[BLOCKS_OF_A_STRIP];
+    int block_count;
+} strip;
+
+/* The first of the gradient's rows for a batch. */
+static int64_t first_row(const strip *s, int input, int64_t batch) {
+    const gradient *g = &s->gradients[input];
+    return oj_matrix_of(&s->o->shared.at, input, batch) % g->matrices * g->height;
+}
+
+/* ---- By query ---- */
+
+/* Backward may find a weight again as exp(score - saved log(sum(exp(scores)))). That costs a
+ * logarithm and two roundings in the exponent, and the score need not have the errors that it had. */
+static oj_ball recomputed(const oj_query *query, int64_t j) {
+    oj_ball weight = query->weights[j];
+    if (!oj_is_finite(weight)) return oj_unspecified();
+    weight = oj_widen(weight, weight.v * query->exponent_error);
+    return oj_disturbed(weight, oj_probability_errors(&query->errors, query->scores[j], weight.v, false));
+}
+
+static oj_ball through_cap(const oj_rounding *how, oj_ball grad, oj_ball cap_tanh) {
+    if (!oj_is_finite(cap_tanh)) return oj_unspecified();
+    return oj_staged(how, oj_mul(how, grad, oj_sub(how, oj_exact(1), oj_mul(how, cap_tanh, cap_tanh))));
+}
+
+/* sum(P dP) equals sum(g y), and fused kernels take the second, from the saved y. */
+static oj_ball mean_weight_grad(const oj_query_block *block, const oj_query *query, const oj_ball *upstream) {
+    const oj_rounding *how = block->o->ref->how;
+    oj_sum by_weights = {0}, by_results = {0};
+    for (int64_t j = block->first_key; j < block->end_key; j++)
+        oj_sum_add(how, &by_weights, oj_mul(how, query->weights[j], query->scores[j]));
+    for (int64_t e = 0; e < block->o->at.value_depth; e++)
+        oj_sum_add(how, &by_results, oj_mul(how, upstream[e], oj_stored(how, query->y[e])));
+    oj_ball mean = oj_sum_total(how, &by_weights), other = oj_sum_total(how, &by_results);
+    if (!oj_is_finite(mean) || !oj_is_finite(other)) return oj_unspecified();
+    /* The elements of y share the weights' errors, which only the first form adds up rightly. */
+    return (oj_ball){mean.v, fmax(mean.r, other.r), mean.s2 + other.s2, other.e};
+}
+
+/* A query's dS all have the one error of sum(P dP), which so moves its gradient along P k. */
+static void add_mean_variance(const strip *s, const oj_query_block *block, int64_t i, double variance,
+                              double *mixed) {
+    const oj_attention *at = &block->o->at;
+    int64_t first_key = oj_matrix_of(at, K, block->batch) * at->keys;
+    double *variances =
+        s->gradients[Q].variances + (first_row(s, Q, block->batch) + block->first + i) * at->depth;
+    memset(mixed, 0, (size_t)at->depth * sizeof *mixed);
+    for (int64_t j = block->first_key; j < block->end_key; j++)
+        oj_add_row_values(mixed, at->scale * block->queries[i].weights[j].v, &s->o->k, first_key + j);
+    for (int64_t e = 0; e < at->depth; e++) variances[e] += variance * mixed[e] * mixed[e];
+}
+
+static oj_ball *score_grads_of(const oj_query *query) {
+    return query->scores;
+}
+
+static void differentiate(const strip *s, const oj_query_block *block) {
+    const oj_ref *ref = block->o->ref;
+    const oj_rounding how = *ref->how;
+    const oj_attention *at = &block->o->at;
+    const int64_t depth = at->value_depth, first = (block->batch * at->queries + block->first) * depth;
+    oj_arena scratch = {0};
+    oj_attend(block);
+    for (oj_query *query = block->queries; query < block->queries + block->count; query++)
+        for (int64_t j = block->first_key; j < block->end_key; j++)
+            query->weights[j] = oj_staged(&how, recomputed(query, j));
+    oj_ball *upstream = OJ_NEW(&scratch, oj_ball, block->count * depth);
+    for (int64_t i = 0; i < block->count * depth; i++) upstream[i] = oj_get(&how, ref->upstream, first + i);
+    oj_multiply_by_keys(block, upstream, depth, &s->o->columns_of_v, oj_matrix_of(at, V, block->batch),
+                        score_grads_of);
+    double *mixed = OJ_NEW(&scratch, double, at->depth);
+    for (int64_t i = 0; i < block->count; i++) {
+        const oj_query *query = &block->queries[i];
+        oj_ball *grads = query->scores;
+        for (int64_t j = block->first_key; j < block->end_key; j++) grads[j] = oj_half_stage(&how, grads[j]);
+        oj_ball mean = mean_weight_grad(block, query, upstream + i * depth);
+        for (int64_t j = block->first_key; j < block->end_key; j++) {
+            grads[j] = oj_staged(&how, oj_mul(&how, query->weights[j], oj_sub(&how, grads[j], mean)));
+            if (query->cap_tanh) query->cap_tanh[j] = through_cap(&how, grads[j], query->cap_tanh[j]);
+        }
+        if (s->gradients[Q].matrices) add_mean_variance(s, block, i, mean.s2, mixed);
+    }
+    oj_arena_free(&scratch);
+}
+
+/* How dS becomes a factor of q's or k's gradient. The other one, k or q, may be the prescaled copy. */
+typedef struct scaling {
+    oj_rounding how;
+    oj_ball scale;
+    double largest;
+    int64_t terms;
+} scaling;
+
+static scaling scaling_for(const oj_attention_operands *o, int input, int64_t batch) {
+    const oj_attention *at = &o->at;
+    double largest =
+        input == Q ? o->largest_k[oj_matrix_of(at, K, batch)] : o->largest_q[oj_matrix_of(at, Q, batch)];
+    return (scaling){*o->ref->how, oj_const(o->ref->how, at->scale), largest,
+                     input == Q ? at->keys : at->queries};
+}
+
+static inline oj_ball gradient_factor(const scaling *s, const oj_query *query, int64_t j) {
+    oj_ball grad = query->cap_tanh ? query->cap_tanh[j] : query->scores[j];
+    if (oj_is_hidden(grad)) return oj_absent();
+    return oj_unless_hidden(
+        oj_prescaled(&s->how, oj_with_scale(&s->how, s->scale, grad, s->largest, s->terms), M_LOG2E));
+}
+
+static void factors_of_query(const void *context, int64_t line, int64_t begin, int64_t end,
+                             oj_ball *factors) {
+    const oj_query_block *block = context;
+    const scaling s = scaling_for(block->o, Q, block->batch);
+    for (int64_t j = begin; j < end; j++)
+        factors[j - begin] = gradient_factor(&s, &block->queries[line], block->first_key + j);
+}
+
+static void take_blocks(void *context, int thread, int64_t begin, int64_t end) {
+    (void)thread;
+    const strip *s = context;
+    const oj_attention *at = &s->o->shared.at;
+    for (const oj_query_block *block = s->blocks + begin; block < s->blocks + end; block++) {
+        differentiate(s, block);
+        if (!s->gradients[Q].matrices) continue;
+        oj_add_summands(block->o->ref, s->gradients[Q].rows + first_row(s, Q, block->batch) + block->first,
+                        &(oj_summands){block->count, block->end_key - block->first_key, factors_of_query,
+                                       block, s->o->k,
+                                       oj_matrix_of(at, K, block->batch) * at->keys + block->first_key});
+    }
+}
+
+/* ---- By key ---- */
+
+typedef struct key_block {
+    const oj_query_block *blocks; /* from the first that sees one of the keys */
+    int64_t first_key, block_length;
+    int input;
+    scaling scaling;
+} key_block;
+
+static void factors_of_key(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+    const key_block keys = *(const key_block *)context;
+    const oj_query_block *block = keys.blocks + begin / keys.block_length;
+    for (int64_t i = begin, j = keys.first_key + line; i < end; i++) {
+        const oj_query *query = keys.blocks->queries + i;
+        if (query == block->queries + block->count) block++;
+        factors[i - begin] = j < block->first_key || j >= block->end_key ? oj_absent()
+                             : keys.input == V                           ? oj_unless_hidden(query->weights[j])
+                                               : gradient_factor(&keys.scaling, query, j);
+    }
+}
+
+static void take_keys(void *context, int thread, int64_t begin, int64_t end) {
+    (void)thread;
+    const strip *s = context;
+    const oj_attention_operands *o = &s->o->shared;
+    const int64_t batch = s->blocks->batch;
+    for (int64_t first = begin * KEYS_AT_ONCE; first < end * KEYS_AT_ONCE; first += KEYS_AT_ONCE) {
+        int64_t count = oj_min(o->at.keys - first, KEYS_AT_ONCE), queries = 0;
+        const oj_query_block *from = s->blocks, *stop = s->blocks + s->block_count;
+        while (from < stop && from->end_key <= first) from++;
+        for (const oj_query_block *b = from; b < stop && b->first_key < first + count; b++)
+            queries += b->count;
+        for (int input = K; input <= V && queries > 0; input++) {
+            if (!s->gradients[input].matrices) continue;
+            key_block keys = {from, first, s->blocks->count, input, scaling_for(o, K, batch)};
+            int64_t matrix = input == K ? oj_matrix_of(&o->at, Q, batch) : batch;
+            oj_add_summands(o->ref, s->gradients[input].rows + first_row(s, input, batch) + first,
+                            &(oj_summands){count, queries, factors_of_key, &keys,
+                                           input == K ? s->o->q : s->o->upstream,
+                                           matrix * o->at.queries + from->first});
+        }
+    }
+}
+
+static void add_to_mask(const strip *s, const oj_query_block *block) {
+    const gradient *g = &s->gradients[MASK];
+    for (int64_t i = 0; i < block->count; i++) {
+        oj_sum *row =
+            g->elements + (first_row(s, MASK, block->batch) + (block->first + i) % g->height) * g->width;
+        for (int64_t j = block->first_key; j < block->end_key; j++)
+            oj_sum_add(block->o->ref->how, &row[g->width > 1 ? j : 0], block->queries[i].scores[j]);
+    }
+}
+
+/* ---- A group ---- */
+
+static void add_batch(strip *s, int64_t batch) {
+    const oj_attention_operands *o = &s->o->shared;
+    for (int64_t first = 0; first < o->at.queries && !oj_is_interrupted(o->ref->sink);) {
+        int64_t count = 0;
+        for (s->block_count = 0; s->block_count < BLOCKS_OF_A_STRIP && first + count < o->at.queries;) {
+            s->blocks[s->block_count] = oj_query_block_at(o, batch, first + count, s->queries + count);
+            count += s->blocks[s->block_count++].count;
+        }
+        double work = SCORE_COST * (double)count * (double)o->at.keys;
+        oj_parallel_for(s->block_count, work, take_blocks, s);
+        oj_parallel_for(oj_ceil_div(o->at.keys, KEYS_AT_ONCE), work / 2, take_keys, s);
+        for (int i = 0; s->gradients[MASK].matrices && i < s->block_count; i++) add_to_mask(s, &s->blocks[i]);
+        first += count;
+    }
+}
+
+static gradient gradient_for(oj_ref *ref, const oj_attention *at, int input, int64_t groups) {
+    if (!oj_wants(ref, OJ_GRAD(input))) return (gradient){0};
+    bool is_shared = oj_batch_copies(&at->own_batches[input], &at->batches) != 1;
+    gradient g = {is_shared ? oj_count(&at->own_batches[input]) / groups : 1,
+                  oj_size_from_end(&at->shapes[input], 2), oj_size_from_end(&at->shapes[input], 1),
+                  is_shared};
+    int64_t rows = g.matrices * g.height;
+    if (input == MASK)
+        g.elements = OJ_NEW(ref->scratch, oj_sum, rows * g.width);
+    else
+        g.rows = oj_lines_of_sums(ref->how, ref->scratch, rows, g.width);
+    if (input == Q) g.variances = OJ_NEW(ref->scratch, double, rows *g.width);
+    return g;
+}
+
+/* Puts the sums as the matrices from `matrix` on, and clears them. */
+static void put(oj_ref *ref, const gradient *g, int input, int64_t matrix) {
+    for (int64_t row = 0, i = 0; row < g->matrices * g->height; row++) {
+        for (int64_t e = 0; e < g->width; e++, i++) {
+            oj_ball total =
+                g->rows ? oj_row_sums_total(&g->rows[row], e) : oj_sum_total(ref->how, &g->elements[i]);
+            if (g->variances) total = oj_disturbed(total, (oj_ball){.s2 = g->variances[i]});
+            oj_put(ref, OJ_GRAD(input), matrix * g->height * g->width + i, total);
+            if (g->variances) g->variances[i] = 0;
+            if (g->elements) g->elements[i] = (oj_sum){0};
+        }
+        if (g->rows) oj_row_sums_clear(&g->rows[row]);
+    }
+}
+
+void oj_eval_attention_backward(oj_ref *ref, int64_t begin, int64_t end) {
+    strip s = {ref->shared};
+    const oj_attention *at = &s.o->shared.at;
+    const int64_t groups = oj_attention_groups(ref->p), batches = oj_count(&at->batches) / groups;
+    s.queries =
+        oj_queries_new(ref->scratch, at, oj_min(at->queries, BLOCKS_OF_A_STRIP * oj_block_length(at)));
+    for (int input = Q; input <= MASK; input++) s.gradients[input] = gradient_for(ref, at, input, groups);
+    for (int64_t group = begin; group < end; group++) {
+        for (int64_t batch = group * batches; batch < (group + 1) * batches; batch++) {
+            add_batch(&s, batch);
+            if (oj_is_interrupted(ref->sink)) return;
+            for (int input = Q; input <= MASK; input++) {
+                const gradient *g = &s.gradients[input];
+                if (!g->is_shared) put(ref, g, input, batch);
+                for (int64_t row = 0; g->is_shared && g->rows && row < g->height; row++)
+                    oj_row_sums_stage(&g->rows[first_row(&s, input, batch) + row]);
+            }
+        }
+        for (int input = Q; input <= MASK; input++)
+            if (s.gradients[input].is_shared)
+                put(ref, &s.gradients[input], input, group * s.gradients[input].matrices);
+    }
+}

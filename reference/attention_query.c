@@ -1,0 +1,216 @@
+#include "reference/attention.h"
+#include "reference/deviation.h"
+#include "reference/pulls.h"
+
+enum { SHORTEST_BLOCK = 8, LONGEST_BLOCK = 64, SCORES_OF_A_BLOCK = 1 << 18, KEYS_AT_ONCE = 512 };
+
+oj_query *oj_queries_new(oj_arena *arena, const oj_attention *at, int64_t count) {
+    oj_query *queries = OJ_NEW(arena, oj_query, count);
+    int64_t each = (at->softcap > 0 ? 3 : 2) * at->keys + at->value_depth;
+    oj_ball *balls = oj_alloc_uninitialized(arena, (size_t)(count * each) * sizeof *balls);
+    for (int64_t i = 0; i < count; i++, balls += each)
+        queries[i] = (oj_query){.y = balls,
+                                .scores = balls + at->value_depth,
+                                .weights = balls + at->value_depth + at->keys,
+                                .cap_tanh = at->softcap > 0 ? balls + each - at->keys : NULL};
+    return queries;
+}
+
+int64_t oj_block_length(const oj_attention *at) {
+    int64_t length = oj_min(oj_max(SCORES_OF_A_BLOCK / oj_max(at->keys, 1), SHORTEST_BLOCK), LONGEST_BLOCK);
+    return oj_max(oj_min(length, at->queries), 1);
+}
+
+oj_query_block oj_query_block_at(const oj_attention_operands *o, int64_t batch, int64_t first,
+                                 oj_query *queries) {
+    const oj_attention *at = &o->at;
+    oj_query_block block = {o, batch,    first,  oj_min(oj_block_length(at), at->queries - first),
+                            0, at->keys, queries};
+    if (!o->is_tame) return block;
+    block.first_key = oj_first_key(at, first);
+    block.end_key = oj_max(oj_end_key(at, first + block.count - 1), block.first_key);
+    return block;
+}
+
+/* ---- The scores ---- */
+
+typedef struct factor_matrix {
+    const oj_ball *balls;
+    int64_t depth;
+} factor_matrix;
+
+static void copy_factors(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+    const factor_matrix *m = context;
+    memcpy(factors, m->balls + line * m->depth + begin, (size_t)(end - begin) * sizeof *factors);
+}
+
+void oj_multiply_by_keys(const oj_query_block *block, const oj_ball *factors, int64_t depth,
+                         const oj_rows *columns, int64_t matrix, oj_ball *(*to)(const oj_query *query)) {
+    oj_arena scratch = {0};
+    const oj_ref *ref = block->o->ref;
+    oj_row_sums *sums = oj_lines_of_sums(ref->how, &scratch, block->count,
+                                         oj_min(block->end_key - block->first_key, KEYS_AT_ONCE));
+    for (int64_t first = block->first_key; first < block->end_key; first += KEYS_AT_ONCE) {
+        int64_t width = oj_min(block->end_key - first, KEYS_AT_ONCE);
+        for (int64_t i = 0; i < block->count; i++) sums[i].width = width;
+        oj_add_summands(ref, sums,
+                        &(oj_summands){block->count, depth, copy_factors, &(factor_matrix){factors, depth},
+                                       oj_columns_of(columns, first, width), matrix * depth});
+        for (int64_t i = 0; i < block->count; i++) {
+            oj_ball *products = to(&block->queries[i]) + first;
+            for (int64_t j = 0; j < width; j++) products[j] = oj_row_sums_total(&sums[i], j);
+            oj_row_sums_clear(&sums[i]);
+        }
+    }
+    oj_arena_free(&scratch);
+}
+
+static oj_ball *scores_of(const oj_query *query) {
+    return query->scores;
+}
+
+static void score(const oj_query_block *block, oj_arena *scratch) {
+    const oj_attention_operands *o = block->o;
+    const oj_rounding *how = o->ref->how;
+    const oj_attention *at = &o->at;
+    int64_t first = (oj_matrix_of(at, Q, block->batch) * at->queries + block->first) * at->depth;
+    int64_t k = oj_matrix_of(at, K, block->batch), count = block->count * at->depth;
+    oj_ball *factors = oj_alloc_uninitialized(scratch, (size_t)count * sizeof *factors),
+            scale = oj_const(how, at->scale);
+    for (int64_t i = 0; i < count; i++) {
+        oj_ball factor =
+            oj_with_scale(how, scale, oj_get(how, &o->ref->in[Q], first + i), o->largest_k[k], at->depth);
+        factors[i] =
+            oj_unless_hidden(oj_prescaled(how, oj_prescaled(how, factor, M_LOG2E), M_SQRT2 * M_LOG2E));
+    }
+    oj_multiply_by_keys(block, factors, at->depth, &o->columns_of_k, k, scores_of);
+}
+
+static void cap_scores(const oj_query_block *block, oj_query *query) {
+    const oj_rounding *how = block->o->ref->how;
+    oj_ball cap = oj_const(how, block->o->at.softcap);
+    for (int64_t j = block->first_key; j < block->end_key; j++) {
+        query->cap_tanh[j] = oj_tanh(how, oj_div(how, query->scores[j], cap));
+        query->scores[j] = oj_mul(how, cap, query->cap_tanh[j]);
+    }
+}
+
+/* A hidden score can be replaced by -inf, or have -inf added. */
+static oj_ball hidden(oj_ball score) {
+    return oj_is_finite(score) || score.v == -INFINITY ? oj_exact(-INFINITY) : oj_unspecified();
+}
+
+static void mask_scores(const oj_query_block *block, int64_t i, oj_ball *scores) {
+    const oj_attention_operands *o = block->o;
+    const oj_attention *at = &o->at;
+    for (int64_t j = block->first_key; j < oj_first_key(at, i); j++) scores[j] = hidden(scores[j]);
+    for (int64_t j = oj_max(oj_end_key(at, i), block->first_key); j < block->end_key; j++)
+        scores[j] = hidden(scores[j]);
+    if (!o->ref->p->in[MASK].present) return;
+    const oj_balls *mask = &o->ref->in[MASK];
+    int64_t height = oj_size_from_end(&mask->desc, 2), width = oj_size_from_end(&mask->desc, 1);
+    int64_t start = (oj_matrix_of(at, MASK, block->batch) * height + (height > 1 ? i : 0)) * width;
+    for (int64_t j = 0; j < at->keys; j++) {
+        oj_ball entry = oj_get(o->ref->how, mask, start + (width > 1 ? j : 0));
+        if (mask->desc.dtype == OJ_BOOL && entry.r > 0)
+            scores[j] = oj_unspecified();
+        else if (entry.v == (mask->desc.dtype == OJ_BOOL ? 0 : -INFINITY))
+            scores[j] = hidden(scores[j]);
+        else if (mask->desc.dtype != OJ_BOOL)
+            scores[j] = oj_add(o->ref->how, scores[j], entry);
+    }
+}
+
+/* ---- The weights, and y ---- */
+
+static void fill(oj_ball *balls, int64_t count, oj_ball with) {
+    for (int64_t j = 0; j < count; j++) balls[j] = with;
+}
+
+/* Turns the scores into weights. */
+static void softmax(const oj_rounding *how, oj_query *query, int64_t first, int64_t keys) {
+    oj_ball *scores = query->scores + first, *w = query->weights + first;
+    double top = -INFINITY;
+    bool unspecified = false, poisoned = false;
+    for (int64_t j = 0; j < keys; j++) {
+        unspecified |= oj_is_unspecified(scores[j]);
+        poisoned |= !(scores[j].v < INFINITY);
+        top = scores[j].v > top ? scores[j].v : top;
+    }
+    query->errors = (oj_logit_errors){0};
+    query->exponent_error = 0;
+    if (unspecified || poisoned || top == -INFINITY) {
+        fill(w, keys, unspecified ? oj_unspecified() : oj_exact(poisoned ? NAN : 0));
+        fill(scores, keys, oj_exact(-INFINITY));
+        /* A score of +inf gives +inf or NaN, by how the largest is taken out. */
+        query->lse = unspecified || top == INFINITY ? oj_unspecified() : oj_exact(poisoned ? NAN : -INFINITY);
+        return;
+    }
+    oj_sum sum = {0};
+    for (int64_t j = 0; j < keys; j++) {
+        /* Any shift cancels, so `top` has no radius. Not oj_sub: a difference that overflows gives 0. */
+        scores[j] = oj_tightened(how, oj_shifted(scores[j], -top), 1);
+        w[j] = oj_exp(how, oj_widen(oj_exact(scores[j].v), how->u * fabs(scores[j].v)));
+        if (!oj_is_hidden(w[j])) oj_sum_add(how, &sum, w[j]);
+    }
+    oj_ball total = oj_sum_total(how, &sum), reciprocal = oj_div(how, oj_exact(1), total);
+    for (int64_t j = 0; j < keys; j++)
+        if (!oj_is_hidden(w[j])) w[j] = oj_mul(how, w[j], reciprocal);
+    double reach = fabs(top) + log(fmax(total.v, 1));
+    query->exponent_error = expm1(fmin(8 * how->u * reach, 1));
+    query->errors = oj_logit_errors_of(scores, w, keys, log(total.v));
+    /* A kernel may work in base 2, and convert at the end. It may sum the weights as it stored them. */
+    oj_ball lse =
+        oj_widen(oj_add(how, oj_exact(top), oj_log(how, oj_half_stage(how, total))), 4 * how->u * reach);
+    /* All scores have the errors of one q. */
+    oj_ball shift = query->errors.shift;
+    query->lse =
+        oj_disturbed(lse, (oj_ball){0, shift.r, query->errors.deviation * query->errors.deviation, shift.e});
+}
+
+static void weights_of(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+    const oj_query_block *block = context;
+    const oj_rounding how = *block->o->ref->how;
+    const oj_ball *weights = block->queries[line].weights + block->first_key;
+    for (int64_t j = begin; j < end; j++) factors[j - begin] = oj_unless_hidden(oj_staged(&how, weights[j]));
+}
+
+/* y is a mean of the rows of v. So a score's error draws it toward that key's row, and never beyond. */
+static void add_score_errors(const oj_query_block *block, oj_query *query, const oj_pulls *pulls,
+                             int64_t first_row) {
+    const oj_attention_operands *o = block->o;
+    const oj_rounding *how = o->ref->how;
+    double rounding =
+        16 * how->u * sqrt((double)o->at.keys) + (oj_rounds_to_half(how) ? oj_ulp(how->storage, 1) : 0);
+    oj_pulls_start(pulls, query->y);
+    for (int64_t j = block->first_key; j < block->end_key; j++)
+        if (query->scores[j].v > -INFINITY)
+            oj_pulls_add(pulls, oj_own_errors(&query->errors, query->scores[j], query->weights[j].v), &o->v,
+                         first_row + j);
+    for (int64_t e = 0; e < o->at.value_depth; e++) query->y[e] = oj_pulled(pulls, e, query->y[e], rounding);
+}
+
+void oj_attend(const oj_query_block *block) {
+    const oj_attention_operands *o = block->o;
+    const oj_rounding *how = o->ref->how;
+    const oj_attention *at = &o->at;
+    const int64_t first_row = oj_matrix_of(at, V, block->batch) * at->keys,
+                  keys = block->end_key - block->first_key;
+    oj_arena scratch = {0};
+    score(block, &scratch);
+    for (int64_t i = 0; i < block->count; i++) {
+        if (at->softcap > 0) cap_scores(block, &block->queries[i]);
+        mask_scores(block, block->first + i, block->queries[i].scores);
+        softmax(how, &block->queries[i], block->first_key, keys);
+    }
+    oj_row_sums *sums = oj_lines_of_sums(how, &scratch, block->count, at->value_depth);
+    oj_add_summands(
+        o->ref, sums,
+        &(oj_summands){block->count, keys, weights_of, block, o->v, first_row + block->first_key});
+    oj_pulls pulls = oj_pulls_new(&scratch, at->value_depth);
+    for (int64_t i = 0; i < block->count; i++) {
+        for (int64_t e = 0; e < at->value_depth; e++) block->queries[i].y[e] = oj_row_sums_total(&sums[i], e);
+        add_score_errors(block, &block->queries[i], &pulls, first_row);
+    }
+    oj_arena_free(&scratch);
+}

@@ -1,0 +1,32 @@
+/* The sums of oj_row_sums_add, for many lines at once, as separate matrix products on OpenBLAS. */
+#ifndef OJ_REFERENCE_ENGINE_H
+#define OJ_REFERENCE_ENGINE_H
+
+#include "reference/row_sums.h"
+
+/* The engine sees a sum's partial values only this many terms apart. */
+enum { OJ_PANEL_DEPTH = 512 };
+
+/* Lines of ordinary factors, each for the same run of rows, of which none is special. */
+typedef struct oj_panel {
+    const oj_rounding *how;
+    const oj_rows *rows;
+    int64_t lines, depth, first_row;
+    oj_row_kind kind;  /* of those rows */
+    oj_planes factors; /* [lines, depth] */
+    bool inexact_factors;
+    oj_sum_block **sums; /* by line */
+    struct oj_workspace *work;
+} oj_panel;
+
+/* Whether the call is large enough, and its arithmetic one that the engine has. */
+bool oj_engine_takes(const oj_engine_use *use, const oj_problem *p, const oj_rounding *how);
+
+/* An empty panel with room for these sizes. */
+oj_panel oj_panel_new(oj_arena *arena, const oj_rounding *how, const oj_rows *rows, int64_t lines,
+                      int64_t depth);
+
+/* Adds the products to the sums. Where a sample by the scalar rule disagrees, it adds nothing and fails. */
+bool oj_engine_add(const oj_panel *panel);
+
+#endif

@@ -1,0 +1,34 @@
+/* Many rows of sums that take multiples of the same rows: a matrix product. Where it is large, an engine adds
+ * the terms up, and else oj_row_sums_add does. docs/scale.md says how the two may differ. */
+#ifndef OJ_REFERENCE_SUMMANDS_H
+#define OJ_REFERENCE_SUMMANDS_H
+
+#include "reference/row_sums.h"
+
+/* The factor of a row that is to be skipped, as by oj_row_sums_skip. */
+static inline oj_ball oj_absent(void) {
+    return (oj_ball){0, -1};
+}
+
+/* Writes the factors [begin, end) of a line to the start of `factors`. */
+typedef void (*oj_factors_fn)(const void *context, int64_t line, int64_t begin, int64_t end,
+                              oj_ball *factors);
+
+/* For each line, the sum over k < depth of its factor k times row first_row + k. */
+typedef struct oj_summands {
+    int64_t lines, depth;
+    oj_factors_fn factors;
+    const void *context;
+    oj_rows rows;
+    int64_t first_row;
+} oj_summands;
+
+/* `sums` has a row for each line, as wide as the terms' rows. */
+void oj_add_summands(const oj_ref *ref, oj_row_sums *sums, const oj_summands *terms);
+
+/* The same for one line, and never by an engine. */
+void oj_add_line_of_summands(oj_row_sums *sums, const oj_summands *terms, int64_t line);
+
+oj_row_sums *oj_lines_of_sums(const oj_rounding *how, oj_arena *arena, int64_t lines, int64_t width);
+
+#endif
