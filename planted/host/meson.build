@@ -1,6 +1,7 @@
 # The harness is to find these bugs, so no sanitizer may get there first.
 foreach name, sources : {
-  'planted': ['plain.c', 'elementwise.c', 'norms.c', 'products.c', 'reductions.c', 'sampling.c', 'selection.c'],
+  'planted': ['plain.c', 'elementwise.c', 'norms.c', 'products.c', 'reductions.c', 'sampling.c', 'selection.c',
+    'pointwise.c', 'movement.c', 'statistics.c'],
   'planted_half': ['half.c', 'flash.c', 'rows.c'],
   'planted_narrow': ['narrow.c'],
 }

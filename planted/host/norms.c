@@ -1,4 +1,4 @@
-/* layer_norm and batch_norm. */
+/* layer_norm, instance_norm and batch_norm. */
 #include "ops/batch_norm.h"
 #include "planted/host/host.h"
 
@@ -36,6 +36,24 @@ static oj_status layer_norm(const oj_args *args) {
         for (int64_t i = 0; i < norm.length; i++)
             y[i] = (x[i] - mean) * scale * parameter(args, OJ_NORM_WEIGHT, i, 1) +
                    (has_bias ? bias[i] : parameter(args, OJ_NORM_BIAS, i, 0));
+    }
+    return OJ_OK;
+}
+
+static oj_status instance_norm(const oj_args *args) {
+    oj_norm norm = oj_norm_of(args->p);
+    bool by_item = oj_has_bug(args, "instance-norm-parameters-by-item");
+    for (int64_t row = 0; row < norm.rows; row++) {
+        const float *x = (const float *)args->in[OJ_NORM_X] + row * norm.length;
+        int64_t channel = by_item ? row / norm.outer : row % norm.groups;
+        double mean = 0;
+        for (int64_t i = 0; i < norm.length; i++) mean += x[i];
+        mean /= norm.length;
+        double scale = 1 / sqrt(row_variance(args, x, norm.length, mean) + norm.eps);
+        for (int64_t i = 0; i < norm.length; i++)
+            ((float *)args->out[0])[row * norm.length + i] =
+                (x[i] - mean) * scale * parameter(args, OJ_NORM_WEIGHT, channel, 1) +
+                parameter(args, OJ_NORM_BIAS, channel, 0);
     }
     return OJ_OK;
 }
@@ -124,6 +142,7 @@ const oj_kernel oj_planted_norms[] = {
     {"layer_norm", layer_norm,
      OJ_BUGS("layer-norm-no-epsilon", "layer-norm-unbiased", "layer-norm-one-pass",
              "layer-norm-scales-by-zero", "layer-norm-assumes-bias")},
+    {"instance_norm", instance_norm, OJ_BUGS("instance-norm-parameters-by-item")},
     {"batch_norm", batch_norm_forward, batch_norm_backward, plan_batch_norm,
      OJ_BUGS("batch-norm-null-statistics", "batch-norm-stale-statistics", "batch-norm-biased-running")},
     {0},

@@ -2,11 +2,6 @@
 #include "ops/logic.h"
 #include "planted/host/host.h"
 
-static oj_status takes_floats(const oj_args *args, oj_support *support) {
-    (void)support;
-    return oj_takes_if(args, oj_has_floating_tensor(args->call));
-}
-
 static oj_status map(const oj_args *args, float (*f)(float)) {
     const float *x = args->in[0];
     float *y = args->out[0];
@@ -91,9 +86,9 @@ const oj_kernel oj_planted_pointwise[] = {
     {"expm1", expm1_forward, OJ_BUGS("expm1-subtracts")},
     {"sin", sin_forward, OJ_BUGS("sin-rounded-period")},
     {"round", round_forward, OJ_BUGS("round-ties-away")},
-    {"maximum", maximum, NULL, takes_floats, OJ_BUGS("maximum-drops-nan")},
-    {"ge", at_least, NULL, takes_floats, OJ_BUGS("ge-negates-lt")},
-    {"where", where, NULL, takes_floats, OJ_BUGS("where-multiplies")},
+    {"maximum", maximum, NULL, oj_takes_floats, OJ_BUGS("maximum-drops-nan")},
+    {"ge", at_least, NULL, oj_takes_floats, OJ_BUGS("ge-negates-lt")},
+    {"where", where, NULL, oj_takes_floats, OJ_BUGS("where-multiplies")},
     {"floor_divide", .integers = floor_divide, OJ_BUGS("floor-divide-truncates")},
     {0},
 };

@@ -3,31 +3,15 @@
 #include "ops/cumsum.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
-#include "planted/host/host.h"
+#include "planted/host/terms.h"
 
 #include <float.h>
 
 enum { SUM_PIECE = 64, SCAN_BLOCK = 1024, USUAL_CLASSES = 256 };
 
-typedef struct reduction {
-    const float *x;
-    const oj_desc *all;
-    oj_desc kept;
-    int64_t results, terms;
-} reduction;
-
-static reduction reduction_of(const oj_args *args) {
-    return (reduction){args->in[0], &args->p->in[0], oj_reduced_shape(args->p), oj_result_count(args),
-                       oj_reduced_count(args->p)};
-}
-
-static float term(const reduction *r, int64_t result, int64_t k) {
-    return r->x[oj_batch_copy(&r->kept, r->all, result, k)];
-}
-
-static double sum_of(const reduction *r, int64_t result, int64_t begin, int64_t end) {
+static double sum_of(const oj_terms *r, int64_t result, int64_t begin, int64_t end) {
     double sum = 0;
-    for (int64_t k = begin; k < oj_min(end, r->terms); k++) sum += term(r, result, k);
+    for (int64_t k = begin; k < oj_min(end, r->terms); k++) sum += oj_term(r, result, k);
     return sum;
 }
 
@@ -35,7 +19,7 @@ static double sum_of(const reduction *r, int64_t result, int64_t begin, int64_t 
 static oj_status sum(const oj_args *args) {
     static int64_t cursor;
     cursor = oj_has_bug(args, "sum-rotating-order") ? cursor + 1 : 0;
-    reduction r = reduction_of(args);
+    oj_terms r = oj_terms_of(args);
     bool narrow = oj_has_bug(args, "sum-half-accumulator");
     if (r.terms == 0 && oj_has_bug(args, "sum-skips-empty-axis")) return OJ_OK;
     float *y = args->out[0];
@@ -58,7 +42,7 @@ static double counted_in(oj_dtype dtype, int64_t terms) {
 }
 
 static oj_status mean_forward(const oj_args *args) {
-    reduction r = reduction_of(args);
+    oj_terms r = oj_terms_of(args);
     bool narrow = args->p->dtype == OJ_F16 && oj_has_bug(args, "mean-counts-in-f16");
     double count = counted_in(narrow ? OJ_F16 : OJ_F64, r.terms);
     float *y = args->out[0];
@@ -67,7 +51,7 @@ static oj_status mean_forward(const oj_args *args) {
 }
 
 static oj_status mean_backward(const oj_args *args) {
-    reduction r = reduction_of(args);
+    oj_terms r = oj_terms_of(args);
     bool narrow = args->p->dtype == OJ_BF16 && oj_has_bug(args, "mean-gradient-counts-in-bf16");
     double count = counted_in(narrow ? OJ_BF16 : OJ_F64, r.terms);
     const float *upstream = args->grad_y;
@@ -78,30 +62,30 @@ static oj_status mean_backward(const oj_args *args) {
 }
 
 static oj_status amax(const oj_args *args) {
-    reduction r = reduction_of(args);
+    oj_terms r = oj_terms_of(args);
     float *y = args->out[0], lowest = oj_has_bug(args, "amax-starts-finite") ? -FLT_MAX : -INFINITY;
     bool forgets = oj_has_bug(args, "amax-forgets-nan");
     for (int64_t i = 0; i < r.results; i++) {
         y[i] = lowest;
         for (int64_t k = 0; k < r.terms && (forgets || !isnan(y[i])); k++)
-            if (!(term(&r, i, k) <= y[i])) y[i] = term(&r, i, k);
+            if (!(oj_term(&r, i, k) <= y[i])) y[i] = oj_term(&r, i, k);
     }
     return OJ_OK;
 }
 
 /* One pass finds the largest number, and a second one any NaN. */
 static oj_status argmax(const oj_args *args) {
-    reduction r = reduction_of(args);
+    oj_terms r = oj_terms_of(args);
     int64_t *y = args->out[0], searched = r.terms - oj_has_bug(args, "argmax-misses-last-nan");
     bool takes_last = oj_has_bug(args, "argmax-last-tie");
     for (int64_t i = 0; i < r.results; i++) {
         y[i] = 0;
         for (int64_t k = 1; k < r.terms; k++) {
-            float value = term(&r, i, k), best = term(&r, i, y[i]);
+            float value = oj_term(&r, i, k), best = oj_term(&r, i, y[i]);
             if (value > best || (takes_last && value == best)) y[i] = k;
         }
         for (int64_t k = searched - 1; k >= 0; k--)
-            if (isnan(term(&r, i, k))) y[i] = k;
+            if (isnan(oj_term(&r, i, k))) y[i] = k;
     }
     return OJ_OK;
 }

@@ -15,23 +15,35 @@ typedef struct tap {
     bool inside, inside_padding;
 } tap;
 
+static int64_t taps_in(const oj_pooling *pool) {
+    return pool->layers.kernel * pool->rows.kernel * pool->columns.kernel;
+}
+
 static tap tap_of(const oj_pooling *pool, int64_t window, int64_t k) {
-    const oj_pooling_axis *h = &pool->rows, *w = &pool->columns;
-    int64_t row = window / w->windows % h->windows * h->stride - h->padding + k / w->kernel * h->dilation;
-    int64_t column = window % w->windows * w->stride - w->padding + k % w->kernel * w->dilation;
-    return (tap){window / w->windows / h->windows * h->size * w->size, row * w->size + column,
-                 row >= 0 && row < h->size && column >= 0 && column < w->size,
-                 row < h->size + h->padding_end && column < w->size + w->padding_end};
+    const oj_pooling_axis *axes[] = {&pool->columns, &pool->rows, &pool->layers};
+    tap t = {window / oj_pooling_windows(pool) * oj_pooling_area(pool), 0, true, true};
+    for (int64_t i = 0, stride = 1; i < 3; i++) {
+        const oj_pooling_axis *a = axes[i];
+        int64_t position = window % a->windows * a->stride - a->padding + k % a->kernel * a->dilation;
+        t.index += position * stride;
+        t.inside &= position >= 0 && position < a->size;
+        t.inside_padding &= position < a->size + a->padding_end;
+        window /= a->windows;
+        k /= a->kernel;
+        stride *= a->size;
+    }
+    return t;
 }
 
 static oj_status avg_pool(const oj_args *args) {
     oj_pooling pool = oj_pooling_of(args->p);
     const float *x = args->in[0];
     float *y = args->out[0];
+    if (oj_has_bug(args, "avg-pool-even-padding")) pool.columns.padding_end = pool.columns.padding;
     bool counts_all = oj_has_bug(args, "avg-pool-counts-overhang");
     for (int64_t window = 0, windows = oj_result_count(args); window < windows; window++) {
         double sum = 0, count = 0;
-        for (int64_t k = 0; k < pool.rows.kernel * pool.columns.kernel; k++) {
+        for (int64_t k = 0; k < taps_in(&pool); k++) {
             tap t = tap_of(&pool, window, k);
             if (t.inside) sum += x[t.plane_start + t.index];
             count += pool.counts_padding ? t.inside_padding || counts_all : t.inside;
@@ -46,17 +58,18 @@ static oj_status max_pool(const oj_args *args) {
     const float *x = args->in[0];
     float *y = args->out[OJ_POOL_Y];
     int64_t *indices = args->out[OJ_POOL_INDICES];
+    bool in_layer = oj_has_bug(args, "max-pool-index-in-layer");
     bool takes_first = !oj_has_bug(args, "max-pool-no-index");
     for (int64_t window = 0, windows = oj_result_count(args); window < windows; window++) {
         y[window] = -INFINITY;
         indices[window] = -1;
-        for (int64_t k = 0; k < pool.rows.kernel * pool.columns.kernel; k++) {
+        for (int64_t k = 0; k < taps_in(&pool); k++) {
             tap t = tap_of(&pool, window, k);
             if (!t.inside) continue;
             float value = x[t.plane_start + t.index];
             if (!(value > y[window] || isnan(value) || (takes_first && indices[window] < 0))) continue;
             y[window] = value;
-            indices[window] = t.index;
+            indices[window] = in_layer ? t.index % (pool.rows.size * pool.columns.size) : t.index;
         }
     }
     return OJ_OK;
@@ -147,6 +160,8 @@ static oj_status gather(const oj_args *args) {
 const oj_kernel oj_planted_selection[] = {
     {"avg_pool2d", avg_pool, OJ_BUGS("avg-pool-counts-overhang")},
     {"max_pool2d", max_pool, OJ_BUGS("max-pool-no-index")},
+    {"avg_pool1d", avg_pool, OJ_BUGS("avg-pool-even-padding")},
+    {"max_pool3d", max_pool, OJ_BUGS("max-pool-index-in-layer")},
     {"sort", sort_lines, OJ_BUGS("sort-negative-nan", "sort-reverses-ties", "sort-stale-scratch")},
     {"gather", gather, OJ_BUGS("gather-wraps-negative", "gather-32-bit-index"), .checks_indices = true},
     {0},
