@@ -21,6 +21,7 @@ _ON_BOOLEANS |= {"eq", "ne", "lt", "le", "gt", "ge", *(f"logical_{op}" for op in
 _ON_INTEGERS = {"add", "sub", "mul", "neg", "abs", "sign", "maximum", "minimum", "clamp", "arange"}
 _ON_INTEGERS |= {"floor_divide", "trunc_divide", "sum", "cumsum", "amax", "amin", "argmax", "sort", "topk"}
 _ON_INTEGERS |= {f"bitwise_{op}" for op in ("and", "or", "xor", "not", "left_shift", "right_shift")}
+_ON_INTEGERS |= {"argmin", "max", "min", "prod", "cumprod", "remainder", "index_add", "scatter_reduce"}
 _ON_INTEGERS |= {"scatter_add", "int_matmul", *_ON_BOOLEANS}
 _RANGES: dict[str | None, range] = {"u8": range(256), "i8": range(-128, 128), "i32": range(-(2**31), 2**31)}
 

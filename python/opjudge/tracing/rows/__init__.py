@@ -1,5 +1,14 @@
 """The rows of opjudge.tracing.table, by family."""
 
-from opjudge.tracing.rows import layers, movement, narrow, pointwise, products, reductions
+from opjudge.tracing.rows import (
+    indexing,
+    layers,
+    movement,
+    narrow,
+    pointwise,
+    products,
+    recurrent,
+    reductions,
+)
 
-__all__ = ["layers", "movement", "narrow", "pointwise", "products", "reductions"]
+__all__ = ["indexing", "layers", "movement", "narrow", "pointwise", "products", "recurrent", "reductions"]

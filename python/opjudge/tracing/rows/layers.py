@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
@@ -35,6 +36,14 @@ def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *sizes: A
     return _norm("group_norm", x, {"num_groups": sizes[3], "eps": sizes[4]}, weight=weight, bias=bias)
 
 
+@whole(F.instance_norm)
+def _instance_norm(
+    input: Tensor, *, weight: Any = None, bias: Any = None, eps: float = 1e-5, **rest: Any
+) -> Use:
+    require(rest.get("running_mean") is rest.get("running_var") is None, "it has running statistics")
+    return _norm("instance_norm", input, {"eps": eps}, weight=weight, bias=bias)
+
+
 @aten("native_batch_norm", "cudnn_batch_norm", "_native_batch_norm_legit.default")
 def _batch_norm(
     x: Tensor, weight: Any, bias: Any, mean: Any, var: Any, training: bool, *numbers: float
@@ -50,9 +59,18 @@ def _per_axis(values: list[int], rank: int) -> list[int] | None:
     return values * rank if len(values) == 1 else values or None
 
 
-def _pool(op: str, rank: int, names: str, x: Tensor, *values: Any) -> Use:
+def _pool_with_divisor(rank: int, x: Tensor, attrs: dict[str, Any], divisor: int) -> Tensor:
+    require(not attrs["ceil_mode"], "it has a divisor_override and ceil_mode")
+    kernel = attrs["kernel_size"] * (rank // len(attrs["kernel_size"]))
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    means: Tensor = getattr(F, f"avg_pool{rank}d")(wide, kernel, attrs["stride"], attrs["padding"])
+    return means * (math.prod(kernel) / divisor)
+
+
+def _pool(op: str, rank: int, names: str, x: Tensor, *values: Any) -> Use | Tensor:
     attrs = dict(zip(names.split(), values, strict=False))
-    require(attrs.pop("divisor_override", None) is None, "it has a divisor_override")
+    if divisor := attrs.pop("divisor_override", None):
+        return _pool_with_divisor(rank, x, attrs, divisor)
     attrs = {name: _per_axis(v, rank) if isinstance(v, list) else v for name, v in attrs.items()}
     return Use(f"{op}{rank}d", {"x": x}, attrs, ("y", "indices") if "max" in op else ("y",))
 

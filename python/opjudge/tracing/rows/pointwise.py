@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from opjudge.errors import require
-from opjudge.tracing.table import ATEN, Use, aten
+from opjudge.tracing.table import ATEN, Use, aten, whole
 
 _HALVES = (torch.float16, torch.bfloat16)
 
@@ -31,6 +32,12 @@ _UNARY |= {
 
 def _unary(op: str, x: Tensor, *values: Any, **attrs: Any) -> Use:
     return Use(op, {"x": x}, dict(zip(_UNARY.get(op, "").split(), values, strict=False)) | attrs)
+
+
+@whole(F.softsign)
+def _softsign(input: Tensor) -> Use:
+    require(input.is_floating_point(), "its operand is not floating")
+    return _unary("softsign", input)
 
 
 def _binary(op: str, a: Any, b: Any) -> Use:
@@ -125,7 +132,9 @@ def _div(a: Tensor, b: Any, rounding_mode: str | None = None) -> Use | Tensor:
 ATEN["floor_divide"] = partial(_div, rounding_mode="floor")
 
 
-def _remainder(rounding_mode: str, a: Any, b: Any) -> Tensor:
+def _remainder(rounding_mode: str, a: Any, b: Any) -> Use | Tensor:
+    if rounding_mode == "floor" and not torch.result_type(a, b).is_floating_point:
+        return _binary("remainder", a, b)
     return a - torch.div(a, b, rounding_mode=rounding_mode) * b
 
 

@@ -46,6 +46,29 @@ def _addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) 
     return _scaled_sum(x, a.transpose(0, 1).flatten(1) @ b.flatten(0, 1), beta, alpha)
 
 
+@aten("_grouped_mm")
+def _grouped_mm(a: Tensor, b: Tensor, offs: Tensor | None = None, *_bias_and_dtype: Any) -> Tensor:
+    """The offsets cut the inner axis of two matrices, or else the outer axis of the one matrix."""
+    if offs is None:
+        return a @ b
+    ends = offs.tolist()
+    groups = list(map(slice, [0, *ends], ends))
+    if a.ndim == b.ndim:
+        return torch.stack([a[:, group] @ b[group] for group in groups])
+    require(ends[-1] == (len(a) if a.ndim == 2 else b.shape[1]), "a part of its result is left unwritten")
+    if a.ndim == 2:
+        return torch.cat([a[group] @ b[i] for i, group in enumerate(groups)])
+    return torch.cat([a[i] @ b[:, group] for i, group in enumerate(groups)], 1)
+
+
+@aten("_trilinear")
+def _trilinear(a: Tensor, b: Tensor, c: Tensor, *axes: Any) -> Tensor:
+    """What F.bilinear calls. Its axes are those that each factor lacks, then those that are summed."""
+    rank = a.ndim + len(axes[0])
+    own = [[axis for axis in range(rank) if axis not in listed] for listed in axes[:4]]
+    return torch.einsum(a, own[0], b, own[1], c, own[2], own[3])
+
+
 @aten("convolution", "_convolution")
 def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Use:
     stride, padding, dilation, transposed, output_padding, groups = settings[:6]

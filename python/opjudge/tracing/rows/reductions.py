@@ -12,6 +12,7 @@ from opjudge.errors import require
 from opjudge.tracing.table import ATEN, Use, aten
 
 _WITH_INDICES = ("y", "indices")
+_MOST_PREFIX_ELEMENTS = 2**24
 
 
 def _reduction(
@@ -91,3 +92,29 @@ def _distances(a: Tensor, b: Tensor, p: float, _compute_mode: int | None) -> Ten
 @aten("kthvalue")
 def _kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> list[Tensor]:
     return [result.narrow(dim, k - 1, 1) for result in x.sort(dim)]
+
+
+def _prefixes(x: Tensor, dim: int) -> Tensor:
+    """With a new last axis, along which each place has the line backwards, with -inf for the later places."""
+    require(x.ndim and x.is_floating_point(), "the tensor has no axes, or holds integers")
+    length = x.shape[dim]
+    require(x.numel() * length <= _MOST_PREFIX_ELEMENTS, "its axis is too long")
+    later = torch.ones(length, length, dtype=torch.bool, device=x.device).triu(1)
+    square = x.movedim(dim, -1).unsqueeze(-2).masked_fill(later, -torch.inf)
+    return square.flip(-1).movedim(-2, dim % x.ndim)
+
+
+@aten("logcumsumexp", "_logcumsumexp")
+def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    return _prefixes(x, dim).logsumexp(-1)
+
+
+def _running_extreme(sign: int, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """Of equal elements PyTorch takes the last."""
+    from_the_end = _prefixes(x if sign > 0 else -x, dim).argmax(-1)
+    own = torch.arange(x.shape[dim], device=x.device).reshape(-1, *[1] * (x.ndim - 1 - dim % x.ndim))
+    positions = torch.minimum(x.shape[dim] - 1 - from_the_end, own)  # a later place ties with a -inf
+    return x.gather(dim, positions), positions
+
+
+ATEN |= {"cummax": partial(_running_extreme, 1), "cummin": partial(_running_extreme, -1)}
