@@ -6,23 +6,22 @@
  * FRACTION_BITS, adds them, and cuts the sum likewise. It takes BLOCK products, or on some cards half. */
 enum { BLOCK = 32, FRACTION_BITS = 13, PROMOTED_AFTER = 128 };
 
+/* A product of two fp8 values is at most 15 x 15 times a power of two, so one of more places loses nothing.
+ */
+static const double LARGEST_CUT = 225.0 / 2;
+
+/* In squares of the largest last place. A cut is uniform up to the true one, which is from half of that to
+ * all. */
+static const double CUT_VARIANCE = 1.0 / 3 / 2;
+
 /* Of as many sums as go through a vector together. */
 typedef double lanes[OJ_LANES];
 
 typedef struct losses {
-    lanes exact, held;    /* the sum since it was last promoted: as it should be, and as it is */
-    lanes squares, drift; /* of its terms; and the most that cutting the running sum can have cost it */
+    lanes exact, lost, squares;   /* since the sum was last promoted: itself, its loss, its terms' squares */
+    lanes drift;                  /* and the most that cutting it as it grew can have cost */
     lanes worst, variance, error; /* of the whole sum */
 } losses;
-
-static inline double last_place(double size) {
-    return oj_bits_double(oj_double_bits(oj_most(size, 0x1p-1000)) >> 52 << 52) / (1 << FRACTION_BITS);
-}
-
-/* Toward zero, for a value below 2^31. */
-static inline double whole_part(double value) {
-    return (int32_t)value;
-}
 
 /* A term that is not finite counts as 0: it has settled its sum already. */
 static inline double term(double factor, double element) {
@@ -31,39 +30,43 @@ static inline double term(double factor, double element) {
 
 OJ_FOR_EACH_INSTRUCTION_SET static void add_block(losses *restrict l, const double *factors,
                                                   const lanes *rows, int count) {
-    lanes terms[BLOCK], largest, place, per_place, sum;
-    for (int j = 0; j < OJ_LANES; j++) largest[j] = fabs(l->held[j]);
+    lanes terms[BLOCK], before, size, place, per_place;
+    for (int j = 0; j < OJ_LANES; j++) size[j] = before[j] = fabs(l->exact[j] - l->lost[j]);
     for (int k = 0; k < count; k++)
         for (int j = 0; j < OJ_LANES; j++) {
             double t = terms[k][j] = term(factors[k], rows[k][j]);
-            largest[j] = oj_most(largest[j], fabs(t));
+            size[j] = oj_most(size[j], fabs(t));
             l->exact[j] += t;
             l->squares[j] += t * t;
         }
+    /* Scales hide the binade, and another order has other partial sums. So this is the largest last place. */
     for (int j = 0; j < OJ_LANES; j++) {
-        place[j] = last_place(largest[j]);
-        per_place[j] = 1 / place[j];
-        sum[j] = whole_part(l->held[j] * per_place[j]);
+        place[j] = oj_most(size[j], sqrt(l->squares[j])) / (1 << FRACTION_BITS);
+        per_place[j] = 1 / oj_most(place[j], 0x1p-1000);
     }
     for (int k = 0; k < count; k++)
-        for (int j = 0; j < OJ_LANES; j++) sum[j] += whole_part(terms[k][j] * per_place[j]);
+        for (int j = 0; j < OJ_LANES; j++) {
+            double places = terms[k][j] * per_place[j], cut = fabs(places) <= LARGEST_CUT ? places : 0;
+            l->lost[j] += (cut - (int32_t)cut) * place[j];
+            l->variance[j] += oj_least(cut * cut, CUT_VARIANCE) * place[j] * place[j];
+        }
+    /* The sum itself is cut only where it reaches a higher binade. */
     for (int j = 0; j < OJ_LANES; j++) {
-        double total = sum[j] * place[j], own_place = last_place(fabs(total));
-        l->held[j] = whole_part(total / own_place) * own_place;
-        /* In another order, or under other scales, the sum has another last place: at most about this. */
-        double size = oj_most(oj_most(largest[j], fabs(l->exact[j])), sqrt(l->squares[j]));
-        double most = size / (1 << FRACTION_BITS);
+        double after = l->exact[j] - l->lost[j],
+               growth = oj_most(fabs(after) - before[j], 0) / (1 << FRACTION_BITS);
+        double most = oj_most(place[j], fabs(after) / (1 << FRACTION_BITS));
+        l->lost[j] += copysign(growth / 2, after);
+        l->drift[j] += growth;
+        l->variance[j] += 2 * CUT_VARIANCE * most * most;
         l->worst[j] += (count + 4) * most;
-        l->variance[j] += count * most * most / 3;
-        l->drift[j] += most;
     }
 }
 
 static void promote(losses *l) {
     for (int j = 0; j < OJ_LANES; j++) {
         l->variance[j] += l->drift[j] * l->drift[j] / 16;
-        l->error[j] += l->held[j] - l->exact[j];
-        l->exact[j] = l->held[j] = l->squares[j] = l->drift[j] = 0;
+        l->error[j] -= l->lost[j];
+        l->exact[j] = l->lost[j] = l->squares[j] = l->drift[j] = 0;
     }
 }
 

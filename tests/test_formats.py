@@ -155,6 +155,12 @@ def test_operands_of_two_narrow_dtypes_are_promoted_to_f32(opjudge, write_case):
     assert list(opjudge.run(write_case(case), "--backend", "observed,cpu").verdicts.values()) == ["pass"] * 2
 
 
+def test_a_search_that_passes_over_invalid_draws_ends_with_its_findings(opjudge):
+    words = ["--backend", "planted_narrow", "--count", 150, "--elements", 100]
+    outcome = opjudge("fuzz", "--op", "quantize", *words)
+    assert (outcome.status, outcome.stderr) == (1, ""), outcome
+
+
 @pytest.mark.gpu
 def test_cublaslt_passes_with_either_accumulation(opjudge):
     outcome = opjudge.run(

@@ -96,7 +96,7 @@ def dequantized_mm(a, b, scale_a, scale_b):
 def dynamic_int8(x, wide=False):
     scale = x.abs().amax(-1, keepdim=True) / 127
     codes = (x * (1 / scale.double()) if wide else x / scale).round().to(torch.int8)
-    return torch._int_mm(codes, codes.t().contiguous()) * scale, codes
+    return torch._int_mm(codes, codes.t().contiguous()) * scale, codes.int() @ codes.int().T
 
 
 def pack_int4(x, wide=False):
@@ -132,7 +132,7 @@ def test_scaled_mm_as_the_reference():
     assert judged(dequantized_mm, scaled_mm, fp8(4, 64), fp8(16, 64), torch.tensor(0.3), torch.tensor(0.7))
 
 
-def test_a_gradient_through_fp8_is_refused():
+def test_a_gradient_may_go_around_fp8_but_not_through_it():
     def reference(x):
         return x.to(E4M3).float() + x
 
@@ -140,6 +140,11 @@ def test_a_gradient_through_fp8_is_refused():
     assert judged(reference, reference, x, backward=False)
     with pytest.raises(oj.Untraceable, match="a gradient would be rounded to"):
         judged(reference, reference, x)
+
+    def straight_through(x):
+        return x + (x.to(E4M3).float() - x).detach(), x.to(E4M3)
+
+    assert judged(straight_through, straight_through, x).record["backward"]
 
 
 def short_sums(a, b, scale_a, scale_b, interval):

@@ -155,8 +155,9 @@ bool oj_generate(const oj_call_source *source, int64_t number, oj_arena *arena, 
                  oj_error *error) {
     oj_draw draw = {.key = oj_random(oj_random_key(source->seed, source->op->name), (uint64_t)number)};
     oj_problem p;
-    if (!draw_problem(&p, arena, source, &draw, error))
-        return oj_fail_in(error, "no drawn call of %s is valid; the last one", source->op->name);
+    oj_error flaw; /* of the draws that are passed over too */
+    if (!draw_problem(&p, arena, source, &draw, &flaw))
+        return oj_fail(error, "no drawn call of %s is valid; the last one: %s", source->op->name, flaw.text);
     if (oj_draw_chance(&draw, 0.15)) restore_defaults(&p, arena, &draw);
     if (oj_draw_chance(&draw, 0.25)) narrow_indices(&p, arena);
     *s = oj_draft_of_problem(arena, oj_fuzz_name(arena, &p, oj_format(arena, "%" PRId64, number)), &p);

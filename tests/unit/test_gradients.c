@@ -125,7 +125,9 @@ static bool draw_sample(sample *s, const oj_problem *wanted, oj_draw *draw) {
 
 START_TEST(gradients_match_differences) {
     const oj_op *op = oj_primitives()->ops[_i];
-    if (op->input_count == 1 && (op->inputs[0].flags & OJ_NO_GRAD)) return;
+    int without_gradient = 0;
+    for (int i = 0; i < op->input_count; i++) without_gradient += (op->inputs[i].flags & OJ_NO_GRAD) != 0;
+    if (op->input_count > 0 && without_gradient == op->input_count) return;
     oj_draw draw = {.key = oj_random_key(0, op->name)};
     oj_problem wanted;
     bool differentiable = false, has_floating_result = false;

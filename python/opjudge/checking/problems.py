@@ -57,7 +57,7 @@ def load(path: Path, wanted: list[str], sizes: Mapping[str, Any], *, strict: boo
 
 
 def _placed(tensor: torch.Tensor, o: argparse.Namespace) -> torch.Tensor:
-    if not tensor.is_floating_point():
+    if not tensor.is_floating_point() or tensor.itemsize == 1:
         return tensor.to(o.device)
     return tensor.detach().to(o.device, DTYPES.get(o.dtype)).requires_grad_(o.backward)
 

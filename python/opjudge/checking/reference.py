@@ -63,8 +63,16 @@ class Trace:
             raise Untraceable(
                 "the reference returns no tensor and changes no argument, so there is nothing to judge"
             )
-        self.promise.differentiable = [name for name, value in self.results.items() if value.differentiable]
-        reached = graph.reached_by_gradients(self.results.values())
+        ends = {
+            name: value for name, value in self.results.items() if value.floating and value.differentiable
+        }
+        self.promise.differentiable, reached = list(ends), graph.reached_by_gradients(ends.values())
+        for step in (
+            value.step for value in reached if not value.floating and value.step and value.step.line
+        ):
+            raise Untraceable(
+                f"{step.line}: a gradient would be rounded to fp8; detach it, or pass backward=False"
+            )
         self.promise.unreached = [
             n for n, value in self.inputs.items() if value.differentiable and value not in reached
         ]

@@ -30,12 +30,8 @@ def scaled_matmul(
 ) -> Tensor:
     names = {"f16": "half", "bf16": "bfloat16", "f32": "float"}
     scale_a, scale_b = scale_a.contiguous(), scale_b.contiguous()
-    if (
-        scale_a.ndim == 2 and scale_a.shape[1] > 1
-    ):  # blocks: a's lie by columns, and b's in rows padded to a multiple of 4
-        blocks = scale_a.shape[1]
-        scale_a = scale_a.new_empty(blocks, len(a)).t().copy_(scale_a)
-        scale_b = torch.nn.functional.pad(scale_b, [0, -blocks % 4])[:, :blocks]
+    if scale_a.ndim == 2 and scale_a.shape[1] > 1:  # the scales of a's blocks lie by columns
+        scale_a = scale_a.t().contiguous().t()
     dtype = getattr(torch, names[to])
     return torch._scaled_mm(a.contiguous(), b.contiguous().t(), scale_a, scale_b.t(), bias, out_dtype=dtype)
 

@@ -62,7 +62,7 @@ class Value:
 
 
 def result_of(step: Step, shape: Iterable[int], dtype: str, result: str = "y") -> Value:
-    flows = dtype in abi.FLOATING and step.op not in ("stop_gradient", "bitcast")
+    flows = dtype in abi.FLOATING + abi.NARROW and step.op not in ("stop_gradient", "bitcast")
     return Value(
         tuple(shape),
         dtype,
@@ -119,6 +119,8 @@ def bitcast(x: Value, dtype: str) -> Value:
 
 
 def fill(shape: Shape, dtype: str, value: float) -> Value:
+    if dtype in abi.NARROW:
+        return cast(fill(shape, "f32", value), dtype)
     return result_of(Step("fill", {}, {"shape": list(shape), "value": value, "dtype": dtype}), shape, dtype)
 
 

@@ -23,6 +23,7 @@ _ON_INTEGERS |= {"floor_divide", "trunc_divide", "sum", "cumsum", "amax", "amin"
 _ON_INTEGERS |= {f"bitwise_{op}" for op in ("and", "or", "xor", "not", "left_shift", "right_shift")}
 _ON_INTEGERS |= {"argmin", "max", "min", "prod", "cumprod", "remainder", "index_add", "scatter_reduce"}
 _ON_INTEGERS |= {"scatter_add", "int_matmul", *_ON_BOOLEANS}
+_PRODUCTS = {"matmul", "linear", "conv1d", "conv2d", "conv3d"}
 _RANGES: dict[str | None, range] = {"u8": range(256), "i8": range(-128, 128), "i32": range(-(2**31), 2**31)}
 
 
@@ -72,21 +73,12 @@ class Recorder:
 
     def _like(self, source: Tensor, result: Tensor) -> Value:
         require(source.is_complex() == result.is_complex(), "it converts complex numbers")
-        value, dtype = self._read(source), name_of(as_real(result).dtype)
+        value, dtype = self._contents.read(source), name_of(as_real(result).dtype)
         if _wraps(source, result.dtype):
             require(result.itemsize == 1, "integers wrap")
             value = graph.bitcast(graph.low_byte(value), dtype)
         value, result = graph.cast(value, dtype, self._line), as_real(result)
         return graph.reshape(value, tuple(result.shape))
-
-    def _read(self, tensor: Tensor) -> Value:
-        value = self._contents.read(tensor)
-        if value.dtype in abi.NARROW and tensor.requires_grad and torch.is_grad_enabled():
-            flows = any(source.differentiable for source in graph.ancestry([value]))
-            require(
-                not flows, f"a gradient would be rounded to {tensor.dtype}; detach it, or pass backward=False"
-            )
-        return value
 
     def _use(self, use: Use, results: list[Tensor]) -> list[Value]:
         dtype, attrs = use.dtype or results[0].dtype, {k: v for k, v in use.attrs.items() if v is not None}
@@ -95,6 +87,8 @@ class Recorder:
         dtype = torch.float32 if NAMES[dtype] in abi.NARROW else dtype
         if not results[0].numel():
             return [graph.fill(tuple(t.shape), name_of(t.dtype), 0) for t in results]
+        if use.op in _PRODUCTS and _is_whole(results[0]) and self._has_rounded_operand(use):
+            dtype = torch.float64  # PyTorch's own sums hold only for the way that it rounded
         taken = _ON_BOOLEANS if dtype == torch.bool else _ON_INTEGERS
         require(dtype.is_floating_point or use.op in taken, f"{use.op} does not take {dtype}")
         require(dtype != torch.int32 or use.op not in ("sum", "cumsum"), "integers may wrap")
@@ -118,15 +112,21 @@ class Recorder:
         named = zip(use.results, results, strict=False)
         return [self._result(step, name, tensor) for name, tensor in named]
 
+    def _has_rounded_operand(self, use: Use) -> bool:
+        return not all(graph.is_exact(self._contents.read(t)) for t in tensors_in(list(use.inputs.values())))
+
     def _result(self, step: Step, name: str, tensor: Tensor) -> Value:
-        dtype = name_of(tensor.dtype)
-        computed = graph.result_of(step, tensor.shape, "f32" if dtype in abi.NARROW else dtype, name)
+        dtype, shape = name_of(tensor.dtype), tensor.shape
+        if step.op in _PRODUCTS and _is_whole(tensor):
+            computed = graph.rearranged("round", graph.result_of(step, shape, "f64"), shape)
+        else:
+            computed = graph.result_of(step, shape, "f32" if dtype in abi.NARROW else dtype, name)
         return graph.cast(computed, dtype, self._line)
 
     def _operand(self, given: Any, dtype: str | None) -> Value | float:
         if isinstance(given, Tensor):
             require(not given.is_complex(), "an operand is complex")
-            value = self._read(given)
+            value = self._contents.read(given)
             return graph.cast(value, dtype or value.dtype, self._line)
         require(isinstance(given, int | float), f"an operand is {given!r}")
         if dtype and "f" in dtype:
