@@ -33,8 +33,9 @@ if 'attention' in families
   reference_sources += files('attention_backward.c', 'attention_query.c')
 endif
 
-# Fused multiply-adds would make the balls depend on the machine.
+# Fused multiply-adds would make the balls depend on the machine. Nothing reads the exception flags, so
+# loops that select may be vectorized.
 reference = declare_dependency(
   link_with: static_library('oj_reference', reference_sources, dependencies: [ops, blas],
-    c_args: ['-ffp-contract=off', '-fopenmp-simd']),
+    c_args: ['-ffp-contract=off', '-fno-trapping-math', '-fopenmp-simd']),
   dependencies: ops)

@@ -152,24 +152,74 @@ static void scaled_matmul(oj_ref *ref, int64_t begin, int64_t end) {
     oj_each_submatrix(ref, stack_of_y(ref->p), begin, end, scaled_part);
 }
 
-static oj_ball integer_sum(const oj_ref *ref, const oj_ball *a, int64_t column, int64_t depth) {
-    oj_ball sum = oj_exact(0);
-    double magnitude = 0;
-    for (int64_t k = 0; k < depth; k++) {
-        oj_ball term = oj_unrounded_product(a[k], oj_value_of(&ref->in[B], column * depth + k));
-        sum = oj_disturbed(oj_shifted(sum, term.v), term);
-        magnitude += fabs(term.v);
+/* A factor's values. One that is in doubt counts as 0 here, and is listed. */
+typedef struct integers {
+    int16_t *values;
+    int64_t *doubts, *starts; /* row r's positions are from doubts[starts[r]] on */
+} integers;
+
+static const void *prepare_integers(oj_ref *ref) {
+    const int64_t depth = oj_product_depth(ref->p);
+    integers *factors = OJ_NEW(ref->scratch, integers, 2);
+    for (int f = A; f <= B; f++) {
+        const int64_t rows = ref->p->in[f].shape[0];
+        integers *x = &factors[f];
+        *x = (integers){OJ_NEW(ref->scratch, int16_t, rows * depth),
+                        OJ_NEW(ref->scratch, int64_t, ref->in[f].data ? 0 : rows * depth),
+                        OJ_NEW(ref->scratch, int64_t, rows + 1)};
+        for (int64_t row = 0, count = 0; row < rows; x->starts[++row] = count)
+            for (int64_t k = 0; k < depth; k++) {
+                oj_ball value = oj_value_of(&ref->in[f], row * depth + k);
+                if (value.r == 0)
+                    x->values[row * depth + k] = (int16_t)value.v;
+                else
+                    x->doubts[count++] = k;
+            }
     }
+    return factors;
+}
+
+typedef struct signed_sums {
+    int64_t sum, magnitude;
+} signed_sums;
+
+OJ_FOR_EACH_INSTRUCTION_SET static signed_sums certain_terms(const int16_t *a, const int16_t *b,
+                                                             int64_t depth) {
+    int64_t sum = 0, magnitude = 0;
+#pragma omp simd reduction(+ : sum, magnitude)
+    for (int64_t k = 0; k < depth; k++) {
+        int32_t term = a[k] * b[k];
+        sum += term;
+        magnitude += term < 0 ? -term : term;
+    }
+    return (signed_sums){sum, magnitude};
+}
+
+static oj_ball integer_sum(const oj_ref *ref, int64_t row, int64_t column) {
+    const integers *factors = ref->shared;
+    const int64_t depth = oj_product_depth(ref->p);
+    signed_sums certain =
+        certain_terms(factors[A].values + row * depth, factors[B].values + column * depth, depth);
+    oj_ball sum = oj_exact((double)certain.sum);
+    double magnitude = (double)certain.magnitude;
+    const int64_t lines[] = {row, column};
+    for (int f = A; f <= B; f++)
+        for (int64_t at = factors[f].starts[lines[f]]; at < factors[f].starts[lines[f] + 1]; at++) {
+            int64_t k = factors[f].doubts[at];
+            oj_ball a = oj_value_of(&ref->in[A], row * depth + k),
+                    b = oj_value_of(&ref->in[B], column * depth + k);
+            if (f == B && a.r > 0) continue; /* it is among a's too */
+            oj_ball term = oj_unrounded_product(a, b);
+            sum = oj_disturbed(oj_shifted(sum, term.v), term);
+            magnitude += fabs(term.v);
+        }
     return (magnitude + fabs(sum.v)) / 2 + sum.r <= INT32_MAX ? sum : oj_unspecified();
 }
 
 static void int_matmul(oj_ref *ref, int64_t begin, int64_t end) {
-    const int64_t width = ref->p->out[0].shape[1], depth = oj_product_depth(ref->p);
-    oj_ball *a = OJ_NEW(ref->scratch, oj_ball, depth);
-    for (int64_t row = begin; row < end; row++) {
-        for (int64_t k = 0; k < depth; k++) a[k] = oj_value_of(&ref->in[A], row * depth + k);
-        for (int64_t j = 0; j < width; j++) oj_put(ref, 0, row * width + j, integer_sum(ref, a, j, depth));
-    }
+    const int64_t width = ref->p->out[0].shape[1];
+    for (int64_t i = begin * width; i < end * width; i++)
+        oj_put(ref, 0, i, integer_sum(ref, i / width, i % width));
 }
 
 static int64_t rows_of_y(const oj_problem *p) {
@@ -180,6 +230,6 @@ const oj_reference oj_references_quantized[] = {
     {"quantize", {{OJ_FORWARD_RESULTS, oj_elements_of_y, quantize, prepare_scaling}}},
     {"dequantize", {{OJ_FORWARD_RESULTS, oj_elements_of_y, dequantize, prepare_scaling}}},
     {"scaled_matmul", {{OJ_FORWARD_RESULTS, parts_of_y, scaled_matmul, prepare_operands}}},
-    {"int_matmul", {{OJ_FORWARD_RESULTS, rows_of_y, int_matmul}}},
+    {"int_matmul", {{OJ_FORWARD_RESULTS, rows_of_y, int_matmul, prepare_integers}}},
     {0},
 };

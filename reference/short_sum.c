@@ -25,7 +25,14 @@ typedef struct losses {
 
 /* A term that is not finite counts as 0: it has settled its sum already. */
 static inline double term(double factor, double element) {
-    return fabs(factor * element) < 0x1p500 ? factor * element : 0;
+    double product = factor * element;
+    return fabs(product) < 0x1p500 ? product : 0;
+}
+
+/* With the sign of x, which is small. A sum does the rounding, since trunc would keep a loop from vectors. */
+static inline double fraction(double x) {
+    const double shift = 0x1.8p52, almost_half = 0.5 - 0x1p-40;
+    return x - copysign((fabs(x) - almost_half + shift) - shift, x);
 }
 
 OJ_FOR_EACH_INSTRUCTION_SET static void add_block(losses *restrict l, const double *factors,
@@ -33,6 +40,7 @@ OJ_FOR_EACH_INSTRUCTION_SET static void add_block(losses *restrict l, const doub
     lanes terms[BLOCK], before, size, place, per_place;
     for (int j = 0; j < OJ_LANES; j++) size[j] = before[j] = fabs(l->exact[j] - l->lost[j]);
     for (int k = 0; k < count; k++)
+#pragma omp simd
         for (int j = 0; j < OJ_LANES; j++) {
             double t = terms[k][j] = term(factors[k], rows[k][j]);
             size[j] = oj_most(size[j], fabs(t));
@@ -45,9 +53,10 @@ OJ_FOR_EACH_INSTRUCTION_SET static void add_block(losses *restrict l, const doub
         per_place[j] = 1 / oj_most(place[j], 0x1p-1000);
     }
     for (int k = 0; k < count; k++)
+#pragma omp simd
         for (int j = 0; j < OJ_LANES; j++) {
             double places = terms[k][j] * per_place[j], cut = fabs(places) <= LARGEST_CUT ? places : 0;
-            l->lost[j] += (cut - (int32_t)cut) * place[j];
+            l->lost[j] += fraction(cut) * place[j];
             l->variance[j] += oj_least(cut * cut, CUT_VARIANCE) * place[j] * place[j];
         }
     /* The sum itself is cut only where it reaches a higher binade. */
