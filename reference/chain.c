@@ -108,6 +108,19 @@ static void forget_errors(const oj_intermediate *maximum) {
     }
 }
 
+/* An accumulator that starts from x rounds by the size of x at every term. */
+static void start_sum_from(oj_step_call *call, oj_balls *x, double terms) {
+    const oj_rounding *how = &call->how;
+    if (!oj_is_floating(x->desc.dtype)) return;
+    oj_planes planes = oj_planes_new(&call->scratch, oj_count(&x->desc));
+    for (int64_t i = 0; i < oj_count(&x->desc); i++) {
+        oj_ball first = oj_read(x, i);
+        double step = how->sum_u * oj_reach(first), r = fmin(terms * step, how->sum_loss * oj_reach(first));
+        oj_planes_set(&planes, i, oj_disturbed(first, (oj_ball){0, r, fmin(terms * step * step / 3, r * r)}));
+    }
+    *x = (oj_balls){x->desc, .planes = planes};
+}
+
 static bool run_forward(chain *c, int s) {
     oj_step_call call = call_of(c, s, OJ_FORWARD);
     const oj_step *step = call.step;
@@ -119,6 +132,8 @@ static bool run_forward(chain *c, int s) {
     for (int i = 0; i < op->input_count; i++) {
         if (step->in[i] < 0) continue;
         if (!pass_input(c, s, i, moves, &call)) return false;
+        if (i < 2 && c->plan.steps[s].joins[i] > 0)
+            start_sum_from(&call, &call.in[i], c->plan.steps[s].joins[i]);
         call.likely_exact &= !call.in[i].planes.v;
     }
     for (int i = 0; i < op->output_count; i++) {
@@ -176,9 +191,12 @@ static bool passes_gradient_on(const chain *c, int s, const oj_set *inputs) {
     const oj_problem *p = &c->graph->steps[s].problem;
     unsigned traits = c->plan.steps[s].traits;
     bool moves = traits & OJ_MOVES_BACKWARD;
-    for (int i = 0; i < p->op->input_count; i++)
-        if (oj_set_has(inputs, i))
-            moves &= oj_count(&p->in[i]) >= oj_count(&p->out[0]) || oj_step_is(&c->graph->steps[s], "cat");
+    for (int i = 0; moves && i < p->op->input_count; i++) {
+        if (!oj_set_has(inputs, i)) continue;
+        oj_dtype held = c->gradients[c->graph->steps[s].out[0]].held;
+        moves = (oj_count(&p->in[i]) >= oj_count(&p->out[0]) || oj_step_is(&c->graph->steps[s], "cat")) &&
+                !oj_are_two_halves(p->in[i].dtype, c->plan.half) && !oj_are_two_halves(held, c->plan.half);
+    }
     return moves;
 }
 

@@ -1,4 +1,4 @@
-/* Two places where a ball for each step is not enough, because steps share an error. */
+/* Where a ball for each step is not enough, because kernels join steps or steps share an error. */
 #include "ops/matmul.h"
 #include "ops/softmax.h"
 #include "reference/chain_plan.h"
@@ -97,9 +97,34 @@ static int softmax_before(const oj_chain_plan *plan, const oj_step *product) {
     return same_rows ? s : -1;
 }
 
+/* ---- An addition after a product ---- */
+
+/* The length of the sums of the product that a tensor is, once moved or scaled by a number; or 0. */
+static double terms_behind(const oj_chain_plan *plan, int tensor) {
+    for (int s; (s = plan->tensors[tensor].step) >= 0;) {
+        const oj_step *step = &plan->graph->steps[s];
+        const oj_problem *p = &step->problem;
+        unsigned traits = plan->steps[s].traits;
+        if ((traits & OJ_MULTIPLIES) && !(traits & OJ_MAKES_FACTORS))
+            return oj_flops(p) / 2 / (double)oj_max(oj_count(&p->out[0]), 1);
+        bool scales = oj_step_is(step, "mul") && (oj_count(&p->in[0]) == 1 || oj_count(&p->in[1]) == 1);
+        if (!scales && !(traits & OJ_KEEPS_ORDER) && !oj_step_is(step, "permute")) break;
+        tensor = step->in[scales && oj_count(&p->in[1]) != 1];
+    }
+    return 0;
+}
+
+static void find_joins(oj_chain_plan *plan, int s) {
+    const oj_step *step = &plan->graph->steps[s];
+    for (int i = 0; i < 2 && (oj_step_is(step, "add") || oj_step_is(step, "sub")); i++)
+        plan->steps[s].joins[i] = terms_behind(plan, step->in[1 - i]);
+}
+
 void oj_find_patterns(oj_chain_plan *plan, oj_arena *arena) {
     find_cancelling_maxima(plan, arena);
-    for (int s = 0; s < plan->graph->step_count; s++)
+    for (int s = 0; s < plan->graph->step_count; s++) {
+        find_joins(plan, s);
         if (oj_step_is(&plan->graph->steps[s], "matmul") && oj_set_has(&plan->gradients[s], OJ_MATMUL_A))
             plan->steps[s].softmax = softmax_before(plan, &plan->graph->steps[s]);
+    }
 }

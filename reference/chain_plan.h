@@ -27,7 +27,8 @@ typedef struct oj_tensor_plan {
 typedef struct oj_step_plan {
     bool runs; /* forward */
     unsigned traits;
-    int softmax; /* of a product with gradients: the step whose rows of probabilities it sums by, or -1 */
+    int softmax;     /* of a product with gradients: the step whose rows of probabilities it sums by, or -1 */
+    double joins[2]; /* of an addition, by operand: the terms of a product whose sum may start from it */
 } oj_step_plan;
 
 typedef struct oj_chain_plan {
@@ -43,7 +44,7 @@ oj_chain_plan oj_plan_chain(const oj_chain_request *request, oj_arena *arena);
 /* Whether the reference of the step's gradients reads this input. */
 bool oj_backward_reads(const oj_step *step, int input);
 
-/* Sets `cancels` and `softmax`. */
+/* Sets `cancels`, `softmax` and `joins`. */
 void oj_find_patterns(oj_chain_plan *plan, oj_arena *arena);
 
 static inline bool oj_step_is(const oj_step *step, const char *name) {

@@ -24,9 +24,11 @@ static inline oj_ball oj_tightened(const oj_rounding *how, oj_ball a, double coh
 void oj_tighten(const oj_rounding *how, const oj_planes *planes, int64_t count);
 
 /* A value that many elements use, as a row does its mean. `common` is the share of its error that all such
- * values may have in common. The run takes that share at its worst, since a kernel may round elsewhere. */
+ * values may have in common. The run takes that share at 3 deviations, the most that three roundings come to,
+ * since a kernel may round elsewhere. A run that is farther off got there by its operands, and stays. */
 static inline oj_ball oj_shared(oj_ball a, double common) {
-    if (oj_is_finite(a)) a.e = common * oj_typical_radius(a, 1) + (1 - common) * a.e;
+    double far = fmin(a.r, 3 * sqrt(a.s2));
+    if (oj_is_finite(a) && fabs(a.e) < far) a.e = common * far + (1 - common) * a.e;
     return a;
 }
 

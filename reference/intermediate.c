@@ -29,6 +29,8 @@ oj_holding oj_holding_for(oj_dtype own, oj_dtype narrow) {
 /* A kernel may apply a factor before a rounding or after it, so the step is relative to the value. */
 oj_ball oj_held(const oj_holding *holding, oj_ball a) {
     if (oj_is_half(holding->narrow.storage)) a = oj_stored(&holding->compute, a);
+    if (oj_are_two_halves(holding->own.storage, holding->narrow.storage))
+        a = oj_stored_scaled(&holding->own, a);
     oj_ball narrow = oj_stored_scaled(&holding->narrow, a);
     return oj_is_unspecified(narrow) ? oj_stored_scaled(&holding->own, a) : narrow;
 }
@@ -113,9 +115,12 @@ void oj_intermediate_add(oj_intermediate *sum, oj_intermediate *term, oj_dtype n
 }
 
 void oj_intermediate_total(oj_intermediate *sum, oj_dtype narrow) {
+    oj_holding holding = oj_holding_for(sum->held, narrow);
     double u = oj_ulp(oj_narrower(sum->held, narrow), 1) / 2;
-    for (int64_t i = 0; sum->terms && i < oj_count(&sum->balls.desc); i++)
-        if (sum->terms[i] > 2)
-            oj_planes_set(&sum->balls.planes, i,
-                          oj_widen(oj_read(&sum->balls, i), (sum->terms[i] - 2) * u * sum->magnitudes[i]));
+    for (int64_t i = 0; sum->terms && i < oj_count(&sum->balls.desc); i++) {
+        if (sum->terms[i] < 2) continue;
+        oj_ball total = oj_held(&holding, oj_read(&sum->balls, i));
+        if (sum->terms[i] > 2) total = oj_widen(total, (sum->terms[i] - 2) * u * sum->magnitudes[i]);
+        oj_planes_set(&sum->balls.planes, i, total);
+    }
 }

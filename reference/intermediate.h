@@ -22,6 +22,11 @@ void oj_intermediate_free(oj_intermediate *x);
 /* Of two floating dtypes, the one with fewer digits. */
 oj_dtype oj_narrower(oj_dtype a, oj_dtype b);
 
+/* f16 and bf16: neither holds all values of the other, so a rounding to one does not stand for both. */
+static inline bool oj_are_two_halves(oj_dtype a, oj_dtype b) {
+    return a != b && oj_is_half(a) && oj_is_half(b);
+}
+
 /* The roundings that a kernel may give a value: to its own dtype, and to a narrower one where it fits. */
 typedef struct oj_holding {
     oj_rounding compute, own, narrow;
@@ -40,7 +45,8 @@ oj_balls oj_intermediate_rounded(const oj_intermediate *x, oj_dtype narrow, oj_a
 /* Adds `term` to `sum`, which may be {0}, and frees it. Terms and partial sums may be rounded to `narrow`. */
 void oj_intermediate_add(oj_intermediate *sum, oj_intermediate *term, oj_dtype narrow);
 
-/* After the last term: allows for the other orders in which a kernel may add them. */
+/* After the last term: allows for the other orders in which a kernel may add them, and for one that adds
+ * their slopes first, and rounds that sum before it multiplies. */
 void oj_intermediate_total(oj_intermediate *sum, oj_dtype narrow);
 
 #endif

@@ -98,6 +98,8 @@ oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, boo
     oj_ball variance = oj_is_unspecified(mean) ? mean : variance_of(how, x, population, mean.v);
     double off = oj_tightened(how, mean, 1).r, count = count_of(how, population).v;
     if (isfinite(variance.v)) variance = oj_regrouped(how, variance, off * off * count * count);
+    /* The radii of inexact elements add up in full, and would soon let the variance be 0. */
+    if (variance.r > variance.v / 16) variance = oj_tightened(how, variance, 2);
     oj_ball rstd = rstd_of(how, oj_half_stage(how, variance), eps);
     oj_ball stored = oj_stage(how, mean);
     /* A decomposed norm takes the deviations from the stored mean. */
@@ -163,6 +165,10 @@ static oj_ball gradient_at(const oj_ref *ref, int64_t i, const oj_ball *weight) 
     return weight && has(ref, OJ_NORM_WEIGHT) ? oj_stage(how, oj_mul(how, g, *weight)) : g;
 }
 
+static oj_ball unrounded_sum(oj_ball a, oj_ball b) {
+    return (oj_ball){a.v + b.v, a.r + b.r, a.s2 + b.s2, a.e + b.e};
+}
+
 /* The errors of the mean and of rstd are the same in every term, so they scale the sums, in which signs
  * cancel, and not the terms' magnitudes. The mean's counts twice: where h has one sign, the sums of the
  * expanded form lose as much as the mean's own sum did. */
@@ -170,7 +176,7 @@ static void project(const oj_ref *ref, const oj_population *population, const oj
                     oj_projection *projection) {
     const oj_rounding *how = ref->how;
     oj_ball mean = oj_exact(s->mean.v), rstd = oj_exact(s->rstd.v);
-    double plain = 0, deviations = 0;
+    oj_ball plain = oj_exact(0), deviations = oj_exact(0);
     EACH_RUN (population, run) {
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
         EACH_IN_RUN (population, run, i) {
@@ -184,15 +190,17 @@ static void project(const oj_ref *ref, const oj_population *population, const oj
                                 : oj_stage(how, oj_mul(how, factor(h), oj_stage(how, z))));
             projection->reach +=
                 fmax(oj_reach(h), oj_reach(oj_get(how, ref->upstream, i))) * leverage(x, mean);
-            plain += h.v;
-            deviations += h.v * (x.v - mean.v);
+            plain = unrounded_sum(plain, h);
+            deviations = unrounded_sum(deviations, oj_unrounded_product(h, oj_shifted(x, -mean.v)));
         }
     }
     projection->no_rstd |= oj_is_unspecified(s->rstd);
     if (s->rstd.v == 0) return;
-    oj_ball errors = oj_disturbed(oj_exact(0), oj_times(s->mean, -2 * plain * (rstd.v + s->rstd.r)));
+    oj_ball errors = oj_unrounded_product(oj_shifted(s->mean, -mean.v), plain);
+    errors = oj_disturbed(oj_exact(0), oj_times(errors, -2 * (rstd.v + s->rstd.r)));
     projection->common =
-        oj_disturbed(projection->common, oj_disturbed(errors, oj_times(s->rstd, deviations)));
+        oj_disturbed(projection->common,
+                     oj_disturbed(errors, oj_unrounded_product(oj_shifted(s->rstd, -rstd.v), deviations)));
 }
 
 static oj_ball total_along(const oj_rounding *how, const oj_projection *projection) {

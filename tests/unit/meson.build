@@ -1,5 +1,6 @@
 unit_tests = [
   'ball',
+  'chain',
   'dtype',
   'engine',
   'generate',
