@@ -1,9 +1,13 @@
 # A file may use the operators of those before it.
 definition_files = files(
-  'adamw_step.json',
   'add_norm.json',
+  'add_product.json',
+  'distance_losses.json',
   'gated.json',
+  'likelihood_losses.json',
   'linear_cross_entropy.json',
+  'masked.json',
+  'optimizers.json',
   'paged_attention.json',
   'quantized.json',
   'rope.json',

@@ -15,18 +15,20 @@ enum {
 };
 _Static_assert(2 * OJ_MOST_DEFINED_TENSORS <= OJ_SET_CAPACITY, "a set holds all results and gradients");
 
-/* A list of numbers. The variables are the definition's attributes and then its sizes. The leading
- * axes are those that "..." stands for; all inputs that have them have the same. */
+/* A list of numbers. The variables are the definition's attributes and then its sizes. The rest are the
+ * axes that "..." stands for; all inputs that have them have the same. */
 typedef struct oj_terms {
-    bool has_leading_axes;
+    bool has_rest;
+    int before_rest; /* how many of the items */
     const oj_expression *items;
     int count;
 } oj_terms;
 
 typedef struct oj_defined_input {
     bool has_shape;
+    bool broadcasts; /* to that shape, so it settles no size */
     oj_terms shape;
-    const oj_expression *lowest, *limit; /* of an index, or null */
+    const oj_expression *lowest, *limit, *exempt; /* of an index, or null */
 } oj_defined_input;
 
 /* The definition's tensors are numbered: its inputs, and then every result of each step. */
@@ -50,12 +52,26 @@ typedef struct oj_attr_rule {
     oj_terms terms;
 } oj_attr_rule;
 
+/* An attribute has a value, which is NaN for unset; or a tensor is present (1) or absent (0). */
+typedef struct oj_fact {
+    bool of_tensor;
+    int which;
+    double value;
+} oj_fact;
+
+typedef struct oj_facts {
+    const oj_fact *items;
+    int count;
+} oj_facts;
+
 typedef struct oj_defined_step {
     const char *name, *place;
     const oj_op *op;
     const oj_operand_rule *in;
     const oj_attr_rule *attrs;
-    int out; /* the number of its first result */
+    int out;                  /* the number of its first result */
+    oj_facts only_if, unless; /* it runs if all of the first hold, and not all of the second */
+    int otherwise;            /* the tensor that its first result is where it does not run, or -1 */
 } oj_defined_step;
 
 typedef struct oj_definition {
@@ -65,6 +81,7 @@ typedef struct oj_definition {
     const char *const *sizes;
     int size_count;
     const oj_defined_input *inputs;
+    const oj_terms *samples; /* by attribute: what the fuzzer tries besides the default */
     const char *const *tensor_names;
     int tensor_count;
     const oj_defined_step *steps;
@@ -75,10 +92,10 @@ typedef struct oj_definition {
 /* Makes `op`, which has its names and lists, the operator of this definition. */
 void oj_define(oj_op *op, const oj_definition *definition);
 
-/* The values of a call's variables, NaN where there is none, and its leading axes. */
+/* The values of a call's variables, NaN where there is none, and the rest of its axes. */
 typedef struct oj_binding {
     double variables[OJ_MOST_DEFINED_ATTRS + OJ_MOST_SIZES];
-    oj_desc leading;
+    oj_desc rest;
 } oj_binding;
 
 /* Fails where the inputs' shapes do not fit the definition's. */

@@ -53,14 +53,17 @@ static bool add_primitive(builder *b, oj_step *step) {
     return true;
 }
 
-static bool convert(builder *b, const char *name, oj_dtype dtype, int *tensor) {
-    if (*tensor < 0 || b->descs[*tensor].dtype == dtype) return true;
+static bool add_cast(builder *b, const char *name, oj_dtype dtype, int *tensor) {
     oj_step cast = new_step(b, name, oj_op_find("cast"), OJ_F32);
     oj_set_int(&cast.problem, oj_attr_position(cast.problem.op, "to"), dtype);
     connect(b, &cast, 0, *tensor);
     if (!add_primitive(b, &cast)) return false;
     *tensor = cast.out[0];
     return true;
+}
+
+static bool convert(builder *b, const char *name, oj_dtype dtype, int *tensor) {
+    return *tensor < 0 || b->descs[*tensor].dtype == dtype || add_cast(b, name, dtype, tensor);
 }
 
 /* An integer passes through f64, which holds every one that a definition can spell. */
@@ -132,7 +135,8 @@ static const double **gather_operands(builder *b, const scope *s, const oj_defin
     const double **numbers = OJ_NEW(b->arena, const double *, from->op->input_count);
     for (int i = 0; i < from->op->input_count; i++) {
         const oj_operand_rule *operand = &from->in[i];
-        if (operand->tensor >= s->call->op->input_count && !is_produced(b, s, operand->tensor)) return NULL;
+        bool is_needed = operand->tensor >= 0 && !(from->op->inputs[i].flags & OJ_OPTIONAL);
+        if (is_needed && !is_produced(b, s, operand->tensor)) return NULL;
         connect(b, step, i, operand->tensor < 0 ? -1 : s->tensors[operand->tensor]);
         if (!operand->number) continue;
         double *number = OJ_NEW(b->arena, double, 1);
@@ -140,6 +144,21 @@ static const double **gather_operands(builder *b, const scope *s, const oj_defin
         numbers[i] = number;
     }
     return numbers;
+}
+
+static bool all_hold(const scope *s, const oj_facts *facts) {
+    for (const oj_fact *fact = facts->items; fact < facts->items + facts->count; fact++) {
+        double value = fact->of_tensor ? s->tensors[fact->which] >= 0 : s->binding.variables[fact->which];
+        if (value != fact->value && !(isnan(value) && isnan(fact->value))) return false;
+    }
+    return true;
+}
+
+static bool passes_over(scope *s, const oj_defined_step *step) {
+    if (all_hold(s, &step->only_if) && !(step->unless.count > 0 && all_hold(s, &step->unless))) return false;
+    for (int i = 0; i < step->op->output_count; i++)
+        s->tensors[step->out + i] = i == 0 && step->otherwise >= 0 ? s->tensors[step->otherwise] : -1;
+    return true;
 }
 
 static bool add_step(builder *b, scope *s, const oj_defined_step *from) {
@@ -189,13 +208,18 @@ static bool expand(builder *b, const oj_problem *call, const char *prefix, const
     for (int i = 0; i < call->op->input_count; i++) s.tensors[i] = in[i];
     for (int i = 0; i < definition->step_count; i++) {
         const oj_defined_step *step = &definition->steps[i];
-        if (!add_step(b, &s, step)) return blame(b, &s, step);
+        if (!passes_over(&s, step) && !add_step(b, &s, step)) return blame(b, &s, step);
     }
-    for (int i = 0; i < call->op->output_count; i++) {
-        if (!is_produced(b, &s, definition->results[i])) return false;
-        out[i] = s.tensors[definition->results[i]];
-    }
-    return true;
+    for (int i = 0; i < call->op->output_count; i++) out[i] = s.tensors[definition->results[i]];
+    return is_produced(b, &s, definition->results[0]);
+}
+
+/* Where steps were passed over, a result may be an input or an earlier result. Each needs a tensor of its
+ * own. */
+static bool separate(builder *b, const oj_op *op, int *out, int result) {
+    bool is_taken = out[result] < op->input_count;
+    for (int i = 0; i < result; i++) is_taken |= out[i] == out[result];
+    return !is_taken || add_cast(b, op->outputs[result].name, b->descs[out[result]].dtype, &out[result]);
 }
 
 static bool check_update(const oj_problem *p, int result, oj_error *error) {
@@ -217,8 +241,9 @@ bool oj_expand(oj_problem *p, oj_arena *arena, oj_error *error) {
     }
     bool ok = expand(&b, p, "", in, out);
     for (int i = 0; i < op->output_count && ok; i++) {
+        if (out[i] < 0) continue;
         p->out[i] = b.descs[out[i]];
-        ok = check_update(p, i, error);
+        ok = separate(&b, op, out, i) && check_update(p, i, error);
     }
     if (ok) {
         oj_graph *graph = OJ_NEW(arena, oj_graph, 1);

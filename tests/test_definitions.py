@@ -132,6 +132,66 @@ def test_operands_are_promoted_as_in_pytorch(opjudge, write_case, a, b, promoted
     assert f"y is u8, expected {promoted}" in opjudge("validate", write_case(case)).stderr
 
 
+OPTIONS = {
+    "name": "options",
+    "inputs": {
+        "x": ["N", "...", 2],
+        "bias": {"shape": ["N", "...", 2], "broadcasts": True, "optional": True},
+    },
+    "attrs": {"sign": {"default": "plus", "choices": ["plus", "minus"]}, "scale": 1},
+    "steps": [
+        step("neg", "signed", x="x") | {"if": {"sign": "minus"}, "else": "x"},
+        step("mul", "y", a="signed", b="scale * N") | {"unless": {"scale": 1}, "else": "signed"},
+        step("add", "shifted", a="y", b="bias") | {"if": {"bias": True}},
+    ],
+    "results": ["y", "shifted"],
+}
+
+
+@pytest.mark.parametrize(
+    ("attrs", "more", "results"),
+    [
+        ({}, {}, {"y": [[[1, 2]], [[3, 4]]]}),
+        ({"sign": "minus", "scale": 3}, {}, {"y": [[[-6, -12]], [[-18, -24]]]}),
+        ({}, {"bias": [10, 20]}, {"y": [[[1, 2]], [[3, 4]]], "shifted": [[[11, 22]], [[13, 24]]]}),
+    ],
+)
+def test_conditions_choose_the_steps_and_the_results(opjudge, write_case, attrs, more, results):
+    case = observed([OPTIONS], {"x": [[[1, 2]], [[3, 4]]]} | more, results, attrs=attrs)
+    outcome = opjudge.run(write_case(case), "--backend", "cpu/default,observed")
+    assert [check["verdict"] for check in outcome.checks] == ["pass", "pass"], outcome
+    assert outcome.checks[1]["elements"] == 4 * len(results)
+
+
+def test_a_valid_file_gets_no_message(opjudge, write_case):
+    outcome = opjudge("validate", write_case(file_of(RESIDUAL)))
+    assert (outcome.status, outcome.stderr) == (0, "")
+
+
+WRITES_NOTHING = """
+#include <opjudge/backend.h>
+static oj_status forward(const oj_call *call) { return call ? OJ_OK : OJ_ERROR; }
+static const char *const ops[] = {"swiglu", NULL};
+static const oj_backend backend = {.size = sizeof backend, .abi_version = OJ_ABI_VERSION, .name = "lazy",
+                                   .ops = ops, .flags = OJ_STEP_BY_STEP, .forward = forward};
+const oj_backend *opjudge_backend(void) { return &backend; }
+"""
+
+
+def test_a_listed_name_means_the_shipped_definition_and_none_that_hides_it(opjudge, write_case, build_plugin):
+    inputs = {"gate": {"shape": [4]}, "up": {"shape": [4]}}
+    own = {
+        "name": "swiglu",
+        "inputs": inputs,
+        "steps": [step("add", "y", a="gate", b="up")],
+        "results": ["y"],
+    }
+    cases = [{"name": "shipped"}, {"name": "own", "operators": [own]}]
+    cases = {"version": 1, "cases": [case | {"op": "swiglu", "inputs": inputs} for case in cases]}
+    outcome = opjudge.run(write_case(cases), "--backend", build_plugin(WRITES_NOTHING))
+    assert {c["case"]: c["verdict"] for c in outcome.checks} == {"shipped": "fault", "own": "unsupported"}
+
+
 def test_a_files_definition_hides_a_built_in_name_and_may_use_it(opjudge, write_case):
     doubled = {
         "name": "relu",
@@ -170,6 +230,13 @@ BAD = {
     "update": (lambda d: d.update(updates={"weight": "y"}), "weight is f32 [33], but y, which is written"),
     "named size": (lambda d: d["inputs"].update(weight=["T"]), "expected [T] with T = 3, H = 33"),
     "shapes": (lambda d: d["steps"].append(step("matmul", "z", a="x", b="x")), 'step "z" (matmul) at '),
+    "condition": (lambda d: d["steps"][1].update(unless={"scal": 0}), '"scal" is no attribute, input or'),
+    "else": (lambda d: d["steps"][1].update({"else": "total"}), '"else" goes with "if" or "unless"'),
+    "skipped": (lambda d: d["steps"][1].update({"if": {"scale": 0}}), "gate is absent in this call"),
+    "broadcast": (
+        lambda d: d["inputs"].update(weight={"shape": ["T"], "broadcasts": True}),
+        "expected a shape that broadcasts to [T] with T = 3",
+    ),
     "inputs": (lambda d: d["inputs"].update({f"w{i}": [1] for i in range(2000)}), "expected at most 2000"),
 }
 BAD_FILES = {name: (file_of(changed(change)), text) for name, (change, text) in BAD.items()}

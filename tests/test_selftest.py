@@ -40,6 +40,12 @@ def test_every_host_bug_is_caught(opjudge):
         assert line.split() == ["caught", bug["id"], bug["kind"], probe, bug["check"].split("@")[0]]
 
 
+def test_every_bug_in_a_loss_or_an_optimizer_is_caught(opjudge):
+    outcome = opjudge.reported("selftest", "--backend", "planted_defined", "--seed", 1)
+    caught = dict.fromkeys(BUGS["planted_defined"], "caught")
+    assert {name: bug["fate"] for name, bug in fates(outcome).items()} == caught
+
+
 @pytest.mark.gpu
 def test_every_gpu_bug_is_caught(opjudge):
     outcome = opjudge.reported("selftest", "--backend", "planted_gpu", "--seed", 1)
@@ -51,7 +57,7 @@ def test_every_gpu_bug_is_caught(opjudge):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("backend", ["planted", on_gpu("planted_gpu")])
+@pytest.mark.parametrize("backend", ["planted", "planted_defined", on_gpu("planted_gpu")])
 def test_the_control_passes_all_cases_of_its_operators(opjudge, backend):
     ops = {bug["op"] for bug in BUGS[backend].values()}
     files = [ROOT / f"cases/{op}.json" for op in sorted(ops)]

@@ -62,6 +62,11 @@ static bool read_operands(oj_definition_reader *d, const cJSON *node, oj_defined
     return true;
 }
 
+static bool are_same_choices(const char *const *a, const char *const *b) {
+    for (; a && b && *a && *b && strcmp(*a, *b) == 0; a++) b++;
+    return a == b || (a && b && !*a && !*b);
+}
+
 /* A number or a list takes the kind of its strictest use, and a word the choices of its first. */
 static bool pass_attr(oj_definition_reader *d, const cJSON *node, const oj_attr_def *to, oj_attr_rule *rule) {
     rule->kind = OJ_BY_ATTR;
@@ -77,7 +82,7 @@ static bool pass_attr(oj_definition_reader *d, const cJSON *node, const oj_attr_
     if (to->kind == OJ_ATTR_INTS && (own->kind == OJ_ATTR_FLOAT || own->kind == OJ_ATTR_FLOATS))
         own->kind = own->kind == OJ_ATTR_FLOAT ? OJ_ATTR_INT : OJ_ATTR_INTS;
     bool is_number = own->kind == OJ_ATTR_INT || own->kind == OJ_ATTR_FLOAT;
-    bool fits = own->kind == to->kind ? own->choices == to->choices
+    bool fits = own->kind == to->kind ? are_same_choices(own->choices, to->choices)
                                       : is_number && to->kind != OJ_ATTR_BOOL && to->kind != OJ_ATTR_ENUM;
     return fits || oj_json_fail(d->reader->json, node,
                                 "the attribute %s does not have the kind of values that %s takes", own->name,
@@ -148,15 +153,60 @@ static bool read_out(oj_definition_reader *d, const cJSON *out, oj_defined_step 
     return true;
 }
 
+static bool read_fact(oj_definition_reader *d, const cJSON *node, oj_fact *fact) {
+    const oj_json *json = d->reader->json;
+    int attr = oj_attr_position(d->op, node->string), choice = 0;
+    *fact = (oj_fact){attr < 0, attr < 0 ? oj_find_tensor(d, node->string) : attr, NAN};
+    if (fact->which < 0)
+        return oj_json_fail(json, node, "%s is no attribute, input or earlier result",
+                            oj_quoted(node->string).text);
+    if (attr < 0 || d->attrs[attr].kind == OJ_ATTR_BOOL) {
+        bool flag = false;
+        if (!oj_json_bool(json, node, &flag)) return false;
+        fact->value = flag;
+        return true;
+    }
+    const oj_attr_def *def = &d->attrs[attr];
+    if (cJSON_IsNull(node)) return true;
+    if (def->kind != OJ_ATTR_ENUM) return oj_json_number(json, node, &fact->value);
+    if (!def->choices)
+        return oj_json_fail(json, node, "%s needs its words, as in {\"default\": ..., \"choices\": [...]}",
+                            def->name);
+    if (!oj_json_choice(json, node, def->name, def->choices, &choice)) return false;
+    fact->value = choice;
+    return true;
+}
+
+static bool read_facts(oj_definition_reader *d, const cJSON *node, oj_facts *facts) {
+    if (!oj_json_object(d->reader->json, node, NULL)) return false;
+    oj_fact *fact = OJ_NEW(d->reader->arena, oj_fact, cJSON_GetArraySize(node));
+    *facts = (oj_facts){fact, cJSON_GetArraySize(node)};
+    for (const cJSON *member = node ? node->child : NULL; member; member = member->next)
+        if (!read_fact(d, member, fact++)) return false;
+    return true;
+}
+
+static bool read_conditions(oj_definition_reader *d, const cJSON *node, oj_defined_step *step) {
+    const cJSON *otherwise = oj_json_member(node, "else");
+    step->otherwise = -1;
+    if (!read_facts(d, oj_json_member(node, "if"), &step->only_if) ||
+        !read_facts(d, oj_json_member(node, "unless"), &step->unless))
+        return false;
+    if (otherwise && step->only_if.count + step->unless.count == 0)
+        return oj_json_fail(d->reader->json, otherwise, "\"else\" goes with \"if\" or \"unless\"");
+    return !otherwise || oj_read_tensor_name(d, otherwise, &step->otherwise);
+}
+
 static bool read_step(oj_definition_reader *d, const cJSON *node, oj_defined_step *step) {
-    static const char *const keys[] = {"op", "in", "out", "attrs", "note", NULL};
+    static const char *const keys[] = {"op", "in", "out", "attrs", "if", "unless", "else", "note", NULL};
     oj_json *json = d->reader->json;
     oj_place place = oj_json_place(json, node);
     step->place = oj_format(d->reader->arena, "%s:%d:%d", place.path, place.line, place.column);
     const cJSON *out;
     return oj_json_object(json, node, keys) && oj_read_step_op(d, node, &step->op) &&
            oj_json_require(json, node, "out", &out) && read_operands(d, node, step) &&
-           read_attrs(d, oj_json_member(node, "attrs"), step) && read_out(d, out, step);
+           read_attrs(d, oj_json_member(node, "attrs"), step) && read_conditions(d, node, step) &&
+           read_out(d, out, step);
 }
 
 bool oj_read_defined_steps(oj_definition_reader *d) {

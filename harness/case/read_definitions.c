@@ -165,6 +165,7 @@ bool oj_read_definitions(oj_arena *arena, oj_json *json, const cJSON *operators,
     for (int i = 0; i < count; i++)
         if (!list.started[i] && !read_definition(&list, i)) return false;
     json->context = context;
+    json->error->text[0] = '\0'; /* what a term was not, before it was read as something else */
     *table = list.table;
     return true;
 }

@@ -25,6 +25,40 @@ static bool count_members(const oj_json *json, const cJSON *node, int most, int 
            oj_json_fail(json, node, "there are %d %s, expected at most %d", *count, node->string, most);
 }
 
+static const cJSON *default_of(const cJSON *attr) {
+    return cJSON_IsObject(attr) ? oj_json_member(attr, "default") : attr;
+}
+
+static bool read_choices(oj_reader *r, const cJSON *list, oj_attr_def *def) {
+    if (!list) return true;
+    if (!cJSON_IsArray(list) || !list->child) return oj_json_unexpected(r->json, list, "a list of words");
+    const char **word = OJ_NEW(r->arena, const char *, cJSON_GetArraySize(list) + 1);
+    def->kind = OJ_ATTR_ENUM;
+    def->choices = word;
+    for (const cJSON *node = list->child; node; node = node->next, word++) {
+        if (!oj_json_text(r->json, node, word) || !check_name(r->json, node, *word, false)) return false;
+        *word = oj_copy_text(r->arena, *word);
+    }
+    return true;
+}
+
+static bool read_attr_name(oj_reader *r, const cJSON *node, oj_attr_def *def) {
+    static const char *const keys[] = {"default", "choices", "fuzz", NULL};
+    const cJSON *value = node;
+    if (!check_name(r->json, node, node->string, false)) return false;
+    if (cJSON_IsObject(node) &&
+        !(oj_json_object(r->json, node, keys) && oj_json_require(r->json, node, "default", &value)))
+        return false;
+    bool is_word = cJSON_IsString(value) && !oj_json_number(r->json, value, &(double){0});
+    *def = (oj_attr_def){.name = oj_copy_text(r->arena, node->string),
+                         .kind = cJSON_IsBool(value)    ? OJ_ATTR_BOOL
+                                 : cJSON_IsArray(value) ? OJ_ATTR_FLOATS
+                                 : is_word              ? OJ_ATTR_ENUM
+                                                        : OJ_ATTR_FLOAT,
+                         .fallback = cJSON_IsNull(value) ? NULL : ""};
+    return value == node || read_choices(r, oj_json_member(node, "choices"), def);
+}
+
 bool oj_read_attr_names(oj_definition_reader *d) {
     oj_reader *r = d->reader;
     const cJSON *attrs = oj_json_member(d->node, "attrs");
@@ -33,26 +67,32 @@ bool oj_read_attr_names(oj_definition_reader *d) {
         return false;
     oj_attr_def *def = d->attrs = OJ_NEW(r->arena, oj_attr_def, d->op->attr_count + 1);
     d->op->attrs = def;
-    for (const cJSON *node = attrs ? attrs->child : NULL; node; node = node->next, def++) {
-        if (!check_name(r->json, node, node->string, false)) return false;
-        bool is_word = cJSON_IsString(node) && !oj_json_number(r->json, node, &(double){0});
-        *def = (oj_attr_def){.name = oj_copy_text(r->arena, node->string),
-                             .kind = cJSON_IsBool(node)    ? OJ_ATTR_BOOL
-                                     : cJSON_IsArray(node) ? OJ_ATTR_FLOATS
-                                     : is_word             ? OJ_ATTR_ENUM
-                                                           : OJ_ATTR_FLOAT,
-                             .fallback = cJSON_IsNull(node) ? NULL : ""};
-    }
+    for (const cJSON *node = attrs ? attrs->child : NULL; node; node = node->next)
+        if (!read_attr_name(r, node, def++)) return false;
     return true;
+}
+
+static bool read_samples(oj_definition_reader *d, const cJSON *attr, const oj_attr_def *def,
+                         oj_terms *samples) {
+    const cJSON *list = cJSON_IsObject(attr) ? oj_json_member(attr, "fuzz") : NULL;
+    if (!list) return true;
+    if (def->kind != OJ_ATTR_INT && def->kind != OJ_ATTR_FLOAT)
+        return oj_json_fail(d->reader->json, list, "\"fuzz\" goes with a number, and %s is none", def->name);
+    return oj_json_list(d->reader->json, list) &&
+           oj_read_term_list(d, list, def->kind == OJ_ATTR_INT ? OJ_AS_INTEGER : OJ_AS_NUMBER, samples);
 }
 
 bool oj_read_attr_defaults(oj_definition_reader *d) {
     oj_reader *r = d->reader;
     oj_problem defaults = {d->op, .attrs = OJ_NEW(r->arena, oj_attr, d->op->attr_count)};
+    oj_terms *samples = OJ_NEW(r->arena, oj_terms, d->op->attr_count);
     d->op->defaults = defaults.attrs;
+    d->definition->samples = samples;
     for (int i = 0; i < d->op->attr_count; i++) {
         oj_attr_def *def = &d->attrs[i];
-        const cJSON *node = oj_json_member(oj_json_member(d->node, "attrs"), def->name);
+        const cJSON *attr = oj_json_member(oj_json_member(d->node, "attrs"), def->name),
+                    *node = default_of(attr);
+        if (!read_samples(d, attr, def, &samples[i])) return false;
         defaults.attrs[i] = (oj_attr){sizeof(oj_attr), def->name, .kind = def->kind};
         if (!node) continue;
         if (def->kind == OJ_ATTR_ENUM && !def->choices)
@@ -86,11 +126,13 @@ static bool read_shape(oj_definition_reader *d, const cJSON *shape, oj_arg_def *
     if (!oj_json_list(d->reader->json, shape) || !oj_read_term_list(d, shape, OJ_IN_SHAPE, &rule->shape))
         return false;
     def->doc = oj_terms_text(d->reader->arena, &rule->shape);
+    if (rule->broadcasts) def->doc = oj_format(d->reader->arena, "a shape that broadcasts to %s", def->doc);
     return true;
 }
 
 static bool read_input(oj_definition_reader *d, const cJSON *node, oj_arg_def *def, oj_defined_input *rule) {
-    static const char *const keys[] = {"shape", "dtype", "fill", "range", "optional", "grad", NULL};
+    static const char *const keys[] = {"shape",  "broadcasts", "dtype", "fill", "range",
+                                       "exempt", "optional",   "grad",  NULL};
     oj_reader *r = d->reader;
     if (!check_name(r->json, node, node->string, true) || !oj_name_tensor(d, node, node->string, -1))
         return false;
@@ -100,7 +142,9 @@ static bool read_input(oj_definition_reader *d, const cJSON *node, oj_arg_def *d
         return oj_json_unexpected(r->json, node, "a shape such as [\"T\", 64], or an object");
     bool is_optional = false, has_gradient = true;
     oj_selector fill = {0};
-    if (!oj_json_object(r->json, node, keys) || !read_shape(d, oj_json_member(node, "shape"), def, rule) ||
+    if (!oj_json_object(r->json, node, keys) ||
+        !oj_json_bool(r->json, oj_json_member(node, "broadcasts"), &rule->broadcasts) ||
+        !read_shape(d, oj_json_member(node, "shape"), def, rule) ||
         !read_dtype(r, oj_json_member(node, "dtype"), def) ||
         !oj_read_selector(r, oj_json_member(node, "fill"), (oj_property){OJ_FILL}, &fill) ||
         !oj_json_bool(r->json, oj_json_member(node, "optional"), &is_optional) ||
@@ -115,19 +159,22 @@ static bool read_input(oj_definition_reader *d, const cJSON *node, oj_arg_def *d
 }
 
 /* LIMIT or [LOWEST, LIMIT]. */
-static bool read_range(oj_definition_reader *d, const cJSON *node, oj_arg_def *def, oj_defined_input *rule) {
+static bool read_range(oj_definition_reader *d, const cJSON *input, oj_arg_def *def, oj_defined_input *rule) {
     const oj_json *json = d->reader->json;
-    if (!node) return true;
+    const cJSON *node = oj_json_member(input, "range"), *exempt = oj_json_member(input, "exempt");
+    if (!node) return !exempt || oj_json_fail(json, exempt, "\"exempt\" goes with \"range\"");
     bool is_pair = cJSON_IsArray(node);
     if (is_pair && cJSON_GetArraySize(node) != 2)
         return oj_json_unexpected(json, node, "LIMIT or [LOWEST, LIMIT]");
     if ((def->flags & (OJ_OWN_DTYPE | OJ_WIDE)) && def->dtype != OJ_I64 && def->dtype != OJ_I32)
         return oj_json_fail(json, node, "a range goes with i64 or i32; give %s a \"fill\"", def->name);
     def->flags = (def->flags & ~(unsigned)OJ_ANY_DTYPE) | OJ_INDEX;
-    oj_expression *ends = OJ_NEW(d->reader->arena, oj_expression, 2);
+    oj_expression *ends = OJ_NEW(d->reader->arena, oj_expression, 3);
     rule->lowest = is_pair ? &ends[0] : NULL;
     rule->limit = &ends[1];
-    return (!is_pair || oj_read_expression(d, node->child, OJ_AS_INTEGER, &ends[0])) &&
+    rule->exempt = exempt ? &ends[2] : NULL;
+    return (!exempt || oj_read_expression(d, exempt, OJ_AS_INTEGER, &ends[2])) &&
+           (!is_pair || oj_read_expression(d, node->child, OJ_AS_INTEGER, &ends[0])) &&
            oj_read_expression(d, is_pair ? node->child->next : node, OJ_AS_INTEGER, &ends[1]);
 }
 
@@ -145,8 +192,7 @@ bool oj_read_defined_inputs(oj_definition_reader *d) {
         if (!read_input(d, node, &d->inputs[i], &rules[i])) return false;
     i = 0; /* a range may name the size of a later input */
     for (const cJSON *node = first; node; node = node->next, i++)
-        if (cJSON_IsObject(node) && !read_range(d, oj_json_member(node, "range"), &d->inputs[i], &rules[i]))
-            return false;
+        if (cJSON_IsObject(node) && !read_range(d, node, &d->inputs[i], &rules[i])) return false;
     return true;
 }
 

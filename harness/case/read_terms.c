@@ -102,16 +102,18 @@ bool oj_read_expression(oj_definition_reader *d, const cJSON *node, oj_term_use 
 }
 
 bool oj_read_term_list(oj_definition_reader *d, const cJSON *node, oj_term_use use, oj_terms *out) {
-    const cJSON *item = node->child;
-    bool has_leading_axes = cJSON_IsString(item) && strcmp(item->valuestring, "...") == 0;
-    int count = cJSON_GetArraySize(node) - has_leading_axes;
+    const cJSON *rest = node->child;
+    int before = 0;
+    for (; rest && !(cJSON_IsString(rest) && strcmp(rest->valuestring, "...") == 0); rest = rest->next)
+        before++;
+    int count = cJSON_GetArraySize(node) - (rest != NULL);
     int most = use == OJ_IN_SHAPE ? OJ_MAX_RANK : OJ_MAX_ATTR_VALUES;
     if (count > most)
         return oj_json_fail(d->reader->json, node, "%s has %d %s, expected at most %d",
                             oj_json_subject(node).text, count, use == OJ_IN_SHAPE ? "axes" : "values", most);
     oj_expression *items = OJ_NEW(d->reader->arena, oj_expression, count);
-    *out = (oj_terms){has_leading_axes, items, count};
-    for (item = has_leading_axes ? item->next : item; item; item = item->next)
-        if (!oj_read_expression(d, item, use, items++)) return false;
+    *out = (oj_terms){rest, rest ? before : 0, items, count};
+    for (const cJSON *item = node->child; item; item = item->next)
+        if (item != rest && !oj_read_expression(d, item, use, items++)) return false;
     return true;
 }

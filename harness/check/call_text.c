@@ -87,7 +87,8 @@ const char *oj_call_text(oj_arena *arena, const oj_trial *t, const oj_finding *f
     add_member(&text, "op", op->name);
     oj_text_add(&text, "  \"opset\": %d,\n", t->check->case_data->c->opset);
     add_attrs(&text, t->oracle->p);
-    if (t->oracle->p->graph) add_graph(&text, t->oracle->p->graph);
+    if (t->oracle->p->graph && oj_pool_takes_steps(t->worker->pool, op))
+        add_graph(&text, t->oracle->p->graph);
     add_tensors(&text, t, "inputs", op->inputs, oj_input_slot(0));
     add_tensors(&text, t, "outputs", op->outputs, oj_result_slot(op, 0));
     add_tensors(&text, t, "grads", op->inputs, oj_result_slot(op, oj_gradient_of(op, 0)));

@@ -92,7 +92,7 @@ static oj_status table_supports(const oj_whole_call *w) {
 oj_status oj_call_supported(const oj_whole_call *w, oj_support *support) {
     const oj_backend *backend = &w->server->backend;
     *support = (oj_support){.size = sizeof *support, .arithmetic = backend->arithmetic};
-    if (oj_is_run_by_steps(w)) return oj_steps_supported(&w->call, support);
+    if (w->by_steps) return oj_steps_supported(&w->call, support);
     oj_status status = table_supports(w);
     return status == OJ_OK && backend->supports ? backend->supports(&w->call, support) : status;
 }

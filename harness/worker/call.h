@@ -9,6 +9,7 @@ typedef struct oj_whole_call {
     oj_call call;
     const oj_server *server;
     const oj_problem *problem;
+    bool by_steps; /* the worker makes a call for each step of the definition */
 } oj_whole_call;
 
 /* `tensors` is by slot, with null for those that the call does not have. The caller adds the phase, the
@@ -25,9 +26,5 @@ oj_status oj_call_supported(const oj_whole_call *w, oj_support *support);
 
 /* `finish` also frees what `prepare` made, so it runs after a failure, whose message then stands. */
 oj_status oj_call_finish(const oj_server *server, const oj_call *call, bool has_failed);
-
-static inline bool oj_is_run_by_steps(const oj_whole_call *w) {
-    return w->call.is_defined && (w->server->backend.flags & OJ_STEP_BY_STEP);
-}
 
 #endif

@@ -1,4 +1,5 @@
 #include "harness/worker/pool.h"
+#include "ops/definition.h"
 
 #include "base/parallel.h"
 #include "judge/verdict.h"
@@ -120,11 +121,15 @@ static const oj_variants *find_listed(const oj_pool *pool, const char *op) {
     return NULL;
 }
 
+bool oj_pool_takes_steps(const oj_pool *pool, const oj_op *op) {
+    return op->definition && oj_takes_steps(pool->profile.flags) &&
+           !(op->definition->shipped && find_listed(pool, op->name));
+}
+
 const oj_variants *oj_pool_variants(const oj_pool *pool, const oj_op *op) {
     static const char *nameless[] = {"", NULL};
     static const oj_variants unlisted = {.names = nameless, .count = 1};
-    bool by_steps = op->definition && oj_takes_steps(pool->profile.flags);
-    const oj_variants *found = by_steps ? NULL : find_listed(pool, op->name);
+    const oj_variants *found = oj_pool_takes_steps(pool, op) ? NULL : find_listed(pool, op->name);
     if (!found && op->definition) found = find_listed(pool, OJ_ANY_DEFINITION);
     return found ? found : &unlisted;
 }

@@ -72,6 +72,10 @@ bool oj_pool_await(oj_pool *pool, oj_error *error);
 
 const oj_variants *oj_pool_variants(const oj_pool *pool, const oj_op *op);
 
+/* Whether the backend runs a defined operator from its steps. It does not if it lists a shipped one as its
+ * own. */
+bool oj_pool_takes_steps(const oj_pool *pool, const oj_op *op);
+
 /* `wanted` if the operator has that variant, or else its default one. */
 const char *oj_pool_variant(const oj_pool *pool, const oj_op *op, const char *wanted);
 

@@ -70,7 +70,8 @@ typedef struct oj_request {
     bool query; /* ask `supports`, for backward too if a gradient is wanted; else run `phase` */
     bool eager; /* both sides spin before they sleep */
     bool late;  /* use a stream whose inputs arrive late */
-    bool is_defined, with_graph; /* the second, for a backend that takes steps */
+    bool is_defined;
+    bool from_steps, with_graph; /* see oj_pool_takes_steps; the second, if the call is valid too */
     int opset;
     oj_phase phase;
     double timed_seconds; /* above 0, the phase is repeated for about this long */

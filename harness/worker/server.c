@@ -25,8 +25,9 @@ static oj_whole_call build_call(oj_arena *arena, const oj_server *server, const 
     w.call.message = reply->text;
     w.call.message_capacity = OJ_MESSAGE_CAPACITY;
     w.call.is_defined = request->is_defined;
+    w.by_steps = request->from_steps && (server->backend.flags & OJ_STEP_BY_STEP);
     w.call.opset = request->opset;
-    if (request->problem->graph && (server->backend.flags & OJ_WHOLE_GRAPH)) oj_steps_list(arena, &w);
+    if (request->with_graph && (server->backend.flags & OJ_WHOLE_GRAPH)) oj_steps_list(arena, &w);
     return w;
 }
 
@@ -86,7 +87,7 @@ static void run(oj_arena *arena, oj_server *server, const oj_request *request, o
         return;
     }
     oj_whole_call w = build_call(arena, server, request, reply);
-    const oj_backend *backend = oj_is_run_by_steps(&w) ? &by_steps : &server->backend;
+    const oj_backend *backend = w.by_steps ? &by_steps : &server->backend;
     w.call.saved = fences->slots[OJ_SLOT_SAVED].data;
     w.call.saved_bytes = request->saved_bytes;
     w.call.workspace = fences->slots[OJ_SLOT_WORKSPACE].data;

@@ -149,14 +149,15 @@ static bool forward(runner *r) {
     bool is_due = call->phase == OJ_FORWARD, ok = true;
     for (int i = 0; i < call->input_count; i++) r->tensors[i] = call->inputs[i];
     for (int i = 0; i < call->output_count; i++)
-        if (oj_updated_input(op, i) < 0) r->tensors[r->graph->results[i]] = call->outputs[i];
+        if (call->outputs[i] && oj_updated_input(op, i) < 0)
+            r->tensors[r->graph->results[i]] = call->outputs[i];
     for (int s = 0; s < r->graph->step_count && ok; s++) {
         const oj_step *step = &r->graph->steps[s];
         ok = make_call(r, step->name, new_call(r, &step->problem, tensors_of(r, s), OJ_FORWARD),
                        &r->states[s], is_due);
     }
     for (int i = 0; i < call->output_count && ok && is_due; i++)
-        if (oj_updated_input(op, i) >= 0)
+        if (r->graph->results[i] >= 0 && oj_updated_input(op, i) >= 0)
             ok = combine(r, call->output_names[i], r->tensors[r->graph->results[i]], NULL, call->outputs[i]);
     return ok;
 }
@@ -191,7 +192,8 @@ static bool send(void *context, const oj_flow *flow) {
 
 static bool backward(runner *r) {
     const oj_graph *graph = r->graph;
-    for (int i = 0; i < graph->result_count; i++) r->sums[graph->results[i]] = r->outer->call.grad_outputs[i];
+    for (int i = 0; i < graph->result_count; i++)
+        if (graph->results[i] >= 0) r->sums[graph->results[i]] = r->outer->call.grad_outputs[i];
     for (int s = 0; s < graph->step_count; s++)
         OJ_FOR_EACH(i, &r->gradients[s]) r->flows[graph->steps[s].in[i]]++;
     return oj_graph_walk_back(graph, r->gradients, &(oj_backward_visitor){differentiate, send, r});
@@ -255,7 +257,8 @@ void oj_steps_list(oj_arena *arena, oj_whole_call *w) {
         call.opset = w->call.opset;
         calls[s] = oj_duplicate(arena, &call, sizeof call);
     }
-    for (int i = 0; i < graph->result_count; i++) results[i] = by_number[graph->results[i]];
+    for (int i = 0; i < graph->result_count; i++)
+        results[i] = graph->results[i] < 0 ? NULL : by_number[graph->results[i]];
     w->call.step_count = graph->step_count;
     w->call.steps = calls;
     w->call.step_results = results;

@@ -10,3 +10,7 @@ foreach name, sources : {
     dependencies: cpu_dependencies, gnu_symbol_visibility: 'hidden', link_args: '-Wl,--no-undefined',
     install: true, install_dir: module_dir / 'planted/host')
 endforeach
+
+modules += shared_module('planted_defined', 'defined.c', c_args: '-fno-sanitize=all', name_prefix: '',
+  include_directories: includes, dependencies: libm, gnu_symbol_visibility: 'hidden',
+  link_args: '-Wl,--no-undefined', install: true, install_dir: module_dir / 'planted/host')

@@ -48,6 +48,12 @@ class Tensor:
         return math.prod(self.shape)
 
     @property
+    def is_contiguous(self) -> bool:
+        """Even the stride of an axis of size 1 counts: PyTorch chooses a kernel by it."""
+        dense = tuple(math.prod(self.shape[axis + 1 :]) for axis in range(self.rank))
+        return self.strides == dense or not self.count
+
+    @property
     def itemsize(self) -> int:
         return max(abi.DTYPES[self.dtype][1] // 8, 1)
 

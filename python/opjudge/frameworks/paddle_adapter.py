@@ -27,6 +27,8 @@ _KERNELS = {
     "attention": ["matmul", "softmax"],
     "avg_pool2d": ["pool2d"],
     "avg_pool3d": ["pool3d"],
+    "binary_cross_entropy": ["bce_loss"],
+    "binary_cross_entropy_with_logits": ["sigmoid_cross_entropy_with_logits"],
     "cat": ["concat"],
     "clamp": ["clip"],
     "conv1d": ["conv2d"],
@@ -40,12 +42,15 @@ _KERNELS = {
     "gather": ["take_along_axis"],
     "ge": ["greater_equal"],
     "gt": ["greater_than"],
+    "kl_div": ["kldiv_loss"],
+    "l1_loss": ["subtract", "abs"],
     "le": ["less_equal"],
     "linear": ["matmul"],
     "log_sigmoid": ["logsigmoid"],
     "lt": ["less_than"],
     "max_pool2d": ["max_pool2d_with_index"],
     "max_pool3d": ["max_pool3d_with_index"],
+    "mse_loss": ["subtract", "square"],
     "mul": ["multiply"],
     "ne": ["not_equal"],
     "neg": ["scale"],
@@ -61,7 +66,7 @@ _KERNELS = {
 _OMITTED = ["new_running_var"]  # Paddle updates it with the biased variance
 _CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
 _REDUCTIONS = {"any", "all", "argmax", "argmin"}  # their kernels go by the dtype of x
-_MATRIX_PRODUCTS = {"matmul", "linear", "attention", "affine_grid"}
+_MATRIX_PRODUCTS = {"matmul", "linear", "addmm", "baddbmm", "attention", "affine_grid"}
 
 
 def _kernels(call: Call) -> list[str]:

@@ -175,3 +175,26 @@ def tril(call: Call) -> str | None:
 
 
 triu = tril
+
+
+def addmm(call: Call) -> str | None:
+    rank = 2 if call.op == "addmm" else 3
+    return f"x must have {rank - 1} or {rank} axes" if call["x"].rank < rank - 1 else None
+
+
+baddbmm = addmm
+
+
+def lerp(call: Call) -> str | None:
+    return "weight has no gradient" if call.backward and "weight" in call.grads else None
+
+
+def kl_div(call: Call) -> str | None:
+    return "target has no gradient" if call.backward and "target" in call.grads else None
+
+
+binary_cross_entropy = binary_cross_entropy_with_logits = kl_div
+
+
+def nll_loss(call: Call) -> str | None:
+    return "class indices must be i64" if call["target"].dtype == "i32" else None

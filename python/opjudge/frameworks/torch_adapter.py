@@ -19,7 +19,7 @@ _OPS = functions_of("torch")
 _LIMITS = public_functions(torch_limits)
 
 _CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
-_MATRIX_PRODUCTS = {"matmul", "linear", "attention", "affine_grid"}
+_MATRIX_PRODUCTS = {"matmul", "linear", "addmm", "baddbmm", "attention", "affine_grid"}
 
 # What the documentation of torch.use_deterministic_algorithms lists for CUDA.
 _ATOMIC_FORWARD = _CONVOLUTIONS | {
@@ -30,6 +30,7 @@ _ATOMIC_FORWARD = _CONVOLUTIONS | {
     "index_add",
     "cumsum",
     "cross_entropy",
+    "nll_loss",
 }
 _ATOMIC_BACKWARD = _ATOMIC_FORWARD | {
     "adaptive_avg_pool2d",

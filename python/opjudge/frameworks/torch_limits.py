@@ -124,3 +124,30 @@ def int_matmul(call: Call, device: str) -> str | None:
     return (
         "a needs more than 16 rows, and b sizes that are multiples of 8" if device == "cuda" and odd else None
     )
+
+
+def _of_one_dtype(call: Call, device: str) -> str | None:
+    dtypes = {t.dtype for t in call.inputs.values() if t and t.dtype.startswith(("f", "bf"))}
+    return "the floating inputs must have one dtype" if len(dtypes) > 1 else None
+
+
+addmm = baddbmm = lerp = binary_cross_entropy = _of_one_dtype
+
+
+def nll_loss(call: Call, device: str) -> str | None:
+    return cross_entropy(call, device) or _of_one_dtype(call, device)
+
+
+def adam_step(call: Call, device: str) -> str | None:
+    if device == "cuda" and not all(t.is_contiguous for t in call.inputs.values() if t):
+        return "on CUDA a fused step takes only dense tensors of one layout"
+    return _of_one_dtype(call, device)
+
+
+def sgd_step(call: Call, device: str) -> str | None:
+    if call.inputs["momentum_buffer"] and call.attrs["momentum"] <= 0:
+        return "a momentum_buffer needs a momentum above 0"
+    return adam_step(call, device)
+
+
+adamw_step = adam_step

@@ -72,6 +72,8 @@ def _statements(body: list[ast.stmt], folder: _Folder) -> list[ast.stmt]:
             kept += _statements(statement.body if folder.decide(statement.test) else statement.orelse, folder)
         elif isinstance(statement, ast.Return) and statement.value:
             kept.append(ast.Return(folder.visit(statement.value)))
+        elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+            kept.append(ast.Expr(folder.visit(statement.value)))
         elif isinstance(statement, ast.Assign | ast.AugAssign):
             statement.value = folder.visit(statement.value)
             if _evaluate(statement.value, {}) is not _UNKNOWN:

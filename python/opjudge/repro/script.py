@@ -59,16 +59,6 @@ def _as_exceptions(array: NDArray[Any]) -> tuple[Any, list[tuple[list[int], Any]
     return usual, [(index, _shortest(np.asarray(array[tuple(index)]))) for index in indices]
 
 
-def _is_contiguous(tensor: Tensor) -> bool:
-    """Even the stride of an axis of size 1 counts: PyTorch chooses a kernel by it."""
-    expected = 1
-    for size, stride in zip(reversed(tensor.shape), reversed(tensor.strides), strict=True):
-        if stride != expected:
-            return not tensor.count
-        expected *= size
-    return True
-
-
 def _in_memory(array: NDArray[Any], tensor: Tensor) -> NDArray[Any]:
     """The elements where the strides put them, with zeros in the gaps."""
     extent = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.strides, strict=True))
@@ -137,7 +127,7 @@ class Script(ABC):
 
     def _define(self, name: str, tensor: Tensor) -> list[str]:
         variable, array = variable_of(name), self.finding.values[name]
-        if _is_contiguous(tensor):
+        if tensor.is_contiguous:
             return self._contiguous(variable, array, tensor.dtype)
         view = f"{variable} = {variable}.as_strided({list(tensor.shape)}, {list(tensor.strides)})"
         return [*self._contiguous(variable, _in_memory(array, tensor), tensor.dtype), view]
