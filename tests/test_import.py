@@ -1,4 +1,4 @@
-"""`opjudge import`: its cases, its account of the nodes, and ONNX's node tests as a check of the references."""
+"""`opjudge import`: its cases, its account of the nodes, and the node tests of ONNX."""
 
 import json
 import re

@@ -31,7 +31,7 @@ def test_right_results_give_no_finding(opjudge, tmp_path):
 
 
 def pooled_padding(before="a = Neg (x)", after="y = Neg (pooled)"):
-    """ONNX Runtime moves the padding into the pool, which does not count it."""
+    """ONNX Runtime moves the padding into the pool, which then ends its last row's windows too early."""
     text = f"""(float[1, 2, 4, 4] x) => (float[] y) <int64[8] p = {{0, 0, 0, 0, 0, 0, 1, 1}}> {{
         w=float[2,2,1,1]; {before}
         padded = Pad (a, p)

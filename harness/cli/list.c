@@ -37,10 +37,9 @@ static void list_variants(oj_arena *arena, const oj_pool *pool) {
                                                                         : by_op[other].op);
         }
         const char *owners = oj_text_finish(&line, arena);
-        if (first != op || !*by_op[op].names[by_op[op].count - 1]) continue;
+        if (first != op || !*by_op[op].names[0]) continue;
         oj_text_add(&line, "variants%s:", sharing == pool->listed_count ? "" : owners);
-        for (int i = 0; i < by_op[op].count; i++)
-            oj_text_add(&line, " %s", *by_op[op].names[i] ? by_op[op].names[i] : "default");
+        for (int i = 0; i < by_op[op].count; i++) oj_text_add(&line, " %s", by_op[op].names[i]);
         print_line("    ", oj_text_finish(&line, arena));
     }
 }

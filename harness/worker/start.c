@@ -57,10 +57,9 @@ static bool list_op(const oj_server *server, const char *op, oj_text *text, oj_e
         return oj_fail(error, "the backend lists \"%s\", which is no operator; see `opjudge list ops`", op);
     oj_text_add(text, "%s ", op);
     const char *const *names = server->backend.variants ? server->backend.variants(op) : NULL;
-    for (int i = 0; names && names[i]; i++) {
-        bool is_nameless_default = i == 0 && !*names[0];
-        if (!is_nameless_default && !check_name("a variant's name", names[i], error)) return false;
-        oj_text_add(text, "%s ", names[i]);
+    for (; names && *names; names++) {
+        if (!check_name("a variant's name", *names, error)) return false;
+        oj_text_add(text, "%s ", *names);
     }
     oj_text_add(text, "\n");
     return true;

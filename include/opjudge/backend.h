@@ -66,7 +66,7 @@ typedef struct oj_backend {
     oj_status (*supports)(const oj_call *call, oj_support *support);
     /* Runs once, after the device is open. The note gets "library=version" lines, or the reason. */
     oj_status (*start)(oj_note *note);
-    /* The names of an operator's variants, ending with null; or null. The default is first, and may be "". */
+    /* The names of an operator's variants, the default one first, ending with null; or null. */
     const char *const *(*variants)(const char *op);
     /* Run before a phase, and after the device has finished it. A benchmark times neither, and may
      * run the phase many times in between. `finish` can report an error that is known only then. */

@@ -149,7 +149,6 @@ class Note(Structure):
 
 PhaseHook = CFUNCTYPE(c_int, POINTER(Call))
 SupportsHook = CFUNCTYPE(c_int, POINTER(Call), POINTER(Support))
-VariantsHook = CFUNCTYPE(c_void_p, c_char_p)
 StartHook = CFUNCTYPE(c_int, POINTER(Note))
 
 
@@ -167,7 +166,7 @@ class Backend(Structure):
         ("backward", PhaseHook),
         ("supports", SupportsHook),
         ("start", StartHook),
-        ("variants", VariantsHook),
+        ("variants", c_void_p),
         ("prepare", PhaseHook),
         ("finish", PhaseHook),
         ("fallback", c_char_p),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -45,10 +45,6 @@ class Adapter(ABC):
     @abstractmethod
     def start(self) -> dict[str, str]:
         """Runs once the device is open, and returns the libraries' versions."""
-
-    def variants(self, _op: str) -> Sequence[str]:
-        """Their names, the default one first. That may be empty."""
-        return ()
 
     @abstractmethod
     def supports(self, call: Call) -> Support:

@@ -72,7 +72,6 @@ class Call:
     stream: int
     output_names: Collection[str] = ()  # all that the operator has
     updates: dict[str, str] = field(default_factory=dict)  # by result, the input that it is written over
-    variant: str = ""
     opset: int = 0  # of the ONNX model that the case came from
     steps: list[Step] = field(default_factory=list)  # of a defined operator, with the flag WHOLE_GRAPH
 
@@ -202,7 +201,6 @@ def read_call(raw: abi.Call) -> Call:
         upstream=_read_present(output_names, raw.grad_outputs),
         stream=raw.stream or 0,
         output_names=output_names,
-        variant=(raw.variant or b"").decode(),
         opset=raw.opset,
     )
     if raw.steps:

@@ -68,7 +68,6 @@ class _Hooks:
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
         self._job: Job | None = None
-        self._variants: dict[bytes, Any] = {}  # the worker keeps pointers into these
 
     def start(self, note: Any) -> int:
         try:
@@ -78,12 +77,6 @@ class _Hooks:
             status, text = abi.ERROR, explain(error)
         _write(note[0].text, note[0].capacity, text)
         return status
-
-    def variants(self, op: bytes) -> int:
-        if op not in self._variants:
-            names = [name.encode() for name in self._adapter.variants(op.decode())]
-            self._variants[op] = (ctypes.c_char_p * (len(names) + 1))(*names)
-        return ctypes.addressof(self._variants[op])
 
     def supports(self, call: abi.Call, answer: Any) -> None:
         support = self._adapter.supports(read_call(call))
@@ -123,7 +116,6 @@ def backend_table(adapter: Adapter) -> abi.Backend:
         backward=run if adapter.has_backward else abi.PhaseHook(),
         supports=abi.SupportsHook(_guarded(hooks.supports)),
         start=abi.StartHook(hooks.start),
-        variants=abi.VariantsHook(hooks.variants),
         prepare=abi.PhaseHook(_guarded(hooks.prepare)),
         finish=abi.PhaseHook(_guarded(hooks.finish)),
         revision=adapter.revision,

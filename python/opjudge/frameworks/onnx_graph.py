@@ -1,4 +1,4 @@
-"""Builds the ONNX model of one call."""
+"""The ONNX nodes of one call of a primitive."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from onnx import ModelProto, NodeProto, TensorProto, helper
+from onnx import NodeProto, TensorProto, helper
 
-from opjudge.call import Call, Declined, Tensor
+from opjudge.call import Call, Declined
+from opjudge.frameworks.onnx_opsets import USUAL_OPSET
 
 ELEMENT_TYPES = {
     "f32": TensorProto.FLOAT,
@@ -28,12 +29,15 @@ ELEMENT_TYPES = {
 class Graph:
     """Values go by name: the call's inputs have their own, and an absent one is ""."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, *, is_step: bool) -> None:
         self.call = call
-        # Providers register kernels one opset at a time, and the newest have the most gaps.
-        self.opset = 20
-        self._nodes: list[NodeProto] = []
-        self._constants: list[TensorProto] = []
+        self.is_step = is_step  # of a defined operator
+        self.opset = USUAL_OPSET  # the one that it takes where the case gives none
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def is_before(self, opset: int) -> bool:
+        return 0 < self.call.opset < opset
 
     def shape(self, name: str) -> tuple[int, ...]:
         return self.call[name].shape
@@ -45,13 +49,13 @@ class Graph:
         given = list(inputs)
         while given and not given[-1]:
             given.pop()
-        results = [f"t{len(self._nodes)}_{i}" for i in range(count)]
-        self._nodes.append(helper.make_node(op_type, given, results, **attrs))
+        results = [f"t{len(self.nodes)}_{i}" for i in range(count)]
+        self.nodes.append(helper.make_node(op_type, given, results, **attrs))
         return results
 
     def constant(self, values: Sequence[float], shape: Sequence[int], dtype: str) -> str:
-        name = f"c{len(self._constants)}"
-        self._constants.append(helper.make_tensor(name, ELEMENT_TYPES[dtype], shape, values))
+        name = f"c{len(self.constants)}"
+        self.constants.append(helper.make_tensor(name, ELEMENT_TYPES[dtype], shape, values))
         return name
 
     def ints(self, values: Sequence[int] | None) -> str:
@@ -65,19 +69,3 @@ class Graph:
         if self.call.dtype == "f64" and struct.unpack("f", struct.pack("f", value))[0] != value:
             raise Declined(f"ONNX rounds {name} to f32")
         return value
-
-    def model(self, results: dict[str, str]) -> ModelProto:
-        """`results` gives the value of each of the call's results that the graph computes."""
-        renamed = {value: name for name, value in results.items()}
-        for node in self._nodes:
-            node.input[:] = [renamed.get(value, value) for value in node.input]
-            node.output[:] = [renamed.get(value, value) for value in node.output]
-        used = {value for node in self._nodes for value in node.input}
-        inputs = [_declare(name, t, t.shape) for name, t in self.call.inputs.items() if t and name in used]
-        outputs = [_declare(name, self.call.outputs[name], None) for name in results]
-        graph = helper.make_graph(self._nodes, self.call.op, inputs, outputs, self._constants)
-        return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", self.opset)])
-
-
-def _declare(name: str, tensor: Tensor, shape: Sequence[int] | None) -> Any:
-    return helper.make_tensor_value_info(name, ELEMENT_TYPES[tensor.dtype], shape)

@@ -1,40 +1,35 @@
-"""The backends onnxruntime:cpu and onnxruntime:cuda. A call becomes a model of one node, or of a few.
+"""The backends onnxruntime:cpu and onnxruntime:cuda. A call becomes a model.
 Its inputs and results are bound to the worker's own memory, so that every guard applies."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import onnxruntime
-from onnx import ModelProto
+from onnx import ModelProto, helper
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from opjudge import abi
 from opjudge.adapter import Adapter, Job, Support
 from opjudge.call import Call, Declined, Failure, Tensor
-from opjudge.eager import as_sequence
-from opjudge.frameworks import functions_of
 from opjudge.frameworks.gpu import check_capability
-from opjudge.frameworks.onnx_graph import ELEMENT_TYPES, Graph
+from opjudge.frameworks.onnx_graph import ELEMENT_TYPES
+from opjudge.frameworks.onnx_model import OPS, model_of, steps_of, weights_of
+from opjudge.frameworks.onnx_opsets import USUAL_OPSET
 
-_OPS = functions_of("onnxruntime")
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _FATAL_ONLY = 4
 
 CPU_ARITHMETIC = ("rounds_stages", "absolute_activations")
 _CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
+_SCATTERS = {"scatter_add", "scatter", "scatter_reduce"}
 _MATRIX_PRODUCTS = {"matmul", "linear", "attention"}
-
-
-def model_of(call: Call) -> ModelProto:
-    graph = Graph(call)
-    inputs = (name if tensor else "" for name, tensor in call.inputs.items())
-    values = as_sequence(_OPS[call.op](graph, *inputs, **call.attrs))
-    return graph.model(dict(zip(call.outputs, values, strict=False)))
 
 
 def _arithmetic(op: str, dtype: str, device: str) -> list[str]:
@@ -66,35 +61,77 @@ def _lacks_kernel(error: Exception) -> bool:
     return isinstance(error, errors.NotImplemented) or any(sign in str(error) for sign in signs)
 
 
-@lru_cache(maxsize=8)
-def _session(model: bytes, device: str, device_id: int) -> Any:
+def _new_session(model: bytes, device: str, device_id: int) -> Any:
     provider = (PROVIDERS[device], {"device_id": device_id} if device == "cuda" else {})
     return onnxruntime.InferenceSession(model, session_options(device), [provider], enable_fallback=False)
+
+
+_session: Callable[[bytes, str, int], Any] = lru_cache(maxsize=8)(_new_session)
+
+
+def _with_constants(model: ModelProto, call: Call, names: list[str]) -> ModelProto:
+    held = ModelProto()
+    held.CopyFrom(model)
+    del held.graph.input[:]
+    for value in model.graph.input:
+        if value.name in names:
+            tensor = call[value.name]
+            data = ctypes.string_at(tensor.address, tensor.count * tensor.itemsize)
+            held.graph.initializer.add(
+                name=value.name, data_type=ELEMENT_TYPES[tensor.dtype], dims=tensor.shape, raw_data=data
+            )
+        else:
+            held.graph.input.append(value)
+    return held
+
+
+def _place(device: str, tensor: Tensor) -> tuple[Any, ...]:
+    return device, tensor.device_id, ELEMENT_TYPES[tensor.dtype], tensor.shape, tensor.address
+
+
+def _copy(value: Any, device: str, to: Tensor) -> None:
+    """By a model, which serves any device."""
+    x, y = ([helper.make_tensor_value_info(name, ELEMENT_TYPES[to.dtype], None)] for name in "xy")
+    graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "copy", x, y)
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", USUAL_OPSET)])
+    session = _session(model.SerializeToString(), device, to.device_id)
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", value)
+    binding.bind_output("y", *_place(device, to))
+    session.run_with_iobinding(binding)
+    binding.synchronize_outputs()
 
 
 @dataclass
 class _Run(Job):
     session: Any
     binding: Any
-    shape: list[int]  # of y
+    device: str
+    call: Call
+    _has_run: bool = False
 
     def run(self) -> None:
         try:
             self.session.run_with_iobinding(self.binding)
+            self._has_run = True
         except RuntimeError as error:
-            if requested := re.search(r"Requested shape:\{(.*?)\}", str(error)):
-                raise Failure(
-                    f"y has shape [{requested[1].replace(',', ', ')}], expected {self.shape}"
-                ) from None
+            requested = re.search(r"Requested shape:\{(.*?)\}", str(error))
+            if requested and not self.call.steps:
+                found, expected = requested[1].replace(",", ", "), list(self.call.outputs["y"].shape)
+                raise Failure(f"y has shape [{found}], expected {expected}") from None
             raise
 
     def finish(self) -> None:
+        """A result that replaces an input goes there last, since any node may still read the input."""
         self.binding.synchronize_outputs()
+        for position, output in enumerate(self.session.get_outputs() if self.call.updates else ()):
+            if output.name in self.call.updates and self._has_run:
+                _copy(self.binding.get_outputs()[position], self.device, self.call.outputs[output.name])
 
 
 class FrameworkAdapter(Adapter):
-    ops = _OPS
-    flags = abi.VALIDATES | abi.STEP_BY_STEP | abi.CONTIGUOUS_ONLY
+    ops = OPS
+    flags = abi.VALIDATES | abi.WHOLE_GRAPH | abi.CONTIGUOUS_ONLY
     has_backward = False
 
     def __init__(self, device: str) -> None:
@@ -109,44 +146,47 @@ class FrameworkAdapter(Adapter):
         return {"onnxruntime": onnxruntime.__version__}
 
     def _model(self, call: Call) -> ModelProto:
-        key = repr(
-            [call.op, call.attrs, [t and (t.dtype, t.shape) for t in call.inputs.values()], call.dtype]
-        )
+        def described(c: Call) -> Any:
+            return c.op, c.attrs, c.dtype, {name: t and (t.dtype, t.shape) for name, t in c.inputs.items()}
+
+        steps = [(described(step.call), step.arguments, step.results) for step in call.steps]
+        key = repr([described(call), call.opset, steps, list(call.outputs)])
         if not self._model_of or self._model_of[0] != key:
             self._model_of = key, model_of(call)
         return self._model_of[1]
 
     def supports(self, call: Call) -> Support:
-        if self.device == "cuda":
-            check_capability(call)
+        if call.op not in OPS and not call.steps:
+            raise Declined("the call does not fit its definition")
+        calls = [step.call for step in steps_of(call)]
+        for step in calls if self.device == "cuda" else ():
+            check_capability(step)
         model = self._model(call)
         try:
             _session(model.SerializeToString(), self.device, call.device_id)
         except Exception as error:  # any other error is the verdict, once `prepare` meets it
-            if _lacks_kernel(error) and not call.may_be_invalid:
-                raise Declined(f"ONNX Runtime has no kernel for {call.op} in {call.dtype}") from None
+            if _lacks_kernel(error) and (call.steps or not call.may_be_invalid):
+                what = f"a step of {call.op}" if call.steps else call.op
+                raise Declined(f"ONNX Runtime has no kernel for {what} in {call.dtype}") from None
         return Support(
-            _arithmetic(call.op, call.dtype, self.device),
-            atomics=self.device == "cuda"
-            and call.op in _CONVOLUTIONS | {"scatter_add", "scatter", "scatter_reduce"},
+            {declared for step in calls for declared in _arithmetic(step.op, step.dtype, self.device)},
+            atomics=self.device == "cuda" and any(step.op in _CONVOLUTIONS | _SCATTERS for step in calls),
             omitted=call.outputs.keys() - {output.name for output in model.graph.output},
         )
 
     def prepare(self, call: Call) -> Job:
-        model = self._model(call)
-        session = _session(model.SerializeToString(), self.device, call.device_id)
+        model, make_session = self._model(call), _session
+        if self.device == "cpu" and (weights := weights_of(call)):
+            model, make_session = _with_constants(model, call, weights), _new_session
+        session = make_session(model.SerializeToString(), self.device, call.device_id)
         binding = session.io_binding()
         for value in model.graph.input:
-            binding.bind_input(value.name, *self._place(call[value.name]))
+            binding.bind_input(value.name, *_place(self.device, call[value.name]))
         for value in model.graph.output:
+            is_its_own = value.name in call.updates or (call.may_be_invalid and not call.steps)
             place = (
-                (self.device, call.device_id)
-                if call.may_be_invalid
-                else self._place(call.outputs[value.name])
+                (self.device, call.device_id) if is_its_own else _place(self.device, call.outputs[value.name])
             )
             binding.bind_output(value.name, *place)
         binding.synchronize_inputs()
-        return _Run(session, binding, list(call.outputs["y"].shape))
-
-    def _place(self, tensor: Tensor) -> tuple[Any, ...]:
-        return self.device, tensor.device_id, ELEMENT_TYPES[tensor.dtype], tensor.shape, tensor.address
+        return _Run(session, binding, self.device, call)

@@ -171,6 +171,8 @@ def batch_norm(
     """The running variance is left out: ONNX updates it with the biased estimate."""
     _require((mean and var) or (training and not mean and not var), "the running statistics are required")
     _allowed_in_onnx(g, training and g.call[x].count in g.shape(x)[1:2], "training on one value a channel")
+    is_mixed = any(t and t.dtype != g.call.dtype for t in g.call.inputs.values())
+    _require(not (is_mixed and g.is_before(15)), "before opset 15, the parameters have the dtype of x")
     defaults = zip((weight, bias, mean, var), (1, 0, 0, 1), strict=True)
     inputs = [_parameter(g, name, g.shape(x)[1:2], default) for name, default in defaults]
     attrs: dict[str, Any] = {"epsilon": g.single("eps", eps)}
@@ -220,12 +222,12 @@ def group_norm(g: Graph, x: str, weight: str, bias: str, *, num_groups: int, eps
 
 def softmax(g: Graph, x: str, *, dim: int) -> str:
     _require_axis(g)
-    return g.node("Softmax", x, axis=dim)
+    is_last = dim in (-1, len(g.shape(x)) - 1)
+    _require(is_last or not g.is_before(13), "before opset 13, the classes are on all axes from one on")
+    return g.node("Softmax" if g.call.op == "softmax" else "LogSoftmax", x, axis=dim)
 
 
-def log_softmax(g: Graph, x: str, *, dim: int) -> str:
-    _require_axis(g)
-    return g.node("LogSoftmax", x, axis=dim)
+log_softmax = softmax
 
 
 def cross_entropy(g: Graph, x: str, target: str, weight: str, *, label_smoothing: float, **attrs: Any) -> str:
@@ -285,6 +287,14 @@ def _window(
     pads = padding + (padding_end or padding)
     wide = any(2 * side > size > 0 for side, size in zip(pads, kernel_size * 2, strict=False))
     _allowed_in_onnx(g, wide, "a padding of more than half the window")
+    if g.is_before(22) and others["ceil_mode"] and not g.call.may_be_invalid:
+        steps, axes = others.get("dilations") or [1] * len(stride), len(stride)
+        sizes = zip(g.shape("x")[2:], g.call.outputs["y"].shape[2:], kernel_size, stride, steps, strict=True)
+        reaches = all(
+            (n - 1) * s + (k - 1) * d + 1 >= size + pads[i] + pads[axes + i]
+            for i, (size, n, k, s, d) in enumerate(sizes)
+        )
+        _require(reaches, "before opset 22, ONNX counts a last window that starts in the padding")
     return {"kernel_shape": kernel_size, "strides": stride, "pads": pads, **others}
 
 
@@ -292,6 +302,8 @@ def max_pool2d(g: Graph, x: str, *, dilation: list[int], **attrs: Any) -> list[s
     _require_batch(g)
     g.opset = 22 if attrs["ceil_mode"] else g.opset  # from which no window starts in the padding
     y, indices = g.node_with_results(2, "MaxPool", x, dilations=dilation, **_window(g, **attrs))
+    if g.is_before(10):  # which has no Mod
+        return [y]
     # ONNX counts positions through the whole tensor, not within a plane.
     return [y, g.node("Mod", indices, g.constant([math.prod(g.shape(x)[2:])], [], "i64"))]
 
@@ -330,6 +342,7 @@ def sort(g: Graph, x: str, *, dim: int, descending: bool, stable: bool) -> list[
 
 def topk(g: Graph, x: str, *, k: int, dim: int, largest: bool) -> list[str]:
     _require_axis(g)
+    _require(k or not g.is_before(10), "before opset 10, k is at least 1")
     return g.node_with_results(2, "TopK", x, g.ints([k]), axis=dim, largest=largest)
 
 

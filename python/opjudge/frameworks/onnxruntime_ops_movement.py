@@ -136,3 +136,63 @@ def instance_norm(g: Graph, x: str, weight: str, bias: str, *, eps: float) -> st
     _normalization(g, eps, weight, bias)
     scale, shift = _parameter(g, weight, g.shape(x)[1:2], 1), _parameter(g, bias, g.shape(x)[1:2], 0)
     return g.node("InstanceNormalization", x, scale, shift, epsilon=eps)
+
+
+def max(g: Graph, x: str, *, dim: int, keepdim: bool) -> list[str]:
+    _allowed_in_onnx(g, not g.call[x].count, "the extreme of no elements")
+    kind = g.call.op.capitalize()
+    return [_reduce(g, f"Reduce{kind}", [dim], keepdim), _position(g, f"Arg{kind}", dim, keepdim)]
+
+
+min = max
+
+
+def var(g: Graph, x: str, *, dim: list[int] | None, keepdim: bool, correction: float) -> str:
+    _require_valid(g)
+    count = g.call[x].count // (g.call.outputs["y"].count or 1)
+    _require(count > correction and count, "the nodes divide by the number of elements, less the correction")
+    wide = "f64" if g.call.dtype == "f64" else "f32"
+    x = g.node("Cast", x, to=ELEMENT_TYPES[wide])
+    centred = g.node("Sub", x, _reduce(g, "ReduceMean", dim, True, x))
+    variance = _reduce(g, "ReduceMean", dim, keepdim, g.node("Mul", centred, centred))
+    factor = g.constant([count / (count - correction)], [], wide)
+    return g.node("Cast", g.node("Mul", variance, factor), to=ELEMENT_TYPES[g.call.dtype])
+
+
+def _positions_along(g: Graph, positions: str, count: int, dim: int) -> str:
+    """A list as the index of a ScatterElements."""
+    shape = list(g.shape("x"))
+    shape[dim] = count
+    column = g.node(
+        "Reshape", positions, g.ints([count, *[1] * (len(shape) - 1 - dim % len(shape))]), allowzero=1
+    )
+    return g.node("Expand", column, g.ints(shape))
+
+
+def slice_scatter(
+    g: Graph, x: str, src: str, *, dim: int, start: int | None, end: int | None, step: int
+) -> str:
+    _require_valid(g)
+    positions = range(g.shape(x)[dim])[start:end:step]
+    return g.node(
+        "ScatterElements", x, _positions_along(g, g.ints(positions), len(positions), dim), src, axis=dim
+    )
+
+
+def index_add(g: Graph, x: str, index: str, source: str, *, dim: int, alpha: float) -> str:
+    _require_valid(g)
+    _require(alpha == 1, "ONNX has no alpha")
+    _require(g.call.dtype not in ("f16", "bf16"), "ONNX Runtime has no ScatterElements that adds half types")
+    places = _positions_along(g, index, g.call[index].count, dim)
+    return g.node("ScatterElements", x, places, source, axis=dim, reduction="add")
+
+
+def roll(g: Graph, x: str, *, shifts: list[int], dims: list[int] | None) -> str:
+    _require_valid(g)
+    _require(dims and g.call[x].count and g.shape(x), "the nodes need an axis with elements")
+    for shift, dim in zip(shifts, dims or (), strict=True):
+        size = g.shape("x")[dim]
+        bounds = (size - shift % size, size), (0, size - shift % size)
+        parts = (g.node("Slice", x, g.ints([start]), g.ints([end]), g.ints([dim])) for start, end in bounds)
+        x = g.node("Concat", *parts, axis=dim)
+    return x

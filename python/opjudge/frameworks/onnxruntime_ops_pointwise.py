@@ -39,8 +39,6 @@ erf = _node("Erf")
 mul = _node("Mul")
 div = _node("Div")
 pow = _node("Pow")
-maximum = _node("Max")
-minimum = _node("Min")
 eq = _node("Equal")
 lt = _node("Less")
 le = _node("LessOrEqual")
@@ -80,6 +78,14 @@ def silu(g: Graph, x: str) -> str:
     return g.node("Mul", x, g.node("Sigmoid", x))
 
 
+def rsqrt(g: Graph, x: str) -> str:
+    return g.node("Reciprocal", g.node("Sqrt", x))
+
+
+def trunc(g: Graph, x: str) -> str:
+    return g.node("Where", g.node("Less", x, _number(g, 0)), g.node("Ceil", x), g.node("Floor", x))
+
+
 def softplus(g: Graph, x: str, *, beta: float, threshold: float) -> str:
     _require(beta == 1 and threshold >= 20 and g.call.dtype != "f64", "ONNX has no beta and no threshold")
     return g.node("Softplus", x)
@@ -105,6 +111,8 @@ def clamp(g: Graph, x: str, *, min: float | None, max: float | None) -> str:
     _require(
         not g.call.may_be_invalid or not g.call[x].count, "the bounds are tensors, which may hold anything"
     )
+    is_crossed = min is not None and max is not None and min > max
+    _require(not (is_crossed and g.is_before(11)), "before opset 11, min is at most max")
     if g.call.dtype in FLOATING:  # in ONNX a bound that is left out is the dtype's last finite number
         min, max = -math.inf if min is None else min, math.inf if max is None else max
     return g.node("Clip", x, _number(g, min), _number(g, max))
@@ -124,6 +132,14 @@ def sub(g: Graph, a: str, b: str, *, alpha: float) -> str:
     return g.node("Sub", a, b)
 
 
+def maximum(g: Graph, a: str, b: str) -> str:
+    _require(g.shape(a) == g.shape(b) or not g.is_before(8), "before opset 8, it does not broadcast")
+    return g.node("Max" if g.call.op == "maximum" else "Min", a, b)
+
+
+minimum = maximum
+
+
 def ne(g: Graph, a: str, b: str) -> str:
     return g.node("Not", g.node("Equal", a, b))
 
@@ -138,6 +154,14 @@ def trunc_divide(g: Graph, a: str, b: str) -> str:
     return g.node("Div", a, _divisor(g, b))
 
 
+def floor_divide(g: Graph, a: str, b: str) -> str:
+    """Div rounds toward zero, so it is one too high where the two kinds of remainder differ."""
+    divisor = _divisor(g, b)
+    quotient = g.node("Div", a, divisor)
+    is_floor = g.node("Equal", g.node("Sub", a, g.node("Mul", quotient, divisor)), g.node("Mod", a, divisor))
+    return g.node("Where", is_floor, quotient, g.node("Sub", quotient, _number(g, 1)))
+
+
 def remainder(g: Graph, a: str, b: str) -> str:
     return g.node("Mod", a, _divisor(g, b))
 
@@ -150,5 +174,7 @@ def cast(g: Graph, x: str, *, to: str, saturate: bool) -> str:
 def fill(g: Graph, *, shape: list[int], value: float, dtype: str | None) -> str:
     _allowed_in_onnx(g, min(shape, default=0) >= 0, "any value, which the model holds already rounded")
     held = value if g.call.dtype in FLOATING else int(value)
+    if g.is_step and set(shape) <= {1}:  # fusions look for their numbers among the constants
+        return g.node("Identity", g.constant([held], shape, dtype or g.call.dtype))
     filler = helper.make_tensor("value", ELEMENT_TYPES[dtype or g.call.dtype], [1], [held])
     return g.node("ConstantOfShape", g.ints(shape), value=filler)

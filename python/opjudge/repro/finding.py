@@ -79,7 +79,9 @@ def _call(described: dict[str, Any], *, backward: bool) -> Call:
     inputs = {name: _tensor(value) for name, value in described["inputs"].items()}
     outputs, grads = _present(described["outputs"]), _present(described.get("grads", {}))
     upstream = _present({name: described.get(f"grad.{name}") for name in outputs})
-    call = Call(described["op"], backward, inputs, attrs, outputs, grads, upstream, 0)
+    call = Call(
+        described["op"], backward, inputs, attrs, outputs, grads, upstream, 0, opset=described.get("opset", 0)
+    )
     if "steps" not in described:
         spell_out_axes(call)
     return call

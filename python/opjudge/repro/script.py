@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opjudge.abi import NARROW
-from opjudge.call import Call, Tensor
+from opjudge.call import Call, Step, Tensor
 from opjudge.frameworks import functions_of
 from opjudge.repro.finding import Finding, variable_of
 from opjudge.repro.inline import inline, literal
@@ -261,18 +262,39 @@ class OnnxRuntimeScript(Script):
     def primitive(self, call: Call, result_names: list[str]) -> list[str]:
         import onnx
 
-        from opjudge.frameworks.onnxruntime_adapter import PROVIDERS, model_of
+        from opjudge.frameworks.onnx_model import model_of, weights_of
+        from opjudge.frameworks.onnxruntime_adapter import PROVIDERS
 
-        model = model_of(call)
+        model, weights = model_of(call), weights_of(call) if self.device == "cpu" else []
+        results = ", ".join(value.name for value in model.graph.output)
+        constants = {value.name: value.name for value in model.graph.input if value.name in weights}
+        for value in [value for value in model.graph.input if value.name in weights]:
+            model.graph.input.remove(value)
+        for held in [held for held in model.graph.initializer if held.data_type == onnx.TensorProto.FLOAT16]:
+            constants[held.name] = self.tensor(literal(onnx.numpy_helper.to_array(held).tolist()), "float16")
+            model.graph.initializer.remove(held)  # ONNX's text has no f16 numbers
         text = re.sub(r" +\n", "\n", onnx.printer.to_text(model))
         feed = ", ".join(f'"{value.name}": {value.name}' for value in model.graph.input)
-        results = ", ".join(value.name for value in model.graph.output)
         return [
             f'model = onnx.parser.parse_model("""\n{text}""")',
+            *(
+                f'model.graph.initializer.append(onnx.numpy_helper.from_array({v}, "{k}"))'
+                for k, v in constants.items()
+            ),
             f'providers = ["{PROVIDERS[self.device]}"]',
             "session = onnxruntime.InferenceSession(model.SerializeToString(), providers=providers)",
             f"[{results}] = session.run(None, {{{feed}}})",
         ]
+
+    def computation(self) -> list[str]:
+        """A definition is one model, as in the backend."""
+        whole = replace(
+            self.call,
+            inputs={variable_of(name): tensor for name, tensor in self.call.inputs.items()},
+            outputs={variable_of(name): tensor for name, tensor in self.call.outputs.items()},
+            steps=[Step(step.call, step.arguments, step.results) for step in self.finding.steps],
+        )
+        return self.primitive(whole, self.finding.result_names)
 
 
 SCRIPTS: dict[str, type[Script]] = {

@@ -18,10 +18,14 @@ def heads_first(x: Term, shape: tuple[int, ...], heads: int) -> Term:
     return x.reshape(*shape[:2], heads, shape[2] // heads).permute(0, 2, 1, 3)
 
 
-def _mask(n: Node, queries: int, keys: int, past: int) -> Term | None:
-    """With all that hides a key, but for a causal mask from the top left."""
+def _is_bool(mask: Term | None) -> bool:
+    return not mask or mask.dtype == "bool"
+
+
+def _mask(n: Node, queries: int, keys: int, diagonal: int | None) -> Term | None:
+    """With all that hides a key. That is a causal mask too, if it has a diagonal."""
     mask, visible = n.optional(3), []
-    is_bool = not mask or mask.dtype == "bool"
+    is_bool = _is_bool(mask)
     if mask:
         require(is_bool or mask.dtype == n[0].dtype, "its mask is neither bool nor of the dtype of Q")
         short = keys - mask.shape[-1]
@@ -30,8 +34,8 @@ def _mask(n: Node, queries: int, keys: int, past: int) -> Term | None:
             mask = padded(mask.cast("f32"), [(0, short)]).cast("bool")
         elif short:
             mask = padded(mask, [(0, short)], -math.inf)
-    if n.attrs.get("is_causal") and past:
-        visible.append(n.constant(np.tri(queries, keys, past), "bool"))
+    if diagonal is not None:
+        visible.append(n.constant(np.tri(queries, keys, diagonal), "bool"))
     if lengths := n.optional(6):
         require(not n.attrs.get("is_causal"), "versions of ONNX disagree on a causal mask over padded keys")
         visible.append(positions(n, (keys,), 0).with_other("lt", lengths.reshape(-1, 1, 1, 1)))
@@ -46,6 +50,20 @@ def _mask(n: Node, queries: int, keys: int, past: int) -> Term | None:
     return mask
 
 
+def _spelt_out(n: Node, q: Term, k: Term, v: Term, mask: Term | None, sizes: tuple[int, ...]) -> Term:
+    """ONNX keeps the scores in the dtype of Q, where `attention` has them in f32."""
+    batch, heads, key_heads, queries, keys, size = sizes
+    root = math.sqrt(n.attrs.get("scale") or size**-0.5)
+    q = (q * root).reshape(batch, key_heads, heads // key_heads * queries, size)
+    scores = q.with_other("matmul", (k * root).permute(0, 1, 3, 2)).reshape(batch, heads, queries, keys)
+    if mask:
+        scores = n.where(mask, scores, -math.inf) if _is_bool(n.optional(3)) else scores + mask
+    if cap := n.attrs.get("softcap"):
+        scores = (scores / cap).then("tanh") * cap
+    weights = scores.then("softmax").reshape(batch, key_heads, heads // key_heads * queries, keys)
+    return weights.with_other("matmul", v).reshape(batch, heads, queries, -1)
+
+
 def Attention(n: Node) -> list[Term | None]:
     """The scores, which ONNX shows for debugging, are left out."""
     q, k, v = n[0], n[1], n[2]
@@ -55,11 +73,22 @@ def Attention(n: Node) -> list[Term | None]:
     past = n[4].shape[2] if n.optional(4) else 0
     if n.optional(4):
         k, v = n.joined([n[4], k], 2), n.joined([n[5], v], 2)
-    mask = _mask(n, n[0].shape[-2], past + n[1].shape[-2], past)
-    is_causal, softcap = bool(n.attrs.get("is_causal")) and not past, n.attrs.get("softcap") or None
+    queries, keys, is_half = n[0].shape[-2], past + n[1].shape[-2], n[0].dtype in ("f16", "bf16")
+    is_causal, softcap = bool(n.attrs.get("is_causal")), n.attrs.get("softcap") or None
+    mask = _mask(n, queries, keys, past if is_causal and (past or is_half) else None)
     require(not (softcap and (mask or is_causal)), "it caps the scores after the mask is added")
-    attrs: dict[str, Any] = {"window": [-1, 0]} if mask and is_causal else {"is_causal": is_causal}
-    y = n.step("attention", q=q, k=k, v=v, mask=mask, scale=n.attrs.get("scale"), softcap=softcap, **attrs)
+    if is_half:
+        heads = (
+            (n.attrs["q_num_heads"], n.attrs["kv_num_heads"]) if is_flat else (n[0].shape[1], n[1].shape[1])
+        )
+        size = n[0].shape[-1] // (heads[0] if is_flat else 1)
+        y = _spelt_out(n, q, k, v, mask, (n[0].shape[0], *heads, queries, keys, size))
+    else:
+        is_causal &= not past
+        attrs: dict[str, Any] = {"window": [-1, 0]} if mask and is_causal else {"is_causal": is_causal}
+        y = n.step(
+            "attention", q=q, k=k, v=v, mask=mask, scale=n.attrs.get("scale"), softcap=softcap, **attrs
+        )
     return [y.permute(0, 2, 1, 3).reshape(*n.y.shape) if is_flat else y, k, v]
 
 
