@@ -61,7 +61,7 @@ def poly_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
     def turned(x: Tensor) -> Tensor:
         first, second = x.chunk(2, -1)
-        return x * cos.repeat(1, 1, 2) + torch.cat([-second, first], -1) * sin.repeat(1, 1, 2)
+        return x * cos + torch.cat([-second, first], -1) * sin
 
     return [turned(q), turned(k)]
 
@@ -110,7 +110,7 @@ def liger(dtype: torch.dtype) -> Iterator[Entry]:
     target[5] = -100
     log_q, log_p = (t.detach().log_softmax(-1) for t in (x, other))
     q, k = normal(dtype, (2, 4, 19, 64), (2, 2, 19, 64))
-    angles = torch.rand(1, 19, 32, device=DEVICE) * 6
+    angles = torch.rand(1, 19, 32, device=DEVICE).repeat(1, 1, 2) * 6
     both: dict[str, Any] = {"overwrites": [0, 1, "grad"]}
     upstream: dict[str, Any] = {"overwrites": "grad"}
     loss: dict[str, Any] = {"label_smoothing": 0.1}
@@ -147,12 +147,12 @@ def liger(dtype: torch.dtype) -> Iterator[Entry]:
     yield "sparsemax", L.liger_sparsemax, sparsemax, [x], {}
     yield (
         "rope",
-        lambda q, k, cos, sin: L.liger_rope(q, k, cos.repeat(1, 1, 2), sin.repeat(1, 1, 2)),
+        L.liger_rope,
         rope,
         [q, k, angles.cos().to(dtype), angles.sin().to(dtype)],
         both,
     )
-    yield "cross_entropy", L.liger_cross_entropy, F.cross_entropy, [logits, target], {"kwargs": loss}
+    yield "cross_entropy", L.liger_cross_entropy, F.cross_entropy, [logits, target], {"overwrites": 0, "kwargs": loss}
     yield (
         "linear_loss",
         lambda *args: L.liger_fused_linear_cross_entropy(*args).float(),

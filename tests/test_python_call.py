@@ -222,6 +222,21 @@ def test_a_module_that_keeps_its_weights_in_another_form_gets_no_new_ones():
     assert check(packed, reference, torch.randn(5, 8, requires_grad=True))
 
 
+@pytest.mark.parametrize("cache", ["a view", "a copy", "the result"])
+def test_a_module_may_pack_its_weights_in_its_first_call_and_keeps_nothing_afterwards(cache):
+    class Packing(nn.Linear):
+        def forward(self, x):
+            if not hasattr(self, "kept"):
+                self.kept = self.weight.T if cache == "a view" else self.weight.T.clone()
+                self.kept = x @ self.kept if cache == "the result" else self.kept
+            return self.kept if cache == "the result" else x @ self.kept
+
+    kernel = Packing(8, 4, bias=False)
+    result = check(kernel, nn.Linear(8, 4, bias=False), torch.randn(5, 8), backward=False)
+    assert bool(result) == (cache != "the result"), result
+    assert not hasattr(kernel, "kept")
+
+
 def test_an_interrupt_ends_the_check():
     def kernel(x):
         raise KeyboardInterrupt

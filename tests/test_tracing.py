@@ -150,6 +150,7 @@ def partly_written(x):
         (lambda x: torch.from_numpy(x.detach().numpy() * 2), "outside PyTorch"),
         (lambda x: TABLE.add_(1) * x, "no argument"),
         (lambda x: Doubled.apply(x), "autograd.Function"),
+        (lambda x: x.register_hook(torch.neg), "hook"),
         (partly_written, "never wrote"),
         (lambda x: F.group_norm(x, 2, eps=-1.0), "group_norm .* eps is -1"),
     ],

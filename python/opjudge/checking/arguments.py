@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from opjudge.checking.modules import module_of
 from opjudge.checking.nesting import Replacer
 from opjudge.tracing.contents import NAMES
 from opjudge.tracing.graph import unique
@@ -36,11 +37,6 @@ class State:
     def is_like(self, other: State) -> bool:
         mine, theirs = self.tensor, other.tensor
         return (mine.shape, mine.dtype, mine.device) == (theirs.shape, theirs.dtype, theirs.device)
-
-
-def module_of(function: Any) -> nn.Module | None:
-    owner = getattr(function, "__self__", function)
-    return owner if isinstance(owner, nn.Module) else None
 
 
 def _state_of(module: nn.Module) -> list[State]:

@@ -84,4 +84,4 @@ class Case:
                 raise Untraceable(
                     f"{line}: the reference has a {op} that opjudge refuses: {reason}"
                 ) from None
-            raise
+            raise CheckError(re.sub(r"^text:\d+:\d+: ", "", str(error))) from None

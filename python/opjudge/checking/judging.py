@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable
 from typing import Any
 
@@ -54,6 +55,10 @@ def _support(trace: Trace, device: str, options: Options) -> Support:
     return Support(declared, atomics if options.atomics is None else options.atomics)
 
 
+def _fails_on_other_values(result: Result) -> bool:
+    return {finding["probe"] for finding in result.findings} <= {"values", "layout"} and bool(result.findings)
+
+
 def judge(
     function: Callable[..., Any], reference: Callable[..., Any], args: tuple[Any, ...], options: Options
 ) -> Result:
@@ -79,7 +84,13 @@ def judge(
         place = places.isolated(kernel, device, options.timeout)
     else:
         place = places.in_process(kernel, device)
-    with place as (context, unshared):
-        result = Result(Case(trace, unshared).ask(context, fixed, scratch, options))
+    with place as opened:
+        case = Case(trace, opened.unshared)
+        result = Result(case.ask(opened.context, fixed, scratch, options))
+        # A module may pack its weights in its first call, and then sees no new ones.
+        if not result and opened.has_cached() and _fails_on_other_values(result):
+            if result.saved:
+                shutil.rmtree(result.saved.parent)
+            result = Result(case.ask(opened.context, [*fixed, *arguments.state], scratch, options))
     result.hints = list(hints(result, trace)) if result.verdict != "pass" else []
     return result

@@ -18,6 +18,7 @@ from opjudge.call import Call, Declined, Failure, Overran
 from opjudge.call import Tensor as Place
 from opjudge.checking.allocations import Allocations
 from opjudge.checking.arguments import Arguments, Filled, results_in
+from opjudge.checking.modules import Attributes
 from opjudge.checking.reference import Promise
 from opjudge.libraries.torch_library import TorchLibrary
 from opjudge.server import DEFECTS
@@ -48,6 +49,8 @@ class KernelAdapter(Adapter):
     def __init__(self, device: str) -> None:
         self.device = device
         self.kernel: Kernel | None = None
+        self.attributes = Attributes(None)
+        self.on_cache: Callable[[], object] = lambda: None  # after a run that leaves tensors in the module
         self.cancel: Callable[[], None] = lambda: None
         self.interruption: BaseException | None = None
         self._library = TorchLibrary(device)
@@ -93,6 +96,10 @@ class _Run(Job):
 
     def finish(self) -> None:
         self._library.synchronize()
+        # The inputs' memory is only lent for the run.
+        self._adapter.attributes.drop_views_of(self._library.wrap(t) for t in self._call.inputs.values() if t)
+        if self._adapter.attributes.gained():
+            self._adapter.on_cache()
         for name, result in self._results.items():
             if distance := self._allocations.overrun(result):
                 raise Overran(f"the kernel wrote up to {distance} bytes past the end of {name}")

@@ -20,15 +20,20 @@ import torch
 
 from opjudge.checking.kernel import Kernel, KernelAdapter
 from opjudge.checking.libopjudge import Context, library
+from opjudge.checking.modules import Attributes
 from opjudge.errors import CheckError
 from opjudge.loader import serve
 from opjudge.server import backend_table
 
-# A context, and the inputs that its kernel does not share: see Arguments.share_with.
-Opened = tuple[Context, list[str] | None]
-
 _ONE_AT_A_TIME = threading.Lock()  # the guard on allocations is the whole process's
 _START = "import sys; sys.path[:] = sys.argv[2:]; from opjudge.checking.places import work; work(sys.argv[1])"
+
+
+@dataclass
+class Opened:
+    context: Context
+    unshared: list[str] | None  # see Arguments.share_with
+    has_cached: Callable[[], bool]  # whether a run has left tensors in the kernel's module
 
 
 @dataclass
@@ -53,10 +58,15 @@ def _resident(device: torch.device, _process: int) -> tuple[Context, KernelAdapt
 def in_process(kernel: Kernel, device: torch.device) -> Iterator[Opened]:
     with _ONE_AT_A_TIME:
         context, adapter = _resident(device, os.getpid())
-        adapter.kernel = kernel
+        attributes = Attributes(kernel.function)
+        adapter.kernel, adapter.attributes = kernel, attributes
         try:
-            yield context, kernel.arguments.share_with(kernel.function)
+            yield Opened(
+                context, kernel.arguments.share_with(kernel.function), lambda: bool(attributes.gained())
+            )
         finally:
+            attributes.close()
+            adapter.attributes = Attributes(None)
             interruption, adapter.kernel, adapter.interruption = adapter.interruption, None, None
             if interruption:
                 raise interruption from None
@@ -89,7 +99,8 @@ def isolated(kernel: Kernel, device: torch.device, timeout: float) -> Iterator[O
         _dump((kernel, device, [setting.fp32_precision for setting in _precisions()]), folder / "kernel")
         command = [sys.executable, "-c", _START, name, *map(os.path.abspath, sys.path)]
         with closing(Context(command=command, device=device.index or 0, timeout=timeout)) as context:
-            yield context, json.loads((folder / "unshared").read_text(encoding="utf-8"))
+            unshared = json.loads((folder / "unshared").read_text(encoding="utf-8"))
+            yield Opened(context, unshared, (folder / "cached").exists)
 
 
 def work(name: str) -> None:
@@ -104,7 +115,8 @@ def work(name: str) -> None:
         unshared = kernel.arguments.share_with(kernel.function)
         (Path(name) / "unshared").write_text(json.dumps(unshared), encoding="utf-8")
         adapter = KernelAdapter(device.type)
-        adapter.kernel = kernel
+        adapter.kernel, adapter.attributes = kernel, Attributes(kernel.function)
+        adapter.on_cache = (Path(name) / "cached").touch
         return adapter
 
     sys.exit(serve(library(), load))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from opjudge import abi
-from opjudge.checking.arguments import Arguments, module_of, plain_name, results_in
+from opjudge.checking.arguments import Arguments, plain_name, results_in
+from opjudge.checking.modules import Attributes, module_of
 from opjudge.errors import Untraceable
 from opjudge.tracing import graph
 from opjudge.tracing.contents import NAMES
@@ -48,7 +49,7 @@ class Trace:
         compiler = (
             torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
         )
-        with arguments.filled(copies) as call, compiler:
+        with closing(Attributes(reference)), arguments.filled(copies) as call, compiler:
             with self._tracer.following():
                 returned = reference(*call.args, **call.kwargs)
             for name, leaf in results_in(returned):

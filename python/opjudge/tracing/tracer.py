@@ -4,42 +4,27 @@ from __future__ import annotations
 
 import enum
 import math
-import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from types import FrameType
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opjudge.errors import Inexpressible, Untraceable
 from opjudge.tracing import graph, rows, table  # noqa: F401 (the rows fill the table)
 from opjudge.tracing.contents import Contents, as_real, constant
+from opjudge.tracing.functions import Functions
 from opjudge.tracing.graph import Line, Value
+from opjudge.tracing.lines import refusal, users_line
 from opjudge.tracing.recorder import Recorder, tensors_in
 from opjudge.tracing.running import run
 
 aten = torch.ops.aten
 
 _UNINITIALIZED = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
-
-_NOT_THE_USERS = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__)))
-
-
-def users_line() -> Line | None:
-    frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
-        frame = frame.f_back
-    return Line(frame.f_code.co_filename, frame.f_lineno) if frame else None
-
-
-def _refuse(what: str) -> Untraceable:
-    return Untraceable(f"{users_line()}: the reference {what}")
 
 
 class _Kind(enum.Enum):
@@ -86,7 +71,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        with _Functions(self), self:
+        with Functions(self), self:
             yield
 
     @contextmanager
@@ -101,11 +86,11 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         """What the tensor holds at the end, with a gradient only where autograd has one."""
         hidden = self.contents.has_hidden_write(tensor)
         if hidden and tensor.grad_fn:
-            raise _refuse("returns a tensor that it changed out of autograd's sight")
+            raise refusal("returns a tensor that it changed out of autograd's sight")
         try:
             value = self.contents.read(tensor)
         except Inexpressible as error:
-            raise _refuse(f"has a result that opjudge cannot express: {error}") from None
+            raise refusal(f"has a result that opjudge cannot express: {error}") from None
         if self._uninitialized and value.floating and tensor.isnan().any():
             for line in filter(None, map(self._uninitialized.get, graph.ancestry([value]))):
                 raise Untraceable(
@@ -145,7 +130,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
                 self._leave_unwritten(returned)
             return returned
         except Inexpressible as error:
-            raise _refuse(f"calls {self._open[0]}, which opjudge cannot express: {error}") from None
+            raise refusal(f"calls {self._open[0]}, which opjudge cannot express: {error}") from None
         finally:
             self._open.pop()
 
@@ -157,14 +142,14 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             return argument
         if argument.requires_grad and torch.is_grad_enabled():
             if self.contents.has_hidden_write(argument):
-                raise _refuse("differentiates a tensor that it changed out of autograd's sight")
+                raise refusal("differentiates a tensor that it changed out of autograd's sight")
             return argument
         if not self.contents.is_differentiable(argument):
             return argument
         if argument.requires_grad and not (
             torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
         ):
-            raise _refuse("calls an autograd.Function, whose gradient does not follow from its steps")
+            raise refusal("calls an autograd.Function, whose gradient does not follow from its steps")
         stopped = argument.detach().clone()
         self.contents.bind(stopped, graph.stop_gradient(self.contents.read(argument)))
         return stopped
@@ -207,7 +192,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def _check_owned(self, tensor: Tensor) -> None:
         if not self.contents.owns(tensor):
-            raise _refuse("changes a tensor that is no argument; pass it, or the module that holds it")
+            raise refusal("changes a tensor that is no argument; pass it, or the module that holds it")
 
     def _write(self, op: Any, given: Any, args: Any, kwargs: dict[str, Any], outermost: bool) -> Any:
         """An operator that works in place, or has `out`, is its plain form and then a copy."""
@@ -240,7 +225,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         for tensor in tensors_in(tensors):
             value = self.contents.read(tensor)
             if _is_rounded(tensor, value, seen) and not (tensor.itemsize >= 4 and graph.is_constant(value)):
-                raise _refuse("reads a rounded result as a Python number; keep it a tensor")
+                raise refusal("reads a rounded result as a Python number; keep it a tensor")
             for step in (v.step for v in graph.ancestry([value]) if v.step and v.step.failure):
                 if not isinstance(seen, bool) or "random" in str(step.failure):
                     raise Untraceable(f"{step.line}: {step.failure}")
@@ -285,36 +270,3 @@ def _plain_form(op: Any, written: list[Any]) -> Any:
         return op.overloadpacket
     packet = getattr(aten, op.overloadpacket.__name__[:-1], None) if len(written) == 1 else None
     return packet and getattr(packet, op._overloadname, packet)
-
-
-_PRINTS = {Tensor.__repr__, Tensor.__format__}
-_READS = {Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr}
-_GATHERS = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor}
-
-
-class _Functions(TorchFunctionMode):  # type: ignore[misc]
-    """Sees what never reaches ATen whole, and the ways in which elements leave PyTorch."""
-
-    def __init__(self, tracer: Tracer) -> None:
-        super().__init__()
-        self._tracer = tracer
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        kwargs, tracer = kwargs or {}, self._tracer
-        if function in table.WHOLE and all(kind is Tensor for kind in types):
-            return tracer.call_whole(function, args, kwargs)
-        if function is Tensor.item and args[0].is_floating_point():
-            return tracer.item(args[0])
-        if function in _PRINTS or function in _READS:
-            with tracer.suspended():
-                if function in _READS and tracer.contents.owns(args[0]):
-                    if function is not Tensor.tolist and args[0].is_floating_point():
-                        raise _refuse(f"computes outside PyTorch, through {function.__name__}")
-                    tracer.observe(args[0], None)
-                return function(*args, **kwargs)
-        if function in _GATHERS:
-            with tracer.suspended():
-                tracer.observe([a for a in args if isinstance(a, list | tuple)], None)
-        return function(*args, **kwargs)
