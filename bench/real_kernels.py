@@ -152,7 +152,13 @@ def liger(dtype: torch.dtype) -> Iterator[Entry]:
         [q, k, angles.cos().to(dtype), angles.sin().to(dtype)],
         both,
     )
-    yield "cross_entropy", L.liger_cross_entropy, F.cross_entropy, [logits, target], {"overwrites": 0, "kwargs": loss}
+    yield (
+        "cross_entropy",
+        L.liger_cross_entropy,
+        F.cross_entropy,
+        [logits, target],
+        {"overwrites": 0, "kwargs": loss},
+    )
     yield (
         "linear_loss",
         lambda *args: L.liger_fused_linear_cross_entropy(*args).float(),
@@ -211,11 +217,11 @@ def main() -> None:
     parser.add_argument("--save", default=False)
     options = parser.parse_args()
     shard, shards = map(int, options.shard.split("/"))
-    chosen = []
+    chosen: list[Entry] = []
     for dtype in (torch.bfloat16, torch.float32):
         for group in (liger, attentions, compiled):
             torch.manual_seed(0)
-            named = ((f"{group.__name__}/{name}/{str(dtype)[6:]}", *rest) for name, *rest in group(dtype))
+            named = ((f"{group.__name__}/{entry[0]}/{str(dtype)[6:]}", *entry[1:]) for entry in group(dtype))
             chosen += [entry for entry in named if re.search(options.filter, entry[0])]
     for name, kernel, reference, args, keywords in chosen[shard::shards]:
         start = time.perf_counter()
