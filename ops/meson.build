@@ -14,8 +14,11 @@ ops_sources = files(
   'scaling.c',
   'table.c',
 )
-foreach family : families
-  ops_sources += files(family + '.c')
+# A chain asks for the shapes of products and slices in any build.
+foreach family : all_families
+  if family in families or family in ['matmul', 'move']
+    ops_sources += files(family + '.c')
+  endif
 endforeach
 
 ops = declare_dependency(

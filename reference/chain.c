@@ -7,6 +7,9 @@
 /* As a type to which a kernel may narrow a tensor, f64 allows nothing. */
 static const oj_dtype NO_NARROWING = OJ_F64;
 
+/* The errors of fewer values than this may all lie on one side by chance. */
+enum { FEW_VALUES = 24 };
+
 typedef struct chain {
     const oj_chain_request *request;
     const oj_graph *graph;
@@ -77,7 +80,11 @@ static bool is_factor(const chain *c, int s, int input) {
 static bool pass_input(chain *c, int s, int input, bool moves, oj_step_call *call) {
     const oj_intermediate *x = &c->values[call->step->in[input]];
     oj_dtype narrow = is_factor(c, s, input) ? c->plan.half : NO_NARROWING;
+    int64_t count = oj_count(&x->balls.desc);
     call->in[input] = moves ? x->balls : oj_intermediate_rounded(x, narrow, &call->scratch);
+    if (!moves && oj_is_floating(x->held) && count < FEW_VALUES &&
+        count * FEW_VALUES <= oj_count(&call->step->problem.out[0]) && !is_factor(c, s, input))
+        oj_share_errors(&call->in[input]);
     return !(call->step->problem.op->inputs[input].flags & OJ_INDEX) || check_indices(c, call, input);
 }
 
@@ -205,6 +212,14 @@ static void pass_upstream(chain *c, int s, int output, bool moves, oj_step_call 
     bool narrows = !g->balls.data || (c->plan.steps[s].traits & OJ_MULTIPLIES);
     call->upstream[output] =
         moves ? g->balls : oj_intermediate_rounded(g, narrows ? c->plan.half : NO_NARROWING, &call->scratch);
+    if (!moves && oj_is_one_value(&g->balls)) oj_share_errors(&call->upstream[output]); /* as after a mean */
+}
+
+/* Of a tensor with many slices, each then costs only its own elements. */
+static bool adds_to_slice(const chain *c, int s) {
+    const oj_step *step = &c->graph->steps[s];
+    return oj_step_is(step, "slice") && c->plan.tensors[step->in[0]].flows > 1 &&
+           passes_gradient_on(c, s, &c->plan.gradients[s]);
 }
 
 /* A graph's input with one reader gets its gradient straight from that step, with no tensor between. */
@@ -223,6 +238,7 @@ static oj_delivery delivery_of_gradient(chain *c, const oj_step *step, int input
 
 static bool differentiate(void *context, int s, const oj_set *inputs) {
     chain *c = context;
+    if (adds_to_slice(c, s)) return true;
     oj_step_call call = call_of(c, s, OJ_BACKWARD);
     const oj_step *step = call.step;
     const oj_op *op = step->problem.op;
@@ -249,8 +265,14 @@ static bool differentiate(void *context, int s, const oj_set *inputs) {
 static bool send(void *context, const oj_flow *flow) {
     chain *c = context;
     oj_intermediate *sum = &c->gradients[flow->tensor];
-    if (goes_straight(c, &c->graph->steps[flow->step], flow->input)) return true;
-    oj_intermediate_add(sum, &c->flows[flow->input], c->plan.half);
+    const oj_step *step = &c->graph->steps[flow->step];
+    if (goes_straight(c, step, flow->input)) return true;
+    if (adds_to_slice(c, flow->step)) {
+        oj_slice slice = oj_slice_of(&step->problem, 0);
+        oj_intermediate_add_slice(sum, &c->gradients[step->out[0]], &slice, c->plan.half);
+    } else {
+        oj_intermediate_add(sum, &c->flows[flow->input], c->plan.half);
+    }
     if (!flow->last) return true;
     oj_intermediate_total(sum, c->plan.half);
     if (flow->tensor >= c->graph->input_count) return true;

@@ -6,6 +6,8 @@
 /* Rounding a ball costs about as much as this many plain operations. */
 static const double ROUNDING_COST = 16;
 
+enum { SAMPLES = 16 };
+
 void oj_intermediate_init(oj_intermediate *x, const oj_desc *desc, oj_dtype held) {
     *x = (oj_intermediate){.balls.desc = *desc, .held = held};
     x->balls.planes = oj_planes_new(&x->memory, oj_count(desc));
@@ -63,6 +65,26 @@ oj_balls oj_intermediate_rounded(const oj_intermediate *x, oj_dtype narrow, oj_a
     return (oj_balls){*desc, .planes = job.to};
 }
 
+void oj_share_errors(const oj_balls *rounded) {
+    for (int64_t i = 0; rounded->planes.v && i < oj_count(&rounded->desc); i++) {
+        oj_ball ball = oj_read(rounded, i);
+        oj_planes_set(&rounded->planes, i,
+                      ball.v < 0 ? oj_neg(oj_shared(oj_neg(ball), 1)) : oj_shared(ball, 1));
+    }
+}
+
+bool oj_is_one_value(const oj_balls *x) {
+    int64_t count = oj_count(&x->desc), seen = 0;
+    double size = 0;
+    for (int64_t i = 0; i < count; i += count / SAMPLES | 1) {
+        double own = fabs(oj_value_at(x, i));
+        if (own == 0) continue;
+        if (seen++ > 0 && own != size) return false;
+        size = own;
+    }
+    return seen > 1;
+}
+
 static bool is_zero(oj_ball a) {
     return a.v == 0 && a.r == 0;
 }
@@ -70,16 +92,27 @@ static bool is_zero(oj_ball a) {
 typedef struct addition {
     const oj_intermediate *sum, *term;
     oj_holding holding;
+    const oj_slice *slice; /* of the sum; null for all of it */
 } addition;
+
+static int64_t place_in_sum(const addition *job, int64_t k) {
+    const oj_slice *slice = job->slice;
+    if (!slice) return k;
+    const oj_desc *whole = &job->sum->balls.desc;
+    int64_t inner = oj_span(whole, slice->axis + 1, whole->rank), line = k / inner;
+    int64_t position = slice->start + line % slice->count * slice->step;
+    return (line / slice->count * whole->shape[slice->axis] + position) * inner + k % inner;
+}
 
 /* The first term of an element is not rounded until there is a second. */
 static void add_range(void *context, int thread, int64_t begin, int64_t end) {
     (void)thread;
     const addition *job = context;
     const oj_intermediate *sum = job->sum;
-    for (int64_t i = begin; i < end; i++) {
-        oj_ball term = oj_read(&job->term->balls, i);
+    for (int64_t k = begin; k < end; k++) {
+        oj_ball term = oj_read(&job->term->balls, k);
         if (is_zero(term)) continue;
+        int64_t i = place_in_sum(job, k);
         sum->magnitudes[i] += oj_reach(term);
         if (sum->terms[i]++ > 0)
             term = oj_add(&job->holding.compute, oj_held(&job->holding, oj_read(&sum->balls, i)),
@@ -88,20 +121,16 @@ static void add_range(void *context, int thread, int64_t begin, int64_t end) {
     }
 }
 
-static void add_term(oj_intermediate *sum, oj_intermediate *term, oj_dtype narrow) {
-    int64_t count = oj_count(&sum->balls.desc);
+static void add_term(oj_intermediate *sum, oj_intermediate *term, const oj_slice *slice, oj_dtype narrow) {
+    int64_t count = oj_count(&term->balls.desc);
     sum->held = oj_narrower(sum->held, term->held);
     oj_parallel_for(count, 2 * ROUNDING_COST * (double)count, add_range,
-                    &(addition){sum, term, oj_holding_for(sum->held, narrow)});
+                    &(addition){sum, term, oj_holding_for(sum->held, narrow), slice});
     oj_intermediate_free(term);
 }
 
-void oj_intermediate_add(oj_intermediate *sum, oj_intermediate *term, oj_dtype narrow) {
-    if (!sum->balls.data && !sum->balls.planes.v) {
-        *sum = *term;
-        *term = (oj_intermediate){0};
-        return;
-    }
+void oj_intermediate_add_slice(oj_intermediate *sum, oj_intermediate *term, const oj_slice *slice,
+                               oj_dtype narrow) {
     if (!sum->terms) {
         oj_intermediate first = *sum;
         int64_t count = oj_count(&first.balls.desc);
@@ -109,9 +138,18 @@ void oj_intermediate_add(oj_intermediate *sum, oj_intermediate *term, oj_dtype n
         sum->terms = OJ_NEW(&sum->memory, float, count);
         sum->magnitudes = OJ_NEW(&sum->memory, double, count);
         for (int64_t i = 0; i < count; i++) oj_planes_set(&sum->balls.planes, i, oj_exact(0));
-        add_term(sum, &first, narrow);
+        add_term(sum, &first, NULL, narrow);
     }
-    add_term(sum, term, narrow);
+    add_term(sum, term, slice, narrow);
+}
+
+void oj_intermediate_add(oj_intermediate *sum, oj_intermediate *term, oj_dtype narrow) {
+    if (sum->balls.data || sum->balls.planes.v) {
+        oj_intermediate_add_slice(sum, term, NULL, narrow);
+        return;
+    }
+    *sum = *term;
+    *term = (oj_intermediate){0};
 }
 
 void oj_intermediate_total(oj_intermediate *sum, oj_dtype narrow) {

@@ -3,6 +3,7 @@
 #ifndef OJ_REFERENCE_INTERMEDIATE_H
 #define OJ_REFERENCE_INTERMEDIATE_H
 
+#include "ops/move.h"
 #include "reference/reference.h"
 
 /* It starts as {0}. Stored data is exact, and planes may still be rounded to `held`. */
@@ -42,8 +43,18 @@ void oj_intermediate_tighten(const oj_intermediate *x);
 /* The balls that a step reads, with x rounded to `held` or to `narrow` or not at all. */
 oj_balls oj_intermediate_rounded(const oj_intermediate *x, oj_dtype narrow, oj_arena *arena);
 
+/* For such balls, where many elements will use each: see oj_shared. The errors all lead away from 0. */
+void oj_share_errors(const oj_balls *rounded);
+
+/* Whether a few samples, zeros aside, have one magnitude. */
+bool oj_is_one_value(const oj_balls *x);
+
 /* Adds `term` to `sum`, which may be {0}, and frees it. Terms and partial sums may be rounded to `narrow`. */
 void oj_intermediate_add(oj_intermediate *sum, oj_intermediate *term, oj_dtype narrow);
+
+/* The same for a term that is a slice of the sum, which has its `desc`. */
+void oj_intermediate_add_slice(oj_intermediate *sum, oj_intermediate *term, const oj_slice *slice,
+                               oj_dtype narrow);
 
 /* After the last term: allows for the other orders in which a kernel may add them, and for one that adds
  * their slopes first, and rounds that sum before it multiplies. */

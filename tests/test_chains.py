@@ -108,3 +108,27 @@ def test_a_gradient_may_be_rounded_to_both_half_types(opjudge, write_case):
     inputs = {name: {"shape": [500]} for name in "ab"}
     case = file_of(definition, inputs=inputs, dtype="bf16")
     assert opjudge.run(write_case(case), "--backend", "cpu/default").check["verdict"] == "pass"
+
+
+def test_a_factor_that_all_elements_share_may_be_rounded_elsewhere(opjudge, write_case):
+    """The divisor is a bf16, and its reciprocal lies halfway between two."""
+    steps = [step("sum", "total", x="parts"), step("div", "y", a="x", b="total")]
+    definition = {"name": "over", "inputs": {"x": ["N", 32], "parts": [2]}, "steps": steps, "results": ["y"]}
+    x, parts = in_bf16(np.random.default_rng(0).normal(size=(400, 32))), np.float32([1, 127 / 128])
+    y = x * in_bf16(1 / parts.sum())
+    results = {"right": {"y": in_bf16(y)}, "large": {"y": in_bf16(1.03 * y)}}
+    case = file_of(definition, dtype="bf16", inputs={"x": x, "parts": parts}, observed=results)
+    assert verdicts(opjudge, write_case, case) == {"right": "pass", "large": "mismatch"}
+
+
+def test_the_gradients_of_slices_add_up_where_they_overlap(opjudge, write_case):
+    windows = {"low": {"end": 3}, "odd": {"start": 1, "step": 2}, "none": {"start": 2, "end": 2}}
+    steps = [step("slice", name, {"dim": 1} | window, x="x") for name, window in windows.items()]
+    definition = {"name": "windows", "inputs": {"x": [2, 5, 2]}, "steps": steps, "results": list(windows)}
+    x = np.arange(20, dtype=np.float32).reshape(2, 5, 2)
+    parts = {"low": x[:, :3], "odd": x[:, 1::2], "none": x[:, :0]}
+    inputs = {"x": x} | {f"grad.{name}": part for name, part in parts.items()}
+    ways = {"right": [1, 2, 1, 1, 0], "wrong": [1, 1, 1, 1, 0]}
+    results = {way: parts | {"grad.x": x * np.float32(uses)[:, None]} for way, uses in ways.items()}
+    case = file_of(definition, inputs=inputs, observed=results)
+    assert verdicts(opjudge, write_case, case) == {"right": "pass", "wrong": "mismatch"}
