@@ -41,12 +41,13 @@ typedef struct gradient {
     int64_t matrices, height, width; /* `matrices` is 0 if it is not wanted */
     bool is_shared;
     oj_row_sums *rows;
+    oj_ball *totals;   /* room for those of a row */
     oj_sum *elements;  /* instead, for the mask */
     double *variances; /* for q: more of them, by element */
 } gradient;
 
-/* Once a query is differentiated, its `weights` are those of backward and its `scores` are dS. With a soft
- * cap, `cap_tanh` is dS before the cap. */
+/* Once a query is differentiated, its `weights` are those of backward and its `scores` are dS. `cap_tanh` has
+ * dS as a factor of q's or k's gradient. */
 typedef struct strip {
     const operands *o;
     gradient gradients[MASK + 1];
@@ -78,7 +79,8 @@ static oj_ball through_cap(const oj_rounding *how, oj_ball grad, oj_ball cap_tan
 }
 
 /* sum(P dP) equals sum(g y), and fused kernels take the second, from the saved y. */
-static oj_ball mean_weight_grad(const oj_query_block *block, const oj_query *query, const oj_ball *upstream) {
+OJ_INNER_LOOP static oj_ball mean_weight_grad(const oj_query_block *block, const oj_query *query,
+                                              const oj_ball *upstream) {
     const oj_rounding *how = block->o->ref->how;
     oj_sum by_weights = {0}, by_results = {0};
     for (int64_t j = block->first_key; j < block->end_key; j++)
@@ -98,14 +100,40 @@ static void add_mean_variance(const strip *s, const oj_query_block *block, int64
     int64_t first_key = oj_matrix_of(at, K, block->batch) * at->keys;
     double *variances =
         s->gradients[Q].variances + (first_row(s, Q, block->batch) + block->first + i) * at->depth;
-    memset(mixed, 0, (size_t)at->depth * sizeof *mixed);
-    for (int64_t j = block->first_key; j < block->end_key; j++)
-        oj_add_row_values(mixed, at->scale * block->queries[i].weights[j].v, &s->o->k, first_key + j);
-    for (int64_t e = 0; e < at->depth; e++) variances[e] += variance * mixed[e] * mixed[e];
+    oj_mix_rows(mixed, block->queries[i].weights + block->first_key, &s->o->k, first_key + block->first_key,
+                block->end_key - block->first_key);
+    for (int64_t e = 0; e < at->depth; e++)
+        variances[e] += variance * (at->scale * mixed[e]) * (at->scale * mixed[e]);
 }
 
 static oj_ball *score_grads_of(const oj_query *query) {
     return query->scores;
+}
+
+OJ_INNER_LOOP static void recompute_weights(const oj_query_block *block, const oj_query *query) {
+    const oj_rounding how = *block->o->ref->how;
+    for (int64_t j = block->first_key; j < block->end_key; j++)
+        query->weights[j] = oj_staged(&how, recomputed(query, j));
+}
+
+/* From dP to dS, and on to its factor. The other one, k or q, may be the prescaled copy. */
+OJ_INNER_LOOP static void differentiate_scores(const oj_query_block *block, const oj_query *query,
+                                               oj_ball mean) {
+    const oj_attention_operands *o = block->o;
+    const oj_attention *at = &o->at;
+    const oj_rounding how = *o->ref->how;
+    const oj_ball scale = oj_const(&how, at->scale);
+    const double largest = fmax(o->largest_q[oj_matrix_of(at, Q, block->batch)],
+                                o->largest_k[oj_matrix_of(at, K, block->batch)]);
+    const int64_t terms = oj_max(at->queries, at->keys);
+    for (int64_t j = block->first_key; j < block->end_key; j++) {
+        oj_ball grad = oj_staged(&how, oj_mul(&how, query->weights[j], oj_sub(&how, query->scores[j], mean)));
+        query->scores[j] = grad;
+        if (at->softcap > 0) grad = through_cap(&how, grad, query->cap_tanh[j]);
+        if (!oj_is_hidden(grad))
+            grad = oj_prescaled(&how, oj_with_scale(&how, scale, grad, largest, terms), M_LOG2E);
+        query->cap_tanh[j] = oj_unless_hidden(grad);
+    }
 }
 
 static void differentiate(const strip *s, const oj_query_block *block) {
@@ -115,57 +143,28 @@ static void differentiate(const strip *s, const oj_query_block *block) {
     const int64_t depth = at->value_depth, first = (block->batch * at->queries + block->first) * depth;
     oj_arena scratch = {0};
     oj_attend(block);
-    for (oj_query *query = block->queries; query < block->queries + block->count; query++)
-        for (int64_t j = block->first_key; j < block->end_key; j++)
-            query->weights[j] = oj_staged(&how, recomputed(query, j));
+    for (int64_t i = 0; i < block->count; i++) recompute_weights(block, &block->queries[i]);
     oj_ball *upstream = OJ_NEW(&scratch, oj_ball, block->count * depth);
     for (int64_t i = 0; i < block->count * depth; i++) upstream[i] = oj_get(&how, ref->upstream, first + i);
     oj_multiply_by_keys(block, upstream, depth, &s->o->columns_of_v, oj_matrix_of(at, V, block->batch),
                         score_grads_of);
-    double *mixed = OJ_NEW(&scratch, double, at->depth);
+    double *mixed = OJ_NEW(&scratch, double, at->depth + OJ_LANES);
     for (int64_t i = 0; i < block->count; i++) {
         const oj_query *query = &block->queries[i];
         oj_ball *grads = query->scores;
         for (int64_t j = block->first_key; j < block->end_key; j++) grads[j] = oj_half_stage(&how, grads[j]);
         oj_ball mean = mean_weight_grad(block, query, upstream + i * depth);
-        for (int64_t j = block->first_key; j < block->end_key; j++) {
-            grads[j] = oj_staged(&how, oj_mul(&how, query->weights[j], oj_sub(&how, grads[j], mean)));
-            if (query->cap_tanh) query->cap_tanh[j] = through_cap(&how, grads[j], query->cap_tanh[j]);
-        }
+        differentiate_scores(block, query, mean);
         if (s->gradients[Q].matrices) add_mean_variance(s, block, i, mean.s2, mixed);
     }
     oj_arena_free(&scratch);
 }
 
-/* How dS becomes a factor of q's or k's gradient. The other one, k or q, may be the prescaled copy. */
-typedef struct scaling {
-    oj_rounding how;
-    oj_ball scale;
-    double largest;
-    int64_t terms;
-} scaling;
-
-static scaling scaling_for(const oj_attention_operands *o, int input, int64_t batch) {
-    const oj_attention *at = &o->at;
-    double largest =
-        input == Q ? o->largest_k[oj_matrix_of(at, K, batch)] : o->largest_q[oj_matrix_of(at, Q, batch)];
-    return (scaling){*o->ref->how, oj_const(o->ref->how, at->scale), largest,
-                     input == Q ? at->keys : at->queries};
-}
-
-static inline oj_ball gradient_factor(const scaling *s, const oj_query *query, int64_t j) {
-    oj_ball grad = query->cap_tanh ? query->cap_tanh[j] : query->scores[j];
-    if (oj_is_hidden(grad)) return oj_absent();
-    return oj_unless_hidden(
-        oj_prescaled(&s->how, oj_with_scale(&s->how, s->scale, grad, s->largest, s->terms), M_LOG2E));
-}
-
 static void factors_of_query(const void *context, int64_t line, int64_t begin, int64_t end,
                              oj_ball *factors) {
     const oj_query_block *block = context;
-    const scaling s = scaling_for(block->o, Q, block->batch);
-    for (int64_t j = begin; j < end; j++)
-        factors[j - begin] = gradient_factor(&s, &block->queries[line], block->first_key + j);
+    memcpy(factors, block->queries[line].cap_tanh + block->first_key + begin,
+           (size_t)(end - begin) * sizeof *factors);
 }
 
 static void take_blocks(void *context, int thread, int64_t begin, int64_t end) {
@@ -188,7 +187,6 @@ typedef struct key_block {
     const oj_query_block *blocks; /* from the first that sees one of the keys */
     int64_t first_key, block_length;
     int input;
-    scaling scaling;
 } key_block;
 
 static void factors_of_key(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
@@ -199,7 +197,7 @@ static void factors_of_key(const void *context, int64_t line, int64_t begin, int
         if (query == block->queries + block->count) block++;
         factors[i - begin] = j < block->first_key || j >= block->end_key ? oj_absent()
                              : keys.input == V                           ? oj_unless_hidden(query->weights[j])
-                                               : gradient_factor(&keys.scaling, query, j);
+                                                                         : query->cap_tanh[j];
     }
 }
 
@@ -216,7 +214,7 @@ static void take_keys(void *context, int thread, int64_t begin, int64_t end) {
             queries += b->count;
         for (int input = K; input <= V && queries > 0; input++) {
             if (!s->gradients[input].matrices) continue;
-            key_block keys = {from, first, s->blocks->count, input, scaling_for(o, K, batch)};
+            key_block keys = {from, first, s->blocks->count, input};
             int64_t matrix = input == K ? oj_matrix_of(&o->at, Q, batch) : batch;
             oj_add_summands(o->ref, s->gradients[input].rows + first_row(s, input, batch) + first,
                             &(oj_summands){count, queries, factors_of_key, &keys,
@@ -265,6 +263,7 @@ static gradient gradient_for(oj_ref *ref, const oj_attention *at, int input, int
         g.elements = OJ_NEW(ref->scratch, oj_sum, rows * g.width);
     else
         g.rows = oj_lines_of_sums(ref->how, ref->scratch, rows, g.width);
+    g.totals = OJ_NEW(ref->scratch, oj_ball, g.width);
     if (input == Q) g.variances = OJ_NEW(ref->scratch, double, rows *g.width);
     return g;
 }
@@ -272,9 +271,9 @@ static gradient gradient_for(oj_ref *ref, const oj_attention *at, int input, int
 /* Puts the sums as the matrices from `matrix` on, and clears them. */
 static void put(oj_ref *ref, const gradient *g, int input, int64_t matrix) {
     for (int64_t row = 0, i = 0; row < g->matrices * g->height; row++) {
+        if (g->rows) oj_row_sums_totals(&g->rows[row], 0, g->width, g->totals);
         for (int64_t e = 0; e < g->width; e++, i++) {
-            oj_ball total =
-                g->rows ? oj_row_sums_total(&g->rows[row], e) : oj_sum_total(ref->how, &g->elements[i]);
+            oj_ball total = g->rows ? g->totals[e] : oj_sum_total(ref->how, &g->elements[i]);
             if (g->variances) total = oj_disturbed(total, (oj_ball){.s2 = g->variances[i]});
             oj_put(ref, OJ_GRAD(input), matrix * g->height * g->width + i, total);
             if (g->variances) g->variances[i] = 0;

@@ -6,13 +6,13 @@ enum { SHORTEST_BLOCK = 8, LONGEST_BLOCK = 64, SCORES_OF_A_BLOCK = 1 << 18, KEYS
 
 oj_query *oj_queries_new(oj_arena *arena, const oj_attention *at, int64_t count) {
     oj_query *queries = OJ_NEW(arena, oj_query, count);
-    int64_t each = (at->softcap > 0 ? 3 : 2) * at->keys + at->value_depth;
+    int64_t each = 3 * at->keys + at->value_depth;
     oj_ball *balls = oj_alloc_uninitialized(arena, (size_t)(count * each) * sizeof *balls);
     for (int64_t i = 0; i < count; i++, balls += each)
         queries[i] = (oj_query){.y = balls,
                                 .scores = balls + at->value_depth,
                                 .weights = balls + at->value_depth + at->keys,
-                                .cap_tanh = at->softcap > 0 ? balls + each - at->keys : NULL};
+                                .cap_tanh = balls + each - at->keys};
     return queries;
 }
 
@@ -57,8 +57,7 @@ void oj_multiply_by_keys(const oj_query_block *block, const oj_ball *factors, in
                         &(oj_summands){block->count, depth, copy_factors, &(factor_matrix){factors, depth},
                                        oj_columns_of(columns, first, width), matrix * depth});
         for (int64_t i = 0; i < block->count; i++) {
-            oj_ball *products = to(&block->queries[i]) + first;
-            for (int64_t j = 0; j < width; j++) products[j] = oj_row_sums_total(&sums[i], j);
+            oj_row_sums_totals(&sums[i], 0, width, to(&block->queries[i]) + first);
             oj_row_sums_clear(&sums[i]);
         }
     }
@@ -128,7 +127,7 @@ static void fill(oj_ball *balls, int64_t count, oj_ball with) {
 }
 
 /* Turns the scores into weights. */
-static void softmax(const oj_rounding *how, oj_query *query, int64_t first, int64_t keys) {
+OJ_INNER_LOOP static void softmax(const oj_rounding *how, oj_query *query, int64_t first, int64_t keys) {
     oj_ball *scores = query->scores + first, *w = query->weights + first;
     double top = -INFINITY;
     bool unspecified = false, poisoned = false;
@@ -168,7 +167,8 @@ static void softmax(const oj_rounding *how, oj_query *query, int64_t first, int6
         oj_disturbed(lse, (oj_ball){0, shift.r, query->errors.deviation * query->errors.deviation, shift.e});
 }
 
-static void weights_of(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+OJ_INNER_LOOP static void weights_of(const void *context, int64_t line, int64_t begin, int64_t end,
+                                     oj_ball *factors) {
     const oj_query_block *block = context;
     const oj_rounding how = *block->o->ref->how;
     const oj_ball *weights = block->queries[line].weights + block->first_key;
@@ -176,7 +176,7 @@ static void weights_of(const void *context, int64_t line, int64_t begin, int64_t
 }
 
 /* y is a mean of the rows of v. So a score's error draws it toward that key's row, and never beyond. */
-static void add_score_errors(const oj_query_block *block, oj_query *query, const oj_pulls *pulls,
+static void add_score_errors(const oj_query_block *block, oj_query *query, oj_pulls *pulls,
                              int64_t first_row) {
     const oj_attention_operands *o = block->o;
     const oj_rounding *how = o->ref->how;
@@ -209,7 +209,7 @@ void oj_attend(const oj_query_block *block) {
         &(oj_summands){block->count, keys, weights_of, block, o->v, first_row + block->first_key});
     oj_pulls pulls = oj_pulls_new(&scratch, at->value_depth);
     for (int64_t i = 0; i < block->count; i++) {
-        for (int64_t e = 0; e < at->value_depth; e++) block->queries[i].y[e] = oj_row_sums_total(&sums[i], e);
+        oj_row_sums_totals(&sums[i], 0, at->value_depth, block->queries[i].y);
         add_score_errors(block, &block->queries[i], &pulls, first_row);
     }
     oj_arena_free(&scratch);

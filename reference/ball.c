@@ -9,9 +9,6 @@ enum { ERF_ABSOLUTE_U = 16, ACTIVATION_ABSOLUTE_U = 8 };
  * relative, and the others are absolute. */
 static const double FAST_TANH = 0x1p-11, FAST_LOG = 3.6e-7, FAST_LOG2 = 0x1p-22, FAST_SIN = 4.2e-7;
 
-/* The variance of a rounding over u^2 v^2, averaged over a binade: 1 / (8 log 2). */
-static const double MEAN_ROUNDING_VARIANCE = 0.18;
-
 enum { TF32_DIGITS = 11 };
 
 oj_rounding oj_rounding_for(oj_dtype storage, unsigned declared, bool worst, bool integers) {
@@ -73,7 +70,7 @@ oj_ball oj_in_tf32(const oj_rounding *how, oj_ball a) {
 }
 
 /* `y`, with the errors of its arguments, from a function that is good to `units` of u. */
-static oj_ball approximated(const oj_rounding *how, oj_ball y, double units) {
+OJ_ALWAYS_INLINE oj_ball approximated(const oj_rounding *how, oj_ball y, double units) {
     if (isnan(y.v) || isinf(y.v)) return oj_exact(y.v);
     y.s2 += DBL_MIN;
     return oj_widen(y, units * how->u * (fabs(y.v) + y.r) + how->tiny);
@@ -124,7 +121,7 @@ oj_ball oj_rsqrt(const oj_rounding *how, oj_ball a) {
 
 /* Argument reduction multiplies by a rounded log2(e) and rounds: 2u of the argument. */
 static double exp_units(double x) {
-    return EXP_U + 2 * fmin(fabs(x), -log(DBL_MIN));
+    return EXP_U + 2 * oj_least(fabs(x), -log(DBL_MIN));
 }
 
 oj_ball oj_exp(const oj_rounding *how, oj_ball a) {
@@ -240,28 +237,4 @@ oj_ball oj_hull(oj_ball a, oj_ball b) {
     double low = fmin(a.v - a.r, b.v - b.r), high = fmax(a.v + a.r, b.v + b.r), middle = low / 2 + high / 2;
     double r = fmax(high - middle, middle - low);
     return oj_around(middle, middle - r > low || middle + r < high ? nextafter(r, INFINITY) : r);
-}
-
-/* `scaled`: the step is relative to the value. */
-static inline oj_ball stored(const oj_rounding *how, oj_ball a, bool scaled) {
-    const oj_dtype_info *info = &oj_dtypes[how->storage];
-    double reach = fabs(a.v) + a.r;
-    if (!oj_is_finite(a) || (a.r == 0 && oj_round_to(how->storage, a.v) == a.v)) return a;
-    if (reach > info->highest && isinf(oj_round_to(how->storage, reach))) return oj_unspecified();
-    double step = oj_half_ulp(how->storage, reach), own = oj_half_ulp(how->storage, a.v);
-    double s2 = own * own / 3;
-    if (scaled) {
-        double u = oj_half_ulp(how->storage, 1);
-        step = reach * u + oj_half_ulp(how->storage, 0);
-        s2 = oj_most(s2, MEAN_ROUNDING_VARIANCE * (u * a.v) * (u * a.v));
-    }
-    return (oj_ball){a.v, a.r + step, a.s2 + s2, oj_run_error(how->storage, a)};
-}
-
-oj_ball oj_stored(const oj_rounding *how, oj_ball a) {
-    return stored(how, a, false);
-}
-
-oj_ball oj_stored_scaled(const oj_rounding *how, oj_ball a) {
-    return stored(how, a, true);
 }

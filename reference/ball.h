@@ -12,6 +12,12 @@
 
 #include <float.h>
 
+/* A ball that crosses a call goes through memory, which costs more than most rules. */
+#define OJ_ALWAYS_INLINE __attribute__((always_inline)) static inline
+
+/* For a function that is all one loop over balls. */
+#define OJ_INNER_LOOP __attribute__((flatten))
+
 typedef struct oj_ball {
     double v;
     double r;  /* the radius: every error adds to it in full */
@@ -250,11 +256,33 @@ static inline double oj_reach(oj_ball a) {
 /* The smallest ball that holds both. */
 oj_ball oj_hull(oj_ball a, oj_ball b);
 
+/* The variance of a rounding over u^2 v^2, averaged over a binade: 1 / (8 log 2). */
+#define OJ_MEAN_ROUNDING_VARIANCE 0.18
+
+/* `scaled`: the step is relative to the value. */
+OJ_ALWAYS_INLINE oj_ball oj_stored_as(const oj_rounding *how, oj_ball a, bool scaled) {
+    const oj_dtype storage = how->storage;
+    double reach = fabs(a.v) + a.r;
+    if (__builtin_expect(!(reach <= oj_dtypes[storage].highest), 0)) {
+        if (!oj_is_finite(a)) return a;
+        if (isinf(oj_round_to(storage, reach))) return oj_unspecified();
+    }
+    if (a.r == 0 && (!oj_is_floating(storage) || oj_run_error(storage, oj_exact(a.v)) == 0)) return a;
+    double own = oj_half_ulp(storage, a.v), u = oj_half_ulp(storage, 1), s2 = own * own * (1.0 / 3);
+    double step = scaled ? reach * u + oj_half_ulp(storage, 0) : oj_half_ulp(storage, reach);
+    if (scaled) s2 = oj_most(s2, OJ_MEAN_ROUNDING_VARIANCE * (u * a.v) * (u * a.v));
+    return (oj_ball){a.v, a.r + step, a.s2 + s2, oj_run_error(storage, a)};
+}
+
 /* A value that went through the storage type, as a saved `y` has. */
-oj_ball oj_stored(const oj_rounding *how, oj_ball a);
+static inline oj_ball oj_stored(const oj_rounding *how, oj_ball a) {
+    return oj_stored_as(how, a, false);
+}
 
 /* The same where it may have been scaled first, so that its binade is not known. */
-oj_ball oj_stored_scaled(const oj_rounding *how, oj_ball a);
+static inline oj_ball oj_stored_scaled(const oj_rounding *how, oj_ball a) {
+    return oj_stored_as(how, a, true);
+}
 
 static inline bool oj_rounds_to_half(const oj_rounding *how) {
     return (how->declared & OJ_ROUNDS_STAGES) && oj_is_half(how->storage);

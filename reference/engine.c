@@ -28,6 +28,7 @@ typedef struct oj_workspace {
     double *values, *row;
     float *products;
     scaled_matrix left, right;
+    scaled_matrix left_values, right_values;
 } workspace;
 
 bool oj_engine_takes(const oj_engine_use *use, const oj_problem *p, const oj_rounding *how) {
@@ -36,19 +37,30 @@ bool oj_engine_takes(const oj_engine_use *use, const oj_problem *p, const oj_rou
            oj_blas_open(&ignored);
 }
 
-#define ROOM(arena, type, count) ((type *)oj_alloc_uninitialized(arena, (size_t)(count) * sizeof(type)))
+/* A loop over whole blocks may read on, for lanes that nobody looks at. */
+static void *room(oj_arena *arena, int64_t count, size_t size) {
+    char *memory = oj_alloc_uninitialized(arena, (size_t)(count + OJ_LANES) * size);
+    memset(memory + (size_t)count * size, 0, OJ_LANES * size);
+    return memory;
+}
+
+static scaled_matrix new_matrix(oj_arena *arena, int64_t scales, int64_t depth) {
+    return (scaled_matrix){room(arena, scales * depth, sizeof(float)), room(arena, scales, sizeof(double))};
+}
 
 oj_panel oj_panel_new(oj_arena *arena, const oj_rounding *how, const oj_rows *rows, int64_t lines,
                       int64_t depth) {
     int64_t width = rows->width;
     workspace *work = OJ_NEW(arena, workspace, 1);
-    *work = (workspace){ROOM(arena, double, lines *width),
-                        ROOM(arena, double, oj_max(width, depth)),
-                        ROOM(arena, float, lines *width),
-                        {ROOM(arena, float, lines *depth), ROOM(arena, double, lines)},
-                        {ROOM(arena, float, depth *width), ROOM(arena, double, 2 * width)}};
+    *work = (workspace){room(arena, lines * width, sizeof(double)),
+                        room(arena, oj_max(2 * width, depth), sizeof(double)),
+                        room(arena, lines * width, sizeof(float)),
+                        new_matrix(arena, lines, depth),
+                        new_matrix(arena, width, depth),
+                        new_matrix(arena, lines, depth),
+                        new_matrix(arena, width, depth)};
     return (oj_panel){how, rows, .factors = oj_planes_new(arena, lines * depth),
-                      .sums = ROOM(arena, oj_sum_block *, lines), .work = work};
+                      .sums = room(arena, lines, sizeof(oj_sum_block *)), .work = work};
 }
 
 /* ---- The parts that only feed a radius ---- */
@@ -59,27 +71,19 @@ typedef enum part { RADIUS, VARIANCE, RUN, PART_COUNT } part;
 /* A factor's form is that growth, its own error, or their sum. */
 enum { GROWTH = 1, ERROR = 2 };
 
-__attribute__((always_inline)) static inline void form_of(double *restrict row, const oj_planes *planes,
-                                                          int64_t first, int64_t count, part kind, int form) {
+/* The elements of a form, in `row` unless the planes have them. */
+OJ_ALWAYS_INLINE const double *form_of(double *restrict row, const oj_planes *planes, int64_t first,
+                                       int64_t count, part kind, int form) {
     const double *restrict v = planes->v + first;
-    if (!(form & GROWTH)) {
-        memset(row, 0, (size_t)count * sizeof *row);
-    } else if (kind == RADIUS) {
-#pragma omp simd
-        for (int64_t j = 0; j < count; j++) row[j] = fabs(v[j]);
-    } else if (kind == VARIANCE) {
-#pragma omp simd
-        for (int64_t j = 0; j < count; j++) row[j] = v[j] * v[j];
-    } else {
-        memcpy(row, v, (size_t)count * sizeof *row);
-    }
-    if (!(form & ERROR)) return;
+    if (form == GROWTH) return v;
     const double *restrict error = (kind == RADIUS     ? planes->r
                                     : kind == VARIANCE ? planes->s2
                                                        : planes->e) +
                                    first;
-#pragma omp simd
-    for (int64_t j = 0; j < count; j++) row[j] += error[j];
+    if (form == ERROR) return error;
+    for (int64_t j = 0; j < count; j++)
+        row[j] = error[j] + (kind == RADIUS ? fabs(v[j]) : kind == VARIANCE ? v[j] * v[j] : v[j]);
+    return row;
 }
 
 /* `x` times `by`, which is at most 1 in magnitude. Zero stays zero, and nothing else becomes it. */
@@ -88,78 +92,107 @@ static inline float narrowed(double x, double by) {
     return (float)copysign(oj_most(fabs(x) * by, least), x);
 }
 
-OJ_FOR_EACH_INSTRUCTION_SET static void narrow_factors(const oj_panel *panel, part kind, int form) {
-    double *restrict row = panel->work->row;
+/* For GROWTH, these two take the plain values. */
+OJ_FOR_EACH_INSTRUCTION_SET static void narrow_factors(const oj_panel *panel, part kind, int form,
+                                                       scaled_matrix matrix) {
     const int64_t depth = panel->depth;
     for (int64_t line = 0; line < panel->lines; line++) {
-        float *restrict to = panel->work->left.elements + line * depth;
-        form_of(row, &panel->factors, line * depth, depth, kind, form);
+        float *restrict to = matrix.elements + line * depth;
+        const double *restrict row =
+            form_of(panel->work->row, &panel->factors, line * depth, depth, kind, form);
         double largest = DBL_MIN;
 #pragma omp simd reduction(max : largest)
         for (int64_t k = 0; k < depth; k++) largest = fabs(row[k]) > largest ? fabs(row[k]) : largest;
-        panel->work->left.scales[line] = largest;
+        matrix.scales[line] = largest;
         double by = 1 / largest;
 #pragma omp simd
         for (int64_t k = 0; k < depth; k++) to[k] = narrowed(row[k], by);
     }
 }
 
-OJ_FOR_EACH_INSTRUCTION_SET static void narrow_rows(const oj_panel *panel, part kind, int form) {
+OJ_FOR_EACH_INSTRUCTION_SET static void narrow_rows(const oj_panel *panel, part kind, int form,
+                                                    scaled_matrix matrix) {
     const oj_rows *rows = panel->rows;
     const int64_t width = rows->width;
-    double *restrict row = panel->work->row, *restrict largest = panel->work->right.scales,
-                     *restrict by = largest + width;
+    double *restrict largest = matrix.scales, *restrict by = panel->work->row + width;
     for (int64_t j = 0; j < width; j++) largest[j] = DBL_MIN;
-    for (int64_t k = 0; k < panel->depth; k++) {
-        form_of(row, &rows->planes, oj_row_start(rows, panel->first_row + k), width, kind, form);
+    for (int64_t k = 0, first = oj_row_start(rows, panel->first_row); k < panel->depth;
+         k++, first += rows->lines.length) {
+        const double *restrict row = form_of(panel->work->row, &rows->planes, first, width, kind, form);
 #pragma omp simd
         for (int64_t j = 0; j < width; j++) largest[j] = oj_most(fabs(row[j]), largest[j]);
     }
     for (int64_t j = 0; j < width; j++) by[j] = 1 / largest[j];
-    for (int64_t k = 0; k < panel->depth; k++) {
-        float *restrict to = panel->work->right.elements + k * width;
-        form_of(row, &rows->planes, oj_row_start(rows, panel->first_row + k), width, kind, form);
+    for (int64_t k = 0, first = oj_row_start(rows, panel->first_row); k < panel->depth;
+         k++, first += rows->lines.length) {
+        float *restrict to = matrix.elements + k * width;
+        const double *restrict row = form_of(panel->work->row, &rows->planes, first, width, kind, form);
 #pragma omp simd
         for (int64_t j = 0; j < width; j++) to[j] = narrowed(row[j], by[j]);
     }
 }
 
-OJ_FOR_EACH_INSTRUCTION_SET static void add_products(const oj_panel *panel, size_t field, double outward) {
-    const workspace *w = panel->work;
-    const int64_t width = panel->rows->width;
-    for (int64_t line = 0; line < panel->lines; line++) {
-        const float *restrict products = w->products + line * width;
-        const double *restrict scales = w->right.scales, scale = outward * w->left.scales[line];
-        for (int64_t first = 0; first < width; first += OJ_LANES) {
-            double *restrict to = (double *)((char *)&panel->sums[line][first / OJ_LANES] + field);
-            int64_t count = oj_min(width - first, OJ_LANES);
+/* The growth of narrowed values, in `to` unless they are it. */
+OJ_FOR_EACH_INSTRUCTION_SET static scaled_matrix growth_of(scaled_matrix values, int64_t scales,
+                                                           int64_t depth, part kind, scaled_matrix to) {
+    if (kind == RUN) return values;
+    const float *restrict from = values.elements, least = (float)sqrt(LEAST_FLOAT);
+    float *restrict elements = to.elements;
+    if (kind == RADIUS) {
 #pragma omp simd
-            for (int64_t j = 0; j < count; j++) to[j] += products[first + j] * scales[first + j] * scale;
-        }
+        for (int64_t i = 0; i < scales * depth; i++) elements[i] = fabsf(from[i]);
+        return (scaled_matrix){elements, values.scales};
     }
+#pragma omp simd
+    for (int64_t i = 0; i < scales * depth; i++) {
+        float size = fabsf(from[i]), floor = size != 0 ? least : 0;
+        size = size > floor ? size : floor;
+        elements[i] = size * size;
+    }
+    for (int64_t i = 0; i < scales; i++) to.scales[i] = values.scales[i] * values.scales[i];
+    return to;
 }
 
-/* Adds a form of the factors, times the rows as they were last narrowed, to a field of oj_sum_block. */
-static void add_roughly(const oj_panel *panel, part kind, int form, size_t field) {
-    const workspace *w = panel->work;
+/* Adds a product to a field of oj_sum_block. */
+OJ_FOR_EACH_INSTRUCTION_SET static void add_roughly(const oj_panel *panel, scaled_matrix left,
+                                                    scaled_matrix right, size_t field) {
     const int lines = (int)panel->lines, depth = (int)panel->depth, width = (int)panel->rows->width;
-    narrow_factors(panel, kind, form);
-    oj_blas.sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, lines, width, depth, 1, w->left.elements, depth,
-                  w->right.elements, width, 0, w->products, width);
-    add_products(panel, field, kind == RUN ? 1 : 1 + (depth + 4) * (double)FLT_EPSILON);
+    const double outward = field == offsetof(oj_sum_block, e) ? 1 : 1 + (depth + 8) * (double)FLT_EPSILON;
+    oj_blas.sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, lines, width, depth, 1, left.elements, depth,
+                  right.elements, width, 0, panel->work->products, width);
+    memset(panel->work->products + panel->lines * width, 0, OJ_LANES * sizeof(float));
+    for (int64_t line = 0; line < lines; line++) {
+        const float *restrict products = panel->work->products + line * width;
+        const double *restrict scales = right.scales, scale = outward * left.scales[line];
+        for (int64_t first = 0; first < width; first += OJ_LANES) {
+            double *restrict to = (double *)((char *)&panel->sums[line][first / OJ_LANES] + field);
+#pragma omp simd
+            for (int j = 0; j < OJ_LANES; j++) to[j] += products[first + j] * scales[first + j] * scale;
+        }
+    }
 }
 
 static void add_radii(const oj_panel *panel) {
     static const size_t growths[] = {offsetof(oj_sum_block, magnitude), offsetof(oj_sum_block, squares)};
     static const size_t errors[] = {offsetof(oj_sum_block, r), offsetof(oj_sum_block, s2),
                                     offsetof(oj_sum_block, e)};
+    const workspace *w = panel->work;
+    narrow_factors(panel, RUN, GROWTH, w->left_values);
+    narrow_rows(panel, RUN, GROWTH, w->right_values);
     for (part kind = RADIUS; kind < PART_COUNT; kind++) {
-        if (kind != RUN || panel->inexact_factors) narrow_rows(panel, kind, GROWTH);
-        if (kind != RUN) add_roughly(panel, kind, GROWTH, growths[kind]);
-        if (panel->inexact_factors) add_roughly(panel, kind, ERROR, errors[kind]);
-        if (panel->kind == OJ_EXACT_ROW) continue;
-        narrow_rows(panel, kind, ERROR);
-        add_roughly(panel, kind, GROWTH | ERROR, errors[kind]);
+        scaled_matrix right = growth_of(w->right_values, panel->rows->width, panel->depth, kind, w->right);
+        if (kind != RUN)
+            add_roughly(panel, growth_of(w->left_values, panel->lines, panel->depth, kind, w->left), right,
+                        growths[kind]);
+        if (panel->inexact_factors) {
+            narrow_factors(panel, kind, ERROR, w->left);
+            add_roughly(panel, w->left, right, errors[kind]);
+        }
+        if (panel->kind == OJ_INEXACT_ROW) {
+            narrow_factors(panel, kind, GROWTH | ERROR, w->left);
+            narrow_rows(panel, kind, ERROR, w->right);
+            add_roughly(panel, w->left, w->right, errors[kind]);
+        }
     }
 }
 
@@ -193,9 +226,8 @@ OJ_FOR_EACH_INSTRUCTION_SET static void add_values(const oj_panel *panel) {
         double drift = MEAN_TRUNCATION * panel->how->sum_u * (double)terms;
         for (int64_t first = 0; first < width; first += OJ_LANES) {
             oj_sum_block *restrict b = &panel->sums[line][first / OJ_LANES];
-            int64_t count = oj_min(width - first, OJ_LANES);
 #pragma omp simd
-            for (int64_t j = 0; j < count; j++) {
+            for (int j = 0; j < OJ_LANES; j++) {
                 double more = values[first + j];
                 b->serial[j] += more - drift * (b->value[j] + more / 2);
                 b->value[j] += more;
@@ -212,6 +244,7 @@ bool oj_engine_add(const oj_panel *panel) {
     oj_blas.dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, lines, width, depth, 1, panel->factors.v, depth,
                   rows->planes.v + oj_row_start(rows, panel->first_row), (int)rows->lines.length, 0,
                   panel->work->values, width);
+    memset(panel->work->values + panel->lines * width, 0, OJ_LANES * sizeof(double));
     uint64_t key = oj_double_bits(panel->factors.v[0]) + (uint64_t)oj_row_start(rows, panel->first_row);
     for (uint64_t sample = 0; sample < SAMPLES; sample++)
         if (!agrees(panel, oj_random(key, sample))) return false;

@@ -36,7 +36,7 @@ typedef struct peak {
 
 /* Puts the logits into `line`, and their values less the largest into `shifted`: their errors come in
  * later. False if the line has no softmax, which `shifted` then says. */
-static bool shift(const oj_logits *l, int64_t line, oj_ball *shifted, peak *top) {
+OJ_INNER_LOOP static bool shift(const oj_logits *l, int64_t line, oj_ball *shifted, peak *top) {
     int64_t start = oj_line_start(&l->lines, line);
     double widest = 0, largest = -INFINITY;
     for (int64_t k = 0; k < l->lines.length; k++) {
@@ -55,7 +55,7 @@ static bool shift(const oj_logits *l, int64_t line, oj_ball *shifted, peak *top)
 }
 
 /* The sum of exp(shifted), whose terms go to `powers`. They are stages, before they are summed or after. */
-static oj_ball sum_exponentials(const oj_logits *l, const oj_ball *shifted) {
+OJ_INNER_LOOP static oj_ball sum_exponentials(const oj_logits *l, const oj_ball *shifted) {
     const oj_rounding *how = l->how;
     oj_sum sum = {0};
     double record = 0, rescaled = 0;

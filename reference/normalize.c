@@ -20,7 +20,8 @@ static oj_ball count_of(const oj_rounding *how, const oj_population *population)
 }
 
 /* A kernel may sum the distances from any one of the elements. */
-static oj_ball mean_of(const oj_rounding *how, const oj_balls *x, const oj_population *population) {
+OJ_INNER_LOOP static oj_ball mean_of(const oj_rounding *how, const oj_balls *x,
+                                     const oj_population *population) {
     oj_sum sum = {0};
     double largest = 0;
     EACH_RUN (population, run)
@@ -42,8 +43,8 @@ static double welford_error(const oj_rounding *how, double mean, double spread, 
 }
 
 /* Around the true mean. */
-static oj_ball variance_of(const oj_rounding *how, const oj_balls *x, const oj_population *population,
-                           double mean) {
+OJ_INNER_LOOP static oj_ball variance_of(const oj_rounding *how, const oj_balls *x,
+                                         const oj_population *population, double mean) {
     oj_sum squares = {0};
     double deviations = 0, drift = 0;
     EACH_RUN (population, run)
@@ -131,7 +132,7 @@ static oj_ball parameter_of(const oj_ref *ref, int input, const oj_population *p
 
 /* What a factor can grow by where it meets x and the mean, or does not. */
 static double leverage(oj_ball x, oj_ball mean) {
-    return fmax(1, oj_reach(x) + oj_reach(mean));
+    return oj_most(1, oj_reach(x) + oj_reach(mean));
 }
 
 /* Kernels fold rstd and the weight into one factor. It may underflow, and then loses what it multiplies. */
@@ -140,7 +141,7 @@ static oj_ball folded(const oj_rounding *how, oj_ball result, oj_ball rstd, oj_b
     return isinf(result.v) ? oj_unspecified() : oj_widen(result, 2 * how->tiny * operand);
 }
 
-void oj_put_normalized(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
+OJ_INNER_LOOP void oj_put_normalized(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
     const oj_rounding *how = ref->how;
     EACH_RUN (population, run) {
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);
@@ -172,8 +173,8 @@ static oj_ball unrounded_sum(oj_ball a, oj_ball b) {
 /* The errors of the mean and of rstd are the same in every term, so they scale the sums, in which signs
  * cancel, and not the terms' magnitudes. The mean's counts twice: where h has one sign, the sums of the
  * expanded form lose as much as the mean's own sum did. */
-static void project(const oj_ref *ref, const oj_population *population, const oj_statistics *s, bool weighted,
-                    oj_projection *projection) {
+OJ_INNER_LOOP static void project(const oj_ref *ref, const oj_population *population, const oj_statistics *s,
+                                  bool weighted, oj_projection *projection) {
     const oj_rounding *how = ref->how;
     oj_ball mean = oj_exact(s->mean.v), rstd = oj_exact(s->rstd.v);
     oj_ball plain = oj_exact(0), deviations = oj_exact(0);
@@ -189,7 +190,7 @@ static void project(const oj_ref *ref, const oj_population *population, const oj
                        weighted ? oj_half_stage(how, oj_mul(how, factor(h), z))
                                 : oj_stage(how, oj_mul(how, factor(h), oj_stage(how, z))));
             projection->reach +=
-                fmax(oj_reach(h), oj_reach(oj_get(how, ref->upstream, i))) * leverage(x, mean);
+                oj_most(oj_reach(h), oj_reach(oj_get(how, ref->upstream, i))) * leverage(x, mean);
             plain = unrounded_sum(plain, h);
             deviations = unrounded_sum(deviations, oj_unrounded_product(h, oj_shifted(x, -mean.v)));
         }
@@ -238,7 +239,8 @@ void oj_put_parameter_gradients(oj_ref *ref, int64_t parameter, const oj_project
 
 /* With h = grad.y weight: grad.x = rstd (h - mean(h) - z mean(h z)). The means come from the statistics'
  * dependence on x. Kernels multiply it out, to g (weight rstd) + x slope + offset. */
-void oj_put_input_gradient(oj_ref *ref, const oj_population *population, const oj_statistics *s) {
+OJ_INNER_LOOP void oj_put_input_gradient(oj_ref *ref, const oj_population *population,
+                                         const oj_statistics *s) {
     const oj_rounding *how = ref->how;
     oj_projection projection = {0};
     if (!s->fixed) project(ref, population, s, true, &projection);

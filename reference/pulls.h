@@ -9,19 +9,22 @@ typedef struct oj_pulls {
     int64_t width;
     oj_planes sums; /* `v` has the mean */
     double *low, *high;
+    oj_scaled_row waiting[16]; /* as in oj_row_sums */
+    int waiting_count;
 } oj_pulls;
 
 oj_pulls oj_pulls_new(oj_arena *arena, int64_t width);
 void oj_pulls_start(const oj_pulls *pulls, const oj_ball *mean);
 
 /* `errors` are those of the row's weight. */
-void oj_pulls_add(const oj_pulls *pulls, oj_ball errors, const oj_rows *rows, int64_t row);
+void oj_pulls_add(oj_pulls *pulls, oj_ball errors, const oj_rows *rows, int64_t row);
 
 /* Element j of the mean with those errors. `rounding` is how far, relative to the rows, it may leave their
  * range. */
-oj_ball oj_pulled(const oj_pulls *pulls, int64_t j, oj_ball mean, double rounding);
+oj_ball oj_pulled(oj_pulls *pulls, int64_t j, oj_ball mean, double rounding);
 
-/* Adds the values of a row, times a factor, to plain sums. */
-void oj_add_row_values(double *sums, double factor, const oj_rows *rows, int64_t row);
+/* The plain sum of `count` rows from `first` on, times the values of their weights. `sums` has room for whole
+ * blocks of OJ_LANES. */
+void oj_mix_rows(double *sums, const oj_ball *weights, const oj_rows *rows, int64_t first, int64_t count);
 
 #endif

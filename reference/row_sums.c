@@ -2,6 +2,8 @@
  * terms. Every other term goes through oj_sum_add. No lane's result depends on the instruction set. */
 #include "reference/row_sums.h"
 
+#include "reference/sum_total.h"
+
 enum { LANES = OJ_LANES, CACHE_LINE = 64, BIASES_AT_ONCE = 64 };
 
 typedef oj_sum_block block;
@@ -37,9 +39,7 @@ void oj_row_sums_clear(oj_row_sums *sums) {
     sums->slack = 0;
 }
 
-static inline oj_sum sum_at(const oj_row_sums *sums, int64_t j) {
-    const block *b = &sums->blocks[j / LANES];
-    int64_t lane = j % LANES;
+OJ_ALWAYS_INLINE oj_sum sum_in(const block *b, int64_t lane, int64_t count) {
     return (oj_sum){.value = b->value[lane],
                     .serial = b->serial[lane],
                     .squares = b->squares[lane],
@@ -48,14 +48,14 @@ static inline oj_sum sum_at(const oj_row_sums *sums, int64_t j) {
                     .s2 = b->s2[lane],
                     .e = b->e[lane],
                     .not_finite = b->not_finite[lane],
-                    .terms = {sums->factors.count, b->magnitude[lane]}};
+                    .terms = {count, b->magnitude[lane]}};
 }
 
 static void add_term(oj_row_sums *sums, int64_t j, oj_ball term) {
-    oj_sum sum = sum_at(sums, j);
-    oj_sum_add(sums->how, &sum, term);
     block *b = &sums->blocks[j / LANES];
     int64_t lane = j % LANES;
+    oj_sum sum = sum_in(b, lane, sums->factors.count);
+    oj_sum_add(sums->how, &sum, term);
     b->value[lane] = sum.value;
     b->serial[lane] = sum.serial;
     b->magnitude[lane] = sum.terms.magnitude;
@@ -79,8 +79,8 @@ static inline bit_rounding accumulator_rounding(const oj_rounding *how) {
     return (bit_rounding){(uint64_t)dropped, nearest ? unit / 2 - 1 : 0, nearest, ~(unit - 1)};
 }
 
-__attribute__((always_inline)) static inline void add_block(block *restrict b, const double *restrict row,
-                                                            double factor, bool f64, bit_rounding r) {
+OJ_ALWAYS_INLINE void add_block(block *restrict b, const double *restrict row, double factor, bool f64,
+                                bit_rounding r) {
     for (int lane = 0; lane < LANES; lane++) {
         double term = factor * row[lane], value = b->value[lane], next = value + term;
         if (f64) {
@@ -97,8 +97,7 @@ __attribute__((always_inline)) static inline void add_block(block *restrict b, c
     }
 }
 
-__attribute__((always_inline)) static inline void
-add_errors_of_factor(block *restrict b, const double *restrict row, oj_ball a) {
+OJ_ALWAYS_INLINE void add_errors_of_factor(block *restrict b, const double *restrict row, oj_ball a) {
     for (int lane = 0; lane < LANES; lane++) {
         b->r[lane] += a.r * fabs(row[lane]);
         b->s2[lane] += a.s2 * row[lane] * row[lane];
@@ -106,10 +105,8 @@ add_errors_of_factor(block *restrict b, const double *restrict row, oj_ball a) {
     }
 }
 
-__attribute__((always_inline)) static inline void add_errors_of_row(block *restrict b,
-                                                                    const double *restrict r,
-                                                                    const double *restrict s2,
-                                                                    const double *restrict e, oj_ball a) {
+OJ_ALWAYS_INLINE void add_errors_of_row(block *restrict b, const double *restrict r,
+                                        const double *restrict s2, const double *restrict e, oj_ball a) {
     for (int lane = 0; lane < LANES; lane++) {
         b->r[lane] += (fabs(a.v) + a.r) * r[lane];
         b->s2[lane] += (a.v * a.v + a.s2) * s2[lane];
@@ -193,31 +190,73 @@ void oj_row_sums_skip(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
 }
 
 /* The products' own roundings follow from their magnitudes and squares. */
-static oj_ball unstaged_total(const oj_row_sums *sums, int64_t j) {
-    const oj_rounding *how = sums->how;
-    oj_sum sum = sum_at(sums, j);
-    double reach = sum.terms.magnitude + sum.r;
-    if (!how->integers && reach > 0) {
-        double underflow = (double)sum.terms.count * how->tiny;
-        sum.r += how->u * reach + underflow;
-        sum.s2 +=
-            how->u * how->u * sum.squares / 3 + (how->storage == OJ_F64 ? DBL_MIN : underflow * underflow);
+OJ_ALWAYS_INLINE void add_product_roundings(const oj_rounding *how, oj_sum *sum, bool wide) {
+    double underflow = (double)sum->terms.count * how->tiny;
+    sum->r += how->u * (sum->terms.magnitude + sum->r) + underflow;
+    sum->s2 += how->u * how->u * (1.0 / 3) * sum->squares + (wide ? DBL_MIN : underflow * underflow);
+}
+
+typedef struct block_totals {
+    double v[LANES], r[LANES], s2[LANES], e[LANES];
+} block_totals;
+
+OJ_FOR_EACH_INSTRUCTION_SET static void total_plain_sums(const oj_row_sums *sums, const block *restrict b,
+                                                         block_totals *restrict totals) {
+    const oj_rounding how = *sums->how;
+    const oj_regularity regularity = sums->terms;
+    const int64_t count = sums->factors.count;
+    for (int lane = 0; lane < LANES; lane++) {
+        oj_sum sum = sum_in(b, lane, count);
+        add_product_roundings(&how, &sum, false);
+        oj_ball total = oj_finite_total(&how, &sum, &regularity, true);
+        totals->v[lane] = total.v;
+        totals->r[lane] = total.r;
+        totals->s2[lane] = total.s2;
+        totals->e[lane] = total.e;
     }
-    return oj_sum_total_with(how, &sum, &sums->terms);
+}
+
+/* Of the block that starts at sum `first`. Returns their number. */
+static int64_t unstaged_totals(const oj_row_sums *sums, int64_t first, oj_ball *totals) {
+    const oj_rounding *how = sums->how;
+    const block *b = &sums->blocks[first / LANES];
+    const int64_t count = oj_min(sums->width - first, LANES);
+    const bool plain = count > 1 && oj_sums_are_plain(how, sums->factors.count, &sums->terms);
+    block_totals all;
+    if (plain) total_plain_sums(sums, b, &all);
+    for (int64_t lane = 0; lane < count; lane++) {
+        oj_sum sum = sum_in(b, lane, sums->factors.count);
+        if (!how->integers && sum.terms.magnitude + sum.r > 0)
+            add_product_roundings(how, &sum, how->storage == OJ_F64);
+        if (plain && oj_sum_is_plain(how, &sum)) {
+            totals[lane] = (oj_ball){all.v[lane], all.r[lane], all.s2[lane], all.e[lane]};
+        } else {
+            oj_sum copy = sum; /* so that the other stays in registers */
+            totals[lane] = oj_sum_total_with(how, &copy, &sums->terms);
+        }
+    }
+    return count;
+}
+
+OJ_INNER_LOOP static void mark_stages(const oj_row_sums *sums, int64_t first, int64_t count,
+                                      const oj_ball *totals) {
+    for (int64_t lane = 0; lane < count; lane++) {
+        stages *s = &sums->staged[first + lane];
+        if (sums->stages == 0) *s = (stages){0};
+        double value = sums->blocks[first / LANES].value[lane];
+        oj_ball part = {value - s->marked, totals[lane].r}, stored = oj_stored(sums->how, part);
+        stored.r -= part.r;
+        if (oj_is_finite(part)) s->errors = oj_disturbed(s->errors, stored);
+        s->marked = value;
+    }
 }
 
 void oj_row_sums_stage(oj_row_sums *sums) {
     if (!(sums->how->declared & OJ_ROUNDS_STAGES)) return;
     oj_row_sums_settle(sums);
-    for (int64_t j = 0; j < sums->width; j++) {
-        stages *s = &sums->staged[j];
-        if (sums->stages == 0) *s = (stages){0};
-        double value = sums->blocks[j / LANES].value[j % LANES];
-        oj_ball part = {value - s->marked, unstaged_total(sums, j).r};
-        oj_ball stored = oj_stored(sums->how, part);
-        stored.r -= part.r;
-        if (oj_is_finite(part)) s->errors = oj_disturbed(s->errors, stored);
-        s->marked = value;
+    for (int64_t first = 0; first < sums->width; first += LANES) {
+        oj_ball totals[LANES];
+        mark_stages(sums, first, unstaged_totals(sums, first, totals), totals);
     }
     sums->stages++;
 }
@@ -234,15 +273,17 @@ static oj_ball with_slack(oj_ball ball, oj_ball slack) {
     return isfinite(slack.r) ? oj_disturbed(ball, slack) : oj_unspecified();
 }
 
-oj_ball oj_row_sums_total(oj_row_sums *sums, int64_t j) {
+void oj_row_sums_totals(oj_row_sums *sums, int64_t begin, int64_t end, oj_ball *totals) {
     oj_row_sums_settle(sums);
-    oj_ball total = unstaged_total(sums, j);
-    if (sums->stages > 0) {
+    for (int64_t first = begin; first < end; first += LANES)
+        unstaged_totals(sums, first, totals + first - begin);
+    for (int64_t j = begin; j < end && sums->stages > 0; j++) {
         oj_ball staged = sums->staged[j].errors;
         staged.s2 *= 1 + sums->terms.alike * (double)(sums->stages - 1);
-        total = with_slack(total, staged);
+        totals[j - begin] = with_slack(totals[j - begin], staged);
     }
-    return sums->slack == 0 ? total : with_slack(total, oj_around(0, sums->slack));
+    for (int64_t j = 0; j < end - begin && sums->slack != 0; j++)
+        totals[j] = with_slack(totals[j], oj_around(0, sums->slack));
 }
 
 void oj_put_bias_gradient(oj_ref *ref, int result, oj_lines upstream, int64_t begin, int64_t end) {

@@ -56,7 +56,8 @@ void oj_row_sums_stage(oj_row_sums *sums);
 /* Marks a stage and adds the row itself. */
 void oj_row_sums_add_bias(oj_row_sums *sums, const oj_rows *rows, int64_t row);
 
-oj_ball oj_row_sums_total(oj_row_sums *sums, int64_t j);
+/* Of the sums [begin, end). Each is a multiple of OJ_LANES, or the width. */
+void oj_row_sums_totals(oj_row_sums *sums, int64_t begin, int64_t end, oj_ball *totals);
 
 /* The gradient of a bias: for each j in [begin, end), the sum of upstream[:, j, :]. */
 void oj_put_bias_gradient(oj_ref *ref, int result, oj_lines upstream, int64_t begin, int64_t end);

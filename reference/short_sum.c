@@ -101,10 +101,13 @@ static void put_line(oj_row_sums *sums, oj_ref *ref, int64_t at, const oj_summan
     const int64_t interval = ref->how->declared & OJ_FP8_ACCUMULATOR ? INT64_MAX : PROMOTED_AFTER;
     for (int64_t column = 0; column < sums->width; column += OJ_LANES) {
         const losses l = losses_of(terms, factors, column, interval);
-        for (int64_t j = 0; j < oj_min(OJ_LANES, sums->width - column); j++) {
+        oj_ball totals[OJ_LANES];
+        int64_t count = oj_min(OJ_LANES, sums->width - column);
+        oj_row_sums_totals(sums, column, column + count, totals);
+        for (int64_t j = 0; j < count; j++) {
             oj_ball loss = {0, l.worst[j], l.variance[j], l.error[j]};
             if (!ref->how->worst) loss.r = oj_typical_radius(loss, 1);
-            oj_put(ref, 0, at + column + j, oj_disturbed(oj_row_sums_total(sums, column + j), loss));
+            oj_put(ref, 0, at + column + j, oj_disturbed(totals[j], loss));
         }
     }
 }

@@ -42,7 +42,7 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
 /* Both gradients are t - p sum(t), where p is the probability, and t is g y for softmax and g for
  * log_softmax. This form rounds no less than y (g - sum(g y)), so it covers that too, unless
  * the difference overflows. */
-static void backward(oj_ref *ref, int64_t begin, int64_t end) {
+OJ_INNER_LOOP static void backward(oj_ref *ref, int64_t begin, int64_t end) {
     const oj_rounding *how = ref->how;
     oj_logits logits = logits_of(ref);
     oj_lines lines = logits.lines;

@@ -51,14 +51,19 @@ void oj_submatrix_add_bias(const oj_submatrix *part, const oj_rows *bias, int64_
 /* In the order of the result, which the judge reads far faster than any other. */
 void oj_submatrix_put(const oj_submatrix *part, oj_ref *ref, int result, oj_stack stack, bool transposed) {
     int64_t start = part->matrix * stack.height * stack.width;
+    oj_ball totals[MOST_LINES * OJ_LANES];
+    _Static_assert(MOST_COLUMNS <= OJ_LENGTH(totals), "it holds a line too");
     for (int64_t line = 0; !transposed && line < part->lines; line++) {
         int64_t first = start + (part->first_line + line) * stack.width + part->first_column;
-        for (int64_t j = 0; j < part->width; j++)
-            oj_put(ref, result, first + j, oj_row_sums_total(&part->sums[line], j));
+        oj_row_sums_totals(&part->sums[line], 0, part->width, totals);
+        for (int64_t j = 0; j < part->width; j++) oj_put(ref, result, first + j, totals[j]);
     }
     for (int64_t j = 0; transposed && j < part->width; j++) {
+        for (int64_t line = 0; j % OJ_LANES == 0 && line < part->lines; line++)
+            oj_row_sums_totals(&part->sums[line], j, oj_min(j + OJ_LANES, part->width),
+                               totals + line * OJ_LANES);
         int64_t first = start + (part->first_column + j) * stack.height + part->first_line;
         for (int64_t line = 0; line < part->lines; line++)
-            oj_put(ref, result, first + line, oj_row_sums_total(&part->sums[line], j));
+            oj_put(ref, result, first + line, totals[line * OJ_LANES + j % OJ_LANES]);
     }
 }

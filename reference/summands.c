@@ -38,7 +38,8 @@ typedef struct member {
 } member;
 
 /* Makes a line's factors the panel's next. False for a line that the engine cannot take. */
-static bool admit(oj_panel *panel, member *m, oj_row_sums *sums, const oj_summands *terms, int64_t begin) {
+OJ_INNER_LOOP static bool admit(oj_panel *panel, member *m, oj_row_sums *sums, const oj_summands *terms,
+                                int64_t begin) {
     const oj_rounding how = *panel->how;
     const oj_planes planes = oj_planes_from(&panel->factors, panel->lines * panel->depth);
     oj_ball factors[OJ_PANEL_DEPTH];

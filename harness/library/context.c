@@ -1,11 +1,14 @@
 #include "harness/library/context.h"
 
+#include "base/blocks.h"
+#include "base/parallel.h"
+
 #include <fenv.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MOST_KEPT_BYTES = 256 << 20 };
+enum { MOST_KEPT_BYTES = 256 << 20, RECYCLED_BY_CORE = 128 << 20 };
 
 typedef struct entry {
     bool (*work)(void *argument, oj_error *error);
@@ -18,6 +21,16 @@ static bool run_entry(void *context) {
     return e->work(e->argument, &e->error);
 }
 
+/* Fresh pages are slow, so large blocks are recycled for as long as some thread is in the library. */
+static void count_callers(int change) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static int callers;
+    pthread_mutex_lock(&lock);
+    callers += change;
+    oj_blocks_keep(callers > 0 ? (size_t)RECYCLED_BY_CORE * (size_t)oj_core_count() : 0);
+    pthread_mutex_unlock(&lock);
+}
+
 bool oj_enter(bool (*work)(void *argument, oj_error *error), void *argument, oj_note *note) {
     fenv_t callers_mode;
     fegetenv(&callers_mode);
@@ -27,7 +40,9 @@ bool oj_enter(bool (*work)(void *argument, oj_error *error), void *argument, oj_
     entry e = {work, argument};
     e.error.text[0] = '\0';
     oj_watch_sigint();
+    count_callers(1);
     bool ok = oj_rescue(run_entry, &e, &e.error);
+    count_callers(-1);
     if (oj_unwatch_sigint()) ok = oj_fail(&e.error, "interrupted");
     if (note && note->capacity) snprintf(note->text, note->capacity, "%s", ok ? "" : e.error.text);
     uselocale(callers_locale);

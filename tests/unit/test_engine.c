@@ -81,9 +81,11 @@ static oj_row_sums *sums_of(product *it, oj_engine_use *use) {
 static void assert_alike(product *it) {
     oj_row_sums *fast = sums_of(it, &it->use), *scalar = sums_of(it, NULL);
     double far = it->how.declared & OJ_TRUNCATES ? 2.5 : 1.5;
+    oj_ball all_got[WIDTH], all_expected[WIDTH];
     for (int64_t i = 0; i < (int64_t)LINES * WIDTH; i++) {
-        oj_ball got = oj_row_sums_total(&fast[i / WIDTH], i % WIDTH);
-        oj_ball expected = oj_row_sums_total(&scalar[i / WIDTH], i % WIDTH);
+        oj_row_sums_totals(&fast[i / WIDTH], 0, WIDTH, all_got);
+        oj_row_sums_totals(&scalar[i / WIDTH], 0, WIDTH, all_expected);
+        oj_ball got = all_got[i % WIDTH], expected = all_expected[i % WIDTH];
         ck_assert_msg(got.v == expected.v || fabs(got.v - expected.v) < 1e-6 * expected.r ||
                           (isnan(got.v) && isnan(expected.v)),
                       "value %a, expected %a", got.v, expected.v);

@@ -44,6 +44,12 @@ static void assert_same(oj_ball got, oj_ball expected) {
                   "radius %a, expected %a", got.r, expected.r);
 }
 
+static oj_ball total_of(oj_row_sums *sums, int64_t j) {
+    oj_ball totals[WIDTH];
+    oj_row_sums_totals(sums, 0, sums->width, totals);
+    return totals[j];
+}
+
 START_TEST(a_row_of_sums_equals_as_many_scalar_sums) {
     data kind = (data)(_i % DATA_KINDS);
     rounding = oj_rounding_for(arithmetics[_i / DATA_KINDS].dtype, arithmetics[_i / DATA_KINDS].declared,
@@ -60,8 +66,7 @@ START_TEST(a_row_of_sums_equals_as_many_scalar_sums) {
         for (int64_t j = 0; j < WIDTH; j++)
             oj_sum_add(how, &scalar[j], oj_product(how, factor, oj_get(how, &matrix, k * WIDTH + j)));
     }
-    for (int64_t j = 0; j < WIDTH; j++)
-        assert_same(oj_row_sums_total(&sums, j), oj_sum_total(how, &scalar[j]));
+    for (int64_t j = 0; j < WIDTH; j++) assert_same(total_of(&sums, j), oj_sum_total(how, &scalar[j]));
     oj_arena_free(&arena);
 }
 END_TEST
@@ -73,9 +78,9 @@ START_TEST(a_skipped_row_matters_only_where_it_is_not_finite) {
     oj_rows rows = oj_rows_of(how, &arena, &row, (oj_lines){1, 3, 1});
     oj_row_sums sums = oj_row_sums_new(how, &arena, 3);
     oj_row_sums_skip(&sums, &rows, 0);
-    ck_assert(oj_is_unspecified(oj_row_sums_total(&sums, 0)));
-    assert_same(oj_row_sums_total(&sums, 1), oj_exact(0));
-    ck_assert(oj_is_unspecified(oj_row_sums_total(&sums, 2)));
+    ck_assert(oj_is_unspecified(total_of(&sums, 0)));
+    assert_same(total_of(&sums, 1), oj_exact(0));
+    ck_assert(oj_is_unspecified(total_of(&sums, 2)));
     oj_arena_free(&arena);
 }
 END_TEST
