@@ -44,7 +44,8 @@ static bool evaluate_primitive(const oj_oracle *oracle, const oj_answers *answer
         if (sink->kept) kept[number] = sink->kept[result];
     }
     oj_rounding rounding = oj_rounding_for(oracle->p->dtype, answers->arithmetic, worst, oracle->integers);
-    oj_sink relayed = {relay_tile, relay_jump, &(relay){op, sink}, kept, sink->interruption, sink->engine};
+    oj_sink relayed = {relay_tile,         relay_jump,   &(relay){op, sink}, kept,
+                       sink->interruption, sink->engine, sink->progress};
     return oj_evaluate(&(oj_ref){oracle->p, &rounding, in, upstream, got, wanted, &relayed}, error);
 }
 

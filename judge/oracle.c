@@ -85,7 +85,8 @@ static bool keep_phase(oj_oracle *oracle, oj_kept_balls *kept, oj_phase phase, o
     total += sizeof(oj_ball) * (size_t)oj_count(oj_judged_desc(oracle->p, result));
     if (!oj_set_any(&missing.results) || oracle->kept_bytes + total > MOST_KEPT_BYTES) return true;
 
-    oj_sink sink = {NULL, keep_jump, kept, kept->balls, oracle->interruption, oracle->engine};
+    oj_sink sink = {NULL,           keep_jump,       kept, kept->balls, oracle->interruption,
+                    oracle->engine, oracle->progress};
     OJ_FOR_EACH(result, &missing.results)
     kept->balls[result] = oj_planes_new(oracle->arena, oj_count(oj_judged_desc(oracle->p, result)));
     oracle->kept_bytes += total;
@@ -136,5 +137,6 @@ bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, c
     oj_sink sink = *visitor;
     sink.interruption = oracle->interruption;
     sink.engine = oracle->engine;
+    sink.progress = oracle->progress;
     return !oj_set_any(&rest.results) || oj_evaluate_answers(oracle, &rest, worst, &sink, error);
 }

@@ -17,6 +17,7 @@ typedef struct oj_oracle {
     oj_arena *arena;
     int (*interruption)(void); /* see oj_sink */
     oj_engine_use *engine;     /* likewise */
+    oj_progress_fn progress;   /* likewise */
 
     struct oj_kept_balls *kept;
     size_t kept_bytes;

@@ -151,6 +151,7 @@ static bool evaluate(receiver *r, oj_sink sink, oj_error *error) {
     sink.context = r;
     sink.interruption = r->sink->interruption;
     sink.engine = r->sink->engine;
+    sink.progress = r->sink->progress;
     oj_ref request = {&call->step->problem, &call->how, call->in, call->upstream, got, call->wanted, &sink};
     return oj_evaluate(&request, error);
 }

@@ -14,6 +14,9 @@ static const oj_reference *const families[] = {OJ_FAMILIES(LIST) NULL};
 /* A ball operation costs about as much as this many plain ones. */
 static const double BALL_COST = 8;
 
+/* A pass looks for an interruption after about so much work, but no more often than this in all. */
+static const double FLOPS_AT_ONCE = 0x1p24, MOST_RUNS = 256;
+
 static const oj_pass *passes_of(const oj_op *op) {
     static const oj_pass none = {0};
     for (const oj_reference *const *family = families; *family; family++)
@@ -75,6 +78,9 @@ typedef struct pass_run {
     oj_ref ref;
     const oj_pass *pass;
     atomic_llong *put_count;
+    int64_t slices, slices_at_once;
+    atomic_llong done;
+    double started;
 } pass_run;
 
 static oj_outlet outlet_for(const oj_ref *ref, int result) {
@@ -83,9 +89,7 @@ static oj_outlet outlet_for(const oj_ref *ref, int result) {
     return (oj_outlet){.tile = {.step = 1, .planes = oj_planes_new(ref->scratch, OJ_TILE_LENGTH)}};
 }
 
-static void eval_range(void *context, int thread, int64_t begin, int64_t end) {
-    const pass_run *run = context;
-    if (oj_is_interrupted(run->ref.sink)) return;
+static void eval_slices(const pass_run *run, int thread, int64_t begin, int64_t end) {
     oj_arena scratch = {0};
     oj_ref ref = run->ref;
     ref.scratch = &scratch;
@@ -101,6 +105,21 @@ static void eval_range(void *context, int thread, int64_t begin, int64_t end) {
     oj_arena_free(&scratch);
 }
 
+static void show_progress(const pass_run *run, int64_t done) {
+    if (run->slices_at_once < run->slices && run->ref.sink->progress)
+        run->ref.sink->progress(run->ref.p, run->ref.wanted & OJ_BACKWARD_RESULTS,
+                                (double)done / (double)run->slices, oj_seconds() - run->started);
+}
+
+static void eval_range(void *context, int thread, int64_t begin, int64_t end) {
+    pass_run *run = context;
+    for (int64_t next; begin < end && !oj_is_interrupted(run->ref.sink); begin = next) {
+        next = oj_min(begin + run->slices_at_once, end);
+        eval_slices(run, thread, begin, next);
+        show_progress(run, run->done += next - begin);
+    }
+}
+
 static unsigned with_elements(const oj_problem *p, unsigned results) {
     for (int result = 0; result < OJ_MAX_RESULTS; result++)
         if (oj_count(oj_result_desc(p, result)) == 0) results &= ~OJ_BIT(result);
@@ -114,12 +133,14 @@ bool oj_evaluate(const oj_ref *request, oj_error *error) {
     for (const oj_pass *pass = passes_of(p->op); pass->results; pass++) {
         if (!(pass->results & wanted)) continue;
         oj_arena shared = {0};
-        pass_run run = {*request, pass, put_count};
+        int64_t slices = pass->slices(p), runs = (int64_t)fmin(oj_flops(p) / FLOPS_AT_ONCE + 1, MOST_RUNS);
+        pass_run run = {
+            *request, pass, put_count, slices, oj_ceil_div(slices, runs), 0, runs > 1 ? oj_seconds() : 0};
         run.ref.wanted = pass->results & wanted;
         run.ref.scratch = &shared;
         if (!pass->follows) run.ref.got = NULL;
         if (pass->prepare) run.ref.shared = pass->prepare(&run.ref);
-        oj_parallel_for(pass->slices(p), BALL_COST * oj_flops(p), eval_range, &run);
+        oj_parallel_for(slices, BALL_COST * oj_flops(p), eval_range, &run);
         oj_arena_free(&shared);
         if (oj_is_interrupted(request->sink)) return oj_fail(error, "interrupted");
     }

@@ -50,6 +50,9 @@ typedef struct oj_engine_use {
     atomic_bool used;
 } oj_engine_use;
 
+/* Hears now and then how much of a pass is done that has taken `seconds` so far, and last of all 1. */
+typedef void (*oj_progress_fn)(const oj_problem *p, bool backward, double share, double seconds);
+
 /* Where the balls go. Several threads call it at once, each with its own number below OJ_MAX_THREADS. */
 typedef struct oj_sink {
     void (*tile)(void *context, int thread, int result, const oj_tile *tile);
@@ -59,6 +62,7 @@ typedef struct oj_sink {
     const oj_planes *kept;
     int (*interruption)(void); /* optional: once it is not 0, the slices that are left are given up */
     oj_engine_use *engine;     /* optional */
+    oj_progress_fn progress;   /* optional */
 } oj_sink;
 
 static inline bool oj_is_interrupted(const oj_sink *sink) {

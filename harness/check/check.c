@@ -1,5 +1,6 @@
 #include "harness/check/check.h"
 
+#include "harness/check/progress.h"
 #include "harness/worker/interrupt.h"
 
 oj_call_data *oj_call_data_new(oj_arena *arena, const oj_case *c, int step, bool reused) {
@@ -7,6 +8,7 @@ oj_call_data *oj_call_data_new(oj_arena *arena, const oj_case *c, int step, bool
     call_data->arena = arena;
     call_data->given = oj_oracle_new(arena, &c->steps[step].problem, &c->grads[step]);
     call_data->given.interruption = oj_interruption;
+    call_data->given.progress = oj_show_progress;
     call_data->given.arena = reused ? arena : NULL;
     return call_data;
 }

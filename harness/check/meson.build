@@ -14,6 +14,7 @@ harness_sources += files(
   'probe_values.c',
   'probes.c',
   'program.c',
+  'progress.c',
   'redraw.c',
   'runner.c',
   'session.c',
