@@ -16,7 +16,7 @@ struct product {
     int64_t rows[2], depth;
 };
 
-/* R is float, or for integers uint32_t, which wraps. */
+/* R is the compute type, or for integers uint32_t, which wraps. */
 template <class R> __global__ void multiply(product p) {
     __shared__ R tiles[2][DEPTH][TILE + 1];
     const int across = threadIdx.x % SIDE, down = threadIdx.x / SIDE;
@@ -63,6 +63,10 @@ template <class R> oj_status matmul(const oj_args *args) {
     return oj_launch(args->call, multiply<R>, {oj_blocks(tiles), SIDE * SIDE}, p);
 }
 
+oj_status scaled_matmul(const oj_args *args) {
+    return args->p->dtype == OJ_F64 ? matmul<double>(args) : matmul<float>(args);
+}
+
 oj_status convert(const oj_args *args) {
     return oj_cuda_convert(args, oj_scaled_conversion(args));
 }
@@ -72,7 +76,7 @@ oj_status convert(const oj_args *args) {
 extern "C" const oj_kernel oj_cuda_quantized[] = {
     {"quantize", convert, nullptr, nullptr, OJ_AS_STORED},
     {"dequantize", convert, nullptr, nullptr, OJ_AS_STORED},
-    {"scaled_matmul", matmul<float>, nullptr, nullptr, OJ_AS_STORED},
+    {"scaled_matmul", scaled_matmul, nullptr, nullptr, OJ_AS_STORED},
     {"int_matmul", matmul<uint32_t>, nullptr, nullptr, OJ_AS_STORED},
     {},
 };

@@ -14,7 +14,7 @@ const char *oj_arg_traits(oj_arena *arena, const oj_arg_def *def, bool is_input)
     add_trait(&text, def->flags & OJ_PARAMETER, "may be f32 in a half-precision call");
     add_trait(&text, is_input && (def->flags & (OJ_NO_GRAD | OJ_INDEX)), "no gradient");
     add_trait(&text, def->flags & OJ_KEPT, "kept for backward");
-    add_trait(&text, !def->fill && (def->low != 0 || def->high != 0),
+    add_trait(&text, !def->fill && !oj_is_packed(def->dtype) && (def->low != 0 || def->high != 0),
               oj_format(arena, "filled from %g to %g", def->low, def->high));
     return oj_text_finish(&text, arena);
 }
