@@ -104,6 +104,22 @@ def test_choosing_checks_loses_none(job):
     assert job.run("", "--filter", "short", "--filter", "*/plain").status == 1
 
 
+def test_variants_on_request_run_by_name_or_pattern(job):
+    def variants(*asked):
+        outcome = job.run("rare", backends=[f"{job.plugin}/{name}" for name in asked])
+        assert outcome.status == 0, outcome
+        return sorted(check["variant"] for check in outcome.checks if check["case"] == "long")
+
+    assert variants() == ["fast", "plain"]
+    assert variants("rare_2") == ["rare_2"]
+    assert variants("rare_2", "rare_*") == ["rare_1", "rare_2"]
+    assert variants("default", "*") == ["fast", "plain", "rare_1", "rare_2"]
+    assert job.run("rare", backends=[f"{job.plugin}/rarer*"]).status == 2
+    job.adopt("rare", backends=[f"{job.plugin}/*"])
+    assert variants() == ["fast", "plain"]
+    assert job.run("fast", backends=[f"{job.plugin}/*"]).status == 1
+
+
 def test_shards_find_what_the_whole_run_lost(job, tmp_path):
     job.adopt()
     shards = [job.run("declines-long", "--shard", f"{n}/3") for n in (1, 2, 3)]

@@ -54,7 +54,8 @@ static void begin_backend(oj_session *s, const char *name, size_t most) {
 
 static bool has_variant(const oj_pool *pool, const char *name) {
     for (int op = 0; op < pool->listed_count; op++)
-        if (*name && oj_name_position(pool->variants[op].names, name) >= 0) return true;
+        for (const char **own = pool->variants[op].names; *own; own++)
+            if (*name && oj_glob_matches(name, *own)) return true;
     return strcmp(name, "default") == 0;
 }
 
@@ -139,19 +140,41 @@ static int steps_with_variant(const oj_pool *pool, const oj_case *c, const char 
     return count;
 }
 
+static bool is_asked_for(const oj_session_backend *b, const char *variant) {
+    for (const char **asked = b->variants; *asked; asked++)
+        if (oj_glob_matches(*asked, variant)) return true;
+    return false;
+}
+
+bool oj_is_on_request(const oj_pool *pool, const char *variant) {
+    for (const oj_variants *v = pool->variants; v < pool->variants + pool->listed_count; v++)
+        if (oj_name_position(v->names, variant) >= v->usual_count) return true;
+    return false;
+}
+
+bool oj_runs_variant(const oj_session_backend *b, const char *variant) {
+    return b->variants ? is_asked_for(b, variant) : !oj_is_on_request(&b->pool, variant);
+}
+
 /* A program has the variants that all its steps have, or else runs once, each step by default. */
 static void add_variants(target_list *list, oj_session_backend *b) {
     const oj_case *c = list->c;
     const oj_pool *pool = &b->pool;
     oj_target target = {.backend = b, .name = pool->profile.name};
-    const char **names = oj_pool_variants(pool, c->steps[0].problem.op)->names;
+    const oj_variants *own = oj_pool_variants(pool, c->steps[0].problem.op);
+    const char **names = own->names;
     const char *usual = steps_with_variant(pool, c, names[0]) == c->step_count ? names[0] : "";
     for (const char **asked = b->variants; asked && *asked; asked++) {
         target.variant = strcmp(*asked, "default") == 0 ? usual : *asked;
         if (target.variant == usual || steps_with_variant(pool, c, target.variant)) add_target(list, target);
     }
-    for (int i = 0; !b->variants && names[i]; i++) {
+    /* What no name has brought: the usual variants, or those that a pattern matches. */
+    for (int i = 0; i < (b->variants ? own->count : own->usual_count); i++) {
         target.variant = i == 0 ? usual : names[i];
+        if (b->variants &&
+            (oj_name_position(b->variants, names[i]) >= 0 || !is_asked_for(b, target.variant) ||
+             (i == 0 && oj_name_position(b->variants, "default") >= 0)))
+            continue;
         if (i == 0 || steps_with_variant(pool, c, names[i]) == c->step_count) add_target(list, target);
     }
 }

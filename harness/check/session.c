@@ -37,9 +37,11 @@ const char *oj_session_command(const oj_session *session, const oj_case *c, cons
         oj_text_add_shell_word(&text, paths[i]);
     }
     const char *backend = target->backend ? target->backend->pool.spec.name : OJ_OBSERVED;
-    bool by_name =
-        c->step_count > 1 && *target->variant && !earlier; /* a program has some variants only on request */
-    add_option(&text, "backend", by_name ? oj_format(&words, "%s/%s", backend, target->variant) : backend);
+    /* A program, too, has some variants only on request. */
+    bool on_request = target->backend && oj_is_on_request(&target->backend->pool, target->variant);
+    bool by_name = *target->variant && (earlier ? on_request : on_request || c->step_count > 1);
+    const char *variant = earlier ? "*" : target->variant;
+    add_option(&text, "backend", by_name ? oj_format(&words, "%s/%s", backend, variant) : backend);
     for (size_t i = 0; i < session->define_count; i++) add_option(&text, "define", session->defines[i]);
     if (earlier) add_option(&text, "filter", earlier_id);
     add_option(&text, "filter", target->id);

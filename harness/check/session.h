@@ -56,6 +56,12 @@ typedef struct oj_target {
     const char *id;
 } oj_target;
 
+/* Whether some operator has the variant among those that run only when they are named. */
+bool oj_is_on_request(const oj_pool *pool, const char *variant);
+
+/* Whether the command line takes in that variant, by its name, by a pattern, or by naming none. */
+bool oj_runs_variant(const oj_session_backend *b, const char *variant);
+
 /* The checks of a case that pass the filters. Ids and names are in the arena or in the session. */
 oj_target *oj_session_targets(const oj_session *session, const oj_case *c, oj_arena *arena, size_t *count);
 

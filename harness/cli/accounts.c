@@ -32,8 +32,9 @@ static bool is_of_label(const oj_result *result, const char *glob, const char *v
 }
 
 static bool is_of_backend(const oj_result *result, const char *name, const char *variant) {
-    return strcmp(result->backend, name) == 0 && (!variant || strcmp(variant, "default") == 0 ||
-                                                  (result->variant && strcmp(result->variant, variant) == 0));
+    return strcmp(result->backend, name) == 0 &&
+           (!variant || strcmp(variant, "default") == 0 ||
+            (result->variant && oj_glob_matches(variant, result->variant)));
 }
 
 static void ask(oj_report *report, const char *message, result_test *test, const char *word,
@@ -78,10 +79,9 @@ static const oj_session_backend *find_backend(const oj_session *s, const char *n
 /* A file may serve several jobs, so a backend is missed only beside those that it was recorded with. To
  * name a variant or a label is to choose, as a filter does. */
 static bool expects_backend(const oj_session *s, const oj_extent *recorded) {
-    if (!s->named) return true;
     const oj_session_backend *b = find_backend(s, recorded->backend);
-    if (b)
-        return !b->variants || (recorded->variant && oj_name_position(b->variants, recorded->variant) >= 0);
+    if (b) return oj_runs_variant(b, recorded->variant ? recorded->variant : "");
+    if (!s->named) return true;
     if (oj_is_label(recorded->backend) && *s->labels) {
         bool wanted = false;
         for (const char **glob = s->labels; *glob; glob++)

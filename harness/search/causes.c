@@ -14,13 +14,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MOST_SHRUNK = 8, MOST_VARIANTS = 64 };
+enum { MOST_SHRUNK = 8 };
 
 typedef struct cause {
     oj_shrinker shrinker;
     oj_result *result;
     oj_traits needs;
-    uint64_t asked, shown; /* bits by variant: where the shrunk call has been run, and has failed */
+    oj_set asked, shown; /* by variant: where the shrunk call has been run, and has failed */
 } cause;
 
 typedef struct shared {
@@ -61,12 +61,12 @@ static bool accounts_for(inquiry *q, cause *c, oj_traits traits, const char *var
     oj_goal goal = c->shrinker.goal;
     const oj_variants *all = oj_pool_variants(&goal.backend->pool, q->cluster->op_search->source.op);
     int position = oj_name_position(all->names, variant);
-    if (strcmp(variant, goal.variant) == 0 || position < 0 || position >= MOST_VARIANTS) return true;
-    uint64_t bit = UINT64_C(1) << position;
+    if (strcmp(variant, goal.variant) == 0 || position < 0 || position >= OJ_SET_CAPACITY) return true;
     goal.variant = variant;
-    if (!(c->asked & bit) && fails_too(q, &goal, &c->shrinker.best)) c->shown |= bit;
-    c->asked |= bit;
-    return c->shown & bit;
+    if (!oj_set_has(&c->asked, position) && fails_too(q, &goal, &c->shrinker.best))
+        oj_set_add(&c->shown, position);
+    oj_set_add(&c->asked, position);
+    return oj_set_has(&c->shown, position);
 }
 
 static cause *find_cause(inquiry *q, oj_traits traits, const char *variant) {

@@ -87,8 +87,17 @@ static oj_variants read_variants(oj_arena *arena, char *line) {
     oj_variants variants = {.op = strsep(&line, " "), .listed = true};
     for (const char *c = line; *c; c++) variants.count += *c == ' ';
     variants.names = OJ_NEW(arena, const char *, variants.count + 2);
-    for (int i = 0; i < variants.count; i++) variants.names[i] = strsep(&line, " ");
+    for (int i = 0; i < variants.count;) {
+        const char *name = strsep(&line, " ");
+        if (strcmp(name, OJ_ON_REQUEST) == 0) {
+            variants.usual_count = i;
+            variants.count--;
+        } else {
+            variants.names[i++] = name;
+        }
+    }
     if (variants.count == 0) variants.names[variants.count++] = "";
+    if (variants.usual_count == 0) variants.usual_count = variants.count;
     return variants;
 }
 
@@ -128,7 +137,7 @@ bool oj_pool_takes_steps(const oj_pool *pool, const oj_op *op) {
 
 const oj_variants *oj_pool_variants(const oj_pool *pool, const oj_op *op) {
     static const char *nameless[] = {"", NULL};
-    static const oj_variants unlisted = {.names = nameless, .count = 1};
+    static const oj_variants unlisted = {.names = nameless, .count = 1, .usual_count = 1};
     const oj_variants *found = oj_pool_takes_steps(pool, op) ? NULL : find_listed(pool, op->name);
     if (!found && op->definition) found = find_listed(pool, OJ_ANY_DEFINITION);
     return found ? found : &unlisted;

@@ -38,6 +38,7 @@ typedef struct oj_variants {
     bool listed;        /* the backend's table does not leave the operator out */
     const char **names; /* the default one first; the one name "" where it has none */
     int count;
+    int usual_count; /* the others run only when they are named */
 } oj_variants;
 
 typedef struct oj_pool {

@@ -98,6 +98,8 @@ static inline bool oj_takes_steps(uint32_t flags) {
 }
 
 #define OJ_ANY_DEFINITION "*"
+/* In a list of variants, it stands before those that run only when they are named. */
+#define OJ_ON_REQUEST "*"
 
 typedef enum oj_reply_kind {
     /* The text has the versions, then a null, then a line for each operator that the table lists: its

@@ -57,9 +57,10 @@ static bool list_op(const oj_server *server, const char *op, oj_text *text, oj_e
         return oj_fail(error, "the backend lists \"%s\", which is no operator; see `opjudge list ops`", op);
     oj_text_add(text, "%s ", op);
     const char *const *names = server->backend.variants ? server->backend.variants(op) : NULL;
-    for (; names && *names; names++) {
-        if (!check_name("a variant's name", *names, error)) return false;
-        oj_text_add(text, "%s ", *names);
+    for (int i = 0; names && names[i]; i++) {
+        bool is_special = strcmp(names[i], i == 0 ? "" : OJ_ON_REQUEST) == 0;
+        if (!is_special && !check_name("a variant's name", names[i], error)) return false;
+        oj_text_add(text, "%s ", names[i]);
     }
     oj_text_add(text, "\n");
     return true;

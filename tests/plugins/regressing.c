@@ -64,6 +64,8 @@ static oj_status start(oj_note *note) {
 static const char *const *variants(const char *op) {
     (void)op;
     static const char *const both[] = {"plain", "fast", NULL}, *const one[] = {"plain", NULL};
+    static const char *const more[] = {"plain", "fast", "*", "rare_1", "rare_2", NULL};
+    if (has("rare")) return more;
     return has("fast") ? both : one;
 }
 
