@@ -1,9 +1,10 @@
 /* Convolutions and their transposes as matrix products. The positions of all images are cut into tiles and
  * the channels into chunks, so that one tile's windows, unfolded into a matrix, stay in the cache.
- * Padding other than zeros is made explicit first, and its gradient is folded back afterwards. */
+ * Padding other than zeros is made explicit first, and its gradient is folded back afterwards.
+ * depthwise.h and the sliding*.h have the cases that are quicker without unfolding. */
 #include "ops/conv.h"
 #include "cpu/depthwise.h"
-#include "cpu/gemm.h"
+#include "cpu/sliding_filter.h"
 
 enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS };
 enum { MATRIX_ELEMENTS = 1 << 17, CHUNK_ROWS = 576, ENOUGH_TASKS = 32, CHANNELS_AT_ONCE = 8 };
@@ -16,9 +17,11 @@ typedef struct job {
     int64_t pieces; /* of the sum over tiles that gives the weight's gradient */
     int64_t stride; /* between the rows of a thread's matrices, each of which has a vector to spare */
     bool depthwise;
+    slide slide; /* for y, or for the gradient of x */
+    filter_slide filter_slide;
     size_t scratch_bytes, workspace_bytes;
     void *scratch;
-    real *padded, *partial;
+    real *padded, *partial, *packed;
     double work;
 } job;
 
@@ -54,12 +57,19 @@ static job job_of(const oj_args *args) {
     j.scratch_bytes = (size_t)(rows * j.stride) * sizeof(real);
     size_t frame_bytes = oj_depthwise_bytes(c);
     j.depthwise = frame_bytes > 0;
+    j.slide = slide_of(c, c->transposed == (args->call->phase == OJ_FORWARD));
+    if (j.slide.scratch_bytes > frame_bytes) frame_bytes = j.slide.scratch_bytes;
+    if (args->call->phase == OJ_BACKWARD) j.filter_slide = filter_slide_of(c);
+    if (j.filter_slide.scratch_bytes > frame_bytes) frame_bytes = j.filter_slide.scratch_bytes;
     j.scratch = oj_carve(args->workspace, &j.workspace_bytes,
                          oj_scratch_bytes(frame_bytes > j.scratch_bytes ? frame_bytes : j.scratch_bytes));
+    j.packed = oj_carve(args->workspace, &j.workspace_bytes, j.slide.weight_bytes);
     if (pads)
         j.padded = oj_carve(args->workspace, &j.workspace_bytes,
                             (size_t)(c->batch * c->groups * c->channels * c->pixels) * sizeof(real));
-    if (args->call->phase == OJ_BACKWARD && j.pieces > 1)
+    if (j.filter_slide.partial_bytes)
+        j.partial = oj_carve(args->workspace, &j.workspace_bytes, j.filter_slide.partial_bytes);
+    else if (args->call->phase == OJ_BACKWARD && j.pieces > 1)
         j.partial =
             oj_carve(args->workspace, &j.workspace_bytes, (size_t)(j.pieces * weights) * sizeof(real));
     return j;
@@ -217,6 +227,10 @@ static void OJ_TYPED(to_response)(const job *j, const real *image, const real *w
         oj_depthwise_slide(c, false, image, weight, bias, response, j->scratch);
         return;
     }
+    if (j->slide.scratch_bytes) {
+        slide_filters(&j->slide, image, weight, bias, response, j->packed, j->scratch);
+        return;
+    }
     OJ_PARALLEL_FOR(j->work)
     for (int64_t task = 0; task < j->tiles * c->groups; task++) {
         int64_t group = task % c->groups;
@@ -248,6 +262,10 @@ static void OJ_TYPED(to_image)(const job *shared, const real *response, const re
     const oj_conv *c = &j->c;
     if (j->depthwise && is_finite(weight, c->groups * c->taps)) {
         oj_depthwise_slide(c, true, response, weight, bias, image, j->scratch);
+        return;
+    }
+    if (j->slide.scratch_bytes && is_finite(weight, c->groups * c->filters * c->channels * c->taps)) {
+        slide_filters(&j->slide, response, weight, bias, image, j->packed, j->scratch);
         return;
     }
     int64_t images = oj_max(j->tile / c->positions, 1), sets = oj_ceil_div(c->batch, images);
@@ -283,6 +301,10 @@ static void OJ_TYPED(to_filter)(const job *j, const real *image, const real *res
     const oj_conv *c = &j->c;
     if (j->depthwise) {
         oj_depthwise_filter(c, image, response, weight, j->scratch);
+        return;
+    }
+    if (j->filter_slide.partial_bytes) {
+        slide_to_filter(&j->filter_slide, image, response, weight, j->partial, j->scratch);
         return;
     }
     int64_t weights = c->groups * c->filters * c->channels * c->taps;

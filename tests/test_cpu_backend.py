@@ -26,3 +26,8 @@ def test_the_depthwise_kernel(opjudge, write_case, op):
     cases = [case | {"matrix": matrix}, case | {"inputs": infinite}]
     outcome = opjudge.run(write_case(cases), "--backend", "cpu", "--strict")
     assert set(outcome.verdicts.values()) == {"pass"}, outcome
+
+
+def test_convolutions_that_slide_over_a_frame(opjudge):
+    outcome = opjudge.run(ROOT / "tests/data/sliding.json", "--backend", "cpu", "--probes", "none")
+    assert set(outcome.verdicts.values()) == {"pass"}, outcome
