@@ -7,6 +7,7 @@ ratio is taken within each report, and then the median over the reports.
 
 import argparse
 import json
+import re
 from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -14,20 +15,28 @@ from statistics import geometric_mean, median
 PHASES = ("forward_us", "backward_us")
 
 
-def read_ratios(paths: list[Path], own: str, other: str) -> dict[tuple[str, str], list[float]]:
-    """By operator and phase."""
+def dtype_of(combination: str) -> str:
+    found = re.search(r"\bdtype=(\w+)", combination)
+    return found[1] if found else "f32"
+
+
+def read_ratios(paths: list[Path], own: str, other: str) -> dict[tuple[str, str, str], list[float]]:
+    """By operator, dtype and phase."""
     runs = defaultdict(list)
     for path in paths:
         checks = [check for check in json.loads(path.read_text())["checks"] if PHASES[0] in check]
         theirs = {check["id"].rpartition("@")[0]: check for check in checks if check["backend"] == other}
         for check in checks:
-            base = theirs.get(check["id"].rpartition("@")[0])
+            combination = check["id"].rpartition("@")[0]
+            base = theirs.get(combination)
             for phase in PHASES:
                 if check["backend"] == own and base and check[phase] > 0 and base[phase] > 0:
-                    runs[check["op"], phase, check["id"]].append(base[phase] / check[phase])
+                    runs[check["op"], dtype_of(combination), phase, check["id"]].append(
+                        base[phase] / check[phase]
+                    )
     ratios = defaultdict(list)
-    for (op, phase, _), values in runs.items():
-        ratios[op, phase].append(median(values))
+    for (op, dtype, phase, _), values in runs.items():
+        ratios[op, dtype, phase].append(median(values))
     return ratios
 
 
@@ -49,16 +58,22 @@ def main() -> None:
     options = parser.parse_args()
     ratios = read_ratios(options.reports, options.own, options.other)
     apart = options.apart.split(",")
-    print("| Operator | Forward | Backward |\n|---|---|---|")
-    for op in sorted({op for op, _ in ratios}):
-        print(f"| {op} | {' | '.join(cell(ratios[op, phase]) for phase in PHASES)} |")
-    counted = [
-        ratio
-        for (op, phase), values in ratios.items()
-        if op not in apart and f"{op}:{phase.removesuffix('_us')}" not in apart
-        for ratio in values
-    ]
-    print(f"\nOver {len(counted)} times: {cell(counted)}")
+    dtypes = sorted({dtype for _, dtype, _ in ratios}, key=lambda dtype: (dtype != "f32", dtype))
+    print("| Operator |" + "".join(f" {dtype} forward | backward |" for dtype in dtypes))
+    print("|---|" + "---|---|" * len(dtypes))
+    for op in sorted({op for op, _, _ in ratios}):
+        print(
+            f"| {op} | {' | '.join(cell(ratios[op, dtype, phase]) for dtype in dtypes for phase in PHASES)} |"
+        )
+    print()
+    for wanted in dtypes:
+        counted = [
+            ratio
+            for (op, dtype, phase), values in ratios.items()
+            if dtype == wanted and op not in apart and f"{op}:{phase.removesuffix('_us')}" not in apart
+            for ratio in values
+        ]
+        print(f"Over {len(counted)} times in {wanted}: {cell(counted)}")
 
 
 if __name__ == "__main__":

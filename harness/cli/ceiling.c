@@ -4,8 +4,14 @@
 
 typedef struct ceiling {
     bool needed;
-    double bytes, flops; /* a microsecond */
+    double bytes, flops, tensor_flops; /* a microsecond; the last in a half type on tensor cores */
 } ceiling;
+
+/* A truncating accumulator is the mark of tensor cores, which take TF32 at half their rate. */
+static double flops_ceiling(const ceiling *top, unsigned arithmetic) {
+    if (!(arithmetic & (OJ_TRUNCATES | OJ_TF32)) || top->tensor_flops == 0) return top->flops;
+    return arithmetic & OJ_TF32 ? top->tensor_flops / 2 : top->tensor_flops;
+}
 
 static bool on_device(const oj_session *session, const char *backend) {
     for (size_t i = 0; i < session->backend_count; i++)
@@ -27,7 +33,8 @@ static bool measure_case(oj_scope *scope, const oj_case *c, ceiling *top, oj_err
         for (const oj_result *r = results.items; r < results.items + results.count; r++) {
             if (!r->timing || r->findings || (r->arithmetic & OJ_TF32)) continue;
             top->bytes = fmax(top->bytes, r->timing->bytes[OJ_FORWARD] / r->timing->microseconds[OJ_FORWARD]);
-            top->flops = fmax(top->flops, r->timing->flops[OJ_FORWARD] / r->timing->microseconds[OJ_FORWARD]);
+            double *flops = r->arithmetic & OJ_TRUNCATES ? &top->tensor_flops : &top->flops;
+            *flops = fmax(*flops, r->timing->flops[OJ_FORWARD] / r->timing->microseconds[OJ_FORWARD]);
         }
     }
     return true;
@@ -57,6 +64,16 @@ static bool measure(const oj_settings *settings, ceiling *ceilings, oj_error *er
     return ok;
 }
 
+static void note_ceiling(oj_report *report, const char *name, const ceiling *top) {
+    if (top->bytes == 0) return;
+    const char *tensor_cores =
+        top->tensor_flops > 0 ? oj_format(&report->arena, ", %.0f on tensor cores", top->tensor_flops / 1e3)
+                              : "";
+    report->environment =
+        oj_format(&report->arena, "%s%s_ceiling=%.0f GB/s, %.0f GFLOP/s%s\n", report->environment, name,
+                  top->bytes / 1e3, top->flops / 1e3, tensor_cores);
+}
+
 bool oj_apply_ceilings(const oj_session *session, oj_report *report, oj_error *error) {
     ceiling ceilings[2] = {0};
     oj_result *end = report->results + report->result_count;
@@ -65,11 +82,8 @@ bool oj_apply_ceilings(const oj_session *session, oj_report *report, oj_error *e
     if (!measure(&session->settings, ceilings, error))
         return oj_fail_in(error, "measuring the machine's ceilings");
 
-    for (int device = 0; device < 2; device++)
-        if (ceilings[device].bytes > 0)
-            report->environment = oj_format(&report->arena, "%s%s_ceiling=%.0f GB/s, %.0f GFLOP/s\n",
-                                            report->environment, device ? "device" : "host",
-                                            ceilings[device].bytes / 1e3, ceilings[device].flops / 1e3);
+    note_ceiling(report, "host", &ceilings[0]);
+    note_ceiling(report, "device", &ceilings[1]);
     for (oj_result *r = report->results; r < end; r++) {
         const ceiling *top = &ceilings[on_device(session, r->backend)];
         if (!r->timing || top->bytes == 0) continue;
@@ -77,7 +91,8 @@ bool oj_apply_ceilings(const oj_session *session, oj_report *report, oj_error *e
         *t = *r->timing;
         for (int phase = OJ_FORWARD; phase <= OJ_BACKWARD && t->microseconds[phase] > 0; phase++)
             t->ceiling_share[phase] =
-                fmax(t->bytes[phase] / top->bytes, t->flops[phase] / top->flops) / t->microseconds[phase];
+                fmax(t->bytes[phase] / top->bytes, t->flops[phase] / flops_ceiling(top, r->arithmetic)) /
+                t->microseconds[phase];
         r->timing = t;
     }
     return true;
