@@ -1,6 +1,6 @@
 /* The backend `cuda`: opjudge's own kernels. */
 #include "cuda/cuda_families.h"
-#include "cuda/runtime.h"
+#include "cuda/tensor/choice.h"
 
 #include <inttypes.h>
 
@@ -9,13 +9,17 @@
 OJ_CUDA_FAMILIES(DECLARE)
 static const oj_kernel *const families[] = {OJ_CUDA_FAMILIES(LIST) NULL};
 
+static const oj_kernel *kernel_for(const oj_call *call) {
+    const oj_kernel *on_tensor_cores = oj_tensor_kernel_for(call);
+    return on_tensor_cores ? on_tensor_cores : oj_kernel_find(families, call->op);
+}
+
 static oj_status supports(const oj_call *call, oj_support *support) {
-    return oj_kernel_supports(oj_kernel_find(families, call->op), call, support);
+    return oj_kernel_supports(kernel_for(call), call, support);
 }
 
 static oj_status run(const oj_call *call) {
-    return oj_kernel_run(oj_kernel_find(families, call->op), call, oj_cuda_copy,
-                         oj_cuda_check_unread_indices);
+    return oj_kernel_run(kernel_for(call), call, oj_cuda_copy, oj_cuda_check_unread_indices);
 }
 
 static oj_status finish(const oj_call *call) {
@@ -28,7 +32,7 @@ static oj_status finish(const oj_call *call) {
 
 static const char *const *variants(const char *op) {
     const oj_kernel *kernel = oj_kernel_find(families, op);
-    return kernel ? kernel->variants : NULL;
+    return kernel && kernel->variants ? kernel->variants : oj_tensor_variants(op);
 }
 
 const oj_backend *opjudge_backend(void) {

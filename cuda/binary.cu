@@ -25,11 +25,21 @@ template <class T> struct binary_terms {
     oj_compute<T> factor;
 
     OJ_DEVICE pack load(const int64_t *at, int lanes) const {
-        pack p = from[0].load(at[0], lanes), q = from[1].load(at[1], lanes), r = {};
+        constexpr int N = oj_sweep_pack<T>;
+        const T *first = from[0].data + at[0], *second = from[1].data + at[1];
+        pack p, q, r = {};
+        /* With no branch between them, both loads are under way at once. */
+        if (lanes == N && from[0].moves && from[1].moves && oj_aligned<N>(first, second)) {
+            p = oj_load_pack<N>(first);
+            q = oj_load_pack<N>(second);
+        } else {
+            p = from[0].load(at[0], lanes);
+            q = from[1].load(at[1], lanes);
+        }
         if (kind >= OJ_BY_DIVISOR) r = from[2].load(at[2], lanes);
         auto each = [&](auto term) {
 #pragma unroll
-            for (int i = 0; i < OJ_SWEEP_PACK; i++) p.at[i] = term(p.at[i], q.at[i], r.at[i]);
+            for (int i = 0; i < N; i++) p.at[i] = term(p.at[i], q.at[i], r.at[i]);
             return p;
         };
         using R = oj_compute<T>;

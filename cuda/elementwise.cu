@@ -21,6 +21,6 @@ __global__ void integer_terms(oj_elementwise job, oj_device_nest nest) {
 
 oj_status oj_cuda_integers(const oj_args *args) {
     oj_elementwise job = oj_elementwise_of(args);
-    oj_device_nest nest(job.sweep.kept, false);
+    oj_device_nest nest(job.sweep.kept);
     return oj_launch(args->call, integer_terms, oj_grid_for(nest.count), job, nest);
 }

@@ -77,7 +77,8 @@ template <class T> __global__ void gather(T *to, const T *x, const __grid_consta
     }
 }
 
-template <class T> __global__ void scatter(T *sums, const T *src, const __grid_constant__ walker w) {
+template <class T>
+__global__ void scatter(oj_compute<T> *sums, const T *src, const __grid_constant__ walker w) {
     EACH_GROUP (first, w.count) {
         places at[ITEMS];
         T values[ITEMS] = {};
@@ -87,14 +88,14 @@ template <class T> __global__ void scatter(T *sums, const T *src, const __grid_c
             if (at[k].x >= 0) values[k] = src[at[k].src];
 #pragma unroll
         for (int k = 0; k < ITEMS; k++)
-            if (at[k].x >= 0) atomicAdd(&sums[at[k].x], values[k]);
+            if (at[k].x >= 0) atomicAdd(&sums[at[k].x], oj_to_compute(values[k]));
     }
 }
 
-template <class T>
-oj_status launch(const oj_args *args, void (*kernel)(T *, const T *, walker), void *to, const void *from) {
+template <class To, class T>
+oj_status launch(const oj_args *args, void (*kernel)(To *, const T *, walker), void *to, const void *from) {
     walker w(args);
-    return oj_launch(args->call, kernel, w.grid(), (T *)to, (const T *)from, w);
+    return oj_launch(args->call, kernel, w.grid(), (To *)to, (const T *)from, w);
 }
 
 template <class T> size_t bytes_of(const oj_args *args, int input) {
@@ -112,12 +113,22 @@ template <class T> oj_status gather_forward(const oj_args *args) {
 }
 
 template <class T> oj_status gather_backward(const oj_args *args) {
-    OJ_TRY(oj_cuda_zero(args, args->grad[OJ_INDEXED_X], bytes_of<T>(args, OJ_INDEXED_X)));
+    OJ_TRY(oj_cuda_zero(args, args->grad[OJ_INDEXED_X], bytes_of<oj_compute<T>>(args, OJ_INDEXED_X)));
     return launch(args, scatter<T>, args->grad[OJ_INDEXED_X], args->grad_y);
 }
 
+/* The sums start as x, in f32. */
+oj_status widen_x(const oj_args *args) {
+    int64_t count = oj_count(&args->p->in[OJ_INDEXED_X]), stride = 1;
+    DLTensor x = {(void *)args->in[OJ_INDEXED_X], {}, 1, oj_dtypes[args->p->dtype].dl, &count, &stride},
+             sums = x;
+    sums.data = args->out[0];
+    sums.dtype = oj_dtypes[OJ_F32].dl;
+    return oj_cuda_copy(args->call, &sums, &x);
+}
+
 template <class T> oj_status scatter_forward(const oj_args *args) {
-    OJ_TRY(copy_like_x<T>(args, args->out[0], args->in[OJ_INDEXED_X]));
+    OJ_TRY(oj_is_half_type<T> ? widen_x(args) : copy_like_x<T>(args, args->out[0], args->in[OJ_INDEXED_X]));
     return launch(args, scatter<T>, args->out[0], args->in[OJ_INDEXED_SRC]);
 }
 
@@ -220,11 +231,11 @@ template <oj_phase phase> oj_status atomics_in(const oj_args *args, oj_support *
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_index[] = {
-    oj_with_integers({"gather", OJ_WIDENED_TYPES(gather_forward), OJ_WIDENED_TYPES(gather_backward),
-                      atomics_in<OJ_BACKWARD>},
+    oj_with_integers({"gather", OJ_STORED_TYPES(gather_forward), OJ_STORED_TYPES(gather_backward),
+                      atomics_in<OJ_BACKWARD>, OJ_AS_STORED, 0, OJ_BIT(OJ_INDEXED_X)},
                      gather_forward<oj_word>),
-    oj_with_integers({"scatter_add", OJ_WIDENED_TYPES(scatter_forward), OJ_WIDENED_TYPES(scatter_backward),
-                      atomics_in<OJ_FORWARD>},
+    oj_with_integers({"scatter_add", OJ_STORED_TYPES(scatter_forward), OJ_STORED_TYPES(scatter_backward),
+                      atomics_in<OJ_FORWARD>, OJ_AS_STORED, OJ_BIT(0)},
                      scatter_forward<oj_word>),
     {"embedding", embedding_forward, OJ_STORED_TYPES(embedding_backward), atomics_in<OJ_BACKWARD>,
      OJ_AS_STORED, 0, OJ_BIT(OJ_EMBEDDING_WEIGHT)},

@@ -19,6 +19,7 @@ static oj_status supports(const oj_call *call, oj_support *support) {
         (has_bf16(call->inputs, call->input_count) || has_bf16(call->outputs, call->output_count)))
         return oj_refuse(call, OJ_DECLINED, "bf16 needs a GPU of compute capability 8.0");
     if (oj_library.begin) oj_library.begin(true);
+    if (call->is_defined && oj_library.defined) return oj_library.defined(call, support);
     return oj_kernel_supports(oj_kernel_find(oj_library.families, call->op), call, support);
 }
 
@@ -29,12 +30,13 @@ static oj_status run(const oj_call *call) {
         OJ_TRY(oj_library.set_stream(call));
         current_stream = call->stream;
     }
+    if (call->is_defined && oj_library.defined) return oj_library.defined(call, NULL);
     return oj_kernel_run(oj_kernel_find(oj_library.families, call->op), call, oj_cuda_copy, NULL);
 }
 
 static const char *const *variants(const char *op) {
     const oj_kernel *kernel = oj_kernel_find(oj_library.families, op);
-    return kernel ? kernel->variants : NULL;
+    return kernel ? kernel->variants : oj_library.defined_variants;
 }
 
 static const char *const *list_ops(void) {
@@ -65,6 +67,7 @@ const oj_backend *opjudge_backend(void) {
         .revision = OJ_REVISION,
     };
     backend.name = oj_library.name;
+    backend.flags = oj_library.defined ? OJ_WHOLE_GRAPH : 0;
     if (!backend.ops) backend.ops = list_ops();
     return &backend;
 }

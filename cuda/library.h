@@ -12,6 +12,9 @@ typedef struct oj_cuda_library {
     oj_status (*set_stream)(const oj_call *call);
     /* Optional. Runs before each support query and each call. */
     void (*begin)(bool is_query);
+    /* Optional. Takes a defined operator whole. With a `plan` it answers the query, and else it runs. */
+    oj_status (*defined)(const oj_call *call, oj_support *plan);
+    const char *const *defined_variants;
 } oj_cuda_library;
 
 extern const oj_cuda_library oj_library;

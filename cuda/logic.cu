@@ -15,14 +15,14 @@ __global__ void compare(uint8_t *y, oj_operand<T> first, oj_operand<T> second, u
     OJ_GRID_LOOP(i, nest.count) {
         oj_spot<2> spot(nest, i);
         oj_terms<T> p = first.load(spot.at[0], spot.lanes), q = second.load(spot.at[1], spot.lanes);
-        oj_terms<uint8_t> holds;
+        oj_terms<uint8_t, oj_sweep_pack<T>> holds;
 #pragma unroll
-        for (int k = 0; k < OJ_SWEEP_PACK; k++) {
+        for (int k = 0; k < oj_sweep_pack<T>; k++) {
             auto a = p.at[k], b = q.at[k];
             unsigned stand = a < b ? OJ_LESS : a > b ? OJ_GREATER : a == b ? OJ_EQUAL : OJ_UNORDERED;
             holds.at[k] = infinite ? fabs(a) == INFINITY : (stand & true_where) != 0;
         }
-        oj_store_some<OJ_SWEEP_PACK>(y + spot.first, spot.lanes, holds);
+        oj_store_some<oj_sweep_pack<T>>(y + spot.first, spot.lanes, holds);
     }
 }
 
@@ -31,18 +31,19 @@ __global__ void choose(T *y, oj_operand<uint8_t> condition, oj_operand<T> first,
                        oj_device_nest nest) {
     OJ_GRID_LOOP(i, nest.count) {
         oj_spot<3> spot(nest, i);
-        oj_terms<uint8_t> holds = condition.load(spot.at[OJ_WHERE_CONDITION], spot.lanes);
+        oj_terms<uint8_t, oj_sweep_pack<T>> holds =
+            condition.load<oj_sweep_pack<T>>(spot.at[OJ_WHERE_CONDITION], spot.lanes);
         oj_terms<T> a = {}, b = {};
         if (first.data) a = first.load(spot.at[OJ_WHERE_A], spot.lanes);
         if (second.data) b = second.load(spot.at[OJ_WHERE_B], spot.lanes);
 #pragma unroll
-        for (int k = 0; k < OJ_SWEEP_PACK; k++) a.at[k] = holds.at[k] ? a.at[k] : b.at[k];
-        oj_store_some<OJ_SWEEP_PACK>(y + spot.first, spot.lanes, a);
+        for (int k = 0; k < oj_sweep_pack<T>; k++) a.at[k] = holds.at[k] ? a.at[k] : b.at[k];
+        oj_store_some<oj_sweep_pack<T>>(y + spot.first, spot.lanes, a);
     }
 }
 
 template <class T> oj_status run(const oj_args *args, const oj_elementwise &job) {
-    oj_device_nest nest(job.sweep.kept, true);
+    oj_device_nest nest(job.sweep.kept, oj_sweep_pack<T>);
     auto operand = [&](int k) { return oj_operand<T>(job.sweep, k, job.operands[k]); };
     if (job.kind != OJ_WHERE)
         return oj_launch(args->call, compare<T>, oj_grid_for(nest.count), (uint8_t *)job.y, operand(0),

@@ -8,7 +8,7 @@
 
 /* The hardware's exponential is good to 2 ULP and a rounding of the argument. */
 OJ_DEVICE float oj_quick_exp(float x) {
-    return __expf(x);
+    return oj_exp2(x * float(M_LOG2E));
 }
 
 OJ_DEVICE double oj_quick_exp(double x) {

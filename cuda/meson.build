@@ -1,5 +1,5 @@
 # The sources of the `cuda` backend. The emulator compiles them too, so they need no toolkit.
-cuda_runtime_source = files('runtime.c')
+cuda_runtime_source = files('runtime.c', 'tensor/choice.c')
 cuda_kernel_sources = {'codes': files('codes.cu'), 'copy': files('copy.cu'), 'elementwise': files('elementwise.cu')}
 rows = []
 foreach family : families
@@ -22,6 +22,14 @@ if 'attention' in families
 endif
 cuda_kernel_sources += step_sources
 configure_file(output: 'cuda_families.h', configuration: {'OJ_CUDA_FAMILIES(X)': ' '.join(rows)})
+
+# The kernels for Hopper's tensor cores.
+tensor_sources = step_sources == {} ? {} : {'tensor_operand': files('tensor/operand.cu')}
+foreach name : ['matmul', 'conv', 'attention', 'attention_backward']
+  if name.split('_')[0] in families
+    tensor_sources += {'tensor_' + name: files('tensor' / name + '.cu')}
+  endif
+endforeach
 
 ccache = find_program('ccache', required: false)
 nvcc = find_program('nvcc', dirs: '/usr/local/cuda/bin', required: get_option('cuda'))
@@ -86,16 +94,27 @@ foreach arch : architectures == [] ? ['90'] : architectures
   codes += 'sm_' + arch
 endforeach
 compile_cu = (ccache.found() ? [ccache] : []) + [nvcc, '-std=c++17', '-O2',
-  '-gencode', 'arch=compute_75,code=[' + ','.join(codes) + ']',
   '-Xcompiler', '-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall',
   get_option('werror') ? ['-Werror', 'all-warnings'] : [],
   '-I' + source_root, '-I' + source_root + '/include', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
+
+portable_code = ['-gencode', 'arch=compute_75,code=[' + ','.join(codes) + ']']
+# That PTX rounds to bf16 in five instructions, which these kernels cannot hide behind memory. So each GPU gets a
+# pass of its own.
+rounds_much = ['unary', 'binary', 'cast', 'softmax', 'norm', 'norm_backward']
+own_code = ['-gencode', 'arch=compute_75,code=compute_75']
+foreach code : codes
+  own_code += code.startswith('sm_') ? ['-gencode', 'arch=compute_@0@,code=sm_@0@'.format(code.substring(3))] : []
+endforeach
+hopper_code = ['-gencode', 'arch=compute_90a,code=sm_90a']
+has_hopper = 'sm_90' in codes and run_command(nvcc, '--help', check: false).stdout().contains('sm_90a')
 
 # By module: its C sources, its .cu sources by name, and the library that it needs.
 cuda_modules = {
   'device': [files('device/device.c', 'device/memory.c', 'device/transfer.c'),
     {'device': files('device/kernels.cu')}, nvidia['cudart']],
-  'cuda': [files('backend.c', 'runtime.c'), cuda_kernel_sources, nvidia['cudart']],
+  'cuda': [files('backend.c') + cuda_runtime_source, cuda_kernel_sources + (has_hopper ? tensor_sources : {}),
+    nvidia['cudart']],
 }
 foreach library : ['cudnn', 'cublas']
   if library in not_built
@@ -109,8 +128,11 @@ foreach library : ['cudnn', 'cublas']
   if library == 'cublas' and step_sources != {}
     sources += files('cublas/gemm.c')
     kernels += step_sources
-  elif 'conv' in families
-    kernels += {'steps': step_sources['steps']}
+  elif library == 'cudnn'
+    sources += files('cudnn/graph/defined.c', 'cudnn/graph/descriptors.c', 'cudnn/graph/engines.c',
+      'cudnn/graph/graph.c')
+    sources += 'conv' in families ? files('cudnn/graph/conv.c') : []
+    kernels += {'steps': files('steps.cu')}
   endif
   rows = []
   foreach family : families
@@ -133,8 +155,9 @@ foreach name, parts : cuda_modules
   sources = parts[0]
   foreach kernel, source : parts[1]
     if kernel not in objects
+      code = kernel in rounds_much ? own_code : portable_code
       objects += {kernel: custom_target(input: source, output: kernel + '.cu.o', depfile: kernel + '.cu.d',
-        command: compile_cu)}
+        command: compile_cu + (kernel in tensor_sources ? hopper_code : code))}
     endif
     sources += objects[kernel]
   endforeach

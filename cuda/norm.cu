@@ -4,6 +4,33 @@
 
 namespace {
 
+/* Forward keeps only x. In a half type it holds twice as many packs, and so as many bytes as in f32. */
+template <class F> struct forward_format : F {
+    using part = F;
+    static constexpr int PARTS = sizeof(typename F::T) == 2 && F::PACK > 1 ? 2 : 1;
+    static constexpr int PACKS = PARTS * F::PACKS, HELD = PARTS * F::HELD;
+    using held = oj_pack<typename F::A, HELD>;
+};
+
+/* The parameters come in parts, for want of registers. */
+template <class F, class A>
+OJ_DEVICE void transform(typename F::held &held, const oj_norm_rows<A> &rows, int64_t row,
+                         oj_chunk<F> chunk) {
+    using P = typename F::part;
+    OJ_UNROLLED (part, F::PARTS) {
+        int first = part * P::HELD, offset = chunk.offset(first);
+        oj_chunk<P> own = {chunk.first + offset, chunk.step, chunk.left - offset};
+        if (rows.weight) {
+            typename P::held weight = rows.spread(rows.weight, row, own);
+            OJ_UNROLLED (j, P::HELD) held.at[first + j] *= weight.at[j];
+        }
+        if (rows.bias) {
+            typename P::held bias = rows.spread(rows.bias, row, own);
+            OJ_UNROLLED (j, P::HELD) held.at[first + j] += bias.at[j];
+        }
+    }
+}
+
 template <class F, class T = typename F::T, class A = typename F::A>
 __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
     norm_forward(oj_walk walk, oj_norm_rows<A> rows, const T *__restrict__ x, const oj_tally<A> *tallies,
@@ -17,16 +44,13 @@ __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
         oj_chunk<F> chunk = team.chunk(c);
         if (!holds) held = team.load(x, chunk);
         OJ_UNROLLED (j, F::HELD) held.at[j] = moments.standardized(held.at[j]);
-        rows.scale(held, team.line, chunk);
-        if (rows.bias) {
-            typename F::held bias = rows.spread(rows.bias, team.line, chunk);
-            OJ_UNROLLED (j, F::HELD) held.at[j] += bias.at[j];
-        }
+        transform(held, rows, team.line, chunk);
         team.store(y, chunk, held);
     }
 }
 
-template <class F> oj_status forward(const oj_args *args) {
+template <class Given> oj_status forward(const oj_args *args) {
+    using F = forward_format<Given>;
     using T = typename F::T;
     using A = typename F::A;
     oj_norm norm = oj_norm_of(args->p);
@@ -40,7 +64,8 @@ template <class F> oj_status forward(const oj_args *args) {
                      static_cast<T *>(args->out[0]));
 }
 
-template <class F> oj_status plan(const oj_args *args, oj_support *support) {
+template <class Given> oj_status plan(const oj_args *args, oj_support *support) {
+    using F = forward_format<Given>;
     using A = typename F::A;
     if (args->call->phase == OJ_BACKWARD) return oj_norm_plan_backward(args, support);
     oj_walk walk = oj_walk_rows<F>(oj_norm_of(args->p), OJ_CUT_IF_LONG);

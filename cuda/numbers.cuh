@@ -5,6 +5,7 @@
 #include "cuda/runtime.h"
 
 #include <cuda_runtime.h>
+#include <type_traits>
 
 #define OJ_DEVICE __device__ __forceinline__
 
@@ -39,8 +40,14 @@ template <class T> OJ_DEVICE T oj_narrow(oj_compute<T> value) {
 }
 
 template <> OJ_DEVICE oj_bf16 oj_narrow<oj_bf16>(float value) {
+#if __CUDA_ARCH__ >= 800
+    oj_bf16 narrow;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
+    return narrow;
+#else
     uint32_t bits = __float_as_uint(value);
     return {(uint16_t)(value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+#endif
 }
 
 #ifdef __CUDACC__
@@ -65,6 +72,33 @@ template <> OJ_DEVICE oj_f16 oj_narrow<oj_f16>(float value) {
 }
 #endif
 
+template <class T> constexpr bool oj_is_half_type = std::is_same_v<T, oj_f16> || std::is_same_v<T, oj_bf16>;
+
+/* Two values rounded to a half type, as they would lie in memory. */
+template <class T> OJ_DEVICE uint32_t oj_narrow_two(float first, float second) {
+#if __CUDA_ARCH__ >= 800
+    uint32_t both;
+    if (std::is_same_v<T, oj_f16>)
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(second), "f"(first));
+    else
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(second), "f"(first));
+    return both;
+#else
+    return oj_narrow<T>(first).bits | (uint32_t)oj_narrow<T>(second).bits << 16;
+#endif
+}
+
+/* The hardware's, good to 2 units in the last place. A subnormal result is 0. */
+OJ_DEVICE float oj_exp2(float x) {
+#ifdef __CUDACC__
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+    return power;
+#else
+    return x < -126 ? 0 : exp2f(x);
+#endif
+}
+
 /* N neighbouring elements that move in one access (or in several of 16 bytes). N is a power of 2. */
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) oj_pack { T at[N]; };
 
@@ -86,10 +120,18 @@ template <int N, class T> OJ_DEVICE oj_pack<oj_compute<T>, N> oj_load_pack(const
 }
 
 template <int N, class T> OJ_DEVICE void oj_store_pack(T *to, const oj_pack<oj_compute<T>, N> &values) {
-    oj_pack<T, N> stored;
+    if constexpr (oj_is_half_type<T> && N > 1) {
+        oj_pack<uint32_t, N / 2> stored;
 #pragma unroll
-    for (int i = 0; i < N; i++) stored.at[i] = oj_narrow<T>(values.at[i]);
-    *reinterpret_cast<oj_pack<T, N> *>(to) = stored;
+        for (int i = 0; i < N / 2; i++)
+            stored.at[i] = oj_narrow_two<T>(values.at[2 * i], values.at[2 * i + 1]);
+        *reinterpret_cast<oj_pack<uint32_t, N / 2> *>(to) = stored;
+    } else {
+        oj_pack<T, N> stored;
+#pragma unroll
+        for (int i = 0; i < N; i++) stored.at[i] = oj_narrow<T>(values.at[i]);
+        *reinterpret_cast<oj_pack<T, N> *>(to) = stored;
+    }
 }
 
 /* The same at any address, where only `count` elements may exist: the other lanes get `filler`. */

@@ -100,7 +100,7 @@ template <class T, bool least> oj_status max_forward(const oj_args *args) {
 }
 
 template <class T> oj_status max_backward(const oj_args *args) {
-    oj_device_nest results(oj_reducing_sweep(args->p).kept, false);
+    oj_device_nest results(oj_reducing_sweep(args->p).kept);
     positions_of positions(args);
     OJ_TRY(oj_cuda_zero(args, args->grad[OJ_REDUCE_X], oj_bytes(&args->p->in[OJ_REDUCE_X])));
     return oj_launch(args->call, place_gradients<T>, oj_grid_for(results.count), (T *)args->grad[OJ_REDUCE_X],

@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
     for (int64_t c = 0; c < walk.chunks; c++) {
         oj_chunk<F> chunk = team.chunk(c);
         g = team.load(grad_y, chunk);
-        if (!logarithmic || c == walk.chunks - 1) result = team.load(y, chunk);
+        result = team.load(y, chunk);
         OJ_UNROLLED (j, F::HELD) sum += logarithmic ? g.at[j] : g.at[j] * result.at[j];
     }
     sum = team.sum(sum);
@@ -48,9 +48,11 @@ __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
             g = team.load(grad_y, chunk);
             result = team.load(y, chunk);
         }
-        OJ_UNROLLED (j, F::HELD)
-            g.at[j] =
-                logarithmic ? g.at[j] - oj_quick_exp(result.at[j]) * sum : result.at[j] * (g.at[j] - sum);
+        if (logarithmic) {
+            OJ_UNROLLED (j, F::HELD) g.at[j] -= oj_quick_exp(result.at[j]) * sum;
+        } else {
+            OJ_UNROLLED (j, F::HELD) g.at[j] = result.at[j] * (g.at[j] - sum);
+        }
         team.store(grad_x, chunk, g);
     }
 }

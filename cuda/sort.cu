@@ -4,7 +4,7 @@
  * pairs in registers, and then the runs are merged in shared memory, every thread finding the start of its
  * part by bisection. Further launches merge the pieces of long lines in the same way. topk is the same
  * with every run cut off after k pairs. */
-#include "cuda/common.cuh"
+#include "cuda/steps.cuh"
 
 extern "C" {
 #include "ops/sort.h"
@@ -55,8 +55,9 @@ template <> struct entry<float> {
 };
 
 template <class T> struct job {
-    const T *x;
-    T *y;
+    const void *x;
+    void *y;
+    oj_dtype dtype; /* of those two; T is their compute type */
     int64_t *indices;
     int64_t lines;
     int length, k;
@@ -70,6 +71,10 @@ template <class T> struct job {
         return (line * size + position) * inner.divisor + within;
     }
 
+    OJ_DEVICE T value(int64_t line, int position) const {
+        return oj_load_any<T>(x, dtype, at(line, length, position));
+    }
+
     /* An entry goes to `runs`, where a run starts at the position of its first element. Without `runs`
      * the line is done. */
     OJ_DEVICE void put(entry<T> *runs, int64_t line, int rank, entry<T> e) const {
@@ -77,7 +82,7 @@ template <class T> struct job {
             runs[line * length + rank] = e;
             return;
         }
-        y[at(line, k, rank)] = x[at(line, length, e.position())];
+        oj_store_any(y, dtype, at(line, k, rank), value(line, e.position()));
         indices[at(line, k, rank)] = e.position();
     }
 };
@@ -170,7 +175,7 @@ __global__ void __launch_bounds__(THREADS)
         for (int i = 0; i < ITEMS; i++) {
             int slot = i * THREADS + threadIdx.x, position = start + (slot & (span - 1));
             int64_t line = first_line + (slot >> span_bits);
-            if (line < j.lines && position < j.length) values[i] = j.x[j.at(line, j.length, position)];
+            if (line < j.lines && position < j.length) values[i] = j.value(line, position);
         }
 #pragma unroll
         for (int i = 0; i < ITEMS; i++) {
@@ -242,14 +247,10 @@ __global__ void __launch_bounds__(THREADS) merge_runs(job<T> j, entry<T> *to, co
 
 template <class T> oj_status forward(const oj_args *args) {
     oj_sort s = oj_sort_of(args->p);
-    job<T> j = {(const T *)args->in[OJ_SORT_X],
-                (T *)args->out[OJ_SORT_Y],
-                (int64_t *)args->out[OJ_SORT_INDICES],
-                s.x.outer * s.x.inner,
-                (int)s.x.length,
-                (int)s.y.length,
-                oj_divider(s.x.inner),
-                s.descending};
+    job<T> j = {
+        args->in[OJ_SORT_X],   args->out[OJ_SORT_Y], args->dtype,     (int64_t *)args->out[OJ_SORT_INDICES],
+        s.x.outer * s.x.inner, (int)s.x.length,      (int)s.y.length, oj_divider(s.x.inner),
+        s.descending};
     entry<T> *runs = j.length > TILE ? (entry<T> *)args->workspace : nullptr;
     entry<T> *spare = j.length > 2 * TILE ? runs + j.lines * j.length : nullptr;
     int span_bits = 0;
@@ -293,7 +294,7 @@ oj_status plan(const oj_args *args, oj_support *support) {
     int64_t length = oj_sort_of(args->p).x.length;
     if (length > LONGEST_LINE)
         return oj_refuse(args->call, OJ_DECLINED, "sorts no line beyond 2^29 elements");
-    size_t entry_bytes = args->dtype == OJ_F32 ? sizeof(entry<float>) : sizeof(entry<double>);
+    size_t entry_bytes = oj_dtypes[args->dtype].bytes <= 4 ? sizeof(entry<float>) : sizeof(entry<double>);
     int buffers = args->call->phase == OJ_FORWARD ? (length > TILE) + (length > 2 * TILE) : 0;
     support->workspace_bytes = buffers * oj_count(&args->p->in[OJ_SORT_X]) * entry_bytes;
     return OJ_OK;
@@ -302,7 +303,9 @@ oj_status plan(const oj_args *args, oj_support *support) {
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_sort[] = {
-    oj_with_integers({"sort", OJ_WIDENED_TYPES(forward), OJ_WIDENED_TYPES(backward), plan}, forward<int64_t>),
-    oj_with_integers({"topk", OJ_WIDENED_TYPES(forward), OJ_WIDENED_TYPES(backward), plan}, forward<int64_t>),
+    oj_with_integers({"sort", OJ_WIDENED_TYPES(forward), OJ_STORED_TYPES(backward), plan, OJ_AS_STORED},
+                     forward<int64_t>),
+    oj_with_integers({"topk", OJ_WIDENED_TYPES(forward), OJ_STORED_TYPES(backward), plan, OJ_AS_STORED},
+                     forward<int64_t>),
     {},
 };

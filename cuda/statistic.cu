@@ -48,7 +48,7 @@ template <class T> struct statistic_terms {
         pack x = tensors[0].load(at[0], lanes), a = tensors[1].load(at[1], lanes),
              b = tensors[2].load(at[2], lanes);
 #pragma unroll
-        for (int k = 0; k < OJ_SWEEP_PACK; k++) x.at[k] = term_of(x.at[k], a.at[k], b.at[k]);
+        for (int k = 0; k < oj_sweep_pack<T>; k++) x.at[k] = term_of(x.at[k], a.at[k], b.at[k]);
         return x;
     }
 };

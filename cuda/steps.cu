@@ -21,47 +21,48 @@ struct summation {
     int64_t piece_length, piece_stride, tasks;
 };
 
-/* With N > 1, a term is the sum of a pack of elements that have the type C. */
-template <class C, int N> OJ_DEVICE C term_at(const summation &s, int64_t offset) {
-    if (N == 1) return oj_load_any<C>(s.from, s.from_dtype, offset);
-    oj_pack<C, N> pack = oj_load_pack<N>(static_cast<const C *>(s.from) + offset);
-    C sum = pack.at[0];
-#pragma unroll
-    for (int k = 1; k < N; k++) sum += pack.at[k];
-    return sum;
-}
+/* Neighbouring elements are read together: as one term, or as a term of each of PACK sums. */
+enum packing { SINGLY, ALONG_TERMS, ALONG_SUMS };
 
-template <class C, int N> __global__ void __launch_bounds__(THREADS) sum_pieces(summation s) {
-    __shared__ C partial[THREADS];
+template <class T, packing HOW> __global__ void __launch_bounds__(THREADS) sum_pieces(summation s) {
+    using C = oj_compute<T>;
+    constexpr int READ = HOW == SINGLY ? 1 : PACK, SUMS = HOW == ALONG_SUMS ? PACK : 1;
+    __shared__ oj_pack<C, SUMS> partial[THREADS];
     int lanes = THREADS / s.width, apart = s.along_terms ? 1 : s.width;
     int lane = threadIdx.x / apart % lanes,
         slot = s.along_terms ? threadIdx.x / lanes : threadIdx.x % s.width;
     for (int64_t task = blockIdx.x; task < s.tasks; task += gridDim.x) {
-        int64_t group = task, piece = s.pieces.peel(group), result = group * s.width + slot;
+        int64_t group = task, piece = s.pieces.peel(group), result = (group * s.width + slot) * SUMS;
         bool exists = result < s.results.count;
         int64_t end = !exists ? 0 : min(s.terms.count, (piece + 1) * s.piece_length);
-        int64_t first = exists ? s.firsts.offset(result) : 0;
-        C sum = 0;
+        const T *first = static_cast<const T *>(s.from) + (exists ? s.firsts.offset(result) : 0);
+        oj_pack<C, SUMS> sums = {};
 #pragma unroll 1
         for (int64_t term = piece * s.piece_length + lane; term < end; term += IN_FLIGHT * lanes) {
             int64_t offsets[IN_FLIGHT];
-            C terms[IN_FLIGHT];
+            oj_pack<T, READ> terms[IN_FLIGHT];
+#pragma unroll
+            for (int u = 0; u < IN_FLIGHT; u++) offsets[u] = s.terms.offset(min(term + u * lanes, end - 1));
 #pragma unroll
             for (int u = 0; u < IN_FLIGHT; u++)
-                offsets[u] = first + s.terms.offset(min(term + u * lanes, end - 1));
+                terms[u] = *reinterpret_cast<const oj_pack<T, READ> *>(first + offsets[u]);
 #pragma unroll
-            for (int u = 0; u < IN_FLIGHT; u++) terms[u] = term_at<C, N>(s, offsets[u]);
-#pragma unroll
-            for (int u = 0; u < IN_FLIGHT; u++)
-                if (term + u * lanes < end) sum += terms[u];
+            for (int n = 0; n < IN_FLIGHT * READ; n++)
+                if (term + n / READ * lanes < end)
+                    sums.at[n % SUMS] += oj_to_compute(terms[n / READ].at[n % READ]);
         }
         for (int half = lanes / 2; half > 0; half /= 2) {
-            if (lane >= half && lane < 2 * half) partial[threadIdx.x] = sum;
+            if (lane >= half && lane < 2 * half) partial[threadIdx.x] = sums;
             __syncthreads();
-            if (lane < half) sum += partial[threadIdx.x + half * apart];
+#pragma unroll
+            for (int n = 0; n < SUMS; n++)
+                if (lane < half) sums.at[n] += partial[threadIdx.x + half * apart].at[n];
         }
-        if (exists && lane == 0)
-            oj_store_any(s.to, s.to_dtype, piece * s.piece_stride + s.results.offset(result), sum);
+        int64_t to = piece * s.piece_stride + s.results.offset(result);
+#pragma unroll
+        for (int n = 0; n < SUMS; n++)
+            if (exists && lane == 0)
+                oj_store_any(s.to, s.to_dtype, to + n * s.results.strides[0], sums.at[n]);
         __syncthreads();
     }
 }
@@ -78,31 +79,48 @@ void arrange(summation &s) {
     s.width = THREADS / power_of_two_for(oj_ceil_div(s.terms.count, 4), most_lanes);
 }
 
-bool has_packs(const summation &s) {
-    bool whole = s.from_dtype == OJ_F32 && oj_aligned<PACK>(static_cast<const float *>(s.from)) &&
-                 s.terms.rank > 0 && s.terms.strides[0] == 1 && s.terms.sizes[0].divisor % PACK == 0;
-    for (int axis = 1; axis < s.terms.rank; axis++) whole &= s.terms.strides[axis] % PACK == 0;
-    for (int axis = 0; axis < s.firsts.rank; axis++) whole &= s.firsts.strides[axis] % PACK == 0;
+/* Whether the elements along `inner` come in whole packs, each a whole number of packs from the first. */
+bool lies_in_packs(const walk &inner, const walk &other) {
+    bool whole = inner.rank > 0 && inner.strides[0] == 1 && inner.sizes[0].divisor % PACK == 0;
+    for (int axis = 1; axis < inner.rank; axis++) whole &= inner.strides[axis] % PACK == 0;
+    for (int axis = 0; axis < other.rank; axis++) whole &= other.strides[axis] % PACK == 0;
     return whole;
 }
 
+packing packing_of(const summation &s) {
+    if (s.from_dtype == OJ_F64 || (uintptr_t)s.from % (PACK * oj_dtypes[s.from_dtype].bytes) != 0)
+        return SINGLY;
+    if (lies_in_packs(s.terms, s.firsts)) return ALONG_TERMS;
+    return lies_in_packs(s.firsts, s.terms) && s.results.sizes[0].divisor % PACK == 0 ? ALONG_SUMS : SINGLY;
+}
+
+template <class T> auto kernel_for(packing how) {
+    return how == SINGLY        ? sum_pieces<T, SINGLY>
+           : how == ALONG_TERMS ? sum_pieces<T, ALONG_TERMS>
+                                : sum_pieces<T, ALONG_SUMS>;
+}
+
 oj_status launch(const oj_steps *steps, summation s, int64_t pieces) {
-    auto kernel = s.to_dtype == OJ_F64 ? sum_pieces<double, 1> : sum_pieces<float, 1>;
-    if (has_packs(s)) {
-        kernel = sum_pieces<float, PACK>;
+    packing how = packing_of(s);
+    if (how == ALONG_TERMS) {
         s.terms.count /= PACK;
         s.terms.sizes[0] = oj_divider(s.terms.sizes[0].divisor / PACK);
         s.terms.strides[0] = PACK;
     }
     s.pieces = oj_divider(pieces);
     s.piece_length = oj_ceil_div(s.terms.count, pieces);
-    s.tasks = oj_ceil_div(s.results.count, s.width) * pieces;
+    s.tasks = oj_ceil_div(s.results.count, s.width * (how == ALONG_SUMS ? PACK : 1)) * pieces;
+    auto kernel = s.from_dtype == OJ_F64   ? sum_pieces<double, SINGLY>
+                  : s.from_dtype == OJ_F32 ? kernel_for<float>(how)
+                  : s.from_dtype == OJ_F16 ? kernel_for<oj_f16>(how)
+                                           : kernel_for<oj_bf16>(how);
     return oj_steps_launch(steps, kernel, {oj_blocks(s.tasks), THREADS}, s);
 }
 
 oj_status sum(oj_steps *steps, summation s) {
     arrange(s);
-    int64_t pieces = oj_min(8 * oj_gpu.multiprocessors / oj_ceil_div(s.results.count, s.width),
+    int64_t pieces = oj_min((s.along_terms ? 8 : 8 * PACK) * oj_gpu.multiprocessors /
+                                oj_ceil_div(s.results.count, s.width),
                             s.terms.count / (THREADS / s.width * LEAST_TERMS_A_THREAD));
     if (pieces < 4) return launch(steps, s, 1);
 

@@ -39,7 +39,7 @@ template <int MOST_AXES> struct oj_walk {
         }
     }
 
-    OJ_DEVICE int64_t offset(int64_t i) const {
+    template <class I> OJ_DEVICE int64_t offset(I i) const {
         if (rank <= 1) return i * strides[0];
         int64_t sum = 0;
 #pragma unroll 1

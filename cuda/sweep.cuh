@@ -1,4 +1,5 @@
-/* The kernels that run an oj_sweep. A thread takes packs of four positions along the innermost axis.
+/* The kernels that run an oj_sweep. A thread takes packs of four positions along the innermost axis, or of
+ * eight in a half type.
  *
  * - Nothing reduced: a pack for each thread.
  * - The innermost axis reduced: a group of threads, from one to a block, for each result.
@@ -18,9 +19,13 @@ extern "C" {
 #include "kernels/sweep.h"
 }
 
-constexpr int OJ_SWEEP_PACK = 4, OJ_SWEEP_THREADS = 256;
+constexpr int OJ_SWEEP_THREADS = 256;
+template <class T> constexpr int oj_sweep_pack = oj_is_half_type<T> ? 8 : 4;
 
-template <class T> using oj_terms = oj_pack<oj_compute<T>, OJ_SWEEP_PACK>;
+template <class T, int N = oj_sweep_pack<T>> using oj_terms = oj_pack<oj_compute<T>, N>;
+
+/* The positions in a pack of `Terms`. */
+template <class Terms> constexpr int oj_pack_of = std::extent_v<decltype(Terms::pack::at)>;
 
 /* A tensor along the innermost axis: consecutive elements, or one that is repeated. */
 template <class T> struct oj_operand {
@@ -33,10 +38,11 @@ template <class T> struct oj_operand {
           moves((sweep.along_rows ? sweep.reduced : sweep.kept).loops[0].strides[position] != 0) {}
 
     /* For lanes > 0. */
-    OJ_DEVICE oj_terms<T> load(int64_t at, int lanes) const {
-        if (moves) return oj_load_some<OJ_SWEEP_PACK>(data + at, lanes);
-        oj_compute<T> value = oj_to_compute(data[at]);
-        return {{value, value, value, value}};
+    template <int N = oj_sweep_pack<T>> OJ_DEVICE oj_terms<T, N> load(int64_t at, int lanes) const {
+        if (moves) return oj_load_some<N>(data + at, lanes);
+        oj_terms<T, N> values;
+        for (auto &value : values.at) value = oj_to_compute(data[at]);
+        return values;
     }
 };
 
@@ -49,7 +55,7 @@ template <class T> struct oj_elements {
 
     OJ_DEVICE pack load(const int64_t *at, int lanes) const {
         pack values = x.load(at[0], lanes);
-        if (copy) oj_store_some<OJ_SWEEP_PACK>(copy + at[0], lanes, values);
+        if (copy) oj_store_some<oj_sweep_pack<T>>(copy + at[0], lanes, values);
         return values;
     }
 };
@@ -66,18 +72,18 @@ template <class T> struct oj_summation {
     OJ_DEVICE void finish(int64_t i, state sum) const { result[i] = oj_narrow<T>(sum * scale); }
 };
 
-/* An oj_nest whose innermost loop may count packs. */
+/* An oj_nest whose innermost loop may count packs of several positions. */
 struct oj_device_nest {
-    int depth;
+    int depth, pack;
     int64_t count, length; /* of steps in all, and of elements in the innermost loop */
     oj_divider sizes[OJ_MAX_RANK];
     int64_t strides[OJ_MAX_RANK][OJ_SWEEP_OPERANDS];
 
     oj_device_nest() = default;
-    oj_device_nest(const oj_nest &nest, bool packed)
-        : depth(nest.depth), count(1), length(nest.loops[0].size) {
+    explicit oj_device_nest(const oj_nest &nest, int in_pack = 1)
+        : depth(nest.depth), pack(in_pack), count(1), length(nest.loops[0].size) {
         for (int level = 0; level < depth; level++) {
-            int step = packed && level == 0 ? OJ_SWEEP_PACK : 1;
+            int step = level == 0 ? pack : 1;
             int64_t size = oj_ceil_div(nest.loops[level].size, step);
             count *= size;
             sizes[level] = oj_divider(size);
@@ -99,9 +105,9 @@ template <int K> struct oj_spot {
             inner = nest.sizes[0].peel(i);
             first = i * nest.length;
         }
-        first += inner * OJ_SWEEP_PACK;
-        int64_t left = nest.length - inner * OJ_SWEEP_PACK;
-        lanes = left < OJ_SWEEP_PACK ? (int)left : OJ_SWEEP_PACK;
+        first += inner * nest.pack;
+        int64_t left = nest.length - inner * nest.pack;
+        lanes = left < nest.pack ? (int)left : nest.pack;
         for (int k = 0; k < K; k++) at[k] = (base ? base[k] : 0) + inner * nest.strides[0][k];
 #pragma unroll 1
         for (int level = 1; level < nest.depth; level++) {
@@ -140,8 +146,8 @@ struct oj_reduction_plan {
     }
 
     oj_reduction_plan() = default;
-    explicit oj_reduction_plan(const oj_sweep &sweep)
-        : kept(sweep.kept, !sweep.along_rows), reduced(sweep.reduced, sweep.along_rows),
+    oj_reduction_plan(const oj_sweep &sweep, int pack)
+        : kept(sweep.kept, sweep.along_rows ? 1 : pack), reduced(sweep.reduced, sweep.along_rows ? pack : 1),
           team_bits(choose_team_bits(sweep.along_rows)) {
         const int64_t team = INT64_C(1) << team_bits, teams = OJ_SWEEP_THREADS / team;
         const int64_t threads = oj_max(kept.count * team, 1);
@@ -151,22 +157,25 @@ struct oj_reduction_plan {
         chunk = oj_ceil_div(oj_ceil_div(oj_max(reduced.count, 1), oj_max(most, 1)), team) * team;
         chunks = oj_ceil_div(oj_max(reduced.count, 1), chunk);
         by_chunks = oj_divider(chunks);
-        regular = reduced.depth == 1 && (sweep.along_rows ? reduced : kept).length % OJ_SWEEP_PACK == 0;
+        regular = reduced.depth == 1 && (sweep.along_rows ? reduced : kept).length % pack == 0;
         blocks = sweep.along_rows ? oj_ceil_div(kept.count * chunks, teams)
                                   : oj_ceil_div(kept.count, teams) * chunks;
     }
 };
 
+/* Enough for every dtype. */
 template <class Reducer> size_t oj_sweep_workspace(const oj_sweep &sweep) {
-    int64_t chunks = oj_reduction_plan(sweep).chunks;
+    int64_t chunks = oj_max(oj_reduction_plan(sweep, oj_sweep_pack<float>).chunks,
+                            oj_reduction_plan(sweep, oj_sweep_pack<oj_f16>).chunks);
     return chunks > 1 ? (size_t)(chunks * sweep.kept.count) * sizeof(typename Reducer::state) : 0;
 }
 
 /* Along rows all lanes go to states[0], and else each to its own. */
-template <bool along_rows, class Reducer, class Pack>
-OJ_DEVICE void oj_add_pack(typename Reducer::state *states, const Pack &pack, int lanes, int64_t offset) {
+template <bool along_rows, class Reducer, class C, int N>
+OJ_DEVICE void oj_add_pack(typename Reducer::state *states, const oj_pack<C, N> &pack, int lanes,
+                           int64_t offset) {
 #pragma unroll
-    for (int lane = 0; lane < OJ_SWEEP_PACK; lane++)
+    for (int lane = 0; lane < N; lane++)
         if (lane < lanes)
             Reducer::add(states[along_rows ? 0 : lane], pack.at[lane], offset + (along_rows ? lane : 0));
 }
@@ -177,6 +186,7 @@ template <bool along_rows, class Reducer, class Terms>
 OJ_DEVICE void oj_gather_chunk(typename Reducer::state *states, const Terms &terms,
                                const oj_reduction_plan &plan, const oj_spot<Terms::operands> &result,
                                int64_t chunk, int member) {
+    constexpr int N = oj_pack_of<Terms>;
     const int team = 1 << plan.team_bits;
     const int64_t end = min((chunk + 1) * plan.chunk, plan.reduced.count);
     int64_t step = chunk * plan.chunk + member;
@@ -184,19 +194,18 @@ OJ_DEVICE void oj_gather_chunk(typename Reducer::state *states, const Terms &ter
         const int64_t stride = plan.reduced.strides[0][0];
         const auto *x = terms.x.data + result.at[0];
         auto *copy = terms.copy ? terms.copy + result.at[0] : nullptr;
-        const bool regular = plan.regular && terms.x.moves && oj_aligned<OJ_SWEEP_PACK>(x, copy);
+        const bool regular = plan.regular && terms.x.moves && oj_aligned<N>(x, copy);
 #pragma unroll 1
         for (; regular && step + 3 * team < end; step += 4 * team) {
             typename Terms::pack packs[4];
 #pragma unroll
-            for (int u = 0; u < 4; u++)
-                packs[u] = oj_load_pack<OJ_SWEEP_PACK>(x + (step + u * team) * stride);
+            for (int u = 0; u < 4; u++) packs[u] = oj_load_pack<N>(x + (step + u * team) * stride);
 #pragma unroll
             for (int u = 0; u < 4; u++)
-                if (copy) oj_store_pack<OJ_SWEEP_PACK>(copy + (step + u * team) * stride, packs[u]);
+                if (copy) oj_store_pack<N>(copy + (step + u * team) * stride, packs[u]);
 #pragma unroll
             for (int u = 0; u < 4; u++)
-                oj_add_pack<along_rows, Reducer>(states, packs[u], OJ_SWEEP_PACK, (step + u * team) * stride);
+                oj_add_pack<along_rows, Reducer>(states, packs[u], N, (step + u * team) * stride);
         }
     }
 #pragma unroll 1
@@ -242,27 +251,28 @@ __global__ void oj_reduce_rows(Terms terms, Reducer reducer, oj_reduction_plan p
 template <class Terms, class Reducer>
 __global__ void oj_reduce_columns(Terms terms, Reducer reducer, oj_reduction_plan plan,
                                   typename Reducer::state *partial) {
-    __shared__ typename Reducer::state shared[OJ_SWEEP_PACK][OJ_SWEEP_THREADS];
+    constexpr int N = oj_pack_of<Terms>;
+    __shared__ typename Reducer::state shared[N][OJ_SWEEP_THREADS];
     const int thread = threadIdx.y * blockDim.x + threadIdx.x, member = threadIdx.y;
     for (int64_t block = blockIdx.x; block < plan.blocks; block += gridDim.x) {
         int64_t tile = block, chunk = plan.by_chunks.peel(tile), column = tile * blockDim.x + threadIdx.x;
         bool exists = column < plan.kept.count;
         oj_spot<Terms::operands> results(plan.kept, exists ? column : 0);
-        typename Reducer::state states[OJ_SWEEP_PACK];
+        typename Reducer::state states[N];
         for (auto &state : states) state = Reducer::empty();
         if (exists) oj_gather_chunk<false, Reducer>(states, terms, plan, results, chunk, member);
             /* Each row of `shared` is written once and then read once, so one barrier a level will do. */
 #pragma unroll 1
         for (int half = blockDim.y / 2; half > 0; half /= 2) {
             if (member >= half && member < 2 * half)
-                for (int lane = 0; lane < OJ_SWEEP_PACK; lane++) shared[lane][thread] = states[lane];
+                for (int lane = 0; lane < N; lane++) shared[lane][thread] = states[lane];
             __syncthreads();
             if (member < half)
-                for (int lane = 0; lane < OJ_SWEEP_PACK; lane++)
+                for (int lane = 0; lane < N; lane++)
                     states[lane] = reducer(states[lane], shared[lane][thread + half * blockDim.x]);
         }
 #pragma unroll
-        for (int lane = 0; lane < OJ_SWEEP_PACK; lane++)
+        for (int lane = 0; lane < N; lane++)
             if (exists && member == 0 && lane < results.lanes)
                 oj_deliver(reducer, partial, plan.chunks, results.first + lane, chunk, states[lane]);
         if (block + gridDim.x < plan.blocks) __syncthreads();
@@ -288,14 +298,14 @@ template <class T, class Terms> __global__ void oj_map(Terms terms, oj_summation
         oj_spot<Terms::operands> spot(nest, i);
         oj_terms<T> values = terms.load(spot.at, spot.lanes);
         for (auto &value : values.at) value *= to.scale;
-        oj_store_some<OJ_SWEEP_PACK>(to.result + spot.first, spot.lanes, values);
+        oj_store_some<oj_sweep_pack<T>>(to.result + spot.first, spot.lanes, values);
     }
 }
 
 /* Needs oj_sweep_workspace<Reducer>. */
 template <class Terms, class Reducer>
 oj_status oj_sweep_reduce(const oj_args *args, const oj_sweep &sweep, Terms terms, Reducer reducer) {
-    oj_reduction_plan plan(sweep);
+    oj_reduction_plan plan(sweep, oj_pack_of<Terms>);
     auto *partial = (typename Reducer::state *)args->workspace;
     dim3 threads = sweep.along_rows ? dim3(OJ_SWEEP_THREADS)
                                     : dim3(OJ_SWEEP_THREADS >> plan.team_bits, 1 << plan.team_bits);
@@ -316,7 +326,7 @@ oj_status oj_sweep_sum(const oj_args *args, const oj_sweep &sweep, Terms terms, 
                        double scale = 1) {
     oj_summation<T> sum = {(T *)result, (oj_compute<T>)scale};
     if (sweep.reduced.count != 1) return oj_sweep_reduce(args, sweep, terms, sum);
-    oj_device_nest nest(sweep.kept, true);
+    oj_device_nest nest(sweep.kept, oj_sweep_pack<T>);
     return oj_launch(args->call, oj_map<T, Terms>, oj_grid_for(nest.count), terms, sum, nest);
 }
 

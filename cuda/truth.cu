@@ -17,7 +17,7 @@ __global__ void decide(bool *y, const Unit *x, oj_device_nest results, Unit mask
 template <class Unit> oj_status truth_of(const oj_args *args) {
     const oj_desc *x = &args->p->in[OJ_REDUCE_X], y = oj_reduced_shape(args->p),
                   *operands[OJ_SWEEP_OPERANDS] = {&y};
-    oj_device_nest results(oj_plan_sweep(x, x, operands).kept, false);
+    oj_device_nest results(oj_plan_sweep(x, x, operands).kept);
     bool deciding = args->p->op->tag == OJ_ANY;
     cudaError_t error =
         cudaMemsetAsync(args->out[0], !deciding, oj_bytes(args->p->out), (cudaStream_t)args->call->stream);

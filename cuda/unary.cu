@@ -1,6 +1,7 @@
 /* A thread takes 16 bytes of each tensor. The function is a run-time argument: these kernels wait for
  * memory, and the branch is uniform. */
 #include "cuda/elementwise.cuh"
+#include "cuda/logits.cuh"
 
 extern "C" {
 #include "ops/unary.h"
@@ -13,7 +14,7 @@ constexpr double GELU_LINEAR = M_2_SQRTPI * M_SQRT2, GELU_CUBIC = 0.044715 * GEL
 
 /* The quick division is good to 2 units in the last place, and gives 0 where the result is subnormal. */
 OJ_DEVICE float sigmoid(float x) {
-    return __fdividef(1, 1 + expf(-x));
+    return __fdividef(1, 1 + oj_quick_exp(-x));
 }
 
 OJ_DEVICE double sigmoid(double x) {
@@ -111,7 +112,7 @@ template <class R> OJ_DEVICE R gradient(oj_unary f, R kept, R g, const R *k) {
     case OJ_LEAKY_RELU: return kept > 0 ? g : g * k[OJ_LEAKY_RELU_SLOPE];
     case OJ_SIGMOID: return g * (1 - kept) * kept;
     case OJ_TANH: return g * (1 - kept * kept);
-    case OJ_GELU: return g * (normal_cdf(x) + x * R(GELU_LINEAR / 4) * exp(x * x * R(-0.5)));
+    case OJ_GELU: return g * (normal_cdf(x) + x * R(GELU_LINEAR / 4) * oj_quick_exp(x * x * R(-0.5)));
     case OJ_GELU_TANH:
         return g * gated_slope(gelu_logit(x), x * (x * x * R(3 * GELU_CUBIC) + R(GELU_LINEAR)));
     case OJ_SILU: return g * gated_slope(x, x);
@@ -169,8 +170,15 @@ __global__ void map(T *to, const T *from, const T *upstream, int64_t count, func
     constexpr int N = oj_lanes<T>;
     OJ_GRID_LOOP(pack, (count + N - 1) / N) {
         int64_t i = pack * N;
-        auto x = oj_load_some<N>(from + i, count - i),
-             g = backward ? oj_load_some<N>(upstream + i, count - i) : x;
+        oj_pack<oj_compute<T>, N> x, g;
+        /* With no branch between them, both loads are under way at once. */
+        if (backward && count - i >= N && oj_aligned<N>(from, upstream)) {
+            x = oj_load_pack<N>(from + i);
+            g = oj_load_pack<N>(upstream + i);
+        } else {
+            x = oj_load_some<N>(from + i, count - i);
+            g = backward ? oj_load_some<N>(upstream + i, count - i) : x;
+        }
         if constexpr (common) {
             specialized(each.f, [&](oj_unary f) {
 #pragma unroll

@@ -43,6 +43,26 @@ bool oj_view_merge(oj_view *view, int from, int to) {
     return true;
 }
 
+oj_view oj_view_transposed(oj_view view) {
+    oj_view transposed = view;
+    for (int i = 1; i <= 2; i++) {
+        transposed.shape[view.rank - i] = view.shape[view.rank - 3 + i];
+        transposed.strides[view.rank - i] = view.strides[view.rank - 3 + i];
+    }
+    return transposed;
+}
+
+bool oj_is_channels_last(oj_view view) {
+    int64_t packed = view.shape[1];
+    if (view.shape[1] > 1 && view.strides[1] != 1) return false;
+    for (int axis = view.rank - 1; axis >= 0; axis--) {
+        if (axis == 1) continue;
+        if (view.shape[axis] > 1 && view.strides[axis] != packed) return false;
+        packed *= view.shape[axis];
+    }
+    return true;
+}
+
 bool oj_same_strides(const oj_view *a, const oj_view *b) {
     for (int axis = 0; axis < a->rank; axis++)
         if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis]) return false;

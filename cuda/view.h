@@ -22,6 +22,12 @@ void oj_view_insert(oj_view *view, int axis);
  * the view unchanged, if no single stride walks them in row-major order, or the rank would be too high. */
 bool oj_view_merge(oj_view *view, int from, int to);
 
+/* With its last two axes exchanged. */
+oj_view oj_view_transposed(oj_view view);
+
+/* Whether it is packed, with axis 1 innermost. */
+bool oj_is_channels_last(oj_view view);
+
 /* Whether two views of one shape put each element at the same offset. */
 bool oj_same_strides(const oj_view *a, const oj_view *b);
 

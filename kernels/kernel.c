@@ -1,6 +1,6 @@
 #include "kernels/kernel.h"
 
-#include "ops/table.h"
+#include "kernels/problem.h"
 
 enum { MOST_TENSORS = 2 * OJ_MAX_INPUTS + OJ_MAX_OUTPUTS + 1 };
 
@@ -35,26 +35,6 @@ bool oj_has_floating_tensor(const oj_call *call) {
     for (int i = 0; i < call->input_count; i++)
         found |= call->inputs[i] && oj_is_floating(oj_tensor_dtype(call->inputs[i]));
     return found;
-}
-
-static bool fits(const DLTensor *tensor, const oj_desc *expected) {
-    oj_desc desc = oj_desc_of(tensor);
-    return desc.present == expected->present && oj_same_shape(&desc, expected) &&
-           desc.dtype == expected->dtype;
-}
-
-static oj_status validate(const oj_call *call, oj_problem_room *room, oj_problem *p) {
-    const oj_op *op = oj_op_find(call->op);
-    *p = oj_problem_in(room, op, oj_tensor_dtype(call->outputs[0]));
-    for (int i = 0; i < call->attr_count; i++) p->attrs[i] = *call->attrs[i];
-    for (int i = 0; i < call->input_count; i++) p->in[i] = oj_desc_of(call->inputs[i]);
-    oj_error error;
-    if (!oj_infer(p, NULL, &error)) return oj_refuse(call, OJ_INVALID, "%s", error.text);
-    for (int i = 0; i < call->output_count; i++)
-        if (!fits(call->outputs[i], &p->out[i]))
-            return oj_refuse(call, OJ_INVALID, "%s should be %s %s", op->outputs[i].name,
-                             oj_dtype_names[p->out[i].dtype], oj_shape_text(&p->out[i]).text);
-    return OJ_OK;
 }
 
 static oj_dtype widened_dtype(oj_dtype dtype) {
@@ -110,7 +90,7 @@ static oj_status prepare(staged_call *s, const oj_kernel *kernel, const oj_call 
     if (!kernel || call->is_defined) return oj_refuse(call, OJ_DECLINED, "has no %s", call->op);
     if (call->phase == OJ_BACKWARD && !kernel->backward)
         return oj_refuse(call, OJ_DECLINED, "has no backward for %s", call->op);
-    oj_status status = validate(call, &s->room, &s->problem);
+    oj_status status = oj_problem_of_call(call, &s->room, &s->problem);
     if (status != OJ_OK) return status;
     s->args = (oj_args){.p = &s->problem, .call = call, .saved = call->saved};
     s->staging = kernel->staging;

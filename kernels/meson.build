@@ -6,6 +6,7 @@ kernels_sources = files(
   'kernel.c',
   'move.c',
   'place.c',
+  'problem.c',
   'region.c',
   'statistic.c',
   'sweep.c',

@@ -6,6 +6,8 @@ import pytest
 
 from driver import BUILD, ROOT
 
+TENSOR_CORES = ROOT / "tests/data/tensor_cores.json"
+
 
 def assert_clean(outcome):
     assert outcome.status == 0, outcome
@@ -23,9 +25,36 @@ def test_the_cuda_kernels_on_the_emulator(opjudge):
     assert_clean(opjudge.run("--backend", BUILD / "tests/emulator/emulated.so", "--strict"))
 
 
+@pytest.mark.once
+def test_the_tensor_core_kernels_on_the_emulator(opjudge):
+    words = [TENSOR_CORES, "--backend", "emulated/default,emulated/tf32", "--probes", "repeat,align"]
+    outcome = opjudge.run(*words, env={"OPJUDGE_EMULATED_HOPPER": "1"})
+    assert_clean(outcome)
+    for check in outcome.checks:
+        in_f32 = "[dtype=f32]" in check["id"]
+        assert ("truncates" in check.get("arithmetic", [])) == (
+            not in_f32 or check.get("variant") == "tf32"
+        ), check
+
+
+@pytest.mark.gpu
+def test_the_tensor_core_kernels(opjudge):
+    assert_clean(opjudge.run(TENSOR_CORES, "--backend", "cuda"))
+
+
 @pytest.mark.gpu
 def test_cuda(opjudge):
     assert_clean(opjudge.run("--backend", "cuda", "--strict"))
+
+
+@pytest.mark.gpu
+def test_cudnn_takes_each_kind_of_graph_on_several_engines(opjudge):
+    words = [ROOT / "tests/data/cudnn_graphs.json", "--known", ROOT / "cases/known-failures.json"]
+    outcome = opjudge.run(*words, "--backend", "cudnn/graph,cudnn/engine_*", "--probes", "none")
+    assert outcome.status == 0, outcome
+    judged = [check for check in outcome.checks if check["verdict"] != "unsupported"]
+    for case in {check["case"] for check in outcome.checks}:
+        assert {"graph"} < {check["variant"] for check in judged if check["case"] == case}, case
 
 
 @pytest.mark.gpu

@@ -1,5 +1,6 @@
-/* The backend `cudnn`: cuDNN's legacy API, given the caller's tensors as they are. */
-#include "cuda/cudnn/common.h"
+/* The backend `cudnn`: cuDNN's legacy API and its graph API, given the caller's tensors as they are. */
+#include "cuda/cudnn/graph/defined.h"
+#include "cuda/cudnn/graph/engines.h"
 #include "cuda/cudnn_families.h"
 #include "cuda/library.h"
 
@@ -94,4 +95,5 @@ static void begin(bool is_query) {
     descriptors_used = 0;
 }
 
-const oj_cuda_library oj_library = {"cudnn", families, start, set_stream, begin};
+const oj_cuda_library oj_library = {
+    "cudnn", families, start, set_stream, begin, oj_cudnn_run_defined, oj_cudnn_variants};

@@ -4,13 +4,13 @@
  * The variant `heuristic` leaves the algorithms and their math to cuDNN, and `heuristic_fma` only
  * forbids tensor cores. Every other variant fixes the algorithm of one direction, on tensor cores if
  * its name ends in _tensor, and declines a call that does not go in that direction. Its other
- * directions take the best algorithm without a transform or tensor cores.
+ * directions take the best algorithm without a transform or tensor cores. The graph API's variants follow
+ * these.
  *
  * The gradient of the bias is a sum of our own, as it is in PyTorch. cudnnConvolutionBackwardBias does
  * not depend on the algorithm, so it is judged once, by the variant `bias`. */
-#include "ops/conv.h"
-#include "cuda/cudnn/common.h"
-#include "cuda/steps.h"
+#include "cuda/cudnn/conv.h"
+#include "cuda/cudnn/graph/engines.h"
 
 enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS };
 
@@ -55,11 +55,12 @@ typedef struct variant {
 #define NAME(name, direction, algorithm, traits) name,
 #define ROW(name, direction, algorithm, traits) \
     {direction, CUDNN_CONVOLUTION_##direction##_ALGO_##algorithm, traits},
-static const char *const names[] = {"heuristic", "heuristic_fma", "bias", ALGORITHMS(NAME) NULL};
+static const char *const names[] = {"heuristic", "heuristic_fma", "bias",
+                                    ALGORITHMS(NAME) OJ_CUDNN_CONV_VARIANTS, NULL};
 static const variant variants[] = {{ANY, 0, TENSOR_CORES}, {ANY, 0, 0}, {BWD_BIAS}, ALGORITHMS(ROW)};
 
 static const variant *variant_of(const oj_call *call) {
-    for (int i = 0; names[i]; i++)
+    for (int i = 0; i < OJ_LENGTH(variants); i++)
         if (strcmp(call->variant, names[i]) == 0) return &variants[i];
     return variants;
 }
@@ -97,29 +98,10 @@ typedef struct convolution {
 static cudnnFilterDescriptor_t filter;
 static cudnnConvolutionDescriptor_t window;
 
-/* Unbatched tensors get a batch of one, and signals become images of one row. */
-static oj_view view_of(const oj_args *args, const DLTensor *tensor) {
-    oj_view view = oj_view_of(tensor);
-    if (view.rank < args->p->in[WEIGHT].rank) oj_view_insert(&view, 0);
-    if (view.rank == 3) oj_view_insert(&view, 2);
-    return view;
-}
-
-static bool is_channels_last(oj_view v) {
-    int64_t packed = v.shape[1];
-    if (v.shape[1] > 1 && v.strides[1] != 1) return false;
-    for (int axis = v.rank - 1; axis >= 0; axis--) {
-        if (axis == 1) continue;
-        if (v.shape[axis] > 1 && v.strides[axis] != packed) return false;
-        packed *= v.shape[axis];
-    }
-    return true;
-}
-
 static oj_status describe_filter(const oj_args *args, const DLTensor *weight, bool image_channels_last,
                                  request *r) {
-    oj_view view = view_of(args, weight);
-    bool packed = oj_tensor_is_contiguous(weight), channels_last = is_channels_last(view);
+    oj_view view = oj_cudnn_conv_view(args, weight);
+    bool packed = oj_tensor_is_contiguous(weight), channels_last = oj_is_channels_last(view);
     if (!packed && !channels_last)
         return oj_refuse(args->call, OJ_DECLINED,
                          "cuDNN takes only a weight that is contiguous or channels-last");
@@ -173,8 +155,9 @@ static oj_status describe(const oj_args *args, direction d, convolution *conv) {
     const oj_call *call = args->call;
     oj_conv c = oj_conv_of(args->p);
     int input = input_of(args->p, d);
-    oj_view x = view_of(args, input == X ? call->grad_inputs[X] : call->inputs[X]);
-    oj_view y = view_of(args, input < 0 || !call->grad_outputs[0] ? call->outputs[0] : call->grad_outputs[0]);
+    oj_view x = oj_cudnn_conv_view(args, input == X ? call->grad_inputs[X] : call->inputs[X]);
+    oj_view y = oj_cudnn_conv_view(args, input < 0 || !call->grad_outputs[0] ? call->outputs[0]
+                                                                             : call->grad_outputs[0]);
     oj_view sides[] = {c.transposed ? y : x, c.transposed ? x : y};
     OJ_TRY(oj_cudnn_describe(args, c.transposed ? "y" : "x", sides[0], &conv->image));
     OJ_TRY(oj_cudnn_describe(args, c.transposed ? "x" : "y", sides[1], &conv->response));
@@ -185,7 +168,7 @@ static oj_status describe(const oj_args *args, direction d, convolution *conv) {
         memcpy(r->shapes[side], sides[side].shape, sizeof r->shapes[side]);
         memcpy(r->strides[side], sides[side].strides, sizeof r->strides[side]);
     }
-    bool channels_last = sides[0].shape[1] > 1 && c.pixels > 1 && is_channels_last(sides[0]);
+    bool channels_last = sides[0].shape[1] > 1 && c.pixels > 1 && oj_is_channels_last(sides[0]);
     OJ_TRY(describe_filter(args, input == WEIGHT ? call->grad_inputs[WEIGHT] : call->inputs[WEIGHT],
                            channels_last, r));
     return describe_window(args, &c);
@@ -300,7 +283,7 @@ static oj_status describe_bias(const oj_args *args, const DLTensor *y, const DLT
     oj_view_insert(&view, 0);
     while (view.rank < args->p->in[WEIGHT].rank) oj_view_insert(&view, view.rank);
     OJ_TRY(oj_cudnn_describe(args, "bias", view, bias_descriptor));
-    return oj_cudnn_describe(args, "y", view_of(args, y), y_descriptor);
+    return oj_cudnn_describe(args, "y", oj_cudnn_conv_view(args, y), y_descriptor);
 }
 
 /* With a `plan`, this function and the next only plan. */
@@ -354,7 +337,7 @@ static oj_status check_variant(const oj_args *args) {
     return set_up(args, d, &c);
 }
 
-static oj_status plan(const oj_args *args, oj_support *support) {
+static oj_status plan_algorithms(const oj_args *args, oj_support *support) {
     OJ_TRY(check_variant(args));
     for (direction d = FWD; d <= BWD_FILTER; d++) {
         if (!phase_takes(args, d)) continue;
@@ -362,7 +345,7 @@ static oj_status plan(const oj_args *args, oj_support *support) {
         OJ_TRY(set_up(args, d, &c));
         declare(&c, support);
     }
-    return (args->call->phase == OJ_FORWARD ? add_bias : sum_bias_gradient)(args, support);
+    return OJ_OK;
 }
 
 static oj_status convolve(const oj_args *args, direction d) {
@@ -387,10 +370,23 @@ static oj_status convolve(const oj_args *args, direction d) {
     return OJ_OK;
 }
 
-static oj_status run(const oj_args *args) {
+static oj_status run_algorithms(const oj_args *args) {
     for (direction d = FWD; d <= BWD_FILTER; d++)
         if (phase_takes(args, d)) OJ_TRY(convolve(args, d));
-    return (args->call->phase == OJ_FORWARD ? add_bias : sum_bias_gradient)(args, NULL);
+    return OJ_OK;
+}
+
+/* Without a `support` it runs. */
+static oj_status plan(const oj_args *args, oj_support *support) {
+    if (oj_cudnn_is_graph_variant(args->call->variant))
+        OJ_TRY(oj_cudnn_run_phase(args, oj_cudnn_conv_graphs, support));
+    else
+        OJ_TRY(support ? plan_algorithms(args, support) : run_algorithms(args));
+    return (args->call->phase == OJ_FORWARD ? add_bias : sum_bias_gradient)(args, support);
+}
+
+static oj_status run(const oj_args *args) {
+    return plan(args, NULL);
 }
 
 const oj_kernel oj_cudnn_conv[] = {

@@ -10,8 +10,7 @@
 extern "C" {
 #endif
 
-/* The limit on shared memory is Turing's, the lowest among the GPUs that the backend is built for. */
-enum { EMULATED_WARP = 32, EMULATED_MOST_THREADS = 1024, EMULATED_MOST_SHARED_BYTES = 64 * 1024 };
+enum { EMULATED_WARP = 32, EMULATED_MOST_THREADS = 1024 };
 
 typedef struct uint3 {
     unsigned x, y, z;

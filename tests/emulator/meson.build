@@ -12,13 +12,13 @@ compile_emulated = (ccache.found() ? [ccache] : []) + [cxx, '-x', 'c++', '-std=c
   '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 emulated_kernels = []
-foreach name, source : cuda_kernel_sources
+foreach name, source : cuda_kernel_sources + tensor_sources
   emulated_kernels += custom_target(input: source, output: name + '.o', depfile: name + '.d',
     command: compile_emulated)
 endforeach
 
 # AddressSanitizer cannot follow a switch of stacks.
-emulator = static_library('emulator', 'block.c', 'fiber.c', 'runtime.c', include_directories: 'toolkit',
+emulator = static_library('emulator', 'async.c', 'block.c', 'fiber.c', 'runtime.c', include_directories: 'toolkit',
   dependencies: base, c_args: '-fno-sanitize=address', pic: true, gnu_symbol_visibility: 'hidden')
 
 emulated = shared_module('emulated', 'backend.c', cuda_runtime_source, emulated_kernels, name_prefix: '',

@@ -9,6 +9,8 @@
 
 enum { FREE_SHARED_BYTES = 48 * 1024, MOST_BLOCK_DEPTH = 64, MOST_GRID_SIDE = 65535 };
 
+enum { TURING_SHARED_BYTES = 64 * 1024, HOPPER_SHARED_BYTES = 227 * 1024, PAGE_BYTES = 64 * 1024 };
+
 /* Few, so that small tensors reach the loops over more work than a grid has threads. */
 enum { DEFAULT_MULTIPROCESSORS = 2 };
 
@@ -33,14 +35,23 @@ cudaError_t cudaGetDevice(int *device) {
     return cudaSuccess;
 }
 
+/* Otherwise it is Turing, which has the lowest limits among the GPUs that the backend is built for. */
+static bool is_hopper(void) {
+    return getenv("OPJUDGE_EMULATED_HOPPER") != NULL;
+}
+
+static int most_shared_bytes(void) {
+    return is_hopper() ? HOPPER_SHARED_BYTES : TURING_SHARED_BYTES;
+}
+
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, int device) {
     const char *count = getenv("OPJUDGE_EMULATED_MULTIPROCESSORS");
     if (attribute == cudaDevAttrMultiProcessorCount)
         *value = count ? (int)strtol(count, NULL, 10) : DEFAULT_MULTIPROCESSORS;
     else if (attribute == cudaDevAttrComputeCapabilityMajor)
-        *value = 7;
+        *value = is_hopper() ? 9 : 7;
     else
-        *value = EMULATED_MOST_SHARED_BYTES;
+        *value = most_shared_bytes();
     return device == 0 && *value > 0 ? cudaSuccess : cudaErrorInvalidValue;
 }
 
@@ -65,7 +76,7 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaM
 }
 
 cudaError_t emulated_allow_shared(emulated_kernel kernel, int bytes) {
-    if (bytes < 0 || bytes > EMULATED_MOST_SHARED_BYTES) return cudaErrorInvalidValue;
+    if (bytes < 0 || bytes > most_shared_bytes()) return cudaErrorInvalidValue;
     allowed_kernel = kernel;
     allowed_bytes = (size_t)bytes;
     return cudaSuccess;
@@ -87,7 +98,7 @@ static bool within_limits(const emulated_grid *grid) {
 static char *shared_memory_end(void) {
     static char *end;
     if (end) return end;
-    size_t bytes = EMULATED_MOST_SHARED_BYTES;
+    size_t bytes = (size_t)(HOPPER_SHARED_BYTES / PAGE_BYTES + 1) * PAGE_BYTES;
     char *range = mmap(NULL, 3 * bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (range != MAP_FAILED && mprotect(range + bytes, bytes, PROT_READ | PROT_WRITE) == 0)
         end = range + 2 * bytes;

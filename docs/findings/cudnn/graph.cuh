@@ -1,0 +1,123 @@
+/* What the programs that use the graph API share. */
+#pragma once
+
+#include "common.cuh"
+
+struct descriptor {
+    cudnnBackendDescriptor_t raw;
+
+    explicit descriptor(cudnnBackendDescriptorType_t type) { MUST(cudnnBackendCreateDescriptor(type, &raw)); }
+
+    template <class T>
+    descriptor &set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                    std::vector<T> values) {
+        MUST(cudnnBackendSetAttribute(raw, name, type, values.size(), values.data()));
+        return *this;
+    }
+
+    template <class T>
+    descriptor &set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value) {
+        MUST(cudnnBackendSetAttribute(raw, name, type, 1, &value));
+        return *this;
+    }
+
+    descriptor &link(cudnnBackendAttributeName_t name, const descriptor &other) {
+        return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.raw);
+    }
+
+    descriptor &finalize() {
+        MUST(cudnnBackendFinalize(raw));
+        return *this;
+    }
+
+    int64_t get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t most,
+                void *values) const {
+        int64_t count = 0;
+        MUST(cudnnBackendGetAttribute(raw, name, type, most, &count, values));
+        return count;
+    }
+};
+
+/* A graph of one operation. */
+struct graph {
+    std::vector<int64_t> ids;
+    std::vector<void *> addresses;
+    int64_t notes = 0; /* how many numerical notes the engine that ran has */
+
+    /* Packed, unless it is given strides. */
+    descriptor tensor(void *data, cudnnDataType_t type, std::vector<int64_t> shape,
+                      std::vector<int64_t> strides = {}) {
+        if (strides.empty()) {
+            strides.assign(shape.size(), 1);
+            for (size_t axis = shape.size() - 1; axis > 0; axis--)
+                strides[axis - 1] = strides[axis] * shape[axis];
+        }
+        ids.push_back(ids.size() + 1);
+        addresses.push_back(data);
+        return descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+            .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, ids.back())
+            .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
+            .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, int64_t(16))
+            .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, shape)
+            .set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides)
+            .finalize();
+    }
+
+    /* On the heuristics' first offer that yields a plan, or their first of that engine. */
+    cudnnStatus_t run(const descriptor &operation, int64_t wanted_engine = -1) {
+        descriptor whole(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+        whole.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle())
+            .link(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
+            .finalize();
+        for (cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+            descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+            heuristics.link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, whole)
+                .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
+                .finalize();
+            std::vector<descriptor> offers;
+            for (int i = 0; i < 200; i++) offers.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+            int64_t count = heuristics.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                                           offers.size(), offers.data());
+            for (int64_t i = 0; i < count; i++) {
+                descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR),
+                    plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+                int64_t index = 0;
+                cudnnBackendNumericalNote_t all[32];
+                offers[i].get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine.raw);
+                engine.get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &index);
+                notes = engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, 32, all);
+                plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle())
+                    .link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, offers[i]);
+                if ((wanted_engine >= 0 && index != wanted_engine) || cudnnBackendFinalize(plan.raw))
+                    continue;
+                printf("engine %d, with %d numerical notes\n", (int)index, (int)notes);
+                return execute(plan);
+            }
+        }
+        printf("no engine takes the graph\n");
+        exit(2);
+    }
+
+    cudnnStatus_t execute(const descriptor &plan) {
+        int64_t bytes = 0;
+        plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
+        descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+        pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids)
+            .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses)
+            .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, filled<char>(bytes + 1, 0))
+            .finalize();
+        return cudnnBackendExecute(handle(), plan.raw, pack.raw);
+    }
+};
+
+/* c = a b, computed in f32. */
+inline descriptor matmul(const descriptor &a, const descriptor &b, const descriptor &c) {
+    descriptor settings(CUDNN_BACKEND_MATMUL_DESCRIPTOR);
+    settings.set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT).finalize();
+    return descriptor(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR)
+        .link(CUDNN_ATTR_OPERATION_MATMUL_DESC, settings)
+        .link(CUDNN_ATTR_OPERATION_MATMUL_ADESC, a)
+        .link(CUDNN_ATTR_OPERATION_MATMUL_BDESC, b)
+        .link(CUDNN_ATTR_OPERATION_MATMUL_CDESC, c)
+        .finalize();
+}
