@@ -111,6 +111,8 @@ def test_variants_on_request_run_by_name_or_pattern(job):
         return sorted(check["variant"] for check in outcome.checks if check["case"] == "long")
 
     assert variants() == ["fast", "plain"]
+    listing = job.opjudge("list", "backends", "--backend", job.plugin, env={"FLAWS": "rare"})
+    assert "plain fast; on request: rare_1 rare_2" in listing.stdout
     assert variants("rare_2") == ["rare_2"]
     assert variants("rare_2", "rare_*") == ["rare_1", "rare_2"]
     assert variants("default", "*") == ["fast", "plain", "rare_1", "rare_2"]

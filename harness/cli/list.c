@@ -37,9 +37,11 @@ static void list_variants(oj_arena *arena, const oj_pool *pool) {
                                                                         : by_op[other].op);
         }
         const char *owners = oj_text_finish(&line, arena);
-        if (first != op || !*by_op[op].names[0]) continue;
+        if (first != op || (by_op[op].count == 1 && !*by_op[op].names[0])) continue;
         oj_text_add(&line, "variants%s:", sharing == pool->listed_count ? "" : owners);
-        for (int i = 0; i < by_op[op].count; i++) oj_text_add(&line, " %s", by_op[op].names[i]);
+        for (int i = 0; i < by_op[op].count; i++)
+            oj_text_add(&line, "%s %s", i == by_op[op].usual_count ? "; on request:" : "",
+                        *by_op[op].names[i] ? by_op[op].names[i] : "default");
         print_line("    ", oj_text_finish(&line, arena));
     }
 }
