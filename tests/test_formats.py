@@ -169,3 +169,30 @@ def test_cublaslt_passes_with_either_accumulation(opjudge):
     if set(outcome.verdicts.values()) == {"unsupported"}:
         pytest.skip("needs a GPU with fp8 tensor cores")
     assert set(outcome.verdicts.values()) == {"pass"}, outcome
+
+
+FAST_PRODUCT = """
+import torch
+import opjudge
+
+def fast(a, b, scale_a, scale_b, bias, **_):
+    return torch._scaled_mm(a, b.t(), scale_a, scale_b, out_dtype=torch.float32, use_fast_accum=True)
+
+where = dict(arrays="torch", device="cuda", dtypes=["f32", "e4m3fn"])
+backend = opjudge.Kernels({{"scaled_matmul": fast}}, arithmetic=["{declared}"], **where)
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.framework("torch")
+@pytest.mark.parametrize(("declared", "status"), [("fp8_accumulator", 0), ("fp8_accumulator_128", 1)])
+def test_fast_accumulation_passes_only_where_it_is_declared(opjudge, tmp_path, declared, status):
+    import torch
+
+    if torch.cuda.get_device_capability() not in [(8, 9), (9, 0)]:
+        pytest.skip("needs fp8 tensor cores with a short accumulator")
+    (tmp_path / "fast.py").write_text(FAST_PRODUCT.format(declared=declared))
+    words = ["--backend", "./fast.py", "--filter", "*/long-sums*", "--probes", "none"]
+    outcome = opjudge.run(ROOT / "cases/scaled_matmul.json", *words)
+    assert outcome.status == status, outcome
+    assert {verdict for name, verdict in outcome.verdicts.items() if "K=128," in name} == {"pass"}

@@ -128,6 +128,20 @@ def test_another_rounding_of_a_tie_passes_and_another_scale_does_not(reference):
     assert judged(lambda x: reference(x * 1.1), reference, x).verdict == "mismatch"
 
 
+def test_later_results_must_follow_the_code_that_the_kernel_chose():
+    def reference(x):
+        codes = (x / 3).to(E4M3)
+        return codes, codes.float()
+
+    def kernel(x, for_codes, for_values):
+        return (x / 3 * for_codes).to(E4M3), (x / 3 * for_values).to(E4M3).float()
+
+    ties, above = torch.tensor([300.0, 51, 3.1875]), 1 + 2**-23
+    for factors, verdict in ((1, 1), "pass"), ((above, above), "pass"), ((1, above), "mismatch"):
+        nudged = partial(kernel, for_codes=factors[0], for_values=factors[1])
+        assert judged(nudged, reference, ties, probes="none").verdict == verdict
+
+
 def test_scaled_mm_as_the_reference():
     assert judged(dequantized_mm, scaled_mm, fp8(4, 64), fp8(16, 64), torch.tensor(0.3), torch.tensor(0.7))
 

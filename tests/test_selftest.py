@@ -40,9 +40,10 @@ def test_every_host_bug_is_caught(opjudge):
         assert line.split() == ["caught", bug["id"], bug["kind"], probe, bug["check"].split("@")[0]]
 
 
-def test_every_bug_in_a_loss_or_an_optimizer_is_caught(opjudge):
-    outcome = opjudge.reported("selftest", "--backend", "planted_defined", "--seed", 1)
-    caught = dict.fromkeys(BUGS["planted_defined"], "caught")
+@pytest.mark.parametrize("backend", ["planted_defined", "planted_narrow"])
+def test_every_bug_in_a_loss_an_optimizer_or_a_quantized_kernel_is_caught(opjudge, backend):
+    outcome = opjudge.reported("selftest", "--backend", backend, "--seed", 1)
+    caught = dict.fromkeys(BUGS[backend], "caught")
     assert {name: bug["fate"] for name, bug in fates(outcome).items()} == caught
 
 

@@ -96,7 +96,9 @@ START_TEST(arrays_of_every_dtype_and_rank_are_written) {
                           oj_tensor_file_read(&files, path, NULL, &arena, &read, &error),
                       "%s", error.text);
         ck_assert(oj_same_shape(&read.desc, &written.desc));
-        ck_assert_int_eq(read.desc.dtype, _i == OJ_BF16 ? OJ_F32 : _i);
+        ck_assert_int_eq(read.desc.dtype, _i == OJ_BF16 || oj_is_narrow(_i) ? OJ_F32
+                                          : oj_is_packed(_i)                ? OJ_U8
+                                                                            : _i);
         int changed = 0;
         for (int64_t i = 0; i < oj_count(&written.desc); i++)
             changed += oj_at(&read, i) != oj_at(&written, i);
