@@ -19,7 +19,7 @@ from opjudge import abi
 from opjudge.call import Failure
 from opjudge.checking.judging import judge
 from opjudge.checking.places import Deferred
-from opjudge.errors import CheckError
+from opjudge.errors import CheckError, Untraceable
 from opjudge.libraries.torch_library import DTYPES
 from opjudge.options import Options
 from opjudge.result import Result
@@ -125,7 +125,12 @@ def _check(o: argparse.Namespace) -> Result:
         timeout=o.timeout,
     )
     model, init, args = set_up(o)
-    return judge(Deferred(partial(_build_solution, init, o)), model, args, options)
+    try:
+        return judge(Deferred(partial(_build_solution, init, o)), model, args, options)
+    except Untraceable as error:
+        if "random" in str(error) and not o.eval:
+            raise Untraceable(f"{error}. --eval turns dropout off") from None
+        raise
 
 
 def main(words: list[str]) -> int:
