@@ -105,6 +105,9 @@ def blocks(x: Tensor, weight: Tensor, *matrices: Tensor) -> Tensor:
 def liger(dtype: torch.dtype) -> Iterator[Entry]:
     from liger_kernel.transformers import functional as L
 
+    def linear_loss_of_liger(*args: Tensor, **options: Any) -> Tensor:
+        return L.liger_fused_linear_cross_entropy(*args, **options).float()
+
     x, other, weight, bias = normal(dtype, (TOKENS, WIDTH), (TOKENS, WIDTH), (WIDTH,), (WIDTH,))
     logits, target = normal(dtype, (TOKENS, CLASSES))[0], torch.randint(CLASSES, (TOKENS,), device=DEVICE)
     target[5] = -100
@@ -159,13 +162,14 @@ def liger(dtype: torch.dtype) -> Iterator[Entry]:
         [logits, target],
         {"overwrites": 0, "kwargs": loss},
     )
-    yield (
-        "linear_loss",
-        lambda *args: L.liger_fused_linear_cross_entropy(*args).float(),
-        lambda x, weight, target: F.cross_entropy((x @ weight.T).float(), target),
-        [x, *weights(dtype, (CLASSES, WIDTH)), target],
-        {},
-    )
+    for name, accumulator in {"linear_loss": None, "linear_loss_f32_sum": torch.float32}.items():
+        yield (
+            name,
+            partial(linear_loss_of_liger, accum_dtype=accumulator),
+            lambda x, weight, target: F.cross_entropy((x @ weight.T).float(), target),
+            [x, *weights(dtype, (CLASSES, WIDTH)), target],
+            {},
+        )
     pair = [log_q.requires_grad_(), log_p.exp()]
     mean: dict[str, Any] = {"kwargs": {"reduction": "batchmean"}}
     yield "kl_div", lambda *a, **k: L.liger_kl_div(*a, **k).to(dtype), F.kl_div, pair, mean
@@ -201,13 +205,15 @@ def attentions(dtype: torch.dtype) -> Iterator[Entry]:
 
     plain, (bias,) = F.scaled_dot_product_attention, normal(dtype, (1, 2, LENGTH, 136))
     q, k, v, keys, values = normal(dtype, *[(1, 2, LENGTH, 64)] * 3, *[(1, 2, 136, 64)] * 2)
+    # A misaligned view spoils the process's CUDA context: see docs/findings.md.
+    aligned: dict[str, Any] = {"probes": ["grads", "repeat", "stream", "values"]}
     halves = [SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION] if dtype != torch.float32 else []
     for backend in [SDPBackend.EFFICIENT_ATTENTION, *halves]:
         name, kernel = backend.name.split("_")[0].lower(), partial(fused, backend)
-        yield f"{name}/causal", partial(kernel, is_causal=True), attention, [q, k, v], {}
-        yield f"{name}/cross", kernel, plain, [q, keys, values], {}
+        yield f"{name}/causal", partial(kernel, is_causal=True), attention, [q, k, v], aligned
+        yield f"{name}/cross", kernel, plain, [q, keys, values], aligned
         if backend != SDPBackend.FLASH_ATTENTION:
-            yield f"{name}/bias", kernel, plain, [q, keys, values, bias.detach()], {}
+            yield f"{name}/bias", kernel, plain, [q, keys, values, bias.detach()], aligned
 
 
 def main() -> None:

@@ -237,6 +237,12 @@ def test_a_module_may_pack_its_weights_in_its_first_call_and_keeps_nothing_after
     assert not hasattr(kernel, "kept")
 
 
+def test_a_module_may_rely_on_the_layout_of_its_parameters():
+    kernel = nn.Linear(8, 4, bias=False)
+    kernel.forward = lambda x: F.linear(x, kernel.weight.as_strided([4, 8], [8, 1]))
+    assert check(kernel, nn.Linear(8, 4, bias=False), torch.randn(5, 8))
+
+
 def test_an_interrupt_ends_the_check():
     def kernel(x):
         raise KeyboardInterrupt
@@ -341,3 +347,11 @@ def test_work_on_another_stream_must_be_ordered(flaw):
 
     assert bool(check(kernel, torch.tanh, torch.randn(1000, device="cuda"))) == (flaw is None)
     assert torch.cuda.current_stream() == torch.cuda.default_stream()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_a_convolution_on_a_gpu_has_a_tight_bound(dtype):
+    args = [torch.randn(shape, dtype=dtype, device="cuda") for shape in [(2, 16, 12, 12), (16, 16, 3, 3)]]
+    assert check(F.conv2d, F.conv2d, *args)
+    assert not check(lambda x, weight: F.conv2d(x, weight) * 1.01, F.conv2d, *args)

@@ -51,6 +51,9 @@ def _support(trace: Trace, device: str, options: Options) -> Support:
     allowed = {name for op, dtype in ops for name in torch_adapter.arithmetic(op, dtype, device)}
     allowed |= _fp8_arithmetic(trace) if device == "cuda" else set()
     atomics = device == "cuda" or any(op in _INDEXING for op, _ in ops)
+    # At a lower precision than f32, the bound of a transform would let an error of a tenth pass.
+    coarse = "tf32" in allowed or any(dtype in ("f16", "bf16") for _, dtype in ops)
+    allowed -= {"transform"} if coarse else set()
     declared = allowed - {"half_accumulator"} | set(options.arithmetic)
     return Support(declared, atomics if options.atomics is None else options.atomics)
 
@@ -92,5 +95,5 @@ def judge(
             if result.saved:
                 shutil.rmtree(result.saved.parent)
             result = Result(case.ask(opened.context, [*fixed, *arguments.state], scratch, options))
-    result.hints = list(hints(result, trace)) if result.verdict != "pass" else []
+    result.hints = list(hints(result, trace, options.isolate)) if result.verdict != "pass" else []
     return result

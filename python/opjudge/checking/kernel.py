@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import reprlib
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -83,6 +84,8 @@ class _Run(Job):
                 # On the call's stream and with no wait, as the next operator of a model would read them.
                 for name, result in self._results.items():
                     self._library.wrap(self._call.results[name]).copy_(result.detach())
+                if self._call.stream:  # its inputs are held back, while work on any other stream runs ahead
+                    torch.cuda.synchronize()
         except (Failure, torch.AcceleratorError, *DEFECTS):
             raise
         except Exception as error:
@@ -148,6 +151,9 @@ class _Run(Job):
         tensor = self._library.wrap(call[name])
         if name in kernel.elsewhere:
             tensor = tensor.to(kernel.elsewhere[name])
+        elif name in kernel.arguments.state and _can_return(call[name], kernel.strides[name]):
+            # A module lays its own tensors out, whatever a probe does to the arguments.
+            tensor = tensor.new_empty_strided(tensor.shape, kernel.strides[name]).copy_(tensor)
         elif call.backward and name in kernel.promise.updates:
             tensor = tensor.clone()
         return tensor.requires_grad_(name in call.grads or name in kernel.promise.unreached)
@@ -211,9 +217,11 @@ class _Run(Job):
             for tensor in ([s.tensor for s in state[name]] if name in state else [leaves[name]])
         ]
         upstream = [self._library.wrap(call.upstream[name]).to(results[name].device) for name in ends]
-        found = torch.autograd.grad(
-            [results[n] for n in ends], [t for _, t in sources], upstream, allow_unused=True
-        )
+        with warnings.catch_warnings():  # a parameter may belong to a graph that another stream made
+            warnings.filterwarnings("ignore", "The AccumulateGrad node's stream")
+            found = torch.autograd.grad(
+                [results[n] for n in ends], [t for _, t in sources], upstream, allow_unused=True
+            )
         gradients: dict[str, Tensor] = {}
         for (name, _), gradient in zip(sources, found, strict=True):
             if gradient is not None:
@@ -229,6 +237,11 @@ def _same_steps(place: Place, strides: tuple[int, ...]) -> bool:
     return all(
         n < 2 or mine == theirs for n, mine, theirs in zip(place.shape, place.strides, strides, strict=True)
     )
+
+
+def _can_return(place: Place, strides: tuple[int, ...]) -> bool:
+    """Whether the tensor has left these strides, and a copy can have them again."""
+    return not _same_steps(place, strides) and all(strides)
 
 
 class _Alias(torch.autograd.Function):  # type: ignore[misc]
