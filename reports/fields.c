@@ -81,6 +81,17 @@ static const oj_record_type timing = TYPE(
     FIELD("backward_ceiling_share", DOUBLE, ceiling_share[OJ_BACKWARD], OPTIONAL));
 #undef RECORD
 
+#define RECORD oj_site
+static const oj_record_type site = TYPE(
+    SAME(TEXT, call, REQUIRED),
+    SAME(TEXT, phase, REQUIRED),
+    SAME(TEXT, module, OPTIONAL),
+    SAME(TEXT, line, OPTIONAL),
+    SAME(TEXT, library_line, OPTIONAL),
+    SAME(INT64, step, REQUIRED),
+    SAME(INT64, calls, REQUIRED));
+#undef RECORD
+
 #define RECORD oj_result
 const oj_record_type oj_result_type = TYPE(
     SAME(TEXT, id, REQUIRED),
@@ -106,6 +117,7 @@ const oj_record_type oj_result_type = TYPE(
     SAME(BOOL, weak_on_purpose, OPTIONAL),
     SAME(DOUBLE, seconds, OPTIONAL),
     FIELD("forward_us", INLINE, timing, .type = &timing),
+    SAME(POINTER, site, .type = &site),
     SAME(TEXT, command, OPTIONAL),
     SAME(TEXT, file, OPTIONAL),
     SAME(TEXT, needs, OPTIONAL),

@@ -78,7 +78,7 @@ static void put_data(FILE *out, const oj_report *report, const placement *places
     fputs("]}</script>\n<script type=\"text/plain\" id=\"records\">", out);
     for (size_t i = 0; i < report->result_count; i++) {
         const oj_result *result = &report->results[i];
-        if (result->findings || result->differences || result->fallbacks || result->timing)
+        if (result->findings || result->differences || result->fallbacks || result->timing || result->site)
             put_record(out, result, places[i].in_full);
         fputc('\n', out);
     }

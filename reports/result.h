@@ -18,6 +18,14 @@ typedef struct oj_timing {
     double ceiling_share[2];
 } oj_timing;
 
+/* From `opjudge watch`: where a script made the calls that one check stands for. */
+typedef struct oj_site {
+    const char *call, *phase, *module;
+    const char *line, *library_line; /* of the script, and of the package that it called */
+    int64_t step;                    /* of the first call, or the first wrong one */
+    int64_t calls;
+} oj_site;
+
 typedef struct oj_result {
     const char *id; /* CASE[KEY=VALUE,...]@BACKEND/VARIANT */
     const char *case_name;
@@ -29,13 +37,14 @@ typedef struct oj_result {
     const char *command; /* repeats it; only with findings */
     const char *file;    /* from `fuzz` and `shrink`: the case file that was written */
     const char *needs;   /* from `fuzz`: what the shrunk call has that a plain one lacks */
-    int64_t hits;        /* from `fuzz`: the checks that are put down to this cause */
+    int64_t hits;        /* from `fuzz` and `watch`: the wrong checks or calls that it stands for */
     bool shrunk;         /* the shrinker has run to its end */
     oj_finding *findings;
     oj_difference *differences;
     oj_omission *skipped;   /* what the backend declined, or the harness thinned */
     oj_omission *fallbacks; /* steps that ran elsewhere; the reason names the backend */
     const oj_timing *timing;
+    const oj_site *site;
     unsigned arithmetic; /* enum oj_arithmetic, as declared */
     unsigned guards;     /* OJ_BIT of each oj_guard */
     unsigned probes;     /* OJ_BIT of each oj_probe that ran */

@@ -135,7 +135,7 @@ bool oj_suite_has_op(const oj_suite *suite, const char *name) {
 }
 
 static bool check_document(const oj_json *json) {
-    static const char *const keys[] = {"version", "operators", "cases", "$schema", NULL};
+    static const char *const keys[] = {"version", "operators", "cases", "unfinished", "$schema", NULL};
     return oj_read_version(json, json->root) && oj_json_object(json, json->root, keys);
 }
 
@@ -146,6 +146,9 @@ static bool add_document(oj_suite *suite, oj_json *json) {
     if (is_one_case(json->root)) return add_case(suite, ops, json, json->root, 1);
     if (cJSON_IsObject(json->root)) {
         if (!check_document(json) || !oj_suite_read_operators(suite, json, json->root, &ops)) return false;
+        const char *unfinished = NULL;
+        if (!oj_json_text(json, oj_json_member(json->root, "unfinished"), &unfinished)) return false;
+        if (unfinished) suite->unfinished = oj_copy_text(&suite->arena, unfinished);
         if (ops != suite->ops && !oj_json_member(json->root, "cases")) return true;
         if (!oj_json_require(json, json->root, "cases", &cases)) return false;
     }

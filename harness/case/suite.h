@@ -31,6 +31,7 @@ typedef struct oj_suite {
     size_t count, capacity;
     oj_given_tensors given;       /* optional */
     const oj_op_table *ops;       /* those that every file may use; see oj_suite_define */
+    const char *unfinished;       /* why the recording that made these cases broke off, or null */
     struct oj_suite_files *files; /* the reader's own */
 } oj_suite;
 

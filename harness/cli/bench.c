@@ -15,6 +15,7 @@ static const oj_option options[] = {
     OJ_LARGE_ROW,
     OJ_KNOWN_ROW,
     OJ_DEFINE_ROW,
+    OJ_PRELOAD_ROW,
     OJ_TIMEOUT_ROW,
     OJ_MEMORY_ROW,
     OJ_REPORT_ROWS,

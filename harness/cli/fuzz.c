@@ -54,6 +54,7 @@ static const oj_option options[] = {
     OJ_PROBES_ROW,
     OJ_KNOWN_ROW,
     OJ_DEFINE_ROW,
+    OJ_PRELOAD_ROW,
     OJ_JOBS_ROW,
     OJ_GPU_WORKERS_ROW,
     OJ_SCOPE_ROW("timeout", "SECONDS", OJ_OPTION_SECONDS, timeout, "The limit for one call; default: 20."),

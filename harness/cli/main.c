@@ -18,6 +18,7 @@
 #define COMMANDS(X) \
     X(run) \
     X(check) \
+    X(watch) \
     X(list) \
     X(bench) \
     X(fuzz) \
@@ -35,6 +36,7 @@
     X(completion) \
     X(man) \
     X(worker) \
+    X(rewrite) \
     /* end */
 /* clang-format on */
 

@@ -1,5 +1,6 @@
 /* Runs checks until one has a finding, and gives the means to look into that one without a suite. */
 #include "base/text.h"
+#include "harness/cli/observed.h"
 #include "harness/cli/python.h"
 #include "harness/cli/scope.h"
 #include "reports/escape.h"
@@ -118,6 +119,7 @@ static int repro(oj_arena *arena, const void *parsed, oj_words paths, oj_error *
     if (o.scope.backends.count != 1 ||
         strncmp(o.scope.backends.items[0], OJ_OBSERVED, strlen(OJ_OBSERVED)) == 0) {
         oj_error_set(error, "repro needs --backend with the one backend that runs the kernel");
+        if (o.scope.backends.count <= 1) oj_point_past_observed("repro", &o.scope, paths, "", error);
         return OJ_EXIT_USAGE;
     }
     if (!is_framework(o.scope.backends.items[0]))
@@ -160,6 +162,7 @@ const oj_command oj_command_repro = {
             OJ_LARGE_ROW,
             OJ_KNOWN_ROW,
             OJ_DEFINE_ROW,
+            OJ_PRELOAD_ROW,
             OJ_TIMEOUT_ROW,
             OJ_MEMORY_ROW,
             {0},

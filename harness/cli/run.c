@@ -10,6 +10,7 @@ static const oj_option options[] = {
     OJ_LARGE_ROW,
     OJ_KNOWN_ROW,
     OJ_DEFINE_ROW,
+    OJ_PRELOAD_ROW,
     OJ_SHARD_ROW,
     OJ_JOBS_ROW,
     OJ_GPU_WORKERS_ROW,

@@ -131,7 +131,7 @@ static bool check_listed_ops(oj_scope *scope, const oj_pool *pool, oj_error *err
     const char *unknown = NULL, *closest = NULL;
     for (int i = 0; i < pool->listed_count && !closest && OJ_ALL_FAMILIES; i++) {
         const char *name = pool->variants[i].op;
-        bool is_known = strcmp(name, OJ_ANY_DEFINITION) == 0 || oj_suite_has_op(&scope->suite, name);
+        bool is_known = name[strlen(name) - 1] == *OJ_ANY_DEFINITION || oj_suite_has_op(&scope->suite, name);
         has_known |= is_known;
         if (is_known) continue;
         oj_op_table all = oj_table_flatten(scope->suite.ops, &scope->arena);
@@ -179,6 +179,13 @@ bool oj_scope_plan(oj_scope *scope, const oj_scope_options *options, oj_words pa
     return true;
 }
 
+/* To the workers and to `repro`'s writer: see python/opjudge/preloading.py. */
+static void pass_on_preloads(oj_scope *scope, oj_words modules) {
+    oj_text lines = {0};
+    for (size_t i = 0; i < modules.count; i++) oj_text_add(&lines, "%s\n", modules.items[i]);
+    if (modules.count) setenv("OPJUDGE_PRELOAD", oj_text_finish(&lines, &scope->arena), 1);
+}
+
 bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *error) {
     for (size_t i = 0; i < options->known.count; i++)
         if (!load_known(scope, options->known.items[i], false, error)) return false;
@@ -205,10 +212,13 @@ bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *
     size_t spare = (options->memory ? options->memory : oj_default_memory()) / 8;
     oj_blocks_keep(spare < MOST_RECYCLED ? spare : MOST_RECYCLED);
     session->settings.limits.kept_bytes = spare / (size_t)session->settings.limits.jobs;
-    const char **repeat = OJ_NEW(&scope->arena, const char *, 3);
+    const char **repeat = OJ_NEW(&scope->arena, const char *, options->preloads.count + 3);
     session->repeat_options = repeat;
     if (options->memory > oj_default_memory())
         *repeat++ = oj_format(&scope->arena, "--memory=%zu", options->memory);
+    for (size_t i = 0; i < options->preloads.count; i++)
+        *repeat++ = oj_format(&scope->arena, "--preload=%s", options->preloads.items[i]);
+    pass_on_preloads(scope, options->preloads);
     if (options->in_process) *repeat = "--in-process";
     session->known = &scope->known;
     session->defines = options->defines.items;

@@ -7,7 +7,7 @@
 
 /* A command's own struct of options starts with this one, and its table has the rows that it takes. */
 typedef struct oj_scope_options {
-    oj_words backends, filters, probes, known, defines;
+    oj_words backends, filters, probes, known, defines, preloads;
     uint64_t seed;
     int64_t jobs, gpu_workers;
     double timeout;
@@ -29,6 +29,8 @@ typedef struct oj_scope_options {
     "Findings that keep their verdict and do not fail the run; may be repeated.")
 #define OJ_DEFINE_HELP "The operators that this file defines, for every case and backend; may be repeated."
 #define OJ_DEFINE_ROW OJ_SCOPE_ROW("define", "FILE", OJ_OPTION_PATHS, defines, OJ_DEFINE_HELP)
+#define OJ_PRELOAD_ROW OJ_SCOPE_ROW("preload", "MODULE", OJ_OPTION_PATHS, preloads, \
+    "A module or .py file that Python backends import first, such as your device's; may be repeated.")
 #define OJ_SEED_ROW OJ_SCOPE_ROW("seed", "N", OJ_OPTION_SEED, seed, "The seed of the generated values; default: 0.")
 #define OJ_JOBS_ROW OJ_SCOPE_ROW("jobs", "N", OJ_OPTION_COUNT, jobs, "Checks at a time, and the threads that references share; default: the cores.")
 #define OJ_GPU_WORKERS_ROW OJ_SCOPE_ROW("gpu-workers", "N", OJ_OPTION_COUNT, gpu_workers, \

@@ -1,6 +1,7 @@
 #include "harness/search/shrink.h"
 
 #include "base/parallel.h"
+#include "harness/cli/observed.h"
 #include "harness/cli/suite_run.h"
 #include "harness/worker/interrupt.h"
 #include "reports/console.h"
@@ -28,6 +29,7 @@ static const oj_option options[] = {
      "Stop shrinking after this long; default: 120."},
     OJ_PROBES_ROW,
     OJ_DEFINE_ROW,
+    OJ_PRELOAD_ROW,
     OJ_SEED_ROW,
     OJ_LARGE_ROW,
     OJ_TIMEOUT_ROW,
@@ -173,12 +175,21 @@ static int run(oj_arena *arena, const void *parsed, oj_words paths, oj_error *er
     bool ok = check_paths(o, paths, error) && oj_scope_plan(&scope, &alone, paths, error) &&
               oj_scope_check_outputs(&scope, &alone, (const char *const[]){o->out, o->run.reports.json}, 2,
                                      error) &&
-              oj_scope_start(&scope, &alone, error) && find_check(&j, error);
+              oj_scope_start(&scope, &alone, error);
+    bool lacks_finding = ok && !find_check(&j, error);
+    ok = ok && !lacks_finding;
     if (ok) oj_describe_run(&report, &scope.session, NULL);
     ok = ok && shrink(&j, &report, error);
     oj_shrinker_free(&j.shrinker);
     oj_arena_free(&report.arena);
+    bool takes_observed = lacks_finding && *scope.session.labels;
     oj_scope_close(&scope);
+    if (takes_observed) {
+        oj_text rest = {0};
+        oj_text_add(&rest, " --out ");
+        oj_text_add_shell_word(&rest, o->out);
+        oj_point_past_observed("shrink", &alone, paths, oj_text_finish(&rest, arena), error);
+    }
     return ok ? OJ_EXIT_OK : oj_failure_status();
 }
 

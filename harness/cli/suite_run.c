@@ -18,7 +18,13 @@ static bool show_progress(void *context, const oj_result *result, size_t done) {
     return !(d->fail_fast && oj_result_fails(result));
 }
 
+static bool check_finished(const oj_suite *suite, oj_error *error) {
+    return !suite->unfinished ||
+           oj_fail(error, "these cases are of a run that broke off: %s", suite->unfinished);
+}
+
 static bool explain_empty_plan(const oj_scope *scope, const oj_run_options *o, oj_error *error) {
+    if (!check_finished(&scope->suite, error)) return false;
     const char *hint = scope->plan.large_cases ? "; cases tagged large run only with --large" : "";
     if (o->scope.filters.count)
         return oj_fail(error, "no check matches the filter \"%s\"%s; see `opjudge list checks`",
@@ -48,7 +54,8 @@ static int judge(oj_scope *scope, const oj_run_options *o, oj_report *report, do
     oj_account_for_coverage(scope, report);
     if (!report->partial) oj_account_for_options(scope, report);
     /* --fail-fast leaves checks out, and has a finding to show for it. */
-    if (!whole || (!report->partial && !oj_check_judged(report, error)))
+    if (!whole || !check_finished(&scope->suite, error) ||
+        (!report->partial && !oj_check_judged(report, error)))
         report->error = oj_copy_text(&report->arena, error->text);
     oj_console_end(&d.console, report);
     if (timed) oj_console_times(&d.console, report);

@@ -8,8 +8,10 @@
 #include <fenv.h>
 #include <stdlib.h>
 
-static bool read_case(oj_library_check *q) {
+bool oj_read_question(oj_library_check *q) {
     const oj_question *question = &q->question;
+    q->conclusion = calloc(1, sizeof *q->conclusion);
+    if (!q->conclusion) oj_out_of_memory(sizeof *q->conclusion);
     oj_suite *suite = &q->conclusion->suite;
     if (!question->text) return oj_fail(q->error, "the question has no `text`");
     if (question->tensor_count < 0 || (question->tensor_count && !question->tensors))
@@ -71,6 +73,7 @@ static void witness(void *check, const oj_oracle *oracle, const oj_finding *find
 
 static bool apply_question(oj_library_check *q, oj_settings *settings) {
     settings->seed = q->question.seed;
+    settings->terse = q->question.terse;
     settings->witness = witness;
     settings->witness_context = q;
     settings->fixed = &q->fixed;
@@ -95,9 +98,7 @@ static bool run_check(void *argument, oj_error *error) {
     oj_session *session = &context->session;
     double started = oj_seconds();
     q->error = error;
-    q->conclusion = calloc(1, sizeof *q->conclusion);
-    if (!q->conclusion) oj_out_of_memory(sizeof *q->conclusion);
-    if (!read_case(q) || !check_memory(q)) return false;
+    if (!oj_read_question(q) || !check_memory(q)) return false;
     q->is_running = true;
 
     oj_report *report = &q->conclusion->report;

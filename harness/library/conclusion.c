@@ -55,6 +55,7 @@ void oj_conclude(oj_whole_conclusion *conclusion, const oj_session *session, oj_
         result->backend = copy(&report->arena, result->backend);
         result->variant = copy(&report->arena, result->variant);
         if (result->findings) result->file = shown->saved;
+        if (result->bound_share > shown->bound_share) shown->bound_share = result->bound_share;
         if (!shown->weak) shown->weak = result->weak;
         if (is_graver(result->verdict, verdict)) verdict = result->verdict;
         if (result == results.items || !session->backend_count)

@@ -64,6 +64,9 @@ void oj_leave_device(const oj_context *context);
 bool oj_context_start(oj_context *context, oj_error *error);
 void oj_context_stop(oj_context *context);
 
+/* check.c. Sets `c`, which points into a new `conclusion`. */
+bool oj_read_question(oj_library_check *q);
+
 /* save.c. Writes the case once, if the question asks for that. `oracle` may be null. */
 void oj_save_call(oj_library_check *q, const oj_oracle *oracle, oj_probe probe);
 

@@ -1,4 +1,4 @@
-/* A call with a finding, as a case file in a folder of its own. */
+/* A question as a case file: on request, or in a folder of its own where it has a finding. */
 #include "harness/case/write.h"
 #include "harness/check/explain.h"
 #include "harness/library/context.h"
@@ -44,4 +44,28 @@ void oj_save_call(oj_library_check *q, const oj_oracle *oracle, oj_probe probe) 
         q->conclusion->shown.saved = path;
     else
         q->unsaved = error;
+}
+
+typedef struct writing {
+    oj_library_check q;
+    const char *path;
+} writing;
+
+static bool write_question(void *argument, oj_error *error) {
+    writing *w = argument;
+    oj_library_check *q = &w->q;
+    q->error = error;
+    if (!w->path) return oj_fail(error, "the path is null");
+    return oj_adopt(&q->question, sizeof q->question, q->asked, "oj_question", error) &&
+           oj_read_question(q) &&
+           oj_case_write(w->path, &q->c, &(oj_write_options){.seed = q->question.seed, .keep_fills = true},
+                         error);
+}
+
+const char *oj_question_write(const oj_question *question, const char *path, oj_note *error) {
+    writing w = {{.asked = question}, path};
+    bool ok = oj_enter(write_question, &w, error);
+    oj_arena_free(&w.q.arena);
+    oj_conclusion_free(w.q.conclusion ? &w.q.conclusion->shown : NULL);
+    return ok ? path : NULL;
 }

@@ -23,7 +23,7 @@ static const char file_schema[] =
     "  'then': {'allOf': [" REF("case") ", " REF("known_case") "]}, 'else': " REF("file") "},\n"
     "'$defs': {\n"
     "'file': {" CLOSED ", 'properties': {\n"
-    "  '$schema': {'type': 'string'}, 'version': {'const': 1},\n"
+    "  '$schema': {'type': 'string'}, 'version': {'const': 1}, 'unfinished': {'type': 'string'},\n"
     "  'operators': " LIST_OF(REF("definition")) ", 'cases': " LIST_OF(REF("case")) "},\n"
     "  'if': {'required': ['operators']},\n"
     "  'else': {'required': ['cases'], 'properties': {'cases': {'items': " REF("known_case") "}}}},\n"

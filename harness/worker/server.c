@@ -25,7 +25,8 @@ static oj_whole_call build_call(oj_arena *arena, const oj_server *server, const 
     w.call.message = reply->text;
     w.call.message_capacity = OJ_MESSAGE_CAPACITY;
     w.call.is_defined = request->is_defined;
-    w.by_steps = request->from_steps && (server->backend.flags & OJ_STEP_BY_STEP);
+    w.by_steps = request->from_steps && (server->backend.flags & OJ_STEP_BY_STEP) &&
+                 !oj_server_lists_family(server, w.call.op);
     w.call.opset = request->opset;
     if (request->with_graph && (server->backend.flags & OJ_WHOLE_GRAPH)) oj_steps_list(arena, &w);
     return w;

@@ -23,6 +23,9 @@ void oj_server_handle(oj_server *server, oj_request *request, oj_reply *reply);
 /* Whether the table's list of operators, if it has one, names this one. */
 bool oj_server_lists(const oj_server *server, const char *op);
 
+/* Whether the table lists "PREFIX*" for it. Such definitions come whole, even with OJ_STEP_BY_STEP. */
+bool oj_server_lists_family(const oj_server *server, const char *op);
+
 /* A worker process's life, from the greeting to the supervisor's hanging up. It loads the module at
  * `path` where `table` is null. Returns an exit status. */
 int oj_serve(const oj_backend *table, const char *path);

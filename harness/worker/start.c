@@ -46,10 +46,18 @@ static bool open_device(oj_server *server, const oj_greeting *greeting, oj_reply
     return true;
 }
 
+bool oj_server_lists_family(const oj_server *server, const char *op) {
+    for (const char *const *listed = server->backend.ops; listed && *listed; listed++) {
+        size_t length = strcspn(*listed, "*");
+        if (length && (*listed)[length] && strncmp(*listed, op, length) == 0) return true;
+    }
+    return false;
+}
+
 bool oj_server_lists(const oj_server *server, const char *op) {
     const char *const *listed = server->backend.ops;
     while (listed && *listed && strcmp(*listed, op) != 0) listed++;
-    return !listed || *listed;
+    return !listed || *listed || oj_server_lists_family(server, op);
 }
 
 static bool list_op(const oj_server *server, const char *op, oj_text *text, oj_error *error) {

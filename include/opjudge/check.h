@@ -66,6 +66,7 @@ typedef struct oj_question {
      * as a page table or a constant that the kernel has captured. The kernel may overwrite a `scratch`
      * input; "grad" stands for the upstream gradients. */
     const char *const *fixed, *const *scratch;
+    bool terse; /* as --terse: a finding gets no diagnosis and no heat map */
 } oj_question;
 
 /* What a check found. It points to nothing of the question's or the context's. */
@@ -74,6 +75,7 @@ typedef struct oj_conclusion {
     const char *verdict; /* "pass", "imprecise", "mismatch", "fault" or "unsupported": the gravest */
     const char *weak;    /* why the check says little, or null */
     const char *saved;   /* the path of the case file, or null */
+    double bound_share;  /* the largest error over its bound */
 } oj_conclusion;
 
 /* Runs the case on the context's backend, or judges its observed results.
@@ -81,6 +83,9 @@ typedef struct oj_conclusion {
  * While a `table`'s kernel runs, a fatal signal prints the finding and its stack to standard error,
  * saves the case, and then goes on to the handler that the process had before. */
 OJ_EXPORT oj_conclusion *oj_context_check(oj_context *context, const oj_question *question, oj_note *error);
+
+/* Writes the question's case to `path`, and its larger tensors beside it, without a check. Returns `path`. */
+OJ_EXPORT const char *oj_question_write(const oj_question *question, const char *path, oj_note *error);
 
 /* Makes the check in progress fail with "cancelled" before its kernel's next call. It may be called
  * from a hook, another thread or a signal handler. The next check starts afresh. */

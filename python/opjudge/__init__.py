@@ -1,6 +1,6 @@
 """Judge a kernel against a PyTorch reference (assert_correct), or write a backend in Python (Kernels)."""
 
-from opjudge.api import assert_correct, check, fuzz
+from opjudge.api import assert_correct, check, fuzz, watch
 from opjudge.call import Call, Tensor
 from opjudge.errors import CheckError, Untraceable
 from opjudge.kernels import Kernels
@@ -16,4 +16,5 @@ __all__ = [
     "assert_correct",
     "check",
     "fuzz",
+    "watch",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from opjudge.options import Keywords, Options
@@ -10,6 +11,8 @@ from opjudge.result import Result
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from opjudge.watching.block import Watch
 
 Function = Callable[..., Any]
 
@@ -44,3 +47,13 @@ def fuzz(
     from opjudge.checking.search import Search
 
     return Search(kernel, reference, make, sizes or {}, Options.of(options)).run(seconds)
+
+
+def watch(*, raises: bool = True, **options: Any) -> AbstractContextManager[Watch]:
+    """Judges every call that PyTorch makes within the block. The options are those of `opjudge watch`.
+
+    With `raises`, the block ends with AssertionError on a finding, and CheckError if nothing was judged."""
+    from opjudge.watching.block import watching
+    from opjudge.watching.settings import Settings
+
+    return watching(Settings(**options), raises=raises)

@@ -90,7 +90,7 @@ def autograd_job(library: Library, call: Call, function: Function) -> Job:
     arrays = wrap_inputs(library, call, tracked=True)
     given = list(arrays.values())
     kernel: Callable[[], Any] = partial(function, *given)
-    if call.updates and call.grads:
+    if call.updates and (call.grads or not library.shares_memory):
         kernel = partial(_update_copies, library, call, function, arrays)
     if call.backward:
         results = dict(zip(call.outputs, as_sequence(kernel()), strict=False))

@@ -10,17 +10,23 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from opjudge.adapter import Adapter
 from opjudge.call import Failure
 from opjudge.fork_server import fork_workers
 from opjudge.kernels import load_kernels
+from opjudge.preloading import asked_for, preload
 from opjudge.server import backend_table, explain
 
 _PROTOCOL_DESCRIPTORS = (3, 4)
 
 # The devices of each framework, under the names that it gives them.
-_FRAMEWORKS = {"torch": ("cpu", "cuda"), "paddle": ("cpu", "gpu"), "onnxruntime": ("cpu", "cuda")}
+_FRAMEWORKS = {
+    "torch": ("cpu", "cuda", "DEVICE", "compile"),
+    "paddle": ("cpu", "gpu"),
+    "onnxruntime": ("cpu", "cuda"),
+}
 # A child cannot use CUDA once its parent has, and any other import may have.
 _SURVIVE_A_FORK = ("torch:cpu", "torch:cuda", "paddle:cpu", "onnxruntime:cpu")
 
@@ -36,16 +42,30 @@ def _adapter_module(framework: str) -> ModuleType:
     return importlib.import_module(f"opjudge.frameworks.{framework}_adapter")
 
 
+def _torch_adapter(device: str) -> Any:
+    if device.partition(":")[0] != "compile":
+        return _adapter_module("torch").FrameworkAdapter(device)
+    from opjudge.frameworks.torch_compile import FrameworkAdapter
+
+    return FrameworkAdapter(device.partition(":")[2] or "cpu")
+
+
+def _named(adapter: Adapter, name: str) -> Adapter:
+    adapter.name = name
+    return adapter
+
+
 def _load(spec: str) -> Adapter:
+    preload(asked_for())
     if spec.endswith(".py"):
         return load_kernels(Path(spec))
     framework, _, device = spec.partition(":")
+    if framework == "torch" and device:
+        return _named(_torch_adapter(device), spec)
     if device not in _FRAMEWORKS.get(framework, ()):
         names = ", ".join(f"{name}:{d}" for name, devices in _FRAMEWORKS.items() for d in devices)
         raise Failure(f"there is no backend {spec}; the frameworks are {names}")
-    adapter: Adapter = _adapter_module(framework).FrameworkAdapter("cpu" if device == "cpu" else "cuda")
-    adapter.name = spec
-    return adapter
+    return _named(_adapter_module(framework).FrameworkAdapter("cpu" if device == "cpu" else "cuda"), spec)
 
 
 def main(library_path: str, spec: str, role: str = "worker") -> int:

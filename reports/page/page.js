@@ -116,11 +116,16 @@ function drawFinding(finding) {
   finding.heat_map && heatMap(finding.heat_map));
 }
 
+const siteText = ({ call, module, phase, step, line, library_line: library, calls }) =>
+  [module ? `${call} in ${module}` : call, phase, `step ${step}`, line, library && `through ${library}`,
+    counted(calls, "call")].filter(Boolean).join(", ");
+
 function drawRecord(check) {
   const record = recordOf(check);
   const omissions = (list, label) => (list ?? []).map((o) => el("p.faint", `${label} ${o.what}: ${o.reason}`));
   const names = (label, list) => list?.length && `${label}: ${list.join(", ")}. `;
   return el("div.record",
+    record.site && el("p", siteText(record.site)),
     (record.findings ?? []).map(drawFinding),
     (record.differences ?? []).map((d) => el("p", `${d.tensor} differs from ${d.other} in `
       + `${counted(d.count, "element")}, by up to ${real(d.largest).toPrecision(3)}: ${d.conclusion}`)),
@@ -223,6 +228,41 @@ function drawShares(shown) {
   }));
 }
 
+function shape(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+// From `watch`: a dot for each check, in the order of the script's calls, on a logarithmic scale.
+function drawAlong(shown) {
+  const [WIDTH, HEIGHT, LEFT, TOP, DECADES] = [1000, 200, 50, 20, 3];
+  const points = shown.filter((check) => check.verdict !== "unsupported");
+  const x = (at) => LEFT + (WIDTH - LEFT) * (at + 0.5) / points.length;
+  const y = (share) => TOP + HEIGHT * (1 - Math.max(-1, Math.min(1, Math.log10(share) / DECADES))) / 2;
+  const plot = shape("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT + 2 * TOP}`, role: "img" });
+  for (let power = -DECADES; power <= DECADES; power++) {
+    const level = y(10 ** power);
+    plot.append(shape("line", { x1: LEFT, x2: WIDTH, y1: level, y2: level, class: power ? "" : "mismatch" }),
+      shape("text", { x: LEFT - 6, y: level + 4, "text-anchor": "end" }, `${Number(`1e${power}`)}`));
+  }
+  const phases = new Set();
+  points.forEach((check, at) => {
+    const { site } = recordOf(check);
+    if (!phases.has(site.phase)) {
+      plot.append(shape("line", { x1: x(at - 0.5), x2: x(at - 0.5), y1: 0, y2: TOP + HEIGHT }),
+        shape("text", { x: x(at - 0.5) + 4, y: 12 }, site.phase));
+    }
+    phases.add(site.phase);
+    const dot = shape("circle", { cx: x(at), cy: y(check.share), r: check.group ? 4 : 2.5, class: check.kind },
+      shape("title", {}, `${siteText(site)}: ${check.share}`));
+    dot.onclick = () => setFilter({ search: check.id });
+    plot.append(dot);
+  });
+  return plot;
+}
+
 function drawFindings(shown) {
   const groups = [...groupBy(shown.filter((check) => check.group), (check) => check.group).values()]
     .sort(([a], [b]) => a.group - b.group);
@@ -272,6 +312,8 @@ function draw() {
     && isKind(check) && words.every((parts) => containsInOrder(check.id, parts)));
   byId("matrix").replaceChildren(drawMatrix(shown.filter((check) => !check.unclaimed)));
   byId("shares").replaceChildren(drawShares(shown));
+  byId("along").hidden = !(checks.length && recordOf(checks[0]).site);
+  if (!byId("along").hidden) byId("plot").replaceChildren(drawAlong(shown));
   byId("findings").replaceChildren(drawFindings(shown));
   byId("checks").replaceChildren(el("p.faint", `${number(shown.length)} of ${counted(checks.length, "check")}`),
     paged(shown, 50, (check) => drawCheck(check, false)));

@@ -10,6 +10,7 @@ from ctypes import (
     POINTER,
     Structure,
     byref,
+    c_bool,
     c_char_p,
     c_double,
     c_int32,
@@ -50,11 +51,18 @@ class _Question(Structure):
         ("save", c_char_p),
         ("fixed", POINTER(c_char_p)),
         ("scratch", POINTER(c_char_p)),
+        ("terse", c_bool),
     )
 
 
 class _Conclusion(Structure):
-    _fields_ = (("size", c_size_t), ("verdict", c_char_p), ("weak", c_char_p), ("saved", c_char_p))
+    _fields_ = (
+        ("size", c_size_t),
+        ("verdict", c_char_p),
+        ("weak", c_char_p),
+        ("saved", c_char_p),
+        ("bound_share", c_double),
+    )
 
 
 @cache
@@ -63,6 +71,7 @@ def library() -> ctypes.CDLL:
     loaded.oj_context_open.restype = POINTER(c_void_p)
     loaded.oj_context_check.restype = POINTER(_Conclusion)
     loaded.oj_conclusion_show.restype = c_char_p
+    loaded.oj_question_write.restype = c_char_p
     return loaded
 
 
@@ -111,6 +120,25 @@ class Question:
     save: str | None = None
     fixed: Sequence[str] = ()
     scratch: Sequence[str] = ()
+    terse: bool = False
+
+    def packed(self) -> _Question:
+        count = len(self.tensors)
+        return _Question(
+            sizeof(_Question),
+            self.text.encode(),
+            (POINTER(abi.DLTensor) * count)(*map(_described, self.tensors)),
+            count,
+            self.seed,
+            _encoded(self.probes),
+            _encoded(self.save),
+            _words(self.fixed),
+            _words(self.scratch),
+            self.terse,
+        )
+
+    def write(self, path: str) -> None:
+        _call(library().oj_question_write, byref(self.packed()), _encoded(path))
 
 
 class Conclusion:
@@ -118,6 +146,7 @@ class Conclusion:
         self._pointer = pointer
         weakref.finalize(self, library().oj_conclusion_free, pointer)
         self.verdict: str = pointer[0].verdict.decode()
+        self.bound_share: float = pointer[0].bound_share
         self.weak, self.saved = _decoded(pointer[0].weak), _decoded(pointer[0].saved)
 
     def show(self, form: str) -> str:
@@ -141,19 +170,7 @@ class Context:
         self._pointer = _call(library().oj_context_open, byref(options))
 
     def check(self, question: Question) -> Conclusion:
-        count = len(question.tensors)
-        asked = _Question(
-            sizeof(_Question),
-            question.text.encode(),
-            (POINTER(abi.DLTensor) * count)(*map(_described, question.tensors)),
-            count,
-            question.seed,
-            _encoded(question.probes),
-            _encoded(question.save),
-            _words(question.fixed),
-            _words(question.scratch),
-        )
-        return Conclusion(_call(library().oj_context_check, self._pointer, byref(asked)))
+        return Conclusion(_call(library().oj_context_check, self._pointer, byref(question.packed())))
 
     def cancel(self) -> None:
         library().oj_context_cancel(self._pointer)

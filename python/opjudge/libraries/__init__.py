@@ -15,6 +15,8 @@ POISON = 0xFF
 
 
 class Library(ABC):
+    shares_memory = True  # otherwise `wrap` gives a copy
+
     def __init__(self, device: str) -> None:
         self.device = device
 

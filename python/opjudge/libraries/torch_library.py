@@ -91,3 +91,38 @@ class TorchLibrary(Library):
             # An unchecked launch leaves its error with PyTorch's runtime, for the next operator.
             self._canary.neg_()
             torch.cuda.synchronize()
+
+
+class OtherDevice(TorchLibrary):
+    """Any device that PyTorch has, for tensors that lie on the host."""
+
+    shares_memory = False
+
+    def __init__(self, device: str) -> None:
+        super().__init__("cpu")
+        self._target, self._host = device, TorchLibrary("cpu")
+
+    def start(self) -> dict[str, str]:
+        try:
+            torch.zeros(1).to(self._target).cpu()
+        except (RuntimeError, AssertionError, ImportError) as error:
+            reason = str(error).partition("\n")[0]
+            raise Failure(
+                f"PyTorch cannot use the device {self._target} ({reason}); "
+                "if a module registers it, give --preload MODULE"
+            ) from None
+        return super().start()
+
+    def wrap(self, tensor: Tensor) -> torch.Tensor:
+        """With the same strides."""
+        array = self._host.wrap(tensor)
+        if array.is_contiguous():
+            return array.to(self._target)
+        span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.strides, strict=True))
+        return array.as_strided([span], [1]).to(self._target).as_strided(tensor.shape, tensor.strides)
+
+    def copy(self, array: torch.Tensor, to: Tensor) -> None:
+        self._host.copy(array.detach().cpu(), to)
+
+    def poison(self, arrays: Sequence[torch.Tensor], spared: Sequence[torch.Tensor]) -> None:
+        """Not every device lets its storage be written as bytes."""

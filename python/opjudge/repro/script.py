@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opjudge import preloading
 from opjudge.abi import NARROW
 from opjudge.call import Call, Step, Tensor
 from opjudge.frameworks import functions_of
@@ -74,6 +75,14 @@ def _one_or_list(names: list[str]) -> str:
     return names[0] if len(names) == 1 else f"[{', '.join(names)}]"
 
 
+def _preloads() -> list[str]:
+    lines = []
+    for name, folder in map(preloading.locate, preloading.asked_for()):
+        lines += [f"import sys; sys.path.insert(0, {folder!r})"] if folder else []
+        lines.append(f"import {name}" if name.replace(".", "_").isidentifier() else f"__import__({name!r})")
+    return lines
+
+
 class Script(ABC):
     imports: tuple[str, ...]
 
@@ -97,6 +106,9 @@ class Script(ABC):
 
     def computation(self) -> list[str]:
         """Sets a variable for each result, or for each gradient: `y`, `grad_x`."""
+        return self.forward()
+
+    def forward(self) -> list[str]:
         if not self.finding.steps:
             return self.primitive(self.call, self.finding.result_names)
         lines = []
@@ -172,7 +184,7 @@ class Script(ABC):
             needed.append(f"from math import {', '.join(constants)}")
         needed += [""] * bool(needed) + ["import numpy as np"] * ("np." in code)
         imports = [line for line in self.imports if " as F" not in line or "F." in code]
-        return "\n".join([*needed, *imports, "", body, ""])
+        return "\n".join([*needed, *imports, *_preloads(), "", body, ""])
 
 
 class _EagerScript(Script):
@@ -208,6 +220,39 @@ class TorchScript(_EagerScript):
     tracking = ".requires_grad_()"
     differentiation = "torch.autograd.grad"
     synchronization = 'torch.zeros(1, device="cuda").item()  # raises an error that a launch has left'
+
+    def __init__(self, finding: Finding, device: str) -> None:
+        kind, _, rest = device.partition(":")
+        self._compiles = kind == "compile"
+        super().__init__(finding, (rest or "cpu") if self._compiles else device)
+        self.synchronization = (
+            f'torch.zeros(1).to("{self.device}").cpu()  # raises an error that a launch has left'
+        )
+        if self.device == "cuda":
+            self.synchronization = TorchScript.synchronization
+
+    def _aten_call(self) -> list[str]:
+        from opjudge.frameworks.torch_aten import arguments_of
+
+        arguments = {name: literal(value) for name, value in arguments_of(self.call, self.device).items()}
+        outs = [
+            name for name in arguments if f"new_{name}" in self.call.outputs and name not in self.call.inputs
+        ]
+        lines = [f"{name} = {arguments[name]}" for name in outs]
+        listed = ", ".join(f"{name}={name if name in outs else value}" for name, value in arguments.items())
+        lines.append(f"result = torch.ops.{self.call.op}({listed})")
+        for name in self.call.outputs:
+            item = f"result[{name[1:] or 0}] if isinstance(result, (tuple, list)) else result"
+            lines.append(f"{name} = {name[4:] if name.startswith('new_') else item}")
+        return lines
+
+    def forward(self) -> list[str]:
+        if not self._compiles:
+            return self._aten_call() if self.call.op.startswith("aten.") else super().forward()
+        inputs = ", ".join(variable_of(name) for name, tensor in self.call.inputs.items() if tensor)
+        results = ", ".join(map(variable_of, self.call.outputs))
+        body = ["    " + line for line in [*super().forward(), f"return {results}"]]
+        return ["@torch.compile", f"def compiled({inputs}):", *body, f"{results} = compiled({inputs})"]
 
     def _options(self, dtype: str) -> str:
         return f", dtype=torch.{dtype}" + ("" if self.device == "cpu" else f', device="{self.device}"')

@@ -1,6 +1,7 @@
 """The rows of opjudge.tracing.table, by family."""
 
 from opjudge.tracing.rows import (
+    backward,
     indexing,
     layers,
     movement,
@@ -11,4 +12,14 @@ from opjudge.tracing.rows import (
     reductions,
 )
 
-__all__ = ["indexing", "layers", "movement", "narrow", "pointwise", "products", "recurrent", "reductions"]
+__all__ = [
+    "backward",
+    "indexing",
+    "layers",
+    "movement",
+    "narrow",
+    "pointwise",
+    "products",
+    "recurrent",
+    "reductions",
+]

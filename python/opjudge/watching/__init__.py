@@ -1,0 +1,1 @@
+"""`opjudge watch`, `opjudge.watch()` and `opjudge capture`: one recorder of PyTorch's calls."""

@@ -1,0 +1,138 @@
+"""One call at a time: its inputs go to the journal before it runs, and its results to the keeper after."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opjudge.tracing.contents import NAMES
+from opjudge.watching import copies
+from opjudge.watching.events import Called, Judged, LeftOut
+from opjudge.watching.journal import Entry, Journal
+from opjudge.watching.keepers import Judge, Task
+
+
+@contextmanager
+def own_work() -> Iterator[None]:
+    """None of the script's modes sees it."""
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        yield
+
+
+def _is_capturing(device: str) -> bool:
+    return device == "cuda" and bool(torch.cuda.is_current_stream_capturing())
+
+
+def _wait_for(device: torch.device) -> None:
+    """So that an error or a hang is put down to its call, and a copy to the host has ended."""
+    if device.type in ("cuda", "xpu") and not _is_capturing(device.type):
+        getattr(torch, device.type).current_stream(device).synchronize()
+
+
+def _malformed(task: Task, name: str, result: Any) -> Judged | LeftOut | None:
+    shape, dtype = task.plan.expected[name]
+    if isinstance(result, Tensor) and tuple(result.shape) == shape:
+        if NAMES.get(result.dtype) == dtype and result.layout == torch.strided:
+            return None
+        return LeftOut(task.call, f"{name} is {result.dtype}, where opjudge's operator has {dtype}")
+    found = f"has shape {list(result.shape)}" if isinstance(result, Tensor) else "is no tensor"
+    message = f"{name} {found}, expected shape {list(shape)}"
+    phase = "backward" if name.startswith("grad.") else "forward"
+    finding = {"verdict": "fault", "fault": "error", "phase": phase, "probe": "none", "message": message}
+    record = {"verdict": "fault", "fault": "error", "findings": [finding]}
+    return Judged(task.call, task.plan.op, dtype, 0, False, record, f"  {message}\n")
+
+
+class Desk:
+    def __init__(self, keeper: Judge, journal: Journal) -> None:
+        self._keeper, self._journal = keeper, journal
+        self._scratch = Journal()  # for results from a device
+        self.lock = threading.RLock()
+        self._entries: list[Entry] = []  # a library's operator may run within a region
+        self._failure: tuple[str, Entry] | None = None  # the latest call's exception
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the journal holds the inputs of a call that has not ended."""
+        return any(entry.questions for entry in self._entries)
+
+    def discard(self) -> None:
+        self._scratch.discard()
+
+    def leave_out(self, event: LeftOut) -> None:
+        settings = self._keeper.settings
+        if settings.takes_site(event.call.site) and settings.takes_op(event.call.name):
+            self._keeper.tell(event)
+
+    def _copy_inputs(self, tasks: Sequence[Task]) -> None:
+        tensors = [task.operands[position] for task in tasks for position in task.plan.reads]
+        places = iter(copies.copy_into(self._journal, tensors))
+        for task in tasks:
+            task.inputs = {position: next(places) for position in task.plan.reads}
+            if (position := task.plan.rectified) is not None:
+                copies.lower_zeros(self._journal, task.inputs[position], task.tensors[position])
+
+    def begin(self, called: Called, tasks: list[Task], patience: float = 1) -> None:
+        """`patience` is in timeouts. Takes from `tasks` those that cannot be judged."""
+        entry = Entry(called)
+        with own_work():
+            for task in tasks:
+                self._keeper.before(task)
+            if tasks and _is_capturing(called.device):
+                self.leave_out(LeftOut(called, "it is recorded into a CUDA graph, and runs unseen"))
+                tasks.clear()
+            if self._keeper.needs_values:
+                self._copy_inputs(tasks)
+                entry.questions = [task.plan.question(task.head, task.inputs) for task in tasks]
+        self._entries.append(entry)
+        self._failure = None
+        self._journal.open(entry, patience * self._keeper.settings.timeout)
+
+    def end(self, error: BaseException | None = None) -> None:
+        entry = self._entries.pop() if self._entries else None
+        self._failure = (str(error).partition("\n")[0], entry) if error and entry else None
+        self._journal.close()
+
+    @contextmanager
+    def attending(
+        self, called: Called, tasks: list[Task] | None = None, patience: float = 1
+    ) -> Iterator[None]:
+        with self.lock:
+            self.begin(called, [] if tasks is None else tasks, patience)
+            try:
+                yield
+            except BaseException as error:
+                self.end(error)
+                raise
+            self.end()
+
+    def blame(self, error: BaseException) -> None:
+        """Leaves the call in the journal if its exception is the one that has ended the script."""
+        self._journal.close()
+        if self._failure and self._failure[0] in str(error) and not isinstance(error, SystemExit):
+            self._failure[1].error = type(error).__name__
+            self._journal.open(self._failure[1], math.inf)
+
+    def finish(self, tasks: list[Task], results_of: Callable[[int], list[Any]], device: torch.device) -> None:
+        """`results_of` takes a task's part. The time of judging is not the call's."""
+        _wait_for(device)
+        self._journal.close()
+        with own_work():
+            for task in tasks if self._keeper.needs_values else ():
+                self._finish(task, results_of(task.call.part))
+
+    def _finish(self, task: Task, returned: list[Any]) -> None:
+        results = {}
+        for name, (position, _) in task.plan.observed.items():
+            results[position] = task.tensors[position] if position < 0 else [*returned, None][position]
+            if event := _malformed(task, name, results[position]):
+                self._keeper.tell(event)
+                return
+        places = copies.results_on_host(self._scratch, list(results.values()))
+        self._keeper.after(task, dict(zip(results, places, strict=True)))
