@@ -43,7 +43,8 @@ def imported(folder):
 
 
 def test_every_node_test_passes_or_is_accounted_for(opjudge):
-    tests = [f for f in sorted(NODE_TESTS.iterdir()) if len(onnx.load(f / "model.onnx").graph.node) == 1]
+    graphs = {folder: onnx.load(folder / "model.onnx").graph for folder in sorted(NODE_TESTS.iterdir())}
+    tests = [folder for folder, graph in graphs.items() if [n.op_type != "If" for n in graph.node] == [True]]
     listing = opjudge("import", *tests)
     assert listing.status == 0, listing
     assert "malformed" not in listing.stdout

@@ -77,9 +77,16 @@ def test_narrowing_leaves_only_what_is_needed():
     assert len(trials) < 60
 
 
-def test_a_node_that_the_runtime_cannot_run_is_an_error(opjudge, tmp_path):
-    text = "(float[3] x) => (float[3] y) { t = Relu (x) y = com.microsoft.Unheard (t) }"
-    outcome = opjudge("import", save(tmp_path / "models", {"net": model(text)}), "--tensors")
+def test_a_node_that_the_runtime_cannot_run_is_an_error_and_the_rest_is_written(opjudge, tmp_path):
+    models = {
+        "a": model("(float[3] x) => (float[3] y) { t = Relu (x) y = com.microsoft.Unheard (t) }"),
+        "b": model(
+            "(float[1, 1, 4] x) => (float[] y) { y = MaxPool <kernel_shape = [1], strides = [0]> (x) }"
+        ),
+        "c": model("(float[3] x) => (float[3] y) { y = Tanh (x) }"),
+    }
+    outcome = opjudge("import", save(tmp_path / "models", models), "--tensors")
     assert outcome.status == 2
     assert 'ONNX Runtime cannot run Unheard "y"' in outcome.stderr
-    assert "Wrote 1 case" in outcome.stdout
+    assert 'ONNX Runtime cannot run MaxPool "y"' in outcome.stderr  # 1.24 dies of it
+    assert "Wrote 2 cases" in outcome.stdout

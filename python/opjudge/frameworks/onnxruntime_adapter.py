@@ -89,12 +89,16 @@ def _place(device: str, tensor: Tensor) -> tuple[Any, ...]:
     return device, tensor.device_id, ELEMENT_TYPES[tensor.dtype], tensor.shape, tensor.address
 
 
-def _copy(value: Any, device: str, to: Tensor) -> None:
-    """By a model, which serves any device."""
-    x, y = ([helper.make_tensor_value_info(name, ELEMENT_TYPES[to.dtype], None)] for name in "xy")
+def copying_model(dtype: str) -> bytes:
+    x, y = ([helper.make_tensor_value_info(name, ELEMENT_TYPES[dtype], None)] for name in "xy")
     graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "copy", x, y)
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", USUAL_OPSET)])
-    session = _session(model.SerializeToString(), device, to.device_id)
+    return bytes(model.SerializeToString())
+
+
+def _copy(value: Any, device: str, to: Tensor) -> None:
+    """By a model, which serves any device."""
+    session = _session(copying_model(to.dtype), device, to.device_id)
     binding = session.io_binding()
     binding.bind_ortvalue_input("x", value)
     binding.bind_output("y", *_place(device, to))

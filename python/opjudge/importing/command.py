@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +38,13 @@ def _import_described(model: Model, expected: dict[str, Array], folder: CaseFold
 
 def _import_run(model: Model, folder: CaseFolder, account: Account) -> None:
     from opjudge.frameworks.onnxruntime_adapter import CPU_ARITHMETIC
-    from opjudge.importing import fusions, runtime  # nothing else needs ONNX Runtime
+    from opjudge.importing.fusions import judge_model
+    from opjudge.importing.runtime import Refused, Runtime  # nothing else needs ONNX Runtime
 
-    def run(_: Model, positions: Sequence[int], outputs: Sequence[str]) -> dict[str, Any]:
+    def run(positions: Sequence[int], outputs: Sequence[str]) -> dict[str, Any]:
         try:
-            return runtime.run(model, positions, outputs)
-        except runtime.Refused as error:
+            return runtime.run(positions, outputs)
+        except Refused as error:
             say(
                 f"opjudge: {model.path}: ONNX Runtime cannot run {nodes.describe(positions)}: {error}",
                 file=sys.stderr,
@@ -52,13 +54,14 @@ def _import_run(model: Model, folder: CaseFolder, account: Account) -> None:
 
     nodes = Nodes(model, Source(model.origin, model.opset, "onnxruntime", CPU_ARITHMETIC), folder)
     inputs.draw_inputs(model)
-    walk_through(model, run, {})
-    nodes.write_each(account)
-    results = nodes.results_of(positions := nodes.joinable())
-    if not all(tensor.is_recorded for tensor in results):
-        _write_model(nodes, {})
-    elif results and len(positions) > 1:
-        fusions.judge_model(nodes, positions, account)
+    with closing(Runtime(model)) as runtime:
+        walk_through(model, run, {})
+        nodes.write_each(account)
+        results = nodes.results_of(positions := nodes.joinable())
+        if not all(tensor.is_recorded for tensor in results):
+            _write_model(nodes, {})
+        elif results and len(positions) > 1:
+            judge_model(nodes, positions, runtime, account)
 
 
 def _import(path: Path, options: argparse.Namespace, folder: CaseFolder, account: Account) -> None:

@@ -9,11 +9,11 @@ from typing import Any
 
 import onnx
 
-from opjudge.importing import runtime
 from opjudge.importing.account import Account, counted
 from opjudge.importing.folder import Written
 from opjudge.importing.model import Model, embedded
 from opjudge.importing.nodes import Nodes
+from opjudge.importing.runtime import Refused, Runtime
 from opjudge.terminal import say
 
 _MOST_SAVED_BYTES = 1 << 30
@@ -55,7 +55,8 @@ class _Trial:
 
 
 class _Judge:
-    def __init__(self, nodes: Nodes, account: Account) -> None:
+    def __init__(self, nodes: Nodes, runtime: Runtime, account: Account) -> None:
+        self._runtime = runtime
         self._nodes, self._account, self._model = nodes, account, nodes.model
         self._blamed: set[int] = set()
         self._fusions: set[str] = set()  # the signatures of those that have a case
@@ -64,8 +65,10 @@ class _Judge:
         """The results, or else the mishap."""
         results = self._nodes.results_of(positions)
         try:
-            arrays = runtime.run(self._model, positions, [tensor.name for tensor in results])
-        except runtime.Refused as error:
+            arrays = self._runtime.run(
+                self._nodes.with_constants(positions), [tensor.name for tensor in results]
+            )
+        except Refused as error:
             return {}, f"It runs each of them alone, but not together: {error}"
         for tensor in results:
             if (shape := arrays[tensor.name].shape) != tensor.shape:
@@ -90,11 +93,11 @@ class _Judge:
             self._nodes.folder.take_back()
 
     def _report(self, positions: list[int], trial: _Trial) -> None:
-        saved = ""
-        constants = [t.array for t in self._model.read_by(positions) if t.is_constant and t.array is not None]
+        saved, whole = "", self._nodes.with_constants(positions)
+        constants = [t.array for t in self._model.read_by(whole) if t.is_constant and t.array is not None]
         if sum(array.nbytes for array in constants) <= _MOST_SAVED_BYTES:
             outputs = [tensor.name for tensor in self._nodes.results_of(positions)]
-            part = self._model.part(positions, outputs, lambda t: embedded(t) if t.is_constant else None)
+            part = self._model.part(whole, outputs, lambda t: embedded(t) if t.is_constant else None)
             for value in part.graph.output:
                 value.MergeFrom(onnx.ValueInfoProto(type=self._model.tensors[value.name].type))
             onnx.save(part, path := self._nodes.folder.new_file(trial.case.name, ".onnx"))
@@ -125,8 +128,8 @@ class _Judge:
         """Each distinct fusion has a case too. Its bound is tight, and no later node hides it."""
         outputs = [tensor.name for tensor in self._nodes.results_of(positions)]
         try:
-            groups = runtime.fusions(self._model, positions, outputs)
-        except runtime.Refused:  # it refuses the whole too, which is then narrowed
+            groups = self._runtime.fusions(self._nodes.with_constants(positions), outputs)
+        except Refused:  # it refuses the whole too, which is then narrowed
             groups = []
         for group in groups:
             signature = self._nodes.signature_of(group)
@@ -136,8 +139,8 @@ class _Judge:
         return self._judge(positions, title)
 
 
-def judge_model(nodes: Nodes, positions: list[int], account: Account) -> None:
+def judge_model(nodes: Nodes, positions: list[int], runtime: Runtime, account: Account) -> None:
     """If the runtime refuses the model, what is left without the nodes to blame is judged too."""
-    judge = _Judge(nodes, account)
+    judge = _Judge(nodes, runtime, account)
     if judge.judge(positions, "model").mishap and nodes.results_of(rest := judge.unblamed(positions)):
         judge.judge(rest, "rest")

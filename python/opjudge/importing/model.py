@@ -85,6 +85,16 @@ def _inner_tensors(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
             yield from _inner_tensors(graph.node)
 
 
+def _rename(graph: GraphProto, names: dict[str, str]) -> None:
+    for value in [*graph.initializer, *graph.output]:
+        value.name = names.get(value.name, value.name)
+    for node in graph.node:
+        node.input[:] = [names.get(name, name) for name in node.input]
+        node.output[:] = [names.get(name, name) for name in node.output]
+        for inner in subgraphs(node):
+            _rename(inner, names)
+
+
 def _in_order(nodes: Sequence[NodeProto], given: set[str]) -> list[NodeProto]:
     """ONNX asks for this order, but converters leave their casts at the end, and runtimes accept that."""
     waiting: defaultdict[str, list[NodeProto]] = defaultdict(list)
@@ -114,9 +124,12 @@ class Model:
             raise Failure(f"{path}: cannot read an ONNX model: {error}") from None
         self.folded: set[int] = set()  # the nodes that give constants, or compute with sizes
         self.invalid: dict[int, str] = {}  # what ONNX has against a node
+        self._connect()
+
+    def _connect(self) -> None:
         self.readers: defaultdict[str, list[int]] = defaultdict(list)
         for position, node in enumerate(self.nodes):
-            self.tensors |= {name: Tensor(name) for name in node.output if name}
+            self.tensors |= {name: Tensor(name) for name in node.output if name and name not in self.tensors}
             for name in reads(node):
                 self.readers[name].append(position)
 
@@ -143,6 +156,22 @@ class Model:
         self.nodes = _in_order(graph.node, set(self.tensors))
         for tensor in _inner_tensors(self.nodes):
             _embed(tensor, self.path)
+
+    def take_branch(self, position: int, which: str) -> None:
+        """Puts the nodes of one branch in the place of an If."""
+        node = self.nodes[position]
+        [branch] = [attribute.g for attribute in node.attribute if attribute.name == which]
+        own = [tensor.name for tensor in branch.initializer] + [
+            n for inner in branch.node for n in inner.output
+        ]
+        names = {name: f"{self.label(position)}/{name}" for name in own if name}
+        _rename(branch, names)
+        for tensor in branch.initializer:
+            self.tensors[tensor.name] = constant(tensor.name, _array_of(tensor, self.path))
+        pairs = zip(branch.output, node.output, strict=False)
+        copies = [helper.make_node("Identity", [value.name], [name]) for value, name in pairs]
+        self.nodes[position : position + 1] = [*_in_order(branch.node, set(self.tensors)), *copies]
+        self._connect()
 
     @property
     def opset(self) -> int:

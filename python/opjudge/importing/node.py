@@ -10,6 +10,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from opjudge.abi import FLOATING
 from opjudge.frameworks.onnx_graph import ELEMENT_TYPES
+from opjudge.importing.model import Model
 from opjudge.importing.tensors import Array, Inexpressible, Tensor, constant, in_numpy_type, require
 
 _TAKE_NUMBERS = ("a", "b")
@@ -157,6 +158,10 @@ class Node:
         tensor.is_literal = True
         return Term(self, tensor)
 
+    def rounded_constant(self, number: float) -> Term:
+        """A number that ONNX's definition of an operator holds in f32, and a kernel may hold exactly."""
+        return self.step("fill", shape=[], value=number, dtype="f64").cast("f32").cast("f64")
+
     def step_with(self, results: list[str], op: str, **arguments: Any) -> list[Term]:
         """Terms are the operator's inputs, and the other arguments its attributes. None is left out."""
         step = Step(op, {}, {}, {name: Tensor("") for name in results})
@@ -192,3 +197,9 @@ class Node:
             step.operands = {
                 name: renamed.get(t, t) if isinstance(t, Tensor) else t for name, t in step.operands.items()
             }
+
+
+def node_at(model: Model, position: int) -> Node:
+    proto = model.nodes[position]
+    inputs, outputs = ([model.tensors.get(name) for name in names] for names in (proto.input, proto.output))
+    return Node(inputs, outputs, attributes_of(proto), model.opset)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from opjudge.importing.cases import Value
 from opjudge.importing.folder import CaseFolder, Source, Written
 from opjudge.importing.folding import allow_for_folding
 from opjudge.importing.model import Model, kind_of
-from opjudge.importing.node import Node, Step, Term, attributes_of
+from opjudge.importing.node import Step, Term, node_at
 from opjudge.importing.rows import ROWS
 from opjudge.importing.tensors import Array, Inexpressible, Tensor, require
 
 _PRINTED_DECIMALS = 4
 _MOST_KINDS_IN_A_NAME = 10
+_LONGEST_OP = 50
 
 
 def _looks_printed(array: Array) -> bool:
@@ -31,11 +33,9 @@ def _looks_printed(array: Array) -> bool:
 
 
 def _steps_of(model: Model, position: int) -> list[Step]:
-    proto = model.nodes[position]
-    inputs, outputs = ([model.tensors.get(name) for name in names] for names in (proto.input, proto.output))
     try:
-        node = Node(inputs, outputs, attributes_of(proto), model.opset)
-        terms = ROWS[kind_of(proto)](node)
+        node = node_at(model, position)
+        terms = ROWS[kind_of(model.nodes[position])](node)
         node.give([terms] if isinstance(terms, Term) else list(terms))
     except (ArithmeticError, LookupError, StopIteration, TypeError, ValueError) as error:
         raise Inexpressible(f"the node is malformed ({type(error).__name__}: {error})") from None
@@ -116,8 +116,22 @@ class Nodes:
     def results_of(self, positions: Sequence[int]) -> list[Tensor]:
         return self._computed(positions, self.model.results_of(positions))
 
+    def with_constants(self, positions: Sequence[int]) -> list[int]:
+        """With the nodes that compute their constants. A runtime fuses by how a weight came about too."""
+        taken, unseen = set(positions), list(positions)
+        while unseen:
+            writers = {self._constant_writers.get(name) for name in self.model.nodes[unseen.pop()].input}
+            unseen += (found := [writer for writer in writers - taken if writer is not None])
+            taken.update(found)
+        return sorted(taken)
+
+    @cached_property
+    def _constant_writers(self) -> dict[str, int]:
+        written = ((name, p) for p in self.joinable() for name in self.model.written_by([p]))
+        return {name: position for name, position in written if self.model.tensors[name].is_constant}
+
     def _joined(self, positions: Sequence[int]) -> list[Step]:
-        steps = [step for position in positions for step in self._steps[position]]
+        steps = [step for position in self.with_constants(positions) for step in self._steps[position]]
         return cases.needed_steps(steps, self.results_of(positions))
 
     def signature_of(self, positions: Sequence[int]) -> str:
@@ -141,7 +155,9 @@ class Nodes:
         steps, results = self._joined(positions), self.results_of(positions)
         if observed := self._observed(steps, arrays):
             steps = allow_for_folding(steps)
-        case = cases.as_definition(title.replace("+", "_")[:100], steps, results, observed, fills=True)
+        case = cases.as_definition(
+            title.replace("+", "_")[:_LONGEST_OP], steps, results, observed, fills=True
+        )
         return self.folder.write(
             self._source, title, f"{self.describe(positions)} in {self.model.origin}", case
         )

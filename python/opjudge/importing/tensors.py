@@ -91,4 +91,4 @@ def constant(name: str, array: Array) -> Tensor:
 
 def in_numpy_type(array: Array) -> Array:
     """bf16 and the 8-bit floats as f32, which holds them exactly."""
-    return array if array.dtype.isbuiltin == 1 else array.astype(np.float32)
+    return array if array.dtype.type.__module__ == "numpy" else array.astype(np.float32)

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import onnx
+from onnx import helper
 
+from opjudge.frameworks.onnx_graph import ELEMENT_TYPES
 from opjudge.importing.model import Model, embedded, kind_of, subgraphs
-from opjudge.importing.node import attributes_of
-from opjudge.importing.rows import SHAPED_LIKE_THEIR_INPUT
-from opjudge.importing.tensors import Array, Tensor
+from opjudge.importing.node import attributes_of, node_at
+from opjudge.importing.rows import WITHOUT_SHAPE_RULE
+from opjudge.importing.rows.microsoft import outputs_of
+from opjudge.importing.tensors import Array, Inexpressible, Tensor
 
 _RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
+_DIVISORS = ("blocksize", "group", "num_outputs", "strides")  # ONNX's shape rules die of a 0
 _MOST_SETTINGS = 64  # a tensor of sizes, axes or scales has no more elements
 _MOST_FOLDED_ELEMENTS = 1 << 24
 _CEIL_MODE_OPSET = 22  # it spelt out what runtimes had always done: no window starts in the padding
 
-Runner = Callable[[Model, Sequence[int], Sequence[str]], dict[str, Any]]
+Runner = Callable[[Sequence[int], Sequence[str]], dict[str, Any]]
 
 
 def _is_setting(tensor: Tensor) -> bool:
@@ -28,10 +33,21 @@ def _is_setting(tensor: Tensor) -> bool:
 
 def _infer(model: Model, position: int, outputs: list[Tensor]) -> None:
     node = model.nodes[position]
-    if kind_of(node) in SHAPED_LIKE_THEIR_INPUT and node.input and node.input[0]:
-        for index in SHAPED_LIKE_THEIR_INPUT[kind_of(node)]:
-            if index < len(node.output) and node.output[index]:
-                model.tensors[node.output[index]].type = model.tensors[node.input[0]].type
+    if odd := [
+        a.name
+        for a in node.attribute
+        if a.name in _DIVISORS and min([a.i] if a.HasField("i") else a.ints, default=1) < 1
+    ]:
+        model.invalid[position] = f"it is not valid: {odd[0]} is below 1"
+    elif kind_of(node) in WITHOUT_SHAPE_RULE:
+        with suppress(Inexpressible, LookupError):  # the node's row says what is wrong
+            for name, described in zip(
+                node.output, outputs_of(node.op_type, node_at(model, position)), strict=False
+            ):
+                if name and described:
+                    model.tensors[name].type = helper.make_tensor_type_proto(
+                        ELEMENT_TYPES[described[0]], described[1]
+                    )
     elif all(tensor.type for tensor in model.read_by([position])):
         opset = _CEIL_MODE_OPSET if any(a.name == "ceil_mode" and a.i for a in node.attribute) else 0
         part = model.part([position], [], lambda t: embedded(t) if _is_setting(t) else None, opset)
@@ -68,7 +84,7 @@ def _evaluate(model: Model, position: int, outputs: list[Tensor], *, is_recorded
     except Exception:  # whichever node needs the value says that it is unknown
         return
     for tensor, value in zip(outputs, values, strict=True):
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.element_type)
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.element_type)
         tensor.hold(np.asarray(value, dtype), is_recorded=is_recorded)
 
 
@@ -90,7 +106,7 @@ def _visit(model: Model, position: int, run: Runner | None, expected: dict[str, 
     is_plain = not node.op_type.startswith(_RANDOM) and not subgraphs(node)
     is_known = all(tensor.value is not None for tensor in inputs)
     if run and is_known:
-        for name, value in run(model, [position], [tensor.name for tensor in outputs]).items():
+        for name, value in run([position], [tensor.name for tensor in outputs]).items():
             model.tensors[name].hold(value, is_recorded=True)
     for tensor in outputs:
         tensor.is_constant = is_plain and all(given.is_constant for given in inputs)
@@ -105,8 +121,24 @@ def _visit(model: Model, position: int, run: Runner | None, expected: dict[str, 
         model.folded.add(position)
 
 
+def _condition(model: Model, position: int) -> bool | None:
+    """That of an If, where it is known."""
+    node = model.nodes[position]
+    array = (
+        model.tensors[node.input[0]].array
+        if kind_of(node) == "If" and node.input and len(subgraphs(node)) == 2
+        else None
+    )
+    return bool(array.item()) if array is not None and array.size == 1 else None
+
+
 def walk_through(model: Model, run: Runner | None, expected: dict[str, Array]) -> None:
     """With `run`, each node runs alone on the results of those before it. So what a case holds is what the
     node read: in one model, a runtime may pass a tensor on with more digits than it shows."""
-    for position in range(len(model.nodes)):
-        _visit(model, position, run, expected)
+    position = 0
+    while position < len(model.nodes):
+        if (is_true := _condition(model, position)) is not None:
+            model.take_branch(position, "then_branch" if is_true else "else_branch")
+        else:
+            _visit(model, position, run, expected)
+            position += 1

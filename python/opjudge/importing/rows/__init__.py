@@ -46,9 +46,9 @@ _FAMILIES = (
 ROWS = {name: row for family in _FAMILIES for name, row in _rows(family).items()}
 ROWS |= _rows(microsoft, "com.microsoft.")
 
-# For operators whose shapes ONNX does not know: the outputs that are like the first input.
-SHAPED_LIKE_THEIR_INPUT = {
-    "SimplifiedLayerNormalization": (0,),
-    **{f"com.microsoft.{kind}Gelu": (0,) for kind in ("", "Bias", "Fast", "Quick")},
-    **{f"com.microsoft.Skip{kind}LayerNormalization": (0, 3) for kind in ("", "Simplified")},
+# Those whose outputs `microsoft.outputs_of` describes. ONNX's rule for the last fails on a default attribute.
+WITHOUT_SHAPE_RULE = {
+    *(kind for kind in ROWS if kind.startswith("com.microsoft.")),
+    "SimplifiedLayerNormalization",
+    "MeanVarianceNormalization",
 }

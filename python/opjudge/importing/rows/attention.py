@@ -51,9 +51,10 @@ def _mask(n: Node, queries: int, keys: int, diagonal: int | None) -> Term | None
 
 
 def _spelt_out(n: Node, q: Term, k: Term, v: Term, mask: Term | None, sizes: tuple[int, ...]) -> Term:
-    """ONNX keeps the scores in the dtype of Q, where `attention` has them in f32."""
+    """ONNX has the scale in f32 and the scores in the dtype of Q. In `attention` neither is rounded."""
     batch, heads, key_heads, queries, keys, size = sizes
-    root = math.sqrt(n.attrs.get("scale") or size**-0.5)
+    root = n.step("fill", shape=[], value=n.attrs.get("scale") or size**-0.5, dtype="f32").then("sqrt")
+    root = root.cast(n[0].dtype)
     q = (q * root).reshape(batch, key_heads, heads // key_heads * queries, size)
     scores = q.with_other("matmul", (k * root).permute(0, 1, 3, 2)).reshape(batch, heads, queries, keys)
     if mask:
@@ -73,11 +74,11 @@ def Attention(n: Node) -> list[Term | None]:
     past = n[4].shape[2] if n.optional(4) else 0
     if n.optional(4):
         k, v = n.joined([n[4], k], 2), n.joined([n[5], v], 2)
-    queries, keys, is_half = n[0].shape[-2], past + n[1].shape[-2], n[0].dtype in ("f16", "bf16")
+    queries, keys, is_f32 = n[0].shape[-2], past + n[1].shape[-2], n[0].dtype == "f32"
     is_causal, softcap = bool(n.attrs.get("is_causal")), n.attrs.get("softcap") or None
-    mask = _mask(n, queries, keys, past if is_causal and (past or is_half) else None)
+    mask = _mask(n, queries, keys, past if is_causal and (past or not is_f32) else None)
     require(not (softcap and (mask or is_causal)), "it caps the scores after the mask is added")
-    if is_half:
+    if not is_f32:
         heads = (
             (n.attrs["q_num_heads"], n.attrs["kv_num_heads"]) if is_flat else (n[0].shape[1], n[1].shape[1])
         )

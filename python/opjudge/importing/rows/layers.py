@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from onnx import TensorProto
 
 from opjudge.importing.node import Node, Term, single
 from opjudge.importing.rows.movement import padded
@@ -70,7 +71,12 @@ def GroupNormalization(n: Node) -> Term:
             term.reshape(groups, 1).then("expand", shape=[groups, channels // groups]).reshape(channels)
             for term in (weight, bias)
         )
-    return n[0].then("group_norm", weight=weight, bias=bias, num_groups=groups, eps=n.real("epsilon", 1e-5))
+    attrs = {"num_groups": groups, "eps": n.real("epsilon", 1e-5)}
+    if n[0].dtype != "f64" or n.opset < 21 or n.attrs.get("stash_type") == TensorProto.DOUBLE:
+        return n[0].then("group_norm", weight=weight, bias=bias, **attrs)
+    shape = channels, *[1] * (n[0].rank - 2)
+    normal = n[0].cast("f32").then("group_norm", **attrs).cast("f64")
+    return normal * weight.reshape(*shape) + bias.reshape(*shape)
 
 
 def InstanceNormalization(n: Node) -> Term:

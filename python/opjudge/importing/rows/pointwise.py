@@ -175,7 +175,11 @@ def HardSigmoid(n: Node) -> Term:
 
 
 def Gelu(n: Node) -> Term:
-    return n[0].then("gelu", approximate=n.attrs.get("approximate", "none"))
+    x, form = n[0], n.attrs.get("approximate", "none")
+    if x.dtype != "f64" or form == "none":
+        return x.then("gelu", approximate=form)
+    inner = (x + x * x * x * n.rounded_constant(0.044715)) * n.rounded_constant(2 / math.pi).then("sqrt")
+    return x * 0.5 * (inner.then("tanh") + 1)
 
 
 def Swish(n: Node) -> Term:

@@ -68,3 +68,25 @@ def MatMulInteger(n: Node) -> Term:
 def ConvInteger(n: Node) -> Term:
     x, weight = _centred(n[0], n.optional(2), 0), _centred(n[1], n.optional(3), n[1].rank - 1)
     return convolved(n, x, weight, None, n[1].shape[2:]).then("round").cast("i32")
+
+
+def _real(n: Node, position: int, trailing_axes: int) -> Term:
+    """From the codes, the scale and the zero point that stand there."""
+    scale, zero_point = n[position + 1], n[position + 2]
+    shape = () if math.prod(scale.shape) == 1 else (*scale.shape, *[1] * trailing_axes * (scale.rank == 1))
+    require(n[position].dtype not in NARROW, "its codes are 8-bit floats")
+    return n[position].then("dequantize", scale=scale.reshape(*shape), zero_point=zero_point.reshape(*shape))
+
+
+def _requantized(n: Node, y: Term) -> Term:
+    return y.then("quantize", scale=n[6].reshape(), zero_point=n[7].reshape(), to=n.y.dtype)
+
+
+def QLinearMatMul(n: Node) -> Term:
+    require(n.y.dtype != "i8", "ONNX's text saturates an i8 result, and its tests wrap it around")
+    return _requantized(n, _real(n, 0, 1).with_other("matmul", _real(n, 3, 0)))
+
+
+def QLinearConv(n: Node) -> Term:
+    bias = n[8].cast("f32") * (n[1] * n[4]) if n.optional(8) else None
+    return _requantized(n, convolved(n, _real(n, 0, 0), _real(n, 3, n[3].rank - 1), bias, n[3].shape[2:]))
