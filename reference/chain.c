@@ -76,15 +76,21 @@ static bool is_factor(const chain *c, int s, int input) {
     return (c->plan.steps[s].traits & OJ_MULTIPLIES) && !(flags & OJ_OPTIONAL);
 }
 
+/* Whether many elements of the step's result have an error of this operand in common. */
+static bool is_common(const chain *c, int s, int input) {
+    const oj_step *step = &c->graph->steps[s];
+    const oj_balls *x = &c->values[step->in[input]].balls;
+    int64_t count = oj_count(&x->desc);
+    if (count >= FEW_VALUES) return x->planes.v && oj_is_one_value(x);
+    return count * FEW_VALUES <= oj_count(&step->problem.out[0]) && !is_factor(c, s, input);
+}
+
 /* Hands the step an input, rounded unless it is only moved. */
 static bool pass_input(chain *c, int s, int input, bool moves, oj_step_call *call) {
     const oj_intermediate *x = &c->values[call->step->in[input]];
     oj_dtype narrow = is_factor(c, s, input) ? c->plan.half : NO_NARROWING;
-    int64_t count = oj_count(&x->balls.desc);
     call->in[input] = moves ? x->balls : oj_intermediate_rounded(x, narrow, &call->scratch);
-    if (!moves && oj_is_floating(x->held) && count < FEW_VALUES &&
-        count * FEW_VALUES <= oj_count(&call->step->problem.out[0]) && !is_factor(c, s, input))
-        oj_share_errors(&call->in[input]);
+    if (!moves && oj_is_floating(x->held) && is_common(c, s, input)) oj_share_errors(&call->in[input]);
     return !(call->step->problem.op->inputs[input].flags & OJ_INDEX) || check_indices(c, call, input);
 }
 

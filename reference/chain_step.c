@@ -75,9 +75,11 @@ static oj_ball shown_at(const oj_array *shown, int64_t i) {
                                            : oj_exact_integer(oj_int_at(shown, i));
 }
 
-/* Zero times an infinite slope is NaN step by step, and 0 in a kernel that selects. */
-static bool may_be_skipped(const oj_step_call *call, int result, int64_t i, oj_ball gradient) {
-    if (result < OJ_MAX_OUTPUTS || !isnan(gradient.v)) return false;
+/* Zero times an infinite slope is NaN step by step, and 0 in a kernel that selects. A sum times such a slope
+ * is infinite, and NaN in a kernel that multiplies first. */
+static bool depends_on_grouping(const oj_step_call *call, int result, int64_t i, oj_ball gradient) {
+    if (result < OJ_MAX_OUTPUTS || isfinite(gradient.v)) return false;
+    if (isinf(gradient.v)) return call->upstream[0].planes.v;
     if (!oj_same_shape(oj_result_desc(&call->step->problem, result), &call->upstream[0].desc)) return false;
     return holds(oj_read(&call->upstream[0], i), 0);
 }
@@ -87,7 +89,7 @@ static void receive_tile(void *context, int thread, int result, const oj_tile *t
     const oj_delivery *d = &r->call->deliveries[result];
     for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step) {
         oj_ball ball = oj_planes_at(&tile->planes, k);
-        if (may_be_skipped(r->call, result, i, ball))
+        if (depends_on_grouping(r->call, result, i, ball))
             oj_planes_set(&tile->planes, k, ball = oj_unspecified());
         if (d->shown && !oj_is_certain(ball) && holds(ball, oj_at(d->shown, i))) ball = shown_at(d->shown, i);
         if (d->tensor) oj_planes_set(&d->tensor->balls.planes, i, ball);

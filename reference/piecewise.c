@@ -5,11 +5,12 @@
 /* With this chance the other side is still within the typical radius. */
 static const double LEAST_CHANCE = 1 / (OJ_DEVIATIONS * OJ_DEVIATIONS - 1);
 
+/* A kernel may settle all exact ties alike, so the run takes the other side of each. */
 oj_doubt oj_doubt_of_order(oj_ball a, oj_ball b) {
     double gap = a.v - b.v, s2 = a.s2 + b.s2;
     if (!(s2 > 0 && isfinite(s2))) return (oj_doubt){0};
     return (oj_doubt){fmax(erfc(fabs(gap) / sqrt(2 * s2)) / 2, LEAST_CHANCE),
-                      (gap > 0) != (gap + a.e - b.e > 0)};
+                      gap == 0 || (gap > 0) != (gap + a.e - b.e > 0)};
 }
 
 oj_sides oj_weighed(oj_sides s, oj_doubt doubt) {

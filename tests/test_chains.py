@@ -9,8 +9,8 @@ from driver import ROOT
 from random_graphs import random_definition
 from test_definitions import file_of, step
 
-# The last showed that a norm's error in its mean meets the errors of the upstream gradient.
-SEEDS = [*range(150), 1410]
+# The last three need the product of two errors in a norm, the common error of a constant, and exact ties.
+SEEDS = [*range(150), 1410, 4111, 6496]
 
 
 def in_bf16(x):
