@@ -47,7 +47,7 @@ def results_of(form: Form, way: str, inputs: Results, dtype: torch.dtype, judged
     floating = {name: y for name, y in results.items() if y.is_floating_point()}
     for name, y in floating.items():
         inputs.setdefault(f"grad.{name}", torch.randn_like(y))
-    sum((y.double() * inputs[f"grad.{name}"].double()).sum() for name, y in floating.items()).backward()  # type: ignore[attr-defined]
+    torch.autograd.backward(list(floating.values()), [inputs[f"grad.{name}"] for name in floating])
     return results | {f"grad.{name}": x.grad for name, x in leaves.items()}
 
 
@@ -95,7 +95,14 @@ def checks_of(name: str, dtype: str, options: argparse.Namespace) -> Iterator[tu
     with tempfile.TemporaryDirectory() as temporary:
         case, report = Path(temporary, "case.json"), Path(temporary, "report.json")
         case.write_text(json.dumps(case_of(name, dtype, options, case.parent)))
-        words = [case, "--define", Path(__file__).with_name("spelled.json"), "--json", report, "--terse"]
+        words: list[str | Path] = [
+            case,
+            "--define",
+            Path(__file__).with_name("spelled.json"),
+            "--json",
+            report,
+            "--terse",
+        ]
         words += ["--dump", case.with_name("dump")] if options.bounds else []
         done = subprocess.run([options.opjudge, "run", *words], capture_output=True, text=True, check=False)
         if done.returncode > 1:

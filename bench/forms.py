@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -253,11 +254,9 @@ FORMS = {
     "swiglu": Form(swiglu, halves, ["halves swapped", "sigmoid constant in backward"]),
     "geglu": Form(geglu, halves, ["sigmoid for erf", "grad.up 3% too large"]),
     "gated_mlp": Form(gated_mlp, mlp_inputs, ["gelu for silu", "a thousandth of the terms dropped"]),
-    "rope": Form(
-        lambda *a, **k: rotated(*a, **k, interleaved=False), rope_inputs, ROPE_BUGS, fixed=("cos", "sin")
-    ),
+    "rope": Form(partial(rotated, interleaved=False), rope_inputs, ROPE_BUGS, fixed=("cos", "sin")),
     "rope_interleaved": Form(
-        lambda *a, **k: rotated(*a, **k, interleaved=True), rope_inputs, ROPE_BUGS, fixed=("cos", "sin")
+        partial(rotated, interleaved=True), rope_inputs, ROPE_BUGS, fixed=("cos", "sin")
     ),
     "linear_cross_entropy": Form(
         linear_cross_entropy,

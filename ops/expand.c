@@ -235,6 +235,7 @@ bool oj_expand(oj_problem *p, oj_arena *arena, oj_error *error) {
     const oj_op *op = p->op;
     builder b = {arena, error};
     int *in = OJ_NEW(arena, int, op->input_count), *out = OJ_NEW(arena, int, op->output_count);
+    b.descs = oj_grow(NULL, 0, &b.tensor_capacity, sizeof *b.descs);
     for (int i = 0; i < op->input_count; i++) {
         add_tensor(&b, &p->in[i]);
         in[i] = p->in[i].present ? i : -1;

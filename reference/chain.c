@@ -221,6 +221,16 @@ static void pass_upstream(chain *c, int s, int output, bool moves, oj_step_call 
     if (!moves && oj_is_one_value(&g->balls)) oj_share_errors(&call->upstream[output]); /* as after a mean */
 }
 
+/* Whether the step's backward sums an upstream gradient for a tensor that earlier steps will multiply. */
+static bool sums_before_others(const chain *c, int s, const oj_set *inputs) {
+    const oj_step *step = &c->graph->steps[s];
+    for (int i = 0; i < 2 && (oj_step_is(step, "add") || oj_step_is(step, "sub")); i++)
+        if (oj_set_has(inputs, i) && step->in[i] >= c->graph->input_count &&
+            oj_count(&step->problem.in[i]) < oj_count(&step->problem.out[0]))
+            return true;
+    return false;
+}
+
 /* Of a tensor with many slices, each then costs only its own elements. */
 static bool adds_to_slice(const chain *c, int s) {
     const oj_step *step = &c->graph->steps[s];
@@ -251,6 +261,9 @@ static bool differentiate(void *context, int s, const oj_set *inputs) {
     bool moves = passes_gradient_on(c, s, inputs);
     for (int i = 0; i < op->output_count; i++)
         if (oj_has_upstream(&step->problem, i)) pass_upstream(c, s, i, moves, &call);
+    /* A kernel may multiply first, and round each term. An inexact upstream gradient has that rounding. */
+    if (call.upstream[0].data && oj_is_half(c->plan.half) && sums_before_others(c, s, inputs))
+        call.upstream[0] = oj_scaled_and_rounded(&call.upstream[0], c->plan.half, &call.scratch);
     for (int i = 0; i < op->input_count; i++) {
         call.in[i].desc = step->problem.in[i];
         if (oj_backward_reads(step, i) && !pass_input(c, s, i, false, &call)) return false;

@@ -65,6 +65,14 @@ oj_balls oj_intermediate_rounded(const oj_intermediate *x, oj_dtype narrow, oj_a
     return (oj_balls){*desc, .planes = job.to};
 }
 
+oj_balls oj_scaled_and_rounded(const oj_balls *x, oj_dtype dtype, oj_arena *arena) {
+    oj_holding holding = oj_holding_for(dtype, dtype);
+    oj_planes planes = oj_planes_new(arena, oj_count(&x->desc));
+    for (int64_t i = 0; i < oj_count(&x->desc); i++)
+        oj_planes_set(&planes, i, oj_held(&holding, oj_mul(&holding.compute, oj_read(x, i), oj_exact(1))));
+    return (oj_balls){x->desc, .planes = planes};
+}
+
 void oj_share_errors(const oj_balls *rounded) {
     for (int64_t i = 0; rounded->planes.v && i < oj_count(&rounded->desc); i++) {
         oj_ball ball = oj_read(rounded, i);

@@ -43,7 +43,10 @@ void oj_intermediate_tighten(const oj_intermediate *x);
 /* The balls that a step reads, with x rounded to `held` or to `narrow` or not at all. */
 oj_balls oj_intermediate_rounded(const oj_intermediate *x, oj_dtype narrow, oj_arena *arena);
 
-/* For such balls, where many elements will use each: see oj_shared. The errors all lead away from 0. */
+/* Exact values, with the error of a rounding to `dtype` after some factor. */
+oj_balls oj_scaled_and_rounded(const oj_balls *x, oj_dtype dtype, oj_arena *arena);
+
+/* For rounded balls, where many elements will use each: see oj_shared. The errors all lead away from 0. */
 void oj_share_errors(const oj_balls *rounded);
 
 /* Whether a few samples, zeros aside, have one magnitude. */

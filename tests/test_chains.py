@@ -101,6 +101,18 @@ def test_the_slopes_of_an_operands_uses_may_be_added_first(opjudge, write_case):
     assert verdicts(opjudge, write_case, case) == {"right": "pass", "large": "mismatch"}
 
 
+def test_the_terms_of_a_broadcast_gradient_may_be_scaled_and_rounded_before_their_sum(opjudge, write_case):
+    random = np.random.default_rng(0)
+    x, factor, g = (in_bf16(random.normal(size=shape)) for shape in [(8, 50), 50, (8, 50)])
+    inputs = {"x": x, "tensor1": 0 * factor, "tensor2": factor, "grad.y": g}
+    gradient = in_bf16(g * factor).sum(0)
+    results = {
+        way: {"y": x, "grad.tensor1": in_bf16(gradient * by)} for way, by in [("right", 1), ("large", 1.05)]
+    }
+    case = {"op": "addcmul", "dtype": "bf16", "inputs": inputs, "observed": results}
+    assert verdicts(opjudge, write_case, case) == {"right": "pass", "large": "mismatch"}
+
+
 def test_a_gradient_may_be_rounded_to_both_half_types(opjudge, write_case):
     steps = [step("cast", f"{name}16", {"to": "f16"}, x=name) for name in "ab"]
     steps += [step("mul", "product", a="a16", b="b16"), step("cast", "y", {"to": "bf16"}, x="product")]

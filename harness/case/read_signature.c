@@ -21,7 +21,7 @@ static bool check_name(const oj_json *json, const cJSON *node, const char *name,
 
 static bool count_members(const oj_json *json, const cJSON *node, int most, int *count) {
     *count = cJSON_GetArraySize(node);
-    return *count <= most ||
+    return !node || *count <= most ||
            oj_json_fail(json, node, "there are %d %s, expected at most %d", *count, node->string, most);
 }
 

@@ -8,9 +8,11 @@ static double draw_sign(oj_draw *draw) {
     return oj_draw_chance(draw, 0.5) ? -1 : 1;
 }
 
-/* Beyond what exp, a conversion to an integer, or a square can take, and finite in the dtype. */
-static double draw_huge(oj_draw *draw, oj_dtype dtype) {
-    double highest = oj_dtypes[dtype].highest;
+/* A definition does not say how a kernel groups its factors, so no three of them may overflow f32. */
+static const double HIGHEST_IN_A_DEFINITION = 3e9;
+
+/* Beyond what exp, a conversion to an integer, or a square can take, and at most `highest`. */
+static double draw_huge(oj_draw *draw, double highest) {
     double values[] = {100, 1000, 1e4, 3e9, 1e20, 1e30, highest / 2, highest};
     return fmin(oj_draw_among(draw, OJ_LENGTH(values), values), highest);
 }
@@ -21,19 +23,20 @@ static double draw_tiny(oj_draw *draw, oj_dtype dtype) {
     return fmax(oj_draw_among(draw, OJ_LENGTH(values), values), least_normal / 4);
 }
 
-static double draw_special(oj_draw *draw, oj_dtype dtype) {
+static double draw_special(oj_draw *draw, oj_dtype dtype, double highest) {
     static const double values[] = {NAN,       NAN,       -NAN,      INFINITY, INFINITY,
                                     -INFINITY, -INFINITY, -INFINITY, 0,        -0.0};
     if (oj_draw_chance(draw, 0.7)) return oj_draw_among(draw, OJ_LENGTH(values), values);
     double sign = draw_sign(draw);
-    return sign * (oj_draw_chance(draw, 0.8) ? draw_huge(draw, dtype) : draw_tiny(draw, dtype));
+    return sign * (oj_draw_chance(draw, 0.8) ? draw_huge(draw, highest) : draw_tiny(draw, dtype));
 }
 
-static oj_fill draw_choices(oj_arena *arena, oj_draw *draw, oj_dtype dtype) {
+static oj_fill draw_choices(oj_arena *arena, oj_draw *draw, oj_dtype dtype, double highest) {
     int count = (int)oj_draw_int(draw, 2, 6);
     double *choices = OJ_NEW(arena, double, count);
     for (int i = 0; i < count; i++)
-        choices[i] = oj_draw_chance(draw, 0.5) ? draw_special(draw, dtype) : (double)oj_draw_int(draw, -2, 2);
+        choices[i] =
+            oj_draw_chance(draw, 0.5) ? draw_special(draw, dtype, highest) : (double)oj_draw_int(draw, -2, 2);
     return (oj_fill){OJ_FILL_CHOICE, .choices = choices, .choice_count = count};
 }
 
@@ -43,7 +46,8 @@ static oj_fill scaled(oj_fill fill, double factor) {
 }
 
 /* `usual` is uniform. */
-static oj_fill draw_floats(oj_arena *arena, oj_draw *draw, const oj_desc *desc, oj_fill usual) {
+static oj_fill draw_floats(oj_arena *arena, oj_draw *draw, const oj_desc *desc, oj_fill usual,
+                           double highest) {
     static const double constants[] = {1, 1, 1, 0, -1, 0.1, 3, 1000}, steps[] = {1, 0.5, 0.25, 0.125};
     static const double means[] = {100, -1000, 1e4}, spreads[] = {2, 5, 30};
     int64_t kind = oj_draw_int(draw, 0, 99), reach = oj_draw_chance(draw, 0.7) ? 2 : 9;
@@ -53,11 +57,11 @@ static oj_fill draw_floats(oj_arena *arena, oj_draw *draw, const oj_desc *desc, 
                          oj_draw_among(draw, OJ_LENGTH(steps), steps)};
     if (kind < 47) return (oj_fill){OJ_FILL_NORMAL, oj_draw_among(draw, OJ_LENGTH(means), means), 1};
     if (kind < 60) return scaled(usual, oj_draw_among(draw, OJ_LENGTH(spreads), spreads));
-    if (kind < 70) return scaled(usual, draw_huge(draw, desc->dtype));
+    if (kind < 70) return scaled(usual, draw_huge(draw, highest));
     if (kind < 76) return scaled(usual, draw_tiny(draw, desc->dtype));
     if (kind < 82) return (oj_fill){OJ_FILL_UNIFORM, 0, 1};
-    if (kind < 90) return draw_choices(arena, draw, desc->dtype);
-    if (kind < 93) return (oj_fill){OJ_FILL_CONST, draw_special(draw, desc->dtype)};
+    if (kind < 90) return draw_choices(arena, draw, desc->dtype, highest);
+    if (kind < 93) return (oj_fill){OJ_FILL_CONST, draw_special(draw, desc->dtype, highest)};
     double sign = draw_sign(draw);
     return (oj_fill){OJ_FILL_RAMP, -sign, 2 * sign / (double)oj_count(desc)};
 }
@@ -75,12 +79,12 @@ static oj_patch draw_place(oj_draw *draw, const oj_desc *desc) {
     return (oj_patch){start, kind == 7 ? oj_draw_int(draw, 1, row) : row};
 }
 
-static void add_patches(oj_arena *arena, oj_draw *draw, oj_tensor_spec *spec) {
+static void add_patches(oj_arena *arena, oj_draw *draw, oj_tensor_spec *spec, double highest) {
     int count = oj_draw_chance(draw, 0.6) ? 1 : (int)oj_draw_int(draw, 2, MOST_PATCHES);
     oj_patch *patches = OJ_NEW(arena, oj_patch, count);
     for (int i = 0; i < count; i++) {
         patches[i] = draw_place(draw, &spec->desc);
-        if (oj_is_real(spec->desc.dtype)) patches[i].value = draw_special(draw, spec->desc.dtype);
+        if (oj_is_real(spec->desc.dtype)) patches[i].value = draw_special(draw, spec->desc.dtype, highest);
     }
     spec->fill.patches = patches;
     spec->fill.patch_count = count;
@@ -118,13 +122,15 @@ void oj_draw_values(oj_arena *arena, oj_draft *s, oj_draw *draw) {
         oj_tensor_spec *spec = &s->tensors[i];
         if (oj_count(&spec->desc) == 0 || has_own_values(s, i)) continue;
         bool is_index = oj_draft_is_index(s, i);
+        double highest = oj_dtypes[spec->desc.dtype].highest;
+        if (s->problem.op->definition) highest = fmin(highest, HIGHEST_IN_A_DEFINITION);
         if (oj_draw_chance(draw, odd))
             spec->fill =
                 is_index ? draw_indices(arena, draw, s->problem.op->index_range(&s->problem, i), spec->fill)
-                : oj_is_real(spec->desc.dtype) ? draw_floats(arena, draw, &spec->desc, spec->fill)
+                : oj_is_real(spec->desc.dtype) ? draw_floats(arena, draw, &spec->desc, spec->fill, highest)
                                                : draw_integers(draw, spec->desc.dtype);
         if (!is_index && oj_draw_chance(draw, oj_draft_is_upstream(s, i) ? patched / 4 : patched))
-            add_patches(arena, draw, spec);
+            add_patches(arena, draw, spec, highest);
     }
 }
 
