@@ -66,4 +66,5 @@ def test_at_a_models_width(dtype):
 
 def test_at_the_edges():
     sizes = {"tokens": (1, 9), "width": (1, 5000), "dtype": [torch.float32, torch.bfloat16]}
-    assert not opjudge.fuzz(SwiGLU.apply, reference, make, sizes, seconds=10)
+    failures = opjudge.fuzz(SwiGLU.apply, reference, make, sizes, seconds=10)
+    assert not failures, str(failures[0])

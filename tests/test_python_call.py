@@ -285,7 +285,7 @@ def test_checks_leak_no_thread_or_descriptor():
     assert usage() == before
 
 
-def test_fuzz_gives_the_smallest_failing_call():
+def test_fuzz_gives_the_smallest_failing_call(tmp_path):
     def kernel(x):
         return x[:, :64].sum(1)
 
@@ -293,10 +293,11 @@ def test_fuzz_gives_the_smallest_failing_call():
         return (torch.randn(rows, columns),)
 
     search = partial(
-        oj.fuzz, make=make, sizes={"rows": (1, 9), "columns": (1, 300)}, probes="none", save=False
+        oj.fuzz, make=make, sizes={"rows": (1, 9), "columns": (1, 300)}, probes="none", save=tmp_path
     )
     (found,) = search(kernel, lambda x: x.sum(1), seconds=0.3)
     assert (found.sizes, found.args[0].shape) == ({"rows": 1, "columns": 65}, (1, 65))
+    assert list(tmp_path.iterdir()) == [found.saved.parent]
     assert search(lambda x: x.sum(1), lambda x: x.sum(1), seconds=0.2) == []
 
 

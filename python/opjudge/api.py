@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
+from opjudge.errors import Untraceable
 from opjudge.options import Keywords, Options
 from opjudge.result import Result
 
@@ -23,7 +24,11 @@ def check(kernel: Function, reference: Function, /, *args: Any, **options: Unpac
     Raises Untraceable for a reference that opjudge cannot express."""
     from opjudge.checking.judging import judge
 
-    return judge(kernel, reference, args, Options.of(options))
+    __tracebackhide__ = True
+    try:
+        return judge(kernel, reference, args, Options.of(options))
+    except Untraceable as error:  # it names the user's line, and the tracer's frames would bury that
+        raise error.with_traceback(None) from None
 
 
 def assert_correct(kernel: Function, reference: Function, /, *args: Any, **options: Unpack[Keywords]) -> None:

@@ -62,6 +62,12 @@ def _fails_on_other_values(result: Result) -> bool:
     return {finding["probe"] for finding in result.findings} <= {"values", "layout"} and bool(result.findings)
 
 
+def remove_saved(result: Result) -> None:
+    """For a result that the caller never sees. The library gave it a folder of its own."""
+    if result.saved:
+        shutil.rmtree(result.saved.parent)
+
+
 def judge(
     function: Callable[..., Any], reference: Callable[..., Any], args: tuple[Any, ...], options: Options
 ) -> Result:
@@ -92,8 +98,7 @@ def judge(
         result = Result(case.ask(opened.context, fixed, scratch, options))
         # A module may pack its weights in its first call, and then sees no new ones.
         if not result and opened.has_cached() and _fails_on_other_values(result):
-            if result.saved:
-                shutil.rmtree(result.saved.parent)
+            remove_saved(result)
             result = Result(case.ask(opened.context, [*fixed, *arguments.state], scratch, options))
     result.hints = list(hints(result, trace, options.isolate)) if result.verdict != "pass" else []
     return result

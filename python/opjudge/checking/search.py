@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from opjudge.checking.arguments import Arguments
-from opjudge.checking.judging import judge
+from opjudge.checking.hints import spoils_cuda
+from opjudge.checking.judging import judge, remove_saved
 from opjudge.checking.nesting import Replacer
 from opjudge.errors import CheckError
 from opjudge.options import Options
@@ -91,19 +92,23 @@ class Search:
         self._sizes = {name: _choices(name, given) for name, given in sizes.items()}
         self._random = random.Random(options.seed)
         self._judged = 0
+        self._spoiler: Result | None = None  # after it, this process can make no call on the GPU
 
     def run(self, seconds: float) -> list[Result]:
-        found: dict[tuple[str, ...], tuple[_Draw, Result]] = {}
+        found: dict[tuple[str, ...], Result] = {}
         end = time.monotonic() + seconds
         for draw in self._draws():
             result = self._check(draw)
             if result is not None and (cause := _cause(result)) and cause not in found:
                 found[cause] = self._shrink(draw, result)
-            if time.monotonic() > end:
+            elif result is not None and result is not self._spoiler:
+                remove_saved(result)
+            if self._spoiler is not None or time.monotonic() > end:
                 break
         if not self._judged:
             raise CheckError("no call was judged: each was weak or unsupported, or `make` returned None")
-        return [self._saved(draw, result) for draw, result in found.values()]
+        last = [self._spoiler] if self._spoiler is not None and self._spoiler not in found.values() else []
+        return [*found.values(), *last]
 
     def _draws(self) -> Iterator[_Draw]:
         choose, sizes = self._random, self._sizes.values()
@@ -138,16 +143,18 @@ class Search:
 
         return tuple(Replacer((Tensor, torch.nn.Module), edited)("", args))
 
-    def _check(self, draw: _Draw, save: Any = False) -> Result | None:
+    def _check(self, draw: _Draw) -> Result | None:
         sizes = {
             name: choices[at] for (name, choices), at in zip(self._sizes.items(), draw.places, strict=True)
         }
         if (args := self._arguments(sizes, draw)) is None:
             return None
-        options = dataclasses.replace(self._options, seed=draw.seed, save=save)
+        options = dataclasses.replace(self._options, seed=draw.seed)
         result = judge(self._kernel, self._reference, args, options)
         result.sizes, result.args, result.values = sizes, args, draw.values
         self._judged += bool(result) or _cause(result) is not None
+        if not options.isolate and spoils_cuda(result):
+            self._spoiler = result
         return result
 
     def _smaller(self, draw: _Draw) -> Iterator[_Draw]:
@@ -158,18 +165,16 @@ class Search:
             for place in sorted(steps | {edge for edge in _edges(choices) if edge < at}):
                 yield dataclasses.replace(draw, places=(*draw.places[:axis], place, *draw.places[axis + 1 :]))
 
-    def _shrink(self, draw: _Draw, result: Result) -> tuple[_Draw, Result]:
+    def _shrink(self, draw: _Draw, result: Result) -> Result:
         tried: set[_Draw] = set()
-        while len(tried) < _SHRINK_CHECKS:
+        while len(tried) < _SHRINK_CHECKS and self._spoiler is None:
             if not (other := next((d for d in self._smaller(draw) if d not in tried), None)):
                 break
             tried.add(other)
-            again = self._check(other)
-            if again is not None and _cause(again) == _cause(result):
-                draw, result = other, again
-        return draw, result
-
-    def _saved(self, draw: _Draw, result: Result) -> Result:
-        """A race may not come back, and is then reported without a file."""
-        again = self._check(draw, self._options.save) if self._options.save else None
-        return again if again is not None and _cause(again) else result
+            if (again := self._check(other)) is None:
+                continue
+            if _cause(again) == _cause(result):
+                draw, result, again = other, again, result
+            if again is not self._spoiler:
+                remove_saved(again)
+        return result
