@@ -139,6 +139,21 @@ def test_redrawn_values_are_new_and_keep_their_structure(name):
     torch.testing.assert_close(restore(seen[-1]), seen[-1])
 
 
+def test_no_probe_takes_away_what_a_kernel_may_rely_on():
+    a, b = torch.randn(2, 8, 8)
+    assert check(lambda a, b: (a @ b).triu(), torch.mm, a.triu(), b.triu())
+    assert check(lambda a, b: a.T @ b, torch.mm, a + a.T, b)
+    assert check(F.binary_cross_entropy, F.binary_cross_entropy, a.sigmoid(), b.sigmoid())
+    assert check(lambda x, mask: x * (mask != 0), lambda x, mask: x * mask, a, torch.ones(8))
+
+
+def test_a_mask_among_logits_does_not_set_their_scale():
+    x, bias = torch.rand(8, 30), torch.randn(8, 30).masked_fill(torch.rand(8, 30) > 0.7, -1e9)
+    assert not check(
+        lambda x, bias: (x + bias).softmax(1), lambda x, bias: (x.relu() + bias).softmax(1), x, bias
+    )
+
+
 def test_a_fixed_argument_keeps_its_values():
     call = partial(check, lambda x, scale: x.amax(1) * scale, lambda x, scale: (x * scale[:, None]).amax(1))
     args = torch.randn(20, 8), torch.rand(20)

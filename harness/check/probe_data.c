@@ -1,6 +1,7 @@
 /* The inputs that the exact and layout probes put in place of a case's own. */
 #include "base/random.h"
 #include "harness/check/probes.h"
+#include "harness/check/redraw.h"
 
 /* In a longer sum only 1 and -1 keep the result within what bf16 can count. */
 enum { LONGEST_SUM_OF_THREES = 64 };
@@ -60,9 +61,10 @@ static bool broadcast_layout(const oj_desc *desc, bool all_axes, oj_layout *layo
     return true;
 }
 
-/* Nothing can be written over copies, and a definition may need its integers to fit one another. */
-static bool must_stay(const oj_op *op, int input, oj_dtype dtype) {
-    return oj_is_updated(op, input) || (op->definition && !oj_is_floating(dtype));
+/* Nothing can be written over copies, and a definition may need its integers or rows to fit one another. */
+static bool must_stay(const oj_op *op, int input, const oj_array *array) {
+    return oj_is_updated(op, input) ||
+           (op->definition && (!oj_is_floating(array->desc.dtype) || oj_rows_belong_together(array)));
 }
 
 oj_oracle *oj_broadcast_data(oj_call_data *call_data, const oj_settings *settings, oj_layout *layouts) {
@@ -74,7 +76,7 @@ oj_oracle *oj_broadcast_data(oj_call_data *call_data, const oj_settings *setting
         bool upstream = output >= 0; /* which the backward of a sum hands on with no stride at all */
         oj_array *array = upstream ? &call_data->broadcast->upstream[output] : &call_data->broadcast->in[i];
         oj_layout *layout = &layouts[upstream ? oj_upstream_slot(op, output) : oj_input_slot(i)];
-        if (!upstream && (must_stay(op, i, array->desc.dtype) || oj_is_fixed(settings, i) ||
+        if (!upstream && (must_stay(op, i, &call_data->given.in[i]) || oj_is_fixed(settings, i) ||
                           (settings->scratch && oj_set_has(settings->scratch, i))))
             continue;
         if (upstream && settings->scratch_upstream) continue;

@@ -6,6 +6,8 @@
 /* For a tensor of zeros, such as a new bias, which has no scale of its own. */
 static const double SCALE_OF_ZEROS = 0.1;
 
+static const double HIGHEST_HIDDEN = -9984; /* -1e4 in bf16 */
+
 /* A shorter row is sorted by chance too often. */
 enum { SHORTEST_SORTED = 6, WORK_PER_ELEMENT = 20 };
 
@@ -62,6 +64,11 @@ static bool is_an_end(double value, const oj_redraw *plan) {
     return value == plan->low || value == plan->high;
 }
 
+/* As where -1e9 stands for -inf among the logits. */
+static bool is_hidden_or_far_smaller(double value, const oj_redraw *plan) {
+    return value == plan->low || fabs(value) < -plan->low / 100;
+}
+
 static bool is_power_of_two(double value, const oj_redraw *plan) {
     (void)plan;
     return oj_double_bits(value) << 12 == 0;
@@ -96,6 +103,8 @@ oj_redraw oj_plan_redraw(const oj_array *array) {
     int64_t count = array->data && oj_is_floating(array->desc.dtype) ? oj_count(&array->desc) : 0;
     if (!count || !measure(array, &plan)) return plan;
     if (count > 2 && (plan.low == 0) != (plan.high == 0) && all(array, is_an_end, &plan)) return plan;
+    if (plan.low <= HIGHEST_HIDDEN && plan.low < plan.high && all(array, is_hidden_or_far_smaller, &plan))
+        return plan;
     plan.kind = OJ_ROTATED;
     for (plan.axis = array->desc.rank - 1; plan.axis >= 0; plan.axis--)
         if (is_normalized(array, plan.axis, &plan)) return plan;
@@ -106,6 +115,27 @@ oj_redraw oj_plan_redraw(const oj_array *array) {
     else if (count <= 2 || !all(array, is_power_of_two, &plan))
         plan.kind = has_sorted_rows(array) ? OJ_ORDERED : OJ_MAPPED;
     return plan;
+}
+
+/* Triangular or symmetric, in its last two axes. */
+static bool has_diagonal(const oj_array *array) {
+    int rank = array->desc.rank;
+    int64_t n = rank < 2 ? 0 : array->desc.shape[rank - 1];
+    bool upper = n > 1 && array->desc.shape[rank - 2] == n, lower = upper, symmetric = upper;
+    for (int64_t i = 0; i < oj_count(&array->desc) && (upper || lower || symmetric); i++) {
+        int64_t below = i / n % n - i % n;
+        double value = oj_at(array, i);
+        upper &= below <= 0 || value == 0;
+        lower &= below >= 0 || value == 0;
+        symmetric &= value == oj_at(array, i - below * (n - 1));
+    }
+    return upper || lower || symmetric;
+}
+
+bool oj_rows_belong_together(const oj_array *array) {
+    oj_redraw plan = oj_plan_redraw(array);
+    if (plan.kind == OJ_STAYS || plan.kind == OJ_SCATTERED) return false;
+    return (plan.kind == OJ_ROTATED && plan.axis == 0) || has_diagonal(array);
 }
 
 bool oj_redraw_adds_sign(const oj_redraw *plan) {

@@ -6,7 +6,7 @@
 #include "base/array.h"
 
 typedef enum oj_redraw_kind {
-    OJ_STAYS,     /* a mask: it has an infinity, or just two values of which one is 0 */
+    OJ_STAYS,     /* a mask: it has an infinity or a stand-in for one, or just two values of which one is 0 */
     OJ_SCATTERED, /* a constant: each element gets a value of its own */
     OJ_MAPPED,    /* zeros stay and equal elements stay equal, as in a triangular matrix or a rotary table */
     OJ_ORDERED,   /* sorted rows stay sorted */
@@ -22,6 +22,9 @@ typedef struct oj_redraw {
 } oj_redraw;
 
 oj_redraw oj_plan_redraw(const oj_array *array);
+
+/* Whether copies of its first row would lose such a property. */
+bool oj_rows_belong_together(const oj_array *array);
 
 /* Whether `is_signed` gives the tensor a sign that it lacks. */
 bool oj_redraw_adds_sign(const oj_redraw *plan);

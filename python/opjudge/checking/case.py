@@ -39,6 +39,8 @@ class Case:
     def _is_fixed(self, name: str, value: graph.Value) -> bool:
         if value.pinned or not value.floating or name not in self._trace.inputs:
             return True
+        if "mask" in name.split("_"):  # one that hides nothing looks like a weight of ones
+            return True
         if not (state := self._trace.arguments.state.get(name)):
             return False
         # A kernel that keeps its weights in another form would not see new ones.

@@ -173,6 +173,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def _compute(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         meaning = self._meaning(op, args, kwargs)
+        if op is aten.binary_cross_entropy.default:  # PyTorch refuses a target beyond 0 and 1
+            graph.pin(self.contents.read(args[1]))
         returned = run(op, args, kwargs)
         recorder = Recorder(self.contents, self._open[0], self._line, (args, tuple(kwargs.values())))
         if isinstance(meaning, Inexpressible) and (op.namespace != "aten" or _is_random(op)):
