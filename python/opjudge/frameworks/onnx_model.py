@@ -17,7 +17,7 @@ from opjudge.frameworks.onnx_opsets import at_opset
 
 OPS = functions_of("onnxruntime")
 
-_TAKEN_DTYPES = (*abi.FLOATING, "i32", "i64", "u8", "bool")
+DTYPES = (*abi.FLOATING, "i32", "i64", "u8", "bool", "i8")
 _PARAMETERS = ("weight", "bias", "running_mean", "running_var")
 _MOST_WEIGHT_BYTES = 1 << 30  # a model holds at most 2 GiB
 
@@ -32,7 +32,7 @@ def _graph(call: Call, *, is_step: bool) -> tuple[Graph, dict[str, str]]:
     if call.op not in OPS:
         raise Declined(f"has no {call.op}")
     for tensor in [*call.inputs.values(), *call.outputs.values()]:
-        if tensor and tensor.dtype not in _TAKEN_DTYPES:
+        if tensor and tensor.dtype not in DTYPES:
             raise Declined(f"does not take {tensor.dtype}")
     graph = Graph(call, is_step=is_step)
     inputs = (name if tensor else "" for name, tensor in call.inputs.items())

@@ -20,7 +20,7 @@ from opjudge.adapter import Adapter, Job, Support
 from opjudge.call import Call, Declined, Failure, Tensor
 from opjudge.frameworks.gpu import check_capability
 from opjudge.frameworks.onnx_graph import ELEMENT_TYPES
-from opjudge.frameworks.onnx_model import OPS, model_of, steps_of, weights_of
+from opjudge.frameworks.onnx_model import DTYPES, OPS, model_of, steps_of, weights_of
 from opjudge.frameworks.onnx_opsets import USUAL_OPSET
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
@@ -135,6 +135,7 @@ class _Run(Job):
 
 class FrameworkAdapter(Adapter):
     ops = OPS
+    dtypes = DTYPES
     flags = abi.VALIDATES | abi.WHOLE_GRAPH | abi.CONTIGUOUS_ONLY
     has_backward = False
 

@@ -129,6 +129,10 @@ def linear(g: Graph, x: str, weight: str, bias: str) -> str:
     return g.node("Add", product, bias) if bias else product
 
 
+def addmm(g: Graph, x: str, mat1: str, mat2: str, *, beta: float, alpha: float) -> str:
+    return g.node("Gemm", mat1, mat2, x, alpha=g.single("alpha", alpha), beta=g.single("beta", beta))
+
+
 def attention(
     g: Graph,
     q: str,

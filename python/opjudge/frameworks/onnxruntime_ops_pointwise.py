@@ -123,13 +123,11 @@ def hardtanh(g: Graph, x: str, *, min_val: float, max_val: float) -> str:
 
 
 def add(g: Graph, a: str, b: str, *, alpha: float) -> str:
-    _require(alpha == 1, "ONNX has no alpha")
-    return g.node("Add", a, b)
+    _require(alpha == 1 or (g.is_step and g.call.dtype in ("f32", "f64")), "ONNX has no alpha")
+    return g.node(g.call.op.capitalize(), a, b if alpha == 1 else g.node("Mul", b, _number(g, alpha)))
 
 
-def sub(g: Graph, a: str, b: str, *, alpha: float) -> str:
-    _require(alpha == 1, "ONNX has no alpha")
-    return g.node("Sub", a, b)
+sub = add
 
 
 def maximum(g: Graph, a: str, b: str) -> str:

@@ -48,15 +48,16 @@ class Case:
 
 
 def signature(steps: Sequence[Step], results: Sequence[Tensor]) -> str:
-    """Equal for steps that differ only in names and in the values of their tensors."""
+    """Equal for steps that differ only in names and in the values of tensors other than single numbers."""
     numbers: dict[Tensor, str] = {}
 
     def described(operand: Tensor | float) -> str:
         if not isinstance(operand, Tensor):
             return repr(operand)
         layout = (operand.dtype, operand.shape) if operand.type else None
-        made_by_row = operand.array.tobytes() if operand.array is not None and not operand.name else None
-        return numbers.setdefault(operand, f"{len(numbers)}{layout}{hash(made_by_row)}")
+        array = operand.array if operand.is_constant else None
+        setting = array.tobytes() if array is not None and (array.size == 1 or not operand.name) else None
+        return numbers.setdefault(operand, f"{len(numbers)}{layout}{hash(setting)}")
 
     calls = [
         (s.op, s.attrs, {name: described(t) for name, t in [*s.operands.items(), *s.results.items()]})
