@@ -206,6 +206,22 @@ def test_a_gradient_that_the_reference_stops_must_stop():
     assert "cannot differentiate" in str(check(lambda a, b: (a * b).detach(), torch.mul, *args))
 
 
+@pytest.mark.parametrize("holder", ["list", "module"])
+def test_an_optimizer_finds_the_gradients_of_its_parameters(holder):
+    def step(given, rate=0.1):
+        with torch.no_grad():
+            for p in given.parameters() if holder == "module" else given:
+                if p.grad is not None:
+                    p -= rate * p.grad
+
+    module = nn.Linear(8, 4)
+    module(torch.randn(8)).square().sum().backward()
+    given, before = module if holder == "module" else [*module.parameters()], module.weight.grad.clone()
+    assert check(step, step, given)
+    assert check(partial(step, rate=0.11), step, given).verdict == "mismatch"
+    assert torch.equal(module.weight.grad, before)
+
+
 class Block(nn.Module):
     def __init__(self):
         super().__init__()

@@ -82,6 +82,7 @@ class Arguments:
         self.given: dict[str, Tensor] = {}
         self.state: dict[str, list[State]] = {}
         self.positions: list[list[str]] = []  # the inputs within each argument
+        self.grads: dict[str, str] = {}  # by input, the one that is its `.grad`
         self._names: dict[int, str] = {}
         self._keywords = list(kwargs)
         module = module_of(reference) or module_of(kernel)
@@ -102,6 +103,16 @@ class Arguments:
             name = self._names[id(tensor)] = unique(plain_name(name), {*self.given, "grad"})
             self.given[name] = tensor
         return self._names[id(tensor)]
+
+    def add_grads(self) -> None:
+        """Only on demand: most are left over from an earlier backward."""
+        for name, tensor in list(self.given.items()):
+            if tensor.is_leaf and tensor.grad is not None:
+                self.grads[name] = self._add(f"{name}_grad", tensor.grad)
+
+    def is_parameter(self, name: str) -> bool:
+        """Or a buffer, or a parameter's gradient."""
+        return name in self.state or name in self.grads or name in self.grads.values()
 
     def _add_module(self, module: nn.Module) -> list[str]:
         names = []
@@ -165,6 +176,9 @@ class Arguments:
                 if state.tensor.is_leaf:
                     state.tensor.requires_grad_(tensor.requires_grad)
             live = tensors | {name: group[-1].tensor for name, group in self.state.items()}
+            for name, grad in self.grads.items():
+                for tensor in [state.tensor for state in self.state.get(name, ())] or [live[name]]:
+                    tensor.grad = tensors[grad]
             fill = Replacer((_Slot, Tensor, nn.Module), lambda _, slot: _fill(slot, live))
             values = [fill("", form) for form in self._forms]
             count = len(values) - len(self._keywords)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from opjudge.frameworks import torch_adapter
 from opjudge.options import Options
 from opjudge.result import Result
 from opjudge.tracing import graph
+from opjudge.tracing.functions import GradWanted
 
 # PyTorch adds their gradients with atomics on the CPU too.
 _INDEXING = {"index", "index_put"}
@@ -58,6 +60,13 @@ def _support(trace: Trace, device: str, options: Options) -> Support:
     return Support(declared, atomics if options.atomics is None else options.atomics)
 
 
+def _trace(reference: Callable[..., Any], arguments: Arguments, backward: bool) -> Trace:
+    with suppress(GradWanted):
+        return Trace(reference, arguments, backward=backward)
+    arguments.add_grads()
+    return Trace(reference, arguments, backward=backward)
+
+
 def _fails_on_other_values(result: Result) -> bool:
     return {finding["probe"] for finding in result.findings} <= {"values", "layout"} and bool(result.findings)
 
@@ -78,7 +87,7 @@ def judge(
     given, device, fixed = arguments.given, _device(arguments), arguments.named("fixed", options.fixed)
     scratch = arguments.named("overwrites", [item for item in options.overwrites if item != "grad"])
     scratch += ["grad"] if "grad" in options.overwrites else []
-    trace = Trace(reference, arguments, backward=options.backward and torch.is_grad_enabled())
+    trace = _trace(reference, arguments, options.backward and torch.is_grad_enabled())
     kernel = Kernel(
         function,
         arguments,

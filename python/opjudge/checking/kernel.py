@@ -151,8 +151,8 @@ class _Run(Job):
         tensor = self._library.wrap(call[name])
         if name in kernel.elsewhere:
             tensor = tensor.to(kernel.elsewhere[name])
-        elif name in kernel.arguments.state and _can_return(call[name], kernel.strides[name]):
-            # A module lays its own tensors out, whatever a probe does to the arguments.
+        elif kernel.arguments.is_parameter(name) and _can_return(call[name], kernel.strides[name]):
+            # No caller chooses its layout, as a probe does for the other arguments.
             tensor = tensor.new_empty_strided(tensor.shape, kernel.strides[name]).copy_(tensor)
         elif call.backward and name in kernel.promise.updates:
             tensor = tensor.clone()

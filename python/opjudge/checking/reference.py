@@ -84,6 +84,8 @@ class Trace:
         copy = copy.clone() if tracked and not tensor.is_leaf else copy
         self.inputs[name] = Value(tuple(copy.shape), NAMES[copy.dtype], differentiable=tracked)
         self._tracer.contents.bind(copy, self.inputs[name])
+        if tensor.is_leaf and tensor.grad is not None and name not in self.arguments.grads:
+            self._tracer.without_their_grad += [copy, *(s.tensor for s in self.arguments.state.get(name, ()))]
         return copy
 
     def _add_result(self, name: str, tensor: Tensor) -> str:

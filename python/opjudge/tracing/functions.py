@@ -19,6 +19,10 @@ _READS = {Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__, Tens
 _GATHERS = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor}
 
 
+class GradWanted(Exception):
+    """The code reads the `.grad` of an argument, as an optimizer does, and its copy has none."""
+
+
 def _unfolded(operator: Any, *args: Any, **kwargs: Any) -> Any:
     """An operator that takes functions, as the calls that it stands for."""
     if operator.name() == "cond":
@@ -49,6 +53,8 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
                 return _unfolded(function, *args, **kwargs)
         if function is Tensor.register_hook:
             raise refusal("changes a gradient in a hook, which does not follow from its steps")
+        if function == Tensor.grad.__get__ and any(args[0] is t for t in tracer.without_their_grad):
+            raise GradWanted
         if function is Tensor.item and args[0].is_floating_point():
             return tracer.item(args[0])
         if function in _PRINTS or function in _READS:

@@ -64,6 +64,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.contents = Contents()
+        self.without_their_grad: list[Tensor] = []
         self._open: list[Any] = []  # the call that the user made, and those that it is taken apart into
         self._line: Line | None = None
         self._suspended = False
