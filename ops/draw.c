@@ -111,5 +111,6 @@ bool oj_draw_problem(oj_problem *p, oj_arena *arena, const oj_op *op, oj_dtype d
         if (found && p->graph) oj_infer(p, arena, error);
         oj_arena_free(&scratch);
     }
+    if (found) error->text[0] = '\0'; /* of the draws that were thrown away */
     return found;
 }

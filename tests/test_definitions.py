@@ -164,8 +164,10 @@ def test_conditions_choose_the_steps_and_the_results(opjudge, write_case, attrs,
 
 
 def test_a_valid_file_gets_no_message(opjudge, write_case):
-    outcome = opjudge("validate", write_case(file_of(RESIDUAL)))
-    assert (outcome.status, outcome.stderr) == (0, "")
+    seldom_valid = changed(lambda d: d["inputs"].update(weight=["W"]))
+    for content in file_of(RESIDUAL), {"version": 1, "operators": [seldom_valid]}:
+        outcome = opjudge("validate", write_case(content))
+        assert (outcome.status, outcome.stderr) == (0, "")
 
 
 WRITES_NOTHING = """
