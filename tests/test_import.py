@@ -156,6 +156,15 @@ def test_bad_input_is_a_clear_error(opjudge, tmp_path, words, message):
     assert message in outcome.stderr
 
 
+def test_a_damaged_node_is_listed_with_its_flaw(opjudge, tmp_path):
+    text = """(float[1, 1, 4] x) => (float[] y, float[] z, float[] w) {
+        y = Conv (x) z = Relu (x) w = MaxPool <kernel_shape = [1], strides = [0]> (x) }"""
+    outcome = opjudge("import", save(tmp_path / "models", {"net": model(text)}))
+    assert "  Conv: it is not valid: " in outcome.stdout
+    assert "  MaxPool: it is not valid: strides is below 1" in outcome.stdout
+    assert "Expressed 1 of 3 nodes (33.3%)." in outcome.stdout
+
+
 def test_the_manual_lists_every_row():
     from opjudge.importing.rows import ROWS
 
@@ -163,3 +172,13 @@ def test_the_manual_lists_every_row():
     standard, _, own = table.partition("`com.microsoft`")
     listed = re.findall(r"`(\w+)`", standard) + [f"com.microsoft.{op}" for op in re.findall(r"`(\w+)`", own)]
     assert sorted(listed) == sorted(ROWS)
+
+
+def test_a_model_beyond_the_limits_of_a_definition_is_cut_in_halves(opjudge, tmp_path):
+    nodes = " ".join(f"w{i}=float[2]; t{i + 1} = Add (t{i}, w{i})" for i in range(2000))
+    save(tmp_path, {"net": model(f"(float[2] t0) => (float[2] t2000) {{ {nodes} }}")})
+    outcome = opjudge("import", "net.onnx")
+    assert outcome.status == 0, outcome
+    assert "taking 2000 nodes in two halves: " in outcome.stdout
+    results = [case["operators"][0]["results"] for case in imported(tmp_path).values() if "operators" in case]
+    assert sorted(results) == [["t1000"], ["t2000"]]

@@ -18,7 +18,7 @@ class Account:
     constants: int = 0
     unknown: Counter[str] = field(default_factory=Counter)
     left_out: defaultdict[tuple[str, str], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    is_incomplete: bool = False  # something that was asked for could not be done, and was said so
+    is_incomplete: bool = False  # ONNX Runtime could not run a node
     has_lost_finding: bool = False  # one that no case shows
 
     def leave_out(self, kind: str, reason: str, place: str) -> None:

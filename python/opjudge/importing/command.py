@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -22,23 +22,32 @@ from opjudge.terminal import say, shell_word
 _FINDING, _USAGE_ERROR = 1, 2
 
 
-def _write_model(nodes: Nodes, expected: dict[str, Array]) -> None:
-    positions = nodes.joinable()
-    results = [tensor.name for tensor in nodes.results_of(positions)]
-    if results and len(positions) > 1:
-        nodes.write_joined(positions, {name: expected[name] for name in results if name in expected}, "model")
+def _in_parts(nodes: Nodes, positions: list[int], write: Callable[[list[int]], object]) -> None:
+    """In halves where the whole is too much, for a definition or for the memory."""
+    if len(positions) < 2 or not nodes.results_of(positions):
+        return
+    try:
+        write(positions)
+    except Inexpressible as error:
+        say(f"{nodes.model.path}: taking {len(positions)} nodes in two halves: {error}")
+        for half in (positions[: len(positions) // 2], positions[len(positions) // 2 :]):
+            _in_parts(nodes, half, write)
 
 
 def _import_described(model: Model, expected: dict[str, Array], folder: CaseFolder, account: Account) -> None:
+    def write(positions: list[int]) -> None:
+        arrays = {t.name: expected[t.name] for t in nodes.results_of(positions) if t.name in expected}
+        nodes.write_joined(positions, arrays, "model")
+
     walk_through(model, None, expected)
     nodes = Nodes(model, Source(model.origin, model.opset, "expected" if expected else ""), folder)
     nodes.write_each(account)
-    _write_model(nodes, expected)
+    _in_parts(nodes, nodes.joinable(), write)
 
 
 def _import_run(model: Model, folder: CaseFolder, account: Account) -> None:
     from opjudge.frameworks.onnxruntime_adapter import CPU_ARITHMETIC
-    from opjudge.importing.fusions import judge_model
+    from opjudge.importing.fusions import Judge
     from opjudge.importing.runtime import Refused, Runtime  # nothing else needs ONNX Runtime
 
     def run(positions: Sequence[int], outputs: Sequence[str]) -> dict[str, Any]:
@@ -57,11 +66,10 @@ def _import_run(model: Model, folder: CaseFolder, account: Account) -> None:
     with closing(Runtime(model)) as runtime:
         walk_through(model, run, {})
         nodes.write_each(account)
-        results = nodes.results_of(positions := nodes.joinable())
-        if not all(tensor.is_recorded for tensor in results):
-            _write_model(nodes, {})
-        elif results and len(positions) > 1:
-            judge_model(nodes, positions, runtime, account)
+        have_run = [
+            p for p in nodes.joinable() if all(model.tensors[n].is_recorded for n in model.written_by([p]))
+        ]
+        _in_parts(nodes, have_run, Judge(nodes, runtime, account).judge_model)
 
 
 def _import(path: Path, options: argparse.Namespace, folder: CaseFolder, account: Account) -> None:
@@ -69,14 +77,10 @@ def _import(path: Path, options: argparse.Namespace, folder: CaseFolder, account
     expected = inputs.read_test_data(model)
     if assumed := sorted(inputs.fix_sizes(model, sizes) - sizes.keys()):
         say(f"{path}: taking 1 for {', '.join(assumed)}; set a size with --size NAME=NUMBER")
-    try:
-        if options.tensors:
-            _import_run(model, folder, account)
-        else:
-            _import_described(model, expected or {}, folder, account)
-    except Inexpressible as error:
-        say(f"opjudge: {path}: its nodes cannot be judged together: {error}", file=sys.stderr)
-        account.is_incomplete = True
+    if options.tensors:
+        _import_run(model, folder, account)
+    else:
+        _import_described(model, expected or {}, folder, account)
 
 
 def _last_line(folder: CaseFolder) -> str:
@@ -100,7 +104,7 @@ def main(words: list[str]) -> int:
         folder = CaseFolder(options.out, options.program)
         for path in [found for word in words[end + 1 :] for found in find_models(Path(word))]:
             _import(path, options, folder, account)
-    except (Failure, OSError) as error:
+    except (Failure, MemoryError, OSError) as error:
         say(f"opjudge: {error}", file=sys.stderr)
         return _USAGE_ERROR
     say("\n".join([*account.lines(), _last_line(folder)]))

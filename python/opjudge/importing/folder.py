@@ -142,8 +142,10 @@ class CaseFolder:
             path.unlink()
 
     def shows_finding(self, written: Written) -> bool:
+        """For the last case. One that cannot be judged is removed."""
         done = self._ask("run", written, "--backend", "observed")
         if done.returncode not in (0, _FINDING):
+            self.take_back()
             raise Inexpressible(_reason(done, written))
         return done.returncode == _FINDING
 
@@ -159,4 +161,5 @@ def _fits_json(array: Array) -> bool:
 def _reason(done: subprocess.CompletedProcess[str], written: Written) -> str:
     """Without its places in a file that may be gone."""
     message = (done.stderr or done.stdout).partition("\n")[0].rpartition(f'case "{written.name}": ')[2]
+    message = re.sub(r"^.*\.json:\d+:\d+: ", "", message) if "step " not in message else message
     return re.sub(r'step ".*" \((\w+)\) at .*:\d+:\d+: ', r"\1: ", message).removeprefix("opjudge: ")

@@ -54,7 +54,7 @@ class _Trial:
     mishap: str = ""  # a wrong outcome that is no value, so that the case cannot hold it
 
 
-class _Judge:
+class Judge:
     def __init__(self, nodes: Nodes, runtime: Runtime, account: Account) -> None:
         self._runtime = runtime
         self._nodes, self._account, self._model = nodes, account, nodes.model
@@ -86,11 +86,9 @@ class _Judge:
     def _has_wrong_values(self, positions: list[int]) -> bool:
         if not self._nodes.results_of(positions) or not (arrays := self._run(positions)[0]):
             return False
-        case = self._nodes.write_joined(positions, arrays)
-        try:
-            return self._nodes.folder.shows_finding(case)
-        finally:
-            self._nodes.folder.take_back()
+        is_wrong = self._nodes.folder.shows_finding(self._nodes.write_joined(positions, arrays))
+        self._nodes.folder.take_back()
+        return is_wrong
 
     def _report(self, positions: list[int], trial: _Trial) -> None:
         saved, whole = "", self._nodes.with_constants(positions)
@@ -113,7 +111,7 @@ class _Judge:
         trial = self._write(positions, title)
         fails = self._has_mishap if trial.mishap else self._has_wrong_values
         for _ in range(_MOST_SEARCHES if trial.is_wrong else 0):
-            suspects = self.unblamed(positions)
+            suspects = self._unblamed(positions)
             if suspects != positions and not fails(suspects):
                 break
             least = fewest(suspects, fails)
@@ -121,10 +119,10 @@ class _Judge:
             self._blamed.update(least, *_recurrences(self._model, least))
         return trial
 
-    def unblamed(self, positions: list[int]) -> list[int]:
+    def _unblamed(self, positions: list[int]) -> list[int]:
         return [position for position in positions if position not in self._blamed]
 
-    def judge(self, positions: list[int], title: str) -> _Trial:
+    def _judge_with_fusions(self, positions: list[int], title: str) -> _Trial:
         """Each distinct fusion has a case too. Its bound is tight, and no later node hides it."""
         outputs = [tensor.name for tensor in self._nodes.results_of(positions)]
         try:
@@ -138,9 +136,8 @@ class _Judge:
                 self._judge(group)
         return self._judge(positions, title)
 
-
-def judge_model(nodes: Nodes, positions: list[int], runtime: Runtime, account: Account) -> None:
-    """If the runtime refuses the model, what is left without the nodes to blame is judged too."""
-    judge = _Judge(nodes, runtime, account)
-    if judge.judge(positions, "model").mishap and nodes.results_of(rest := judge.unblamed(positions)):
-        judge.judge(rest, "rest")
+    def judge_model(self, positions: list[int]) -> None:
+        """If the runtime refuses the model, what is left without the nodes to blame is judged too."""
+        trial = self._judge_with_fusions(positions, "model")
+        if trial.mishap and self._nodes.results_of(rest := self._unblamed(positions)):
+            self._judge_with_fusions(rest, "rest")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -33,13 +34,19 @@ def _looks_printed(array: Array) -> bool:
 
 
 def _steps_of(model: Model, position: int) -> list[Step]:
+    node = node_at(model, position)
+    terms = ROWS[kind_of(model.nodes[position])](node)
+    node.give([terms] if isinstance(terms, Term) else list(terms))
+    return node.steps
+
+
+@contextmanager
+def _blaming_the_node() -> Iterator[None]:
+    """For what a row cannot compute from its attributes and shapes."""
     try:
-        node = node_at(model, position)
-        terms = ROWS[kind_of(model.nodes[position])](node)
-        node.give([terms] if isinstance(terms, Term) else list(terms))
+        yield
     except (ArithmeticError, LookupError, StopIteration, TypeError, ValueError) as error:
         raise Inexpressible(f"the node is malformed ({type(error).__name__}: {error})") from None
-    return node.steps
 
 
 class Nodes:
@@ -58,7 +65,8 @@ class Nodes:
                 account.unknown[kind] += 1
             else:
                 try:
-                    self._write_one(position, f"{kind} in {place}")
+                    with _blaming_the_node():
+                        self._write_one(position, f"{kind} in {place}")
                     account.computing += 1
                 except Inexpressible as error:
                     self._steps.pop(position, None)

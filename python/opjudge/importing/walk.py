@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import NodeProto, defs, helper
 
 from opjudge.frameworks.onnx_graph import ELEMENT_TYPES
 from opjudge.importing.model import Model, embedded, kind_of, subgraphs
@@ -19,7 +19,7 @@ from opjudge.importing.rows.microsoft import outputs_of
 from opjudge.importing.tensors import Array, Inexpressible, Tensor
 
 _RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
-_DIVISORS = ("blocksize", "group", "num_outputs", "strides")  # ONNX's shape rules die of a 0
+_DIVISORS = ("blocksize", "group", "num_outputs", "strides")
 _MOST_SETTINGS = 64  # a tensor of sizes, axes or scales has no more elements
 _MOST_FOLDED_ELEMENTS = 1 << 24
 _CEIL_MODE_OPSET = 22  # it spelt out what runtimes had always done: no window starts in the padding
@@ -31,31 +31,52 @@ def _is_setting(tensor: Tensor) -> bool:
     return tensor.is_sized and len(tensor.shape) <= 1 and math.prod(tensor.shape) <= _MOST_SETTINGS
 
 
-def _infer(model: Model, position: int, outputs: list[Tensor]) -> None:
+def _check(node: NodeProto, opset: int) -> None:
+    """ONNX's shape rules die of a node that lacks an input, or that makes them divide by 0."""
+    for attribute in node.attribute:
+        values = [attribute.i] if attribute.HasField("i") else attribute.ints
+        if attribute.name in _DIVISORS and min(values, default=1) < 1:
+            raise ValueError(f"{attribute.name} is below 1")
+    if (
+        defs.has(kind_of(node), opset)
+        and not defs.get_schema(node.op_type, opset).deprecated
+        and not subgraphs(node)
+    ):
+        context = onnx.checker.C.CheckerContext()
+        context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
+        onnx.checker.check_node(node, context)
+
+
+def _apply_own_rule(model: Model, position: int) -> None:
     node = model.nodes[position]
-    if odd := [
-        a.name
-        for a in node.attribute
-        if a.name in _DIVISORS and min([a.i] if a.HasField("i") else a.ints, default=1) < 1
-    ]:
-        model.invalid[position] = f"it is not valid: {odd[0]} is below 1"
-    elif kind_of(node) in WITHOUT_SHAPE_RULE:
-        with suppress(Inexpressible, LookupError):  # the node's row says what is wrong
-            for name, described in zip(
-                node.output, outputs_of(node.op_type, node_at(model, position)), strict=False
-            ):
-                if name and described:
-                    model.tensors[name].type = helper.make_tensor_type_proto(
-                        ELEMENT_TYPES[described[0]], described[1]
-                    )
+    with suppress(Inexpressible, LookupError):  # the node's row says what is wrong
+        for name, output in zip(
+            node.output, outputs_of(node.op_type, node_at(model, position)), strict=False
+        ):
+            if name and output:
+                model.tensors[name].type = helper.make_tensor_type_proto(ELEMENT_TYPES[output[0]], output[1])
+
+
+def _apply_shape_rule(model: Model, position: int) -> None:
+    node = model.nodes[position]
+    _check(node, model.opset)
+    is_early_norm = kind_of(node) == "LayerNormalization" and not defs.has(node.op_type, model.opset)
+    if kind_of(node) in WITHOUT_SHAPE_RULE or is_early_norm:
+        _apply_own_rule(model, position)
     elif all(tensor.type for tensor in model.read_by([position])):
         opset = _CEIL_MODE_OPSET if any(a.name == "ceil_mode" and a.i for a in node.attribute) else 0
         part = model.part([position], [], lambda t: embedded(t) if _is_setting(t) else None, opset)
-        try:
-            for value in onnx.shape_inference.infer_shapes(part, strict_mode=True).graph.value_info:
-                model.tensors[value.name].type = value.type
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
-            model.invalid[position] = "it is not valid: " + str(error).strip().rpartition("Error] ")[2]
+        for value in onnx.shape_inference.infer_shapes(part, strict_mode=True).graph.value_info:
+            model.tensors[value.name].type = value.type
+
+
+def _infer(model: Model, position: int, outputs: list[Tensor]) -> None:
+    try:
+        _apply_shape_rule(model, position)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
+        model.invalid[position] = (
+            "it is not valid: " + str(error).strip().rpartition("Error] ")[2].partition("\n")[0]
+        )
     for tensor in outputs:
         declared = Tensor(tensor.name, model.declared.get(tensor.name))
         if not tensor.is_sized and (declared.is_sized or not tensor.type):
@@ -67,7 +88,7 @@ def _given_outright(model: Model, position: int) -> Array | None:
     if kind_of(node) == "Constant" and node.attribute and node.attribute[0].name != "sparse_value":
         [(name, value)] = list(attributes_of(node).items())[:1]
         return np.asarray(value, np.float32 if "float" in name else object if "string" in name else None)
-    if kind_of(node) in ("Shape", "Size") and node.input and model.tensors[node.input[0]].is_sized:
+    if kind_of(node) in ("Shape", "Size") and any(node.input[:1]) and model.tensors[node.input[0]].is_sized:
         attrs = attributes_of(node)
         sizes = np.array(model.tensors[node.input[0]].shape[attrs.get("start") : attrs.get("end")], np.int64)
         return sizes if node.op_type == "Shape" else np.asarray(sizes.prod())
@@ -124,11 +145,9 @@ def _visit(model: Model, position: int, run: Runner | None, expected: dict[str, 
 def _condition(model: Model, position: int) -> bool | None:
     """That of an If, where it is known."""
     node = model.nodes[position]
-    array = (
-        model.tensors[node.input[0]].array
-        if kind_of(node) == "If" and node.input and len(subgraphs(node)) == 2
-        else None
-    )
+    if kind_of(node) != "If" or not any(node.input[:1]) or len(subgraphs(node)) != 2:
+        return None
+    array = model.tensors[node.input[0]].array
     return bool(array.item()) if array is not None and array.size == 1 else None
 
 
