@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from random import Random
 from typing import Any
 
 import kernels
@@ -17,6 +18,13 @@ DATA: dict[str, Callable[[list[int]], Tensor]] = {
     "offset": lambda shape: 2 + torch.randn(shape) / 2,
     "sparse": lambda shape: torch.randn(shape) * (torch.rand(shape) < 0.1),
     "constant": lambda shape: torch.full(shape, 0.1 + torch.rand(()).item()),
+}
+# For the drawn calls too.
+MORE_DATA: dict[str, Callable[[list[int]], Tensor]] = {
+    "wide": lambda shape: 3 * torch.randn(shape),
+    "small": lambda shape: torch.randn(shape) / 16,
+    "eighths": lambda shape: (16 * torch.randn(shape)).round() / 8,
+    "outliers": lambda shape: torch.randn(shape) * (1 + 9 * (torch.rand(shape) < 0.02)),
 }
 
 
@@ -175,8 +183,17 @@ def _loss(rows: int, classes: int, reduction: str) -> Problem:
     return Problem("cross_entropy", LOSS, exact, shapes, {"reduction": reduction})
 
 
-def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return x @ weight.T + bias
+def _sum(rows: int, terms: int) -> Problem:
+    return Problem("sum", SUM, lambda x: x.sum(-1), {"x": [rows, terms], "grad.y": [rows]}, {"dim": [-1]})
+
+
+def _linear(rows: int, depth: int, width: int) -> Problem:
+    shapes = {"x": [rows, depth], "weight": [width, depth], "bias": [width], "grad.y": [rows, width]}
+    return Problem("linear", LINEAR, lambda x, weight, bias: x @ weight.T + bias, shapes)
+
+
+def _silu(shape: list[int]) -> Problem:
+    return Problem("silu", SILU, lambda x: x * x.sigmoid(), {"x": shape, "grad.y": shape})
 
 
 PROBLEMS = {
@@ -191,9 +208,29 @@ PROBLEMS = {
     "softmax-rows": _softmax([128, 1024]),
     "loss-wide": _loss(3, 50_000, "none"),
     "loss-tall": _loss(4096, 32, "mean"),
-    "sum": Problem("sum", SUM, lambda x: x.sum(-1), {"x": [64, 8192], "grad.y": [64]}, {"dim": [-1]}),
-    "linear": Problem(
-        "linear", LINEAR, _linear, {"x": [16, 4096], "weight": [32, 4096], "bias": [32], "grad.y": [16, 32]}
-    ),
-    "silu": Problem("silu", SILU, lambda x: x * x.sigmoid(), {"x": [16, 1024], "grad.y": [16, 1024]}),
+    "sum": _sum(64, 8192),
+    "linear": _linear(16, 4096, 32),
+    "silu": _silu([16, 1024]),
+}
+
+
+def _size(random: Random, most: int, least: int = 1) -> int:
+    return round(least * (most / least) ** random.random())
+
+
+def _any_attention(r: Random) -> Problem:
+    heads, depth = _size(r, 3), _size(r, 64)
+    return _attention([heads, _size(r, 40), depth], [heads, _size(r, 200), depth], r.random() < 0.5)
+
+
+# Small calls of any size, where a statistic has the fewest errors to go by.
+DRAWN: dict[str, Callable[[Random], Problem]] = {
+    "attention": _any_attention,
+    "rms_norm": lambda r: _norm("rms_norm", _size(r, 100), _size(r, 300, 2)),
+    "layer_norm": lambda r: _norm("layer_norm", _size(r, 100), _size(r, 300, 3)),
+    "softmax": lambda r: _softmax([_size(r, 100), _size(r, 500)]),
+    "cross_entropy": lambda r: _loss(_size(r, 100), _size(r, 500, 2), r.choice(["none", "mean"])),
+    "sum": lambda r: _sum(_size(r, 50), 32 * _size(r, 100)),
+    "linear": lambda r: _linear(_size(r, 40), _size(r, 500), _size(r, 40)),
+    "silu": lambda r: _silu([_size(r, 50), _size(r, 200)]),
 }

@@ -1,0 +1,163 @@
+"""The bounds in half precision: bugs of a few roundings are findings, and the usual right forms are not."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from driver import ROOT
+
+torch = pytest.importorskip("torch")
+
+pytestmark = pytest.mark.once
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def judged(opjudge, write_case):
+    """Judges each labelled y, and returns the checks by label."""
+
+    def judge(op, inputs, results, *words, **case):
+        observed = {label: y if isinstance(y, dict) else {"y": y} for label, y in results.items()}
+        path = write_case({"op": op, "inputs": inputs, "observed": observed, **case})
+        outcome = opjudge.run(path, "--backend", "observed", *words)
+        return {check["id"].rpartition("observed:")[2]: check for check in outcome.checks}
+
+    return judge
+
+
+def verdicts(checks):
+    return {label: check["verdict"] for label, check in checks.items()}
+
+
+def fused_attention(q, k, v, gain=1):
+    scores = q.float() @ k.float().mT * q.shape[-1] ** -0.5 * gain
+    powers = (scores - scores.amax(-1, keepdim=True)).exp()
+    return (powers.to(q.dtype).float() @ v.float() / powers.sum(-1, keepdim=True)).to(q.dtype)
+
+
+def test_attention_over_4096_keys(judged):
+    q, k, v = ((2 * torch.rand(2, length, 64) - 1).bfloat16() for length in (16, 4096, 4096))
+    results = {
+        "right": fused_attention(q, k, v),
+        "loses-8-keys": fused_attention(q, k[:, :-8], v[:, :-8]),
+        "scale-off": fused_attention(q, k, v, 1.1),
+    }
+    found = judged("attention", {"q": q, "k": k, "v": v}, results, "--terse", dtype="bf16")
+    assert verdicts(found) == {"right": "pass", "loses-8-keys": "mismatch", "scale-off": "mismatch"}
+
+
+@pytest.mark.parametrize("size", [64, 128])
+def test_attention_stays_among_its_values_however_large_the_scores(judged, size):
+    inputs = {"q": torch.full((1, 128), 1.0 * size), "k": torch.full((1, 128), -1.0 * size)}
+    values = {"right": 1.0, "zero": 0.0, "nan": np.nan, "huge": 1e30}
+    results = {label: torch.tensor([[value]]) for label, value in values.items()}
+    found = judged("attention", inputs | {"v": torch.ones(1, 1)}, results)
+    assert verdicts(found) == dict.fromkeys(values, "mismatch") | {"right": "pass"}
+
+
+def test_no_order_excuses_a_sum_that_stalls(judged):
+    ones = {"x": {"shape": [20_000_000], "fill": {"const": 1}}}
+    results = {"right": {"y": {"data": 2e7}}, "stalled": {"y": {"data": 2**24}}}
+    assert verdicts(judged("sum", ones, results, "--terse")) == {"right": "pass", "stalled": "mismatch"}
+
+
+@pytest.mark.parametrize("data", ["alternating", "runs"])
+def test_any_number_of_lanes_is_a_sound_order(judged, data):
+    random = np.random.default_rng(0)
+    x = {
+        "alternating": random.uniform(0.5, 1, (8, 65536)) * np.resize([1, -1], 65536),
+        "runs": random.uniform(0, 1, (8, 16)).repeat(4096, 1),
+    }[data].astype("f4")
+    results = {
+        f"lanes-{lanes}": x.reshape(8, -1, lanes).cumsum(1, "f4")[:, -1].sum(-1) for lanes in (1, 2, 8, 32)
+    }
+    found = judged("sum", {"x": x}, results, attrs={"dim": [1]})
+    assert verdicts(found) == dict.fromkeys(results, "pass")
+
+
+def test_a_softmax_may_round_its_exponentials(judged):
+    x = torch.tensor([2, -3.75, 0.625]).bfloat16()
+    powers = (x - x.max()).exp()
+    assert verdicts(judged("softmax", {"x": x}, {"k": powers / powers.sum()}, dtype="bf16")) == {"k": "pass"}
+
+
+def test_attention_may_round_a_prescaled_q(judged):
+    q, k = torch.tensor([[-0.375, -2.75]]), torch.tensor([[-0.125, 0.875], [1.625, -2.125]])
+    y = ((q * 0.5**0.5).bfloat16().float() @ k.T).softmax(-1).bfloat16()
+    found = judged("attention", {"q": q, "k": k, "v": torch.eye(2)}, {"k": y}, dtype="bf16")
+    assert verdicts(found) == {"k": "pass"}
+
+
+def test_a_layer_norm_may_be_decomposed(judged):
+    x, g = ((16 * torch.randn(200, 19)).round().bfloat16() / 8 for _ in range(2))
+    leaf = x.clone().requires_grad_()
+    centered = leaf - leaf.mean(-1, keepdim=True)
+    y = centered * torch.rsqrt(centered.square().mean(-1, keepdim=True) + 1e-5)
+    y.backward(g)
+    case = {"dtype": "bf16", "attrs": {"normalized_shape": [19]}}
+    found = judged("layer_norm", {"x": x, "grad.y": g}, {"k": {"y": y, "grad.x": leaf.grad}}, **case)
+    assert verdicts(found) == {"k": "pass"}
+
+
+def test_a_finding_says_which_rule_decided_and_why(judged):
+    x, weight = torch.randn(2, 32, 512).bfloat16(), torch.randn(512).bfloat16()
+    y = torch.nn.functional.rms_norm(x.float(), [512], weight.float(), 1e-5)
+    one_row, one_element = y.clone(), y.clone()
+    one_row[1, 7] *= 1 + torch.randn(512).sign() / 100
+    one_element[0, 3, 9] *= 1.1
+    results = {
+        "right": y,
+        "gain": y * 1.005,
+        "noise": y * (1 + torch.randn_like(y).sign() / 200),
+        "one-row": one_row,
+        "one-element": one_element,
+    }
+    case = {"dtype": "bf16", "attrs": {"normalized_shape": [512], "eps": 1e-5}}
+    rounded = {label: result.bfloat16() for label, result in results.items()}
+    found = judged("rms_norm", {"x": x, "weight": weight}, rounded, "--terse", **case)
+    assert found.pop("right")["verdict"] == "pass"
+    said = {label: (c["findings"][0]["rule"], c["findings"][0]["message"]) for label, c in found.items()}
+    assert said == {}
+
+
+@pytest.mark.parametrize("op", ["tanh", "gelu", "sigmoid", "silu"])
+def test_the_hardware_s_tanh_needs_its_declaration(judged, op):
+    x = torch.linspace(-6, 6, 2001)
+
+    def result(error):
+        def tanh(t):
+            return t.double().tanh() * (1 + error * torch.sin(997 * t))
+
+        gate = (1 + tanh(x / 2)) / 2
+        gelu = x * (1 + tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2
+        return {"tanh": tanh(x), "gelu": gelu, "sigmoid": gate, "silu": x * gate}[op].float()
+
+    results = {
+        "undeclared": {"y": result(0.9 * 2**-11), "arithmetic": []},
+        "declared": {"y": result(0.9 * 2**-11), "arithmetic": ["approximate_functions"]},
+        "coarser": {"y": result(2**-8), "arithmetic": ["approximate_functions"]},
+    }
+    found = judged(op, {"x": x}, results, attrs={"approximate": "tanh"} if op == "gelu" else {})
+    assert verdicts(found) == {"undeclared": "mismatch", "declared": "pass", "coarser": "mismatch"}
+    assert "(approximate_functions)" in found["undeclared"]["findings"][0]["diagnosis"]
+
+
+def test_the_verdict_does_not_depend_on_the_threads(opjudge, write_case):
+    case = {"op": "softmax", "dtype": "bf16", "inputs": {"x": {"shape": [96, 1024]}}, "grads": []}
+    words = [write_case(case), "--backend", "planted_half/softmax-half-sum", "--probes", "none", "--terse"]
+    shares = {json.dumps(opjudge.run(*words, "--jobs", jobs).check["bound_share"]) for jobs in (1, 2)}
+    assert len(shares) == 1
+
+
+def test_a_part_of_the_corpus(opjudge):
+    command = [sys.executable, ROOT / "bench/corpus/run.py", "--opjudge", opjudge.path]
+    calls = ["short/*", "rms-wide/bf16/normal", "decode/bf16/normal", "softmax-rows/f16/positive"]
+    done = subprocess.run([*command, *calls], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
