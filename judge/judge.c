@@ -1,6 +1,7 @@
 #include "judge/judge.h"
 
 #include "base/parallel.h"
+#include "judge/cuts.h"
 #include "judge/element.h"
 
 #include <inttypes.h>
@@ -22,6 +23,7 @@ typedef struct tally {
     bool worst;
     const oj_judgement *earlier; /* by result, for their coherence; null in the first pass */
     const oj_moments *moments;   /* by result, in the first pass */
+    oj_cuts *cuts;               /* likewise */
     oj_judgement *threads[OJ_MAX_THREADS];
 } tally;
 
@@ -97,6 +99,7 @@ static void judge_tile(void *context, int thread, int result, const oj_tile *til
     else
         weigh_all(j, got->data, got->desc.dtype, more, coherence, *tile);
     if (t->moments) oj_moments_add(&t->moments[result], tile, more);
+    if (t->cuts && more == 0) oj_cuts_add(&t->cuts[result], got, tile);
     if (got->desc.dtype == OJ_I64 && more == 0) weigh_long_integers(j, got->data, *tile);
     for (int64_t k = 0; k < tile->count && !j->rejects_zero; k++) {
         oj_ball ball = oj_planes_at(&tile->planes, k);
@@ -127,7 +130,8 @@ static bool judge_once(oj_oracle *oracle, tally t, oj_judgement *judgements, oj_
     OJ_FOR_EACH(result, &answers->results) {
         oj_judgement *sum = &judgements[result];
         *sum = t.earlier ? (oj_judgement){.coherence = t.earlier[result].coherence,
-                                          .excess = t.earlier[result].excess}
+                                          .excess = t.earlier[result].excess,
+                                          .cut = t.earlier[result].cut}
                          : (oj_judgement){0};
         for (int thread = 0; thread < OJ_MAX_THREADS; thread++) {
             if (!t.threads[thread]) continue;
@@ -152,11 +156,14 @@ static bool judge_typically(oj_oracle *oracle, const oj_answers *answers, oj_jud
                             oj_arena *arena, oj_error *error) {
     oj_moments *moments = OJ_NEW(arena, oj_moments, oj_result_count(oracle->p->op));
     OJ_FOR_EACH(result, &answers->results) moments[result] = oj_moments_new(arena, &answers->got[result]);
-    if (!judge_once(oracle, (tally){answers, .moments = moments}, judgements, error)) return false;
+    oj_cuts *cuts = OJ_NEW(arena, oj_cuts, oj_result_count(oracle->p->op));
+    if (!judge_once(oracle, (tally){answers, .moments = moments, .cuts = cuts}, judgements, error))
+        return false;
     oj_answers again = *answers;
     OJ_FOR_EACH(result, &answers->results) {
         oj_judgement *j = &judgements[result];
         j->excess = oj_test_moments(&moments[result], &j->coherence);
+        j->cut = oj_is_cut_off(&cuts[result]) ? cuts[result].cut : 0;
         if (j->wrong == j->not_finite || j->coherence == 1) oj_set_remove(&again.results, result);
     }
     return !oj_set_any(&again.results) ||
@@ -165,12 +172,13 @@ static bool judge_typically(oj_oracle *oracle, const oj_answers *answers, oj_jud
 
 static void decide(oj_judgement *j, bool beyond_radius) {
     j->rule = beyond_radius         ? OJ_RULE_RADIUS
+              : j->cut              ? OJ_RULE_CUT
               : j->excess.share > 1 ? j->excess.rule
               : j->wrong            ? OJ_RULE_ELEMENT
                                     : OJ_NO_RULE;
-    j->verdict = beyond_radius || oj_bound_share(j) > FAR_BEYOND ? OJ_MISMATCH
-                 : j->rule                                       ? OJ_IMPRECISE
-                                                                 : OJ_PASS;
+    j->verdict = beyond_radius || j->cut || oj_bound_share(j) > FAR_BEYOND ? OJ_MISMATCH
+                 : j->rule                                                 ? OJ_IMPRECISE
+                                                                           : OJ_PASS;
 }
 
 static bool judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
@@ -213,16 +221,21 @@ static const char *message_of(oj_arena *arena, const char *tensor, const oj_arra
     if (got->desc.dtype == OJ_I64 && oj_is_long_integer(j->ball))
         return oj_format(arena, "%s holds %" PRId64 ", expected %" PRId64, tensor,
                          oj_load_int(got->data, OJ_I64, j->worst), oj_integer_of(j->ball));
+    if (j->rule == OJ_RULE_CUT)
+        return oj_format(arena, "%s is biased: it is rounded toward zero, not to the nearest", tensor);
     oj_text text = {0};
     oj_text_add(&text, "%s is %s", tensor,
                 j->rule == OJ_RULE_RADIUS ? "wrong beyond rounding"
                 : j->rule == OJ_RULE_BIAS ? "biased"
                                           : "too far off");
-    bool in_words = j->excess.share > 1 && oj_can_describe(&j->excess);
-    if (in_words || j->rule != OJ_RULE_RADIUS) oj_text_add(&text, ": ");
+    /* Sums of clamped errors say nothing of their size. */
+    bool in_words = j->excess.share > 1 && !j->excess.clamped &&
+                    j->share * OJ_DEVIATIONS * j->coherence < OJ_MOST_DEVIATIONS;
+    bool by_element = !in_words && j->rule != OJ_RULE_RADIUS && j->wrong;
+    if (in_words || by_element) oj_text_add(&text, ": ");
     if (in_words)
         oj_describe_excess(&text, &j->excess, &got->desc);
-    else if (j->rule != OJ_RULE_RADIUS)
+    else if (by_element)
         oj_text_add(&text, "an element's error is %.3g times the most that a right kernel's reaches",
                     j->share);
     return oj_text_finish(&text, arena);
@@ -250,7 +263,9 @@ oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj
                             .op = op->name,
                             .tensor = tensor,
                             .message = message_of(arena, tensor, got, j),
-                            .count = j->wrong ? j->wrong : j->excess.count,
+                            .count = j->wrong ? j->wrong
+                                     : j->cut ? j->cut
+                                              : j->excess.count,
                             .total = oj_count(&got->desc),
                             .not_finite = j->not_finite,
                             .error = error / (j->magnitude ? j->magnitude : 1),

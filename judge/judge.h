@@ -21,6 +21,7 @@ typedef struct oj_judgement {
     oj_ball ball;
     double coherence; /* see oj_typical_radius */
     oj_excess excess;
+    int64_t cut; /* how many elements were cut off, if that is how the result was rounded */
 } oj_judgement;
 
 /* The most that any rule's limit was used: above 1 for a result that does not pass. */

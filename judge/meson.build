@@ -1,5 +1,6 @@
 judge_sources = files(
   'arithmetic.c',
+  'cuts.c',
   'difference.c',
   'element.c',
   'evaluate.c',

@@ -44,10 +44,11 @@ moments_of(const oj_moments *moments, oj_dtype dtype, oj_tile tile, int64_t begi
         sum.of[OJ_RUN_SQUARES] += run * run;
         sum.of[OJ_RUN_LEAN] += run;
         sum.of[OJ_SIZE] += (int64_t)(ball.v * steps * size_units);
-        if (i > 0) sum.of[OJ_LIKE_BEFORE] += fabs(got - oj_load(data, dtype, i - 1)) <= 4 * deviation;
-        if (i >= moments->row_length)
-            sum.of[OJ_LIKE_ABOVE] +=
-                fabs(got - oj_load(data, dtype, i - moments->row_length)) <= 4 * deviation;
+        double before = i > 0 ? fabs(oj_load(data, dtype, i - 1)) : NAN;
+        double above = i >= moments->row_length ? fabs(oj_load(data, dtype, i - moments->row_length)) : NAN;
+        sum.of[OJ_COPIES] += fabs(got) == before;
+        sum.of[OJ_LIKE_BEFORE] += fabs(fabs(got) - before) <= 4 * deviation;
+        sum.of[OJ_LIKE_ABOVE] += fabs(fabs(got) - above) <= 4 * deviation;
     }
     return sum;
 }

@@ -15,7 +15,8 @@ typedef enum oj_moment {
     OJ_RUN_SQUARES, /* the same two of the rounded run */
     OJ_RUN_LEAN,
     OJ_SIZE,        /* |expected value| in deviations, in units of oj_size_unit */
-    OJ_LIKE_BEFORE, /* elements within their error of the one before them */
+    OJ_COPIES,      /* elements with the magnitude of the one before them */
+    OJ_LIKE_BEFORE, /* those within their error of it */
     OJ_LIKE_ABOVE,  /* and of the one a row before */
     OJ_MOMENT_COUNT
 } oj_moment;

@@ -10,6 +10,9 @@ static const double WHOLE_SPREAD = 1.2, WHOLE_LEAN = 0.15, PART = 2;
 /* The room for chance, in standard errors. */
 static const double CHANCE = 6;
 
+/* A kernel may lean this many times as far as the rounded run. */
+static const double RUN_LEANS = 1.5;
+
 typedef struct group {
     double rows, of[OJ_MOMENT_COUNT];
 } group;
@@ -54,28 +57,43 @@ static independence independence_of(const oj_moments *moments, const group *whol
                           fmax(leans, 1 / distinct)};
 }
 
+typedef struct limits {
+    double spread, lean;
+} limits;
+
+static limits limits_of(const group *g, const independence *in, bool is_part) {
+    double rows = fmax(1 / (1 / g->rows + in->among_rows), 1);
+    /* Copies of one value have one error. Those within a row average out over rows that differ. */
+    double copies = g->of[OJ_COPIES] / g->of[OJ_COUNTED] * fmin(1 / g->rows + sqrt(in->among_rows), 1);
+    double luck = (CHANCE - 1) * sqrt(fmax(1 / (rows * in->in_row), copies));
+    double standard_error = sqrt(fmax(in->lean_variance / rows, copies));
+    limits most = {WHOLE_SPREAD * (1 + hypot(in->coherence - 1, luck)), WHOLE_LEAN + CHANCE * standard_error};
+    if (is_part) {
+        double shared = in->coherence * fmax(PART, hypot(1, (CHANCE - 1) * standard_error));
+        most.spread = fmax(fmax(most.spread, shared), PART * root_mean_of(g, OJ_RUN_SQUARES));
+        most.lean = fmax(most.lean, PART);
+    }
+    most.lean = in->coherence * most.lean + RUN_LEANS * fabs(mean_of(g, OJ_RUN_LEAN));
+    return most;
+}
+
 static void test(oj_excess *most, const group *g, const independence *in, int axis, int64_t index,
                  oj_dtype dtype) {
     if (g->rows == 0) return;
-    double rows = fmax(1 / (1 / g->rows + in->among_rows), 1), least = axis == OJ_WHOLE_TENSOR ? 0 : PART;
     double spread = root_mean_of(g, OJ_SQUARES), lean = fabs(mean_of(g, OJ_LEAN));
-    double spread_limit =
-        in->coherence * fmax(WHOLE_SPREAD * (1 + (CHANCE - 1) / sqrt(rows * in->in_row)), least);
-    if (least > 0) spread_limit = fmax(spread_limit, PART * root_mean_of(g, OJ_RUN_SQUARES));
-    double chance = CHANCE * sqrt(in->lean_variance / rows);
-    double lean_limit =
-        fmax(WHOLE_LEAN + chance, least) * in->coherence + 1.5 * fabs(mean_of(g, OJ_RUN_LEAN));
-    double share = fmax(spread / spread_limit, lean / lean_limit);
+    limits limit = limits_of(g, in, axis != OJ_WHOLE_TENSOR);
+    double share = fmax(spread / limit.spread, lean / limit.lean);
     if (share <= most->share) return;
     *most = (oj_excess){.share = share,
-                        .rule = share == spread / spread_limit ? OJ_RULE_SPREAD : OJ_RULE_BIAS,
+                        .rule = share == spread / limit.spread ? OJ_RULE_SPREAD : OJ_RULE_BIAS,
                         .axis = axis,
                         .index = index,
                         .count = (int64_t)g->of[OJ_COUNTED],
                         .spread = spread / fmax(root_mean_of(g, OJ_RUN_SQUARES), 1),
                         .gain = g->of[OJ_LEAN] / OJ_DEVIATION_STEPS /
                                 fmax(g->of[OJ_SIZE] * oj_size_unit(dtype), 1),
-                        .uniform = lean > 0.6 * spread};
+                        .uniform = lean > 0.6 * spread,
+                        .clamped = spread > OJ_MOST_DEVIATIONS / 4.0};
 }
 
 static void test_slices(oj_excess *most, const oj_moments *moments, const independence *in, int axis) {

@@ -20,15 +20,11 @@ typedef struct oj_excess {
     double spread;  /* the error over a right kernel's */
     double gain;    /* the mean error away from 0, over the mean magnitude */
     bool uniform;   /* the gain is most of the error */
+    bool clamped;   /* many errors were beyond OJ_MOST_DEVIATIONS */
 } oj_excess;
 
 /* `coherence` is set as oj_typical_radius takes it. */
 oj_excess oj_test_moments(const oj_moments *moments, double *coherence);
-
-/* Sums of clamped errors say nothing of their size. */
-static inline bool oj_can_describe(const oj_excess *excess) {
-    return excess->spread < OJ_MOST_DEVIATIONS / 4.0;
-}
 
 /* Adds "the error is 6 times a right kernel's", or the like. */
 void oj_describe_excess(oj_text *text, const oj_excess *excess, const oj_desc *desc);

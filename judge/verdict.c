@@ -8,7 +8,7 @@ const char *const oj_probe_names[] = {"none",  "grads",   "layout", "align",  "r
                                       "exact", "adjoint", "stream", "values", NULL};
 const char *const oj_guard_names[] = {"process", "fences",        "canaries", "poison",
                                       "inputs",  "device_errors", NULL};
-const char *const oj_rule_names[] = {"none", "radius", "element", "spread", "bias", NULL};
+const char *const oj_rule_names[] = {"none", "radius", "element", "spread", "bias", "cut", NULL};
 const char *const oj_phase_names[] = {"forward", "backward", NULL};
 const char *const oj_arithmetic_names[] = {"tf32",
                                            "truncates",

@@ -37,6 +37,7 @@ typedef enum oj_rule {
     OJ_RULE_ELEMENT, /* an element is beyond what it does in practice */
     OJ_RULE_SPREAD,
     OJ_RULE_BIAS,
+    OJ_RULE_CUT, /* the last rounding is toward zero */
 } oj_rule;
 
 typedef enum oj_probe {

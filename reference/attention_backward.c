@@ -2,6 +2,7 @@
  * strip at a time and added to the gradients' sums, so that few scores are held at once. */
 #include "base/parallel.h"
 #include "reference/attention.h"
+#include "reference/deviation.h"
 #include "reference/pulls.h"
 
 enum { BLOCKS_OF_A_STRIP = 8, KEYS_AT_ONCE = 128 };
@@ -36,6 +37,11 @@ int64_t oj_attention_groups(const oj_problem *p) {
     return groups;
 }
 
+/* The deviations of two relative errors that a row of a gradient may have as a whole. */
+typedef struct gain {
+    double own, common; /* the second is the same in all rows */
+} gain;
+
 /* The sums of an input's gradient: of all its matrices in a group, or of one where none is shared. */
 typedef struct gradient {
     int64_t matrices, height, width; /* `matrices` is 0 if it is not wanted */
@@ -44,6 +50,7 @@ typedef struct gradient {
     oj_ball *totals;   /* room for those of a row */
     oj_sum *elements;  /* instead, for the mask */
     double *variances; /* for q: more of them, by element */
+    gain *gains;       /* for k and v, by row */
 } gradient;
 
 /* Once a query is differentiated, its `weights` are those of backward and its `scores` are dS. `cap_tanh` has
@@ -65,11 +72,12 @@ static int64_t first_row(const strip *s, int input, int64_t batch) {
 /* ---- By query ---- */
 
 /* Backward may find a weight again as exp(score - saved log(sum(exp(scores)))). That costs a
- * logarithm and two roundings in the exponent, and the score need not have the errors that it had. */
-static oj_ball recomputed(const oj_query *query, int64_t j) {
+ * logarithm and two roundings in the exponent, and the score need not have the errors that it had. The sum
+ * may be that of the weights as they were stored. */
+static oj_ball recomputed(const oj_rounding *how, const oj_query *query, int64_t j) {
     oj_ball weight = query->weights[j];
     if (!oj_is_finite(weight)) return oj_unspecified();
-    weight = oj_widen(weight, weight.v * query->exponent_error);
+    weight = oj_rarely_staged(how, oj_widen(weight, weight.v * query->exponent_error));
     return oj_disturbed(weight, oj_probability_errors(&query->errors, query->scores[j], weight.v, false));
 }
 
@@ -113,7 +121,7 @@ static oj_ball *score_grads_of(const oj_query *query) {
 OJ_INNER_LOOP static void recompute_weights(const oj_query_block *block, const oj_query *query) {
     const oj_rounding how = *block->o->ref->how;
     for (int64_t j = block->first_key; j < block->end_key; j++)
-        query->weights[j] = oj_staged(&how, recomputed(query, j));
+        query->weights[j] = oj_staged(&how, recomputed(&how, query, j));
 }
 
 /* From dP to dS, and on to its factor. The other one, k or q, may be the prescaled copy. */
@@ -234,10 +242,51 @@ static void add_to_mask(const strip *s, const oj_query_block *block) {
     }
 }
 
+/* A key that is scaled and rounded has one error for all queries. As far as they point one way, it changes
+ * all of the key's weights by one factor, and so its rows of the gradients. Likewise all weights of a query
+ * have the error of its log-sum-exp, whose variances add up to `shifts`. */
+static void note_gains(const strip *s, int64_t batch, double shifts) {
+    const oj_ref *ref = s->o->shared.ref;
+    const oj_attention *at = &s->o->shared.at;
+    oj_arena scratch = {0};
+    double *mean = OJ_NEW(&scratch, double, at->depth);
+    double squares = 0, aligned = 0;
+    for (int64_t i = 0, size = at->queries * at->depth, first = oj_matrix_of(at, Q, batch) * size; i < size;
+         i++) {
+        double q = at->scale * oj_value_at(&ref->in[Q], first + i);
+        mean[i % at->depth] += q / (double)at->queries;
+        squares += q * q;
+    }
+    for (int64_t e = 0; e < at->depth; e++) aligned += mean[e] * mean[e];
+    double common = sqrt(shifts / 2 * aligned / squares); /* half of a score's variance is the key's */
+    for (int64_t j = 0, first = oj_matrix_of(at, K, batch) * at->keys; j < at->keys; j++) {
+        double variance = 0;
+        for (int64_t e = 0; e < at->depth; e++) {
+            double term = mean[e] * oj_value_at(&ref->in[K], (first + j) * at->depth + e);
+            variance += oj_prescaled(ref->how, oj_exact(term), M_LOG2E).s2;
+        }
+        for (int input = K; input <= V; input++) {
+            if (!s->gradients[input].gains) continue;
+            gain *g = &s->gradients[input].gains[first_row(s, input, batch) + j];
+            *g = (gain){fmax(g->own, sqrt(variance)), fmax(g->common, common)};
+        }
+    }
+    oj_arena_free(&scratch);
+}
+
+/* The run takes a row's own error at one deviation, up and down by turns, and the common one at 2. */
+static oj_ball with_gain(oj_ball total, gain g, int64_t row) {
+    double own = fmin(fabs(total.v) * g.own, total.r), common = fmin(fabs(total.v) * g.common, total.r / 2);
+    double away_from_zero = 2 * common + (row % 2 ? own : -own);
+    return oj_disturbed(
+        total, (oj_ball){.s2 = own * own + common * common, .e = away_from_zero * copysign(1, total.v)});
+}
+
 /* ---- A group ---- */
 
 static void add_batch(strip *s, int64_t batch) {
     const oj_attention_operands *o = &s->o->shared;
+    double shifts = 0;
     for (int64_t first = 0; first < o->at.queries && !oj_is_interrupted(o->ref->sink);) {
         int64_t count = 0;
         for (s->block_count = 0; s->block_count < BLOCKS_OF_A_STRIP && first + count < o->at.queries;) {
@@ -248,8 +297,10 @@ static void add_batch(strip *s, int64_t batch) {
         oj_parallel_for(s->block_count, work, take_blocks, s);
         oj_parallel_for(oj_ceil_div(o->at.keys, KEYS_AT_ONCE), work / 2, take_keys, s);
         for (int i = 0; s->gradients[MASK].matrices && i < s->block_count; i++) add_to_mask(s, &s->blocks[i]);
+        for (int64_t i = 0; i < count; i++) shifts += s->queries[i].errors.shift.s2;
         first += count;
     }
+    if (s->gradients[K].gains || s->gradients[V].gains) note_gains(s, batch, shifts);
 }
 
 static gradient gradient_for(oj_ref *ref, const oj_attention *at, int input, int64_t groups) {
@@ -265,6 +316,7 @@ static gradient gradient_for(oj_ref *ref, const oj_attention *at, int input, int
         g.rows = oj_lines_of_sums(ref->how, ref->scratch, rows, g.width);
     g.totals = OJ_NEW(ref->scratch, oj_ball, g.width);
     if (input == Q) g.variances = OJ_NEW(ref->scratch, double, rows *g.width);
+    if ((input == K || input == V) && oj_rounds_to_half(ref->how)) g.gains = OJ_NEW(ref->scratch, gain, rows);
     return g;
 }
 
@@ -275,11 +327,13 @@ static void put(oj_ref *ref, const gradient *g, int input, int64_t matrix) {
         for (int64_t e = 0; e < g->width; e++, i++) {
             oj_ball total = g->rows ? g->totals[e] : oj_sum_total(ref->how, &g->elements[i]);
             if (g->variances) total = oj_disturbed(total, (oj_ball){.s2 = g->variances[i]});
+            if (g->gains) total = with_gain(total, g->gains[row], row);
             oj_put(ref, OJ_GRAD(input), matrix * g->height * g->width + i, total);
             if (g->variances) g->variances[i] = 0;
             if (g->elements) g->elements[i] = (oj_sum){0};
         }
         if (g->rows) oj_row_sums_clear(&g->rows[row]);
+        if (g->gains) g->gains[row] = (gain){0};
     }
 }
 

@@ -20,6 +20,12 @@ static inline oj_ball oj_tightened(const oj_rounding *how, oj_ball a, double coh
     return a;
 }
 
+/* A stage that few kernels have, and none beside all the others. It adds to the radius alone. */
+static inline oj_ball oj_rarely_staged(const oj_rounding *how, oj_ball a) {
+    if (oj_rounds_to_half(how) && oj_is_finite(a)) a.r += oj_half_ulp(how->storage, 1) * (fabs(a.v) + a.r);
+    return a;
+}
+
 /* Tightens a whole tensor, with its own coherence. */
 void oj_tighten(const oj_rounding *how, const oj_planes *planes, int64_t count);
 

@@ -68,11 +68,12 @@ static oj_rounding rounding_of_statistics(const oj_ref *ref) {
     return how;
 }
 
-/* A decomposed norm stores the variance, and again with eps, which moves it by no more than eps. */
+/* A decomposed norm stores the variance, and again with eps, which moves it by no more than eps. Some
+ * store the root too, before they take its reciprocal. */
 static oj_ball rstd_of(const oj_rounding *how, oj_ball variance, double eps) {
     oj_ball sum = oj_add(how, variance, oj_const(how, eps)), stored = oj_half_stage(how, sum);
     if (oj_is_finite(sum) && stored.r - sum.r > fabs(eps)) stored = oj_widen(sum, fabs(eps));
-    return oj_rsqrt(how, stored);
+    return oj_rarely_staged(how, oj_rsqrt(how, stored));
 }
 
 /* Whether an infinite factor ends as an infinity or as NaN depends on how the products are grouped. */

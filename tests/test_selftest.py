@@ -40,8 +40,8 @@ def test_every_host_bug_is_caught(opjudge):
         assert line.split() == ["caught", bug["id"], bug["kind"], probe, bug["check"].split("@")[0]]
 
 
-@pytest.mark.parametrize("backend", ["planted_defined", "planted_narrow"])
-def test_every_bug_in_a_loss_an_optimizer_or_a_quantized_kernel_is_caught(opjudge, backend):
+@pytest.mark.parametrize("backend", ["planted_defined", "planted_narrow", "planted_half"])
+def test_every_bug_of_the_other_host_backends_is_caught(opjudge, backend):
     outcome = opjudge.reported("selftest", "--backend", backend, "--seed", 1)
     caught = dict.fromkeys(BUGS[backend], "caught")
     assert {name: bug["fate"] for name, bug in fates(outcome).items()} == caught

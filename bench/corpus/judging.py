@@ -76,7 +76,10 @@ def results_of(job: Job, problem: Problem, inputs: Results) -> Iterator[tuple[st
     plain = run(Form())
     yield "plain", 0, plain
     for name, form in problem.family.right.items():
-        yield name, 0, run(form)
+        results = run(form)
+        # A decomposed norm overflows in f16 where the variance is small, and is then no right kernel.
+        if all(x.isfinite().all() for x in results.values()):
+            yield name, 0, results
     exact = by_autograd(problem.exact, inputs, torch.float64) if job.with_bugs else {}
     for name, form in (problem.family.bugs | EVERYWHERE).items() if exact else ():
         results = run(form)
