@@ -61,6 +61,28 @@ def test_a_composed_row_means_what_pytorch_computes(name, device):
     assert_traced(REFERENCES[name], torch.randn(4, 6, device=device, requires_grad=True))
 
 
+HALVES = {
+    "bce": lambda x, t: F.binary_cross_entropy(x.sigmoid().detach(), t, t, reduction="none"),
+    "bce with logits": lambda x, t: F.binary_cross_entropy_with_logits(
+        x, t, t, reduction="none", pos_weight=t[0]
+    ),
+    "huber": lambda x, t: F.huber_loss(x, t, reduction="sum", delta=0.698),
+    "xlogy": torch.xlogy,
+    "logaddexp": torch.logaddexp,
+    "cross": lambda x, t: torch.linalg.cross(x.view(-1, 3), t.view(-1, 3)),
+    "lerp": lambda x, t: torch.lerp(x, x.flip(0), t),
+    "addcdiv": lambda x, t: torch.addcdiv(t, x, t, value=0.3),
+}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", HALVES)
+def test_a_row_rounds_wherever_pytorch_does(name, device):
+    torch.manual_seed(0)
+    x, t = torch.randn(40, 30) * 3, torch.rand(40, 30) * 0.9 + 0.05
+    assert_traced(HALVES[name], x.to(device, torch.bfloat16).requires_grad_(), t.to(device, torch.bfloat16))
+
+
 LAYERS = {
     "lstm": lambda: nn.LSTM(4, 5, 2, bidirectional=True, batch_first=True),
     "lstm without biases": lambda: nn.LSTM(4, 5, bias=False),

@@ -1,4 +1,4 @@
-"""Norms, pooling, resampling and losses."""
+"""Norms, pooling and resampling."""
 
 from __future__ import annotations
 
@@ -55,6 +55,11 @@ def _batch_norm(
     return use
 
 
+@aten("_native_batch_norm_legit.no_stats")
+def _batch_norm_without_statistics(x: Tensor, weight: Any, bias: Any, *settings: Any) -> Use:
+    return _batch_norm(x, weight, bias, None, None, *settings)
+
+
 def _per_axis(values: list[int], rank: int) -> list[int] | None:
     return values * rank if len(values) == 1 else values or None
 
@@ -91,6 +96,9 @@ ATEN |= {
 def _interpolate(mode: str, antialias: bool, x: Tensor, size: list[int], *rest: Any) -> Use:
     align_corners, *scales = (False, *rest) if mode.startswith("nearest") else rest
     by_factor = len(scales) == len(size) and all(scales) and not align_corners
+    if by_factor:
+        scaled = [math.floor(length * scale) for length, scale in zip(x.shape[2:], scales, strict=True)]
+        require(scaled == list(size), "its size does not follow from its scales")
     attrs = {"scale_factor": scales} if by_factor else {"size": size}
     return Use(
         "interpolate",
@@ -126,33 +134,3 @@ def _grid_sample(x: Tensor, grid: Tensor, mode: int = 0, padding: int = 0, align
 @aten("affine_grid_generator")
 def _affine_grid(theta: Tensor, size: list[int], align_corners: bool) -> Use:
     return Use("affine_grid", {"theta": theta}, {"size": size, "align_corners": align_corners})
-
-
-@whole(F.cross_entropy)
-def _cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, **attrs: Any) -> Use:
-    require(attrs.pop("size_average", None) is attrs.pop("reduce", None) is None, "it has old options")
-    require(target.dtype == torch.int64, "the target holds probabilities")
-    require(not torch.is_autocast_enabled(input.device.type), "autocast gives its parts different dtypes")
-    return Use("cross_entropy", {"x": input, "target": target, "weight": weight}, attrs, as_is=("target",))
-
-
-def _reduced(loss: Tensor, reduction: int) -> Tensor:
-    return loss.mean() if reduction == 1 else loss.sum() if reduction == 2 else loss
-
-
-# PyTorch's decompositions of the losses keep f32 throughout, where its kernels store each element's loss.
-@aten("mse_loss")
-def _mse_loss(x: Tensor, target: Tensor, reduction: int = 1) -> Tensor:
-    return _reduced((x - target) ** 2, reduction)
-
-
-@aten("huber_loss")
-def _huber_loss(x: Tensor, target: Tensor, reduction: int = 1, delta: float = 1.0) -> Tensor:
-    distance = (x - target).abs()
-    inner = distance.clamp(max=delta)  # no branch: a comparison would count as a jump
-    return _reduced(inner * (distance - inner / 2), reduction)
-
-
-@aten("smooth_l1_loss")
-def _smooth_l1_loss(x: Tensor, target: Tensor, reduction: int = 1, beta: float = 1.0) -> Tensor:
-    return _reduced(_huber_loss(x, target, 0, beta) / beta if beta else (x - target).abs(), reduction)

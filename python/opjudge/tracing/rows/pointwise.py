@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch._decomp import decomposition_table
 
 from opjudge.errors import require
 from opjudge.tracing.table import ATEN, Use, aten, whole
@@ -81,7 +83,7 @@ ATEN |= {
 }
 
 
-def _held(number: Any, beside: Any) -> Any:
+def held(number: Any, beside: Any) -> Any:
     """On the CPU, a term or an exponent beside a half-precision tensor is itself such a tensor."""
     if isinstance(number, Tensor) or not isinstance(beside, Tensor) or beside.dtype not in _HALVES:
         return number
@@ -91,7 +93,7 @@ def _held(number: Any, beside: Any) -> Any:
 
 
 def _sum(op: str, a: Any, b: Any, alpha: float = 1) -> Use:
-    return _binary(op, _held(a, b), _held(b if alpha == 1 else b * _held(alpha, b), a))
+    return _binary(op, held(a, b), held(b if alpha == 1 else b * held(alpha, b), a))
 
 
 ATEN |= {"add": partial(_sum, "add"), "sub": partial(_sum, "sub")}
@@ -145,7 +147,7 @@ ATEN |= {"remainder": partial(_remainder, "floor"), "fmod": partial(_remainder, 
 def _pow(a: Any, b: Any) -> Use | Tensor:
     if isinstance(a, Tensor) and a.dtype in _HALVES and not isinstance(b, Tensor) and b in (3, -2):
         return a**2 * a if b == 3 else (a**2).reciprocal()  # PyTorch rounds the square
-    return _binary("pow", _held(a, b), _held(b, a))
+    return _binary("pow", held(a, b), held(b, a))
 
 
 @aten("clamp", "clamp_min")
@@ -183,6 +185,45 @@ ATEN |= {
     "cosh": partial(_wide, lambda x: (x.exp() + (-x).exp()) / 2),
     "erfc": partial(_wide, lambda x: 1 - x.erf()),
 }
+
+
+def _unwidened(op: Any, *arguments: Any, **options: Any) -> Any:
+    """PyTorch's decomposition keeps f32 throughout, where its kernel or its backward rounds after each step."""
+    formula = decomposition_table[op]
+    dtypes = {a.dtype if isinstance(a, Tensor) else None for a in arguments[: _OPERANDS[op]]}
+    return (inspect.unwrap(formula) if len(dtypes) == 1 and dtypes <= {*_HALVES} else formula)(
+        *arguments, **options
+    )
+
+
+_OPERANDS = {
+    torch.ops.aten.xlogy.Tensor: 2,
+    torch.ops.aten.logaddexp.default: 2,
+    torch.ops.aten.logit.default: 1,
+    torch.ops.aten.linalg_cross.default: 2,
+    torch.ops.aten.addr.default: 3,
+    torch.ops.aten.soft_margin_loss.default: 2,
+}
+ATEN |= {op.__name__: partial(_unwidened, op) for op in _OPERANDS}
+
+
+@aten("lerp.Tensor")
+def _lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
+    return start + weight * (end - start)
+
+
+@aten("addcdiv")
+def _addcdiv(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Tensor:
+    """Backward stores the reciprocal."""
+    if a.requires_grad or b.requires_grad:
+        return x + a * b.reciprocal() * value
+    return x + _wide(lambda dividend: dividend * value / b, a)
+
+
+@aten("copysign")
+def _copysign(a: Tensor, b: Any) -> Tensor:
+    b = torch.as_tensor(b, device=a.device)
+    return torch.where((b < 0) | (b.reciprocal() < 0), -a.abs(), a.abs())
 
 
 def _passing_over_nan(choose: Any, a: Tensor, b: Tensor) -> Tensor:

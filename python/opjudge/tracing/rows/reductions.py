@@ -27,12 +27,10 @@ def _position(op: str, x: Tensor, dim: int | None = None, keepdim: bool = False)
 
 
 def _extreme(op: str, x: Tensor, dim: int, keepdim: bool = False) -> Use:
-    require(x.ndim, "the tensor has no axes")
     return Use(op, {"x": x}, {"dim": dim, "keepdim": keepdim}, _WITH_INDICES)
 
 
 def _line(op: str, x: Tensor, dim: int, *_half_to_float: bool, dtype: Any = None) -> Use:
-    require(x.ndim, "the tensor has no axes")
     return Use(op, {"x": x}, {"dim": dim})
 
 
@@ -87,6 +85,12 @@ def _hypot(a: Tensor, b: Tensor) -> Tensor:
 @aten("_cdist_forward")
 def _distances(a: Tensor, b: Tensor, p: float, _compute_mode: int | None) -> Tensor:
     return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+
+
+@aten("_pdist_forward")
+def _pair_distances(x: Tensor, p: float = 2) -> Tensor:
+    first, second = torch.triu_indices(len(x), len(x), 1, device=x.device)
+    return torch.linalg.vector_norm(x[first] - x[second], p, -1)
 
 
 @aten("kthvalue")

@@ -1,0 +1,65 @@
+"""The losses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from opjudge.errors import require
+from opjudge.tracing.rows.pointwise import held
+from opjudge.tracing.table import Use, aten, whole
+
+
+@whole(F.cross_entropy)
+def _cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, **attrs: Any) -> Use:
+    require(attrs.pop("size_average", None) is attrs.pop("reduce", None) is None, "it has old options")
+    require(target.dtype == torch.int64, "the target holds probabilities")
+    require(not torch.is_autocast_enabled(input.device.type), "autocast gives its parts different dtypes")
+    return Use("cross_entropy", {"x": input, "target": target, "weight": weight}, attrs, as_is=("target",))
+
+
+def _reduced(loss: Tensor, reduction: int) -> Tensor:
+    return loss.mean() if reduction == 1 else loss.sum() if reduction == 2 else loss
+
+
+# PyTorch's decompositions of the losses keep f32 throughout, where its kernels store each element's loss.
+@aten("mse_loss")
+def _mse_loss(x: Tensor, target: Tensor, reduction: int = 1) -> Tensor:
+    return _reduced((x - target) ** 2, reduction)
+
+
+@aten("huber_loss")
+def _huber_loss(x: Tensor, target: Tensor, reduction: int = 1, delta: float = 1.0) -> Tensor:
+    distance = (x - target).abs()
+    inner = distance.clamp(max=held(delta, distance))  # no branch: a comparison would count as a jump
+    return _reduced(inner * (distance - inner / 2), reduction)
+
+
+@aten("smooth_l1_loss")
+def _smooth_l1_loss(x: Tensor, target: Tensor, reduction: int = 1, beta: float = 1.0) -> Tensor:
+    return _reduced(_huber_loss(x, target, 0, beta) / beta if beta else (x - target).abs(), reduction)
+
+
+def _weighted(loss: Tensor, weight: Tensor | None, reduction: int) -> Tensor:
+    return _reduced(loss if weight is None else loss * weight, reduction)
+
+
+@aten("binary_cross_entropy")
+def _binary_cross_entropy(x: Tensor, target: Tensor, weight: Any = None, reduction: int = 1) -> Tensor:
+    loss = (target - 1) * (-x).log1p().clamp(min=-100) - target * x.log().clamp(min=-100)
+    return _weighted(loss, weight, reduction)
+
+
+@aten("binary_cross_entropy_with_logits")
+def _with_logits(
+    x: Tensor, target: Tensor, weight: Any = None, pos_weight: Any = None, reduction: int = 1
+) -> Tensor:
+    """Written so that its gradient is sigmoid(x) less the target, which cancels as PyTorch's does."""
+    softplus = x - F.logsigmoid(x)
+    if pos_weight is None:
+        return _weighted(softplus - x * target, weight, reduction)
+    positive = target * pos_weight
+    return _weighted(softplus * (positive + (1 - target)) - x * positive, weight, reduction)
