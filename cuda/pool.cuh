@@ -62,7 +62,7 @@ struct pool_windows {
 
     explicit pool_windows(const oj_pooling &pool)
         : planes(pool.planes), layers(pool, pool.layers), rows(pool, pool.rows), columns(pool, pool.columns),
-          deep(pool.layers.size * pool.layers.windows * pool.layers.kernel > 1) {}
+          deep(pool.layers.size != 1 || pool.layers.windows != 1 || pool.layers.kernel > 1) {}
 };
 
 oj_status oj_pool_backward(const oj_args *args);

@@ -104,3 +104,45 @@ def test_a_recurrent_cell(cell, device):
     torch.manual_seed(0)
     x, h = torch.randn(2, 3, 4, device=device)
     assert_traced(cell(4, 4).to(device), x, (h, h * 2) if cell is nn.LSTMCell else h)
+
+
+OPTIMIZERS = {
+    "fused adam": lambda p: torch.optim.Adam(p, weight_decay=0.1, amsgrad=True, maximize=True, fused=True),
+    "fused sgd": lambda p: torch.optim.SGD(p, 0.1, 0.9, weight_decay=0.1, nesterov=True, fused=True),
+    "fused sgd, dampened": lambda p: torch.optim.SGD(p, 0.1, 0.9, dampening=0.3, fused=True),
+    "fused adagrad": lambda p: torch.optim.Adagrad(p, lr_decay=0.1, weight_decay=0.1, fused=True),
+    "foreach adamw": lambda p: torch.optim.AdamW(p, amsgrad=True, foreach=True),
+}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_every_call_of_a_scaled_optimizer_step_is_judged(name, device, tmp_path):
+    if (name, device) == ("fused adagrad", "cuda"):
+        pytest.skip("PyTorch fuses Adagrad only on the CPU")
+    torch.manual_seed(0)
+    parameters = [torch.randn(n, device=device, requires_grad=True) for n in (37, 5)]
+    optimizer, scaler = OPTIMIZERS[name](parameters), torch.amp.GradScaler(device, growth_interval=2)
+    with oj.watch(out=tmp_path) as watch:
+        for factor in (1.0, torch.inf, 0.5, 2.0):
+            optimizer.zero_grad()
+            scaler.scale(parameters[0].sin().sum() + parameters[1].sin().sum() * factor).backward()
+            scaler.step(optimizer)
+            scaler.update()
+    assert watch.not_judged == 0, watch
+    assert any(name.split(",")[0].split()[0] in check["op"] for check in watch.checks)
+
+
+def test_a_fused_step_is_a_reference():
+    def step(weights, grads, velocities):
+        settings = {"weight_decay": 0.1, "momentum": 0.9, "lr": 0.1, "dampening": 0.0, "maximize": False}
+        torch._fused_sgd_(weights, grads, velocities, nesterov=True, is_first_step=False, **settings)
+
+    def without_nesterov(weights, grads, velocities):
+        for weight, grad, velocity in zip(weights, grads, velocities, strict=True):
+            weight -= 0.1 * velocity.mul_(0.9).add_(grad + 0.1 * weight)
+
+    torch.manual_seed(0)
+    lists = [[torch.randn(7), torch.randn(3, 2)] for _ in range(3)]
+    assert_traced(step, *lists)
+    assert oj.check(without_nesterov, step, *lists, probes="none", save=False).verdict == "mismatch"

@@ -19,11 +19,14 @@ static cudnnPoolingMode_t mode_of(const oj_args *args, const oj_pooling *pool) {
                                 : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
 }
 
-/* The padding after an axis follows from the size of y, which cuDNN takes as it is given. */
-static const char *lack_along(const oj_pooling_axis *a) {
+/* The padding after an axis follows from the size of y, which cuDNN takes as it is given. But a mean counts
+ * no more of it than there is before the axis. */
+static const char *lack_along(const oj_pooling_axis *a, bool counts_padding) {
     if (a->dilation > 1) return "dilation";
-    return (a->windows - 1) * a->stride + a->kernel > a->padding + a->size + a->padding_end ? "ceil_mode"
-                                                                                            : NULL;
+    int64_t overhang = (a->windows - 1) * a->stride + a->kernel - a->padding - a->size;
+    if (overhang > a->padding_end) return "ceil_mode";
+    return counts_padding && overhang > a->padding ? "mean over more padding after an axis than before it"
+                                                   : NULL;
 }
 
 static oj_status describe_pooling(const oj_args *args, cudnnPoolingDescriptor_t *pooling) {
@@ -33,7 +36,7 @@ static oj_status describe_pooling(const oj_args *args, cudnnPoolingDescriptor_t 
     const char *lacks = oj_pooling_has_short_axes(&pool) ? NULL : "64-bit sizes";
     int kernel[3], padding[3], stride[3], first = pool.axes < 3;
     for (int k = 0; k < 3; k++) {
-        if (!lacks) lacks = lack_along(axes[k]);
+        if (!lacks) lacks = lack_along(axes[k], !pool.takes_max && pool.counts_padding);
         kernel[k] = (int)axes[k]->kernel;
         padding[k] = (int)axes[k]->padding;
         stride[k] = (int)axes[k]->stride;

@@ -18,6 +18,8 @@ Row = TypeVar("Row", bound=Callable[..., Any])
 
 # By "max.dim" for one overload, or "max" for all the others.
 ATEN: dict[str, Callable[..., Any]] = {}
+# By "_fused_sgd_": what runs in place of a call, and writes into its arguments as the call would.
+STAND_INS: dict[str, Callable[..., Any]] = {}
 # Functions that PyTorch takes apart before ATen sees them, differently on each device.
 WHOLE: dict[Callable[..., Any], Callable[..., Use]] = {}
 

@@ -28,7 +28,7 @@ _UNINITIALIZED = ("empty", "empty_like", "empty_strided", "empty_permuted", "new
 
 
 class _Kind(enum.Enum):
-    COMPOSITE, FOREACH, VIEW, WRITES, READS, ALLOCATES, COMPUTES = range(7)
+    COMPOSITE, STAND_IN, VIEW, WRITES, READS, ALLOCATES, COMPUTES = range(7)
 
 
 @cache
@@ -38,8 +38,8 @@ def _kind(op: Any) -> _Kind:
         return _Kind.COMPUTES
     if op._can_decompose() and not table.own_row(op):
         return _Kind.COMPOSITE
-    if name.startswith("_foreach_") and hasattr(Tensor, name.removeprefix("_foreach_")):
-        return _Kind.FOREACH
+    if op.namespace == "aten" and name in table.STAND_INS:
+        return _Kind.STAND_IN
     if op.is_view or torch.Tag.inplace_view in op.tags or name.startswith(("_unsafe_view", "unsafe_split")):
         return _Kind.VIEW
     if op._schema.is_mutable:
@@ -47,15 +47,6 @@ def _kind(op: Any) -> _Kind:
     if torch.Tag.data_dependent_output in op.tags:
         return _Kind.READS
     return _Kind.ALLOCATES if name in _UNINITIALIZED else _Kind.COMPUTES
-
-
-def _each(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor] | None:
-    results = []
-    for i in range(len(args[0])):
-        own = [argument[i] if isinstance(argument, list) else argument for argument in args]
-        value = {"value": own.pop()} if name.startswith("addc") and len(own) == 4 else {}
-        results.append(getattr(Tensor, name)(*own, **value, **kwargs))
-    return None if name.endswith("_") else results
 
 
 class Tracer(TorchDispatchMode):  # type: ignore[misc]
@@ -110,11 +101,11 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             if op is aten.lift_fresh.default:  # torch.tensor(...), which the reference may write into
                 self.contents.bind(returned, constant(as_real(returned).clone()))
             return returned
-        if kind in (_Kind.COMPOSITE, _Kind.FOREACH):
+        if kind in (_Kind.COMPOSITE, _Kind.STAND_IN):
             with self:
                 if kind is _Kind.COMPOSITE:
                     return op.decompose(*args, **kwargs)
-                return _each(op.overloadpacket.__name__.removeprefix("_foreach_"), args, kwargs)
+                return table.STAND_INS[op.overloadpacket.__name__](*args, **kwargs)
         given, outermost = args, not self._open
         if outermost:
             self._line, args = users_line(), self._as_autograd_sees(args)

@@ -125,7 +125,7 @@ class Call(NamedTuple):
 
     @property
     def is_on_lists(self) -> bool:
-        return bool(self.op.__name__.startswith(("_foreach_", "_fused_adam")))
+        return bool(self.op.__name__.startswith(("_foreach_", "_fused_ada", "_fused_sgd")))
 
     def _without_masks(self) -> Call:
         """The same call with the positions of a mask's true elements, since its shapes depend on them."""
@@ -144,6 +144,6 @@ class Call(NamedTuple):
         if not self.is_on_lists:
             yield self._without_masks()
             return
-        for i in range(len(self.args[0])):
+        for i in range(len(next(a for a in self.args if isinstance(a, list | tuple)))):
             args = tuple(a[i : i + 1] if isinstance(a, list | tuple) else a for a in self.args)
             yield Call(self.op, args, self.kwargs)

@@ -31,12 +31,18 @@ from opjudge.tracing.graph import Step, Value
 from opjudge.tracing.tracer import Tracer
 from opjudge.watching.calls import Call
 from opjudge.watching.gradients import GRADIENTS, Gradient
-from opjudge.watching.optimizers import OPTIMIZERS
 from opjudge.watching.plan import Plan, Source, zeros
 
 _MOST_PLANS = 8192
 # With the pointwise operators, those whose steps hold for any sizes.
-_ANY_SIZE = ("_foreach_", "_fused_adam", "_softmax_backward_data", "_log_softmax_backward_data", "copy_")
+_ANY_SIZE = (
+    "_foreach_",
+    "_fused_ada",
+    "_fused_sgd",
+    "_softmax_backward_data",
+    "_log_softmax_backward_data",
+    "copy_",
+)
 
 
 def reason_of(error: Exception) -> str:
@@ -132,8 +138,7 @@ class Planner:
         for tensor, value in zip(tensors, values, strict=True):
             tracer.contents.bind(tensor, value)
         with tracer:
-            function = OPTIMIZERS.get(call.op.overloadpacket.__name__, call.op)
-            returned = as_sequence(function(*call.args, **call.kwargs))
+            returned = as_sequence(call.op(*call.args, **call.kwargs))
         changed = [i for i, t in enumerate(tensors) if tracer.contents.changed(t, values[i])]
         fresh = [
             i

@@ -61,5 +61,5 @@ def _with_logits(
     softplus = x - F.logsigmoid(x)
     if pos_weight is None:
         return _weighted(softplus - x * target, weight, reduction)
-    positive = target * pos_weight
-    return _weighted(softplus * (positive + (1 - target)) - x * positive, weight, reduction)
+    both = (pos_weight - 1) * target + 1
+    return _weighted(softplus * both - x * (both - (1 - target)), weight, reduction)

@@ -188,7 +188,7 @@ ATEN |= {
 
 
 def _unwidened(op: Any, *arguments: Any, **options: Any) -> Any:
-    """PyTorch's decomposition keeps f32 throughout, where its kernel or its backward rounds after each step."""
+    """PyTorch's decomposition keeps f32 throughout, where its kernel or its backward rounds each step."""
     formula = decomposition_table[op]
     dtypes = {a.dtype if isinstance(a, Tensor) else None for a in arguments[: _OPERANDS[op]]}
     return (inspect.unwrap(formula) if len(dtypes) == 1 and dtypes <= {*_HALVES} else formula)(
@@ -197,7 +197,6 @@ def _unwidened(op: Any, *arguments: Any, **options: Any) -> Any:
 
 
 _OPERANDS = {
-    torch.ops.aten.xlogy.Tensor: 2,
     torch.ops.aten.logaddexp.default: 2,
     torch.ops.aten.logit.default: 1,
     torch.ops.aten.linalg_cross.default: 2,
@@ -205,6 +204,12 @@ _OPERANDS = {
     torch.ops.aten.soft_margin_loss.default: 2,
 }
 ATEN |= {op.__name__: partial(_unwidened, op) for op in _OPERANDS}
+
+
+@aten("xlogy.Tensor")
+def _xlogy(a: Tensor, b: Tensor) -> Tensor:
+    logarithm = b.to(torch.result_type(a * 1.0, b)).log()
+    return a * logarithm.masked_fill((a == 0) & ((b <= 0) | b.isinf()), 0)
 
 
 @aten("lerp.Tensor")
