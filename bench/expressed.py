@@ -92,7 +92,7 @@ class Census(Judge):
     distinct by its operator and site, so that every layer's counts."""
 
     def __init__(self) -> None:
-        super().__init__(Settings(folder="watched"), self._note)
+        super().__init__(Settings(out="watched"), self._note)
         self.judged: dict[object, Judged] = {}
         self.left_out: dict[object, LeftOut] = {}
         self._shapes: object = None

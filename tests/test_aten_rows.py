@@ -40,6 +40,7 @@ def grouped(x):
 
 REFERENCES = {
     "instance_norm": lambda x: F.instance_norm(x.view(2, 2, 6), weight=x[0, :2], eps=0.1),
+    "booleans": lambda x: x * ((x > 0) * x.isfinite() + (x < -1).amax(0)),
     "softsign": F.softsign,
     "divisor": lambda x: F.avg_pool2d(x[None], (3, 2), padding=1, divisor_override=5),
     "masked_scatter": lambda x: x.masked_scatter(x[0] > 0, x.T * 2),

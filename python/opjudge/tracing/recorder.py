@@ -42,6 +42,8 @@ def _is_whole(tensor: Tensor) -> bool:
 def _wraps(source: Tensor, dtype: torch.dtype) -> bool:
     if not (_is_whole(source) and source.numel()) or dtype.is_floating_point or dtype == torch.bool:
         return False
+    if source.dtype in (dtype, torch.bool) or (dtype.is_signed and dtype.itemsize > source.itemsize):
+        return False
     low, high = source.long().aminmax()
     return bool(low < torch.iinfo(dtype).min or high > torch.iinfo(dtype).max)
 

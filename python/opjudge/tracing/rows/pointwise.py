@@ -17,6 +17,8 @@ from opjudge.tracing.table import ATEN, Use, aten, whole
 
 _HALVES = (torch.float16, torch.bfloat16)
 
+_ON_BOOLEANS = {"mul": "logical_and", "minimum": "logical_and", "add": "logical_or", "maximum": "logical_or"}
+
 # With the names of the attributes that follow x, which are ATen's too.
 _UNARY = dict.fromkeys(("abs", "ceil", "floor", "neg", "relu", "sign", "trunc"), "")
 _UNARY |= dict.fromkeys(("exp", "exp2", "expm1", "log", "log1p", "log2", "reciprocal", "rsqrt", "sqrt"), "")
@@ -43,6 +45,8 @@ def _softsign(input: Tensor) -> Use:
 
 
 def _binary(op: str, a: Any, b: Any) -> Use:
+    if op in _ON_BOOLEANS and torch.result_type(a, b) == torch.bool:
+        op = _ON_BOOLEANS[op]
     return Use(op, {"a": a, "b": b})
 
 

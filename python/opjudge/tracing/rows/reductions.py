@@ -19,6 +19,7 @@ def _reduction(
     op: str, x: Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None, **attrs: Any
 ) -> Use:
     """A `dtype` shows in the result, to which the operand is cast."""
+    op = {"amax": "any", "amin": "all"}.get(op, op) if x.dtype == torch.bool else op
     return Use(op, {"x": x}, {"dim": dim if x.ndim and dim != [] else None, "keepdim": keepdim, **attrs})
 
 
