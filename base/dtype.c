@@ -82,7 +82,8 @@ unsigned oj_value_code(const oj_dtype_info *format, double value) {
 }
 
 double oj_nearest_narrow(const oj_dtype_info *format, double value) {
-    if (isnan(value) || (is_power_of_two_format(format) && value < 0)) return NAN;
+    if (isnan(value)) return value;
+    if (is_power_of_two_format(format) && value < 0) return NAN;
     double size = fmin(fmax(fabs(value), format->lowest), 2 * format->highest);
     double step = power_of_two(exponent_in(format, size) - format->digits + 1);
     size = rint(size / step) * step;

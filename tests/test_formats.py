@@ -179,7 +179,7 @@ def fast(a, b, scale_a, scale_b, bias, **_):
     return torch._scaled_mm(a, b.t(), scale_a, scale_b, out_dtype=torch.float32, use_fast_accum=True)
 
 where = dict(arrays="torch", device="cuda", dtypes=["f32", "e4m3fn"])
-backend = opjudge.Kernels({{"scaled_matmul": fast}}, arithmetic=["{declared}"], **where)
+backend = opjudge.Kernels(forward={{"scaled_matmul": fast}}, arithmetic=["{declared}"], **where)
 """
 
 
