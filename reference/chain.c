@@ -76,13 +76,16 @@ static bool is_factor(const chain *c, int s, int input) {
     return (c->plan.steps[s].traits & OJ_MULTIPLIES) && !(flags & OJ_OPTIONAL);
 }
 
+static bool are_few_for(const oj_desc *values, const oj_desc *users) {
+    return oj_count(values) < FEW_VALUES && oj_count(values) * FEW_VALUES <= oj_count(users);
+}
+
 /* Whether many elements of the step's result have an error of this operand in common. */
 static bool is_common(const chain *c, int s, int input) {
     const oj_step *step = &c->graph->steps[s];
     const oj_balls *x = &c->values[step->in[input]].balls;
-    int64_t count = oj_count(&x->desc);
-    if (count >= FEW_VALUES) return x->planes.v && oj_is_one_value(x);
-    return count * FEW_VALUES <= oj_count(&step->problem.out[0]) && !is_factor(c, s, input);
+    if (oj_count(&x->desc) >= FEW_VALUES) return x->planes.v && oj_is_one_value(x);
+    return are_few_for(&x->desc, step->problem.out) && !is_factor(c, s, input);
 }
 
 /* Hands the step an input, rounded unless it is only moved. */
@@ -218,7 +221,10 @@ static void pass_upstream(chain *c, int s, int output, bool moves, oj_step_call 
     bool narrows = !g->balls.data || (c->plan.steps[s].traits & OJ_MULTIPLIES);
     call->upstream[output] =
         moves ? g->balls : oj_intermediate_rounded(g, narrows ? c->plan.half : NO_NARROWING, &call->scratch);
-    if (!moves && oj_is_one_value(&g->balls)) oj_share_errors(&call->upstream[output]); /* as after a mean */
+    /* After a mean, and before a reduction of few rows. */
+    if (!moves && (oj_is_one_value(&g->balls) || (!(c->plan.steps[s].traits & OJ_MULTIPLIES) &&
+                                                  are_few_for(&g->balls.desc, call->step->problem.in))))
+        oj_share_errors(&call->upstream[output]);
 }
 
 /* Whether the step's backward sums an upstream gradient for a tensor that earlier steps will multiply. */

@@ -1,5 +1,6 @@
 /* A slice is an element of y, with the group of elements of x that go into it. */
 #include "ops/statistic.h"
+#include "reference/deviation.h"
 #include "reference/group.h"
 #include "reference/peak.h"
 #include "reference/totals.h"
@@ -106,7 +107,10 @@ OJ_FOR_GROUP(logsumexp_forward, ref, g) {
 
 OJ_FOR_GROUP(logsumexp_backward, ref, g) {
     const oj_rounding *how = ref->how;
-    const oj_ball y = oj_stored(how, logsumexp_of(ref, g)), upstream = oj_get(how, ref->upstream, g->slice);
+    /* Its error is the same in every share, and a later sum of those adds it up in full. */
+    const oj_ball y =
+        oj_shared(oj_stored(how, logsumexp_of(ref, g)), fmin(2 / sqrt((double)oj_count(ref->p->out)), 1));
+    const oj_ball upstream = oj_get(how, ref->upstream, g->slice);
     for (int64_t k = 0; k < g->at.count; k++) {
         int64_t i = oj_next_member(g);
         oj_ball share = oj_stage(how, oj_exp(how, oj_stage(how, oj_sub(how, oj_get(how, g->x, i), y))));

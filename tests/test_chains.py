@@ -9,8 +9,8 @@ from driver import ROOT
 from random_graphs import random_definition
 from test_definitions import file_of, step
 
-# The last three need the product of two errors in a norm, the common error of a constant, and exact ties.
-SEEDS = [*range(150), 1410, 4111, 6496]
+# The last ones need the product of two errors in a norm, exact ties, and errors that many elements share.
+SEEDS = [*range(150), 1410, 6496, 4111, 9633, 11257]
 
 
 def in_bf16(x):
