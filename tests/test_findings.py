@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 
@@ -82,3 +83,19 @@ def test_each_case_and_each_program_shows_its_fault_in_cudnn(opjudge, tmp_path, 
     checker = ["compute-sanitizer", "--error-exitcode", "1"] if needs_checker else []
     assert subprocess.run([*checker, program], check=False).returncode == 1
     assert opjudge.run(folder, "--backend", "cudnn").status == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "folder",
+    [
+        pytest.param("liger", marks=pytest.mark.framework("liger_kernel")),
+        pytest.param("torch-modules", marks=pytest.mark.framework("torch")),
+    ],
+)
+def test_each_script_without_a_case_shows_its_fault(folder):
+    scripts = sorted(FINDINGS.glob(f"{folder}/*/repro.py"))
+    assert scripts
+    for script in scripts:
+        with pytest.raises(AssertionError, match="not close"):
+            runpy.run_path(str(script))

@@ -384,6 +384,7 @@ def test_work_on_another_stream_must_be_ordered(flaw):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_a_convolution_on_a_gpu_has_a_tight_bound(dtype):
-    args = [torch.randn(shape, dtype=dtype, device="cuda") for shape in [(2, 16, 12, 12), (16, 16, 3, 3)]]
-    assert check(F.conv2d, F.conv2d, *args)
-    assert not check(lambda x, weight: F.conv2d(x, weight) * 1.01, F.conv2d, *args)
+    shapes = (2, 32, 16, 16), (32, 32, 5, 5)  # in f16, cuDNN takes grad.x by a transform
+    args = [torch.randn(shape, dtype=dtype, device="cuda", requires_grad=True) for shape in shapes]
+    assert check(F.conv2d, F.conv2d, *args, probes="none")
+    assert not check(lambda x, weight: F.conv2d(x, weight) * 1.01, F.conv2d, *args, probes="none")

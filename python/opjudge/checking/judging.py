@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,22 +10,16 @@ from typing import Any
 
 import torch
 
-from opjudge.adapter import Support
 from opjudge.checking import places
 from opjudge.checking.arguments import Arguments
+from opjudge.checking.arithmetic import support, withholds_transform
 from opjudge.checking.case import Case
 from opjudge.checking.hints import hints
 from opjudge.checking.kernel import Kernel
 from opjudge.checking.reference import Trace
-from opjudge.frameworks import torch_adapter
 from opjudge.options import Options
 from opjudge.result import Result
-from opjudge.tracing import graph
 from opjudge.tracing.functions import GradWanted
-
-# PyTorch adds their gradients with atomics on the CPU too.
-_INDEXING = {"index", "index_put"}
-_PRODUCTS = {"matmul", "linear", "scaled_matmul"}
 
 
 def _device(arguments: Arguments) -> torch.device:
@@ -33,31 +28,6 @@ def _device(arguments: Arguments) -> torch.device:
         found = ", ".join(sorted(map(str, devices)))
         raise ValueError(f"the arguments are on {found}; expected the CPU or one CUDA device")
     return devices.pop() if devices else torch.device("cpu")
-
-
-def _fp8_arithmetic(trace: Trace) -> set[str]:
-    """Where both factors of a product were fp8, the kernel may use the tensor cores for that."""
-    allowed, from_fp8 = set[str](), set[graph.Value]()
-    for value in graph.ancestry(trace.results.values()):
-        step = value.step
-        if value.dtype in ("e4m3fn", "e5m2") or (step and from_fp8.intersection(step.operands)):
-            from_fp8.add(value)
-        if step and step.op in _PRODUCTS and from_fp8.issuperset(step.operands[:2]):
-            allowed |= {"fp8_accumulator_128", *step.arithmetic}
-    return allowed
-
-
-def _support(trace: Trace, device: str, options: Options) -> Support:
-    """What PyTorch's settings allow the reference, they allow the kernel, but for a half-precision sum."""
-    ops = trace.ops
-    allowed = {name for op, dtype in ops for name in torch_adapter.arithmetic(op, dtype, device)}
-    allowed |= _fp8_arithmetic(trace) if device == "cuda" else set()
-    atomics = device == "cuda" or any(op in _INDEXING for op, _ in ops)
-    # At a lower precision than f32, the bound of a transform would let an error of a tenth pass.
-    coarse = "tf32" in allowed or any(dtype in ("f16", "bf16") for _, dtype in ops)
-    allowed -= {"transform"} if coarse else set()
-    declared = allowed - {"half_accumulator"} | set(options.arithmetic)
-    return Support(declared, atomics if options.atomics is None else options.atomics)
 
 
 def _trace(reference: Callable[..., Any], arguments: Arguments, backward: bool) -> Trace:
@@ -77,12 +47,10 @@ def remove_saved(result: Result) -> None:
         shutil.rmtree(result.saved.parent)
 
 
-def judge(
+def _judge_once(
     function: Callable[..., Any], reference: Callable[..., Any], args: tuple[Any, ...], options: Options
-) -> Result:
-    for role, item in (("kernel", function), ("reference", reference)):
-        if not callable(item):
-            raise TypeError(f"the {role} is a {type(item).__name__}; pass a function, and then its arguments")
+) -> tuple[Result, bool]:
+    """Also whether the lack of `transform` may be why it fails."""
     arguments = Arguments(reference, function, args, dict(options.kwargs))
     given, device, fixed = arguments.given, _device(arguments), arguments.named("fixed", options.fixed)
     scratch = arguments.named("overwrites", [item for item in options.overwrites if item != "grad"])
@@ -92,7 +60,7 @@ def judge(
         function,
         arguments,
         trace.promise,
-        _support(trace, device.type, options),
+        support(trace, device.type, options),
         strides={name: tensor.stride() for name, tensor in given.items()},
         elsewhere={name: tensor.device for name, tensor in given.items() if tensor.device != device},
         non_leaves=[name for name, t in given.items() if not t.is_leaf and name not in arguments.state],
@@ -110,4 +78,28 @@ def judge(
             remove_saved(result)
             result = Result(case.ask(opened.context, [*fixed, *arguments.state], scratch, options))
     result.hints = list(hints(result, trace, options.isolate)) if result.verdict != "pass" else []
-    return result
+    inexact = result.verdict in ("mismatch", "imprecise")
+    return result, inexact and withholds_transform(trace, device.type, options)
+
+
+def _wrong(result: Result) -> set[str]:
+    return {finding.get("tensor", "") for finding in result.findings}
+
+
+def judge(
+    function: Callable[..., Any], reference: Callable[..., Any], args: tuple[Any, ...], options: Options
+) -> Result:
+    for role, item in (("kernel", function), ("reference", reference)):
+        if not callable(item):
+            raise TypeError(f"the {role} is a {type(item).__name__}; pass a function, and then its arguments")
+    result, may_transform = _judge_once(function, reference, args, options)
+    if not may_transform:
+        return result
+    # cuDNN chooses Winograd or FFT for few calls. Where PyTorch's own results show that, the kernel may too.
+    probes = {finding["probe"] for finding in result.findings} & {"values", "layout"}
+    own = dataclasses.replace(options, probes=probes, isolate=False, save=False)
+    if not _wrong(result) <= _wrong(_judge_once(reference, reference, args, own)[0]):
+        return result
+    remove_saved(result)
+    declared = dataclasses.replace(options, arithmetic=[*options.arithmetic, "transform"])
+    return _judge_once(function, reference, args, declared)[0]

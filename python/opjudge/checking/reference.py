@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -93,7 +94,7 @@ class Trace:
         self.results[name] = self._tracer.result(tensor)
         return name
 
-    @property
+    @cached_property
     def ops(self) -> set[tuple[str, str]]:
         """The operators that the reference calls on the way to its results, each with its dtype."""
         values = graph.ancestry(self.results.values())
