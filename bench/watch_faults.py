@@ -76,7 +76,7 @@ FAULTS = [
     Fault(
         "one norm's variance is nearly unbiased", "native_layer_norm", "transformer.h.4.ln_2", _late_epsilon
     ),
-    Fault("sums beyond 1000 pass through f16", "add.Tensor", "transformer.h.2", _large_sum),
+    Fault("sums beyond 1000 pass through f16", "add.Tensor", "transformer.h.1.mlp.act", _large_sum),
     Fault(
         "tanh is 1 beyond 5",
         "tanh",

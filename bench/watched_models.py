@@ -11,6 +11,7 @@ import io
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -35,12 +36,17 @@ class Model:
         import transformers
 
         if o.model == "gpt2-random":
-            sizes = {"n_layer": o.layers, "vocab_size": o.vocabulary}
+            sizes = {
+                "n_layer": o.layers,
+                "vocab_size": o.vocabulary,
+                "n_embd": o.width,
+                "n_head": o.width // 64,
+            }
             config = transformers.GPT2Config(
                 **sizes, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0, use_cache=False
             )
             return transformers.GPT2LMHeadModel(config), torch.randint(o.vocabulary, (o.batch, o.size))
-        words = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")(TEXT * 64).input_ids
+        words = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")(TEXT * 48).input_ids
         net = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
         return net, torch.tensor(words[: o.batch * o.size]).view(o.batch, o.size)
 
@@ -83,7 +89,7 @@ def watched(work: Callable[[], None], **options: Any) -> Any:
 def clean(model: Model, o: argparse.Namespace) -> None:
     for dtype in o.dtypes:
         for work in o.work:
-            watch = watched(lambda: getattr(model, work)(dtype), out=o.out)  # noqa: B023
+            watch = watched(partial(getattr(model, work), dtype), out=o.out)
             print(f"== {work}, {dtype}\n{watch}", flush=True)
             for check in watch.checks:
                 if check["op"].startswith("compiled."):
@@ -97,17 +103,16 @@ def seconds(work: Callable[[], Any]) -> tuple[float, float]:
 
 
 def cost(model: Model, o: argparse.Namespace) -> None:
-    """Of a second step, since the first also works out each call's case."""
+    """The watched step is the first, so it also works out each call's case."""
     for dtype in o.dtypes:
         for name in o.work:
-            work = lambda: getattr(model, name)(dtype)  # noqa: B023, E731
-            plain = min(seconds(work) for _ in range(4))
+            work = partial(getattr(model, name), dtype)
+            plain = min(seconds(work) for _ in range(3))
             with opjudge.watch(raises=False, out=o.out):
-                first, second = seconds(work), seconds(work)
+                slow = seconds(work)
             print(
-                f"== {name}, {dtype}: plain {plain[0]:.3f} s, "
-                f"watched {first[0]:.1f} s and then {second[0]:.1f} s: "
-                f"{second[0] / plain[0]:.0f} times ({second[1] / plain[1]:.0f} times in CPU time)",
+                f"== {name}, {dtype}: plain {plain[0]:.3f} s, watched {slow[0]:.1f} s: "
+                f"{slow[0] / plain[0]:.0f} times ({slow[1] / plain[1]:.0f} times in CPU time)",
                 flush=True,
             )
 
@@ -118,7 +123,7 @@ def faults(model: Model, o: argparse.Namespace) -> None:
     for fault in (f for f in FAULTS if f.is_for_text == model.is_text):
         with planted(fault, model.net):
             work = model.gradients if fault.in_backward else model.inference
-            watch = watched(lambda: work("f32"), out=o.out, ops=fault.op if o.quick else ())  # noqa: B023
+            watch = watched(partial(work, "f32"), out=o.out)
         site = watch.wrong[0]["site"] if watch.wrong else {}
         is_named = site.get("module") == fault.layer and fault.op in site["call"]
         print(f"{'named' if is_named else 'MISSED'}: {fault.what}: {site}", flush=True)
@@ -134,9 +139,9 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=2)
     parser.add_argument("--size", type=int, default=32, help="tokens, or pixels on a side")
     parser.add_argument("--layers", type=int, default=12, help="of gpt2-random")
+    parser.add_argument("--width", type=int, default=768, help="of gpt2-random")
     parser.add_argument("--vocabulary", type=int, default=50257, help="of gpt2-random")
     parser.add_argument("--compile", action="store_true")
-    parser.add_argument("--quick", action="store_true", help="judge only the faulty operator")
     parser.add_argument("--out", default="watched")
     o = parser.parse_args()
     warnings.simplefilter("ignore")

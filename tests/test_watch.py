@@ -179,6 +179,21 @@ def test_a_fatal_call_leaves_its_line_and_its_case(opjudge, kernel, ending):
     assert opjudge("run", "watched", "--backend", "cpu").status == 2
 
 
+def test_one_wrong_element_of_a_large_call_is_found_at_its_place(opjudge):
+    source = """
+        x, row = torch.rand(700, 400), torch.rand(400)
+        x.addcmul_(x, row)
+        def multiply(x, other):
+            x.copy_(x * other)[699, 398] += 1e-3
+            return x
+        kernels.impl("mul_.Tensor", multiply, "CPU")
+        x.mul_(row)
+    """
+    outcome = watch(opjudge, source)
+    assert [check["verdict"] for check in outcome.checks[-2:]] == ["pass", "mismatch"], outcome
+    assert outcome.findings[0]["worst"]["index"] == [699, 398]
+
+
 def test_threads_and_inference_mode_are_watched(opjudge):
     source = """
         import threading

@@ -20,6 +20,7 @@ from opjudge.frameworks import torch_adapter
 from opjudge.watching import files
 from opjudge.watching.copies import place_of
 from opjudge.watching.events import Called, Event, Judged, LeftOut, Wrote
+from opjudge.watching.pieces import Pieces
 from opjudge.watching.plan import Plan, Source
 from opjudge.watching.settings import Settings
 
@@ -54,6 +55,7 @@ class Judge:
     def __init__(self, settings: Settings, tell: Callable[[Event], None]) -> None:
         self.settings, self.tell = settings, tell
         self._context = Context()
+        self._pieces = Pieces()
         self._causes: set[tuple[str, ...]] = set()
 
     def before(self, task: Task) -> None:
@@ -69,6 +71,12 @@ class Judge:
         arithmetic = sorted({*declared, *plan.arithmetic, *self.settings.arithmetic})
         return plan.question(head, task.inputs, results, (f"torch-{device}", arithmetic))
 
+    def _passing_in_pieces(self, task: Task, results: Mapping[int, Place]) -> tuple[float, bool] | None:
+        def question(inputs: Mapping[int, Place], own_results: Mapping[int, Place]) -> Question:
+            return self._question(replace(task, inputs=inputs), own_results, {"name": task.plan.op})
+
+        return self._pieces.passing(task.inputs, results, question) if task.plan.is_pointwise else None
+
     def _conclude(self, question: Question) -> tuple[Conclusion, str]:
         """With why a wrong call could not be saved."""
         try:
@@ -82,6 +90,9 @@ class Judge:
         call, plan = task.call, task.plan
         cause = (call.name, call.device, plan.dtype)
         try:
+            if passing := self._passing_in_pieces(task, results):
+                self.tell(Judged(call, plan.op, plan.dtype, *passing))
+                return
             question = self._question(task, results, task.head)
             question.terse = cause in self._causes
             question.save = None if question.terse else self.settings.folder
@@ -165,7 +176,7 @@ class Collector(Judge):
     def after(self, task: Task, results: Mapping[int, Place]) -> None:
         try:
             question = replace(self._question(task, results, task.head), terse=True)
-            passes = self._context.check(question).verdict == "pass"
+            passes = self._passing_in_pieces(task, results) or self._context.check(question).verdict == "pass"
         except (CheckError, Declined) as error:
             self.tell(LeftOut(task.call, _refusal(error)))
             return

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import re
+import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
@@ -34,6 +35,12 @@ def is_machinery(path: str) -> bool:
 
 def is_installed(path: str) -> bool:
     return bool(_INSTALLED.match(path))
+
+
+def is_the_scripts(path: str) -> bool:
+    """In the script's folder or the working one. A package elsewhere is a library, installed or not."""
+    beside = os.path.join(os.path.dirname(os.path.abspath(os.path.join(START, sys.argv[0]))), "")
+    return not is_installed(path) and os.path.join(START, path).startswith((START, beside))
 
 
 @cache

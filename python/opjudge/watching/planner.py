@@ -42,6 +42,7 @@ _ANY_SIZE = (
     "_softmax_backward_data",
     "_log_softmax_backward_data",
     "copy_",
+    "_to_copy",
 )
 
 
@@ -154,9 +155,12 @@ class Planner:
         require(results[first].constant is None, "opjudge has no such operator")
         plan = _primitive(values, results)
         is_the_call = not call.op._schema.is_mutable and plan and len(plan.reads) == len(plan.inputs) > 0
-        if plan and (is_the_call or self._prefers_primitives):
-            return plan
-        return _defined(call, values, results)
+        if not (plan and (is_the_call or self._prefers_primitives)):
+            plan = _defined(call, values, results)
+        has_blanks = any(isinstance(given, dict) and "fill" in given for given in plan.inputs.values())
+        has_axes = {"dim", "dims", "keepdim"} & _attributes(results)
+        plan.is_pointwise = _holds_for_any_size(call, results) and not (has_axes or has_blanks)
+        return plan
 
 
 def _stand_in(tensor: Tensor, device: torch.device) -> Tensor:
@@ -204,6 +208,20 @@ def _primitive(arguments: list[Value], results: dict[int, Value]) -> Plan | None
     )
 
 
+def _attributes(results: dict[int, Value]) -> set[str]:
+    return {name for value in graph.ancestry(results.values()) if value.step for name in value.step.attrs}
+
+
+def _holds_for_any_size(call: Call, results: dict[int, Value]) -> bool:
+    is_such = torch.Tag.pointwise in call.op.tags or call.op.__name__.startswith(_ANY_SIZE)
+    return is_such and not {"shape", "start"} & _attributes(results)
+
+
+def _named(shape: tuple[int, ...]) -> list[int | str]:
+    """By their distance from the last axis, as in broadcasting, so that `shrink` can vary them."""
+    return [f"N{len(shape) - axis}" if size > 1 else size for axis, size in enumerate(shape)]
+
+
 def _defined(call: Call, values: list[Value], results: dict[int, Value]) -> Plan:
     """With PyTorch's names for the operator and its arguments, so the torch backends make this very call."""
     names = input_names(call.named)
@@ -224,12 +242,11 @@ def _defined(call: Call, values: list[Value], results: dict[int, Value]) -> Plan
         else:
             position = names.index(name)
             inputs[name] = Source(position) if value in used else zeros(call.tensors[position])
-    is_pointwise = torch.Tag.pointwise in call.op.tags or call.op.__name__.startswith(_ANY_SIZE)
-    any_size = is_pointwise and not any({"shape", "start"} & set(step["attrs"]) for step in definition.steps)
+    any_size = _holds_for_any_size(call, results)
     operator = {
         "name": str(call.op),
         "inputs": {
-            name: {"shape": [f"N{n}" if any_size and n > 1 else n for n in value.shape], "dtype": value.dtype}
+            name: {"shape": _named(value.shape) if any_size else value.shape, "dtype": value.dtype}
             for name, value in definition.inputs.items()
         },
         "attrs": attributes_of(call.named),

@@ -21,8 +21,8 @@ from opjudge.watching.events import Called, LeftOut
 from opjudge.watching.gradients import NORMS
 from opjudge.watching.journal import Journal
 from opjudge.watching.keepers import Judge, Task
+from opjudge.watching.pieces import OWN_THREADS
 from opjudge.watching.planner import Planner
-from opjudge.watching.region_plan import TRACING_THREAD
 from opjudge.watching.sites import Locator
 
 aten = torch.ops.aten
@@ -30,11 +30,25 @@ aten = torch.ops.aten
 # They wait for other processes, however long those take.
 _COLLECTIVES = ("c10d", "_c10d_functional", "c10d_functional")
 
+_OF_THREAD = threading.local()
+
 
 def _is_pretended(tensors: list[Tensor], device: torch.device) -> bool:
     """No kernel runs: the tensors have no data, or a compiler is at work."""
     fakes = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
     return bool(device.type == "meta" or fakes or torch._guards.CompileContext.try_get())
+
+
+class _ThreadsMode:
+    """Leaves the mode as its thread ends. PyTorch would drop it later, when Python may be gone."""
+
+    def __init__(self, mode: TorchDispatchMode) -> None:
+        self._thread = threading.get_ident()
+        _push_mode(mode)
+
+    def __del__(self, thread: Any = threading.get_ident, pop: Any = _pop_mode) -> None:
+        if thread() == self._thread:
+            pop()
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
@@ -65,8 +79,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
         def enter_thread(*_event: Any) -> None:
             sys.setprofile(earlier)
-            if threading.current_thread().name != TRACING_THREAD:
-                _push_mode(self)
+            if not threading.current_thread().name.startswith(OWN_THREADS):
+                _OF_THREAD.mode = _ThreadsMode(self)
 
         regions.intercept()
         self._process = os.getpid()

@@ -16,10 +16,9 @@ from opjudge.tracing import graph
 from opjudge.tracing.contents import NAMES
 from opjudge.tracing.graph import Value
 from opjudge.tracing.tracer import Tracer
+from opjudge.watching.pieces import OWN_THREADS
 from opjudge.watching.plan import Plan, Source, zeros
 from opjudge.watching.planner import check_tensors, constant_of, reason_of
-
-TRACING_THREAD = "opjudge-tracing"
 
 
 @dataclass
@@ -141,7 +140,7 @@ def _in_own_thread(work: Callable[[], RegionPlan], device: torch.device) -> Regi
         except Exception as error:
             outcome.append(reason_of(error))
 
-    thread = threading.Thread(target=run, name=TRACING_THREAD)
+    thread = threading.Thread(target=run, name=OWN_THREADS)
     _synchronize(device)
     thread.start()
     thread.join()

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from opjudge.watching.events import Site
-from opjudge.watching.lines import is_installed, is_machinery, shown
+from opjudge.watching.lines import is_machinery, is_the_scripts, shown
 
 _MOST_NODES = 1 << 18  # of autograd's, whose forward calls are remembered
 
@@ -32,7 +32,9 @@ class _Frame(enum.Enum):
 def _kind_of_file(path: str) -> _Frame:
     if "/torch/_inductor/runtime/" in path or path.endswith("/triton/testing.py"):
         return _Frame.TUNER
-    return _Frame.MACHINERY if is_machinery(path) else _Frame.LIBRARY if is_installed(path) else _Frame.SCRIPT
+    return (
+        _Frame.MACHINERY if is_machinery(path) else _Frame.SCRIPT if is_the_scripts(path) else _Frame.LIBRARY
+    )
 
 
 def _kind(code: CodeType) -> _Frame:
