@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -33,6 +34,15 @@ FAULTS = {
     "optimizer": "'addcdiv_', "
     "lambda p, m, d, value: p.add_(m / d * value * (1 + (step > 1 and p.numel() == 3)))",
 }
+
+# It stands in for Inductor, whose first kernel takes half a minute to build.
+FUSES_WRONGLY = """
+    import functools, torch
+    def compiler(module, _):
+        names = [getattr(node.target, "__name__", node.target) for node in module.graph.nodes]
+        return (lambda *x: [y * 1.01 for y in module(*x)]) if {"exp", "tanh"} <= set(names) else module
+    torch.compile = functools.partial(torch.compile, backend=compiler)
+"""
 
 
 def training(options="{}", fault=None):
@@ -110,6 +120,26 @@ def test_a_finding_goes_through_shrink_and_repro_with_the_users_module(opjudge):
     script = (opjudge.folder / "repro/repro.py").read_text()
     assert "import mine\n" in script
     assert "torch.ops.aten.tanh_backward.default(" in script
+
+
+def test_a_device_of_the_users_is_watched_and_runs_the_saved_call(opjudge):
+    preload = f"--preload={ROOT / 'tests/toy_device.py'}"
+    outcome = watch(opjudge, "torch.linspace(-2, 2, 9).to('toy').exp().tanh()", preload)
+    assert [check["op"] for check in wrong(outcome)] == ["tanh"], outcome
+    assert "(100%)" in outcome.stdout
+    again = opjudge.run(*shlex.split(wrong(outcome)[0]["command"])[2:], "--probes", "none")
+    assert (again.check["backend"], again.check["verdict"]) == ("torch:toy", "mismatch"), again
+    assert again.findings[0]["worst"] == outcome.findings[0]["worst"]
+
+
+def test_torch_compile_gets_a_definition_whole(opjudge, write_case):
+    (opjudge.folder / "compiler.py").write_text(textwrap.dedent(FUSES_WRONGLY))
+    steps = [{"op": "exp", "in": {"x": "x"}, "out": "e"}, {"op": "tanh", "in": {"x": "e"}, "out": "y"}]
+    operators = [{"name": "both", "inputs": {"x": ["N"]}, "steps": steps, "results": ["y"]}]
+    cases = [{"name": op, "op": op, "inputs": {"x": {"shape": [5]}}} for op in ("tanh", "both")]
+    path = write_case({"operators": operators, "cases": cases, "version": 1})
+    outcome = opjudge.run(path, "--backend=torch:compile", "--preload=compiler", "--probes=none", "--jobs=1")
+    assert outcome.verdicts == {"tanh@torch:compile": "pass", "both@torch:compile": "mismatch"}, outcome
 
 
 @pytest.mark.parametrize("command", ["shrink", "repro"])

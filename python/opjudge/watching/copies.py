@@ -33,14 +33,19 @@ def _copy(tensor: Tensor, journal: Journal, place: Place) -> None:
     """Where it can, as one block of bytes, since the kernels that copy are under suspicion too."""
     if not (span := _span(tensor)):
         return
-    if span > _MOST_SPAN_PER_ELEMENT * tensor.numel():
-        shape = [size if stride else 1 for size, stride in zip(place.shape, place.strides, strict=True)]
-        target = on_host(journal, place, tensor.dtype, span).as_strided(shape, place.strides)
-        target.copy_(tensor.detach().as_strided(shape, place.strides))
-    elif tensor.is_cpu:
+    is_block = span <= _MOST_SPAN_PER_ELEMENT * tensor.numel()
+    if is_block and tensor.is_cpu:
         ctypes.memmove(place.address, tensor.data_ptr(), span * tensor.itemsize)
-    else:
-        on_host(journal, place, tensor.dtype, span).copy_(tensor.detach().as_strided([span], [1]))
+        return
+    target = on_host(journal, place, tensor.dtype, span)
+    with torch.no_grad():
+        if tensor.is_contiguous():  # a young device need have no views
+            target.view(place.shape).copy_(tensor)
+        elif is_block:
+            target.copy_(tensor.as_strided([span], [1]))
+        else:
+            shape = [size if stride else 1 for size, stride in zip(place.shape, place.strides, strict=True)]
+            target.as_strided(shape, place.strides).copy_(tensor.as_strided(shape, place.strides))
 
 
 def copy_into(journal: Journal, tensors: Sequence[Tensor]) -> list[Place]:
