@@ -173,18 +173,32 @@ def avg_pool2d(x: Tensor, *, padding_end: Any, **attrs: Any) -> Any:
     return getattr(F, f"avg_pool{len(attrs['kernel_size'])}d")(x, **attrs)
 
 
+def adaptive_avg_pool1d(x: Tensor, *, output_size: Any) -> Any:
+    return F.adaptive_avg_pool1d(x, output_size)
+
+
 def adaptive_avg_pool2d(x: Tensor, *, output_size: Any) -> Any:
-    return getattr(F, f"adaptive_avg_pool{len(output_size)}d")(x, output_size)
+    return F.adaptive_avg_pool2d(x, output_size)
+
+
+def adaptive_avg_pool3d(x: Tensor, *, output_size: Any) -> Any:
+    return F.adaptive_avg_pool3d(x, output_size)
+
+
+def adaptive_max_pool1d(x: Tensor, *, output_size: Any) -> Any:
+    return F.adaptive_max_pool1d(x, output_size, True)
 
 
 def adaptive_max_pool2d(x: Tensor, *, output_size: Any) -> Any:
-    return getattr(F, f"adaptive_max_pool{len(output_size)}d")(x, output_size, True)
+    return F.adaptive_max_pool2d(x, output_size, True)
+
+
+def adaptive_max_pool3d(x: Tensor, *, output_size: Any) -> Any:
+    return F.adaptive_max_pool3d(x, output_size, True)
 
 
 max_pool1d = max_pool3d = max_pool2d
 avg_pool1d = avg_pool3d = avg_pool2d
-adaptive_avg_pool1d = adaptive_avg_pool3d = adaptive_avg_pool2d
-adaptive_max_pool1d = adaptive_max_pool3d = adaptive_max_pool2d
 
 
 def sort(x: Tensor, *, dim: int, descending: bool, stable: bool) -> Any:
