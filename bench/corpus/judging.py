@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from arithmetic import Results, by_autograd, rounded
+from arithmetic import Results, Tensor, by_autograd, rounded
 from problems import DATA, DRAWN, EVERYWHERE, MORE_DATA, PROBLEMS, Form, Problem
 
 HALVES = {"bf16": torch.bfloat16, "f16": torch.float16}
@@ -33,11 +33,18 @@ class Job(NamedTuple):
         return DRAWN[self.problem](Random(self.seed)) if self.drawn else PROBLEMS[self.problem]
 
 
+class Ratios(NamedTuple):
+    """Of a bug's error to the plain kernel's, and to the largest of any right form. 0 for a right form."""
+
+    plain: float
+    coarsest: float
+
+
 class Outcome(NamedTuple):
     job: Job
     op: str
     form: str
-    ratio: float  # of a bug's error to the plain kernel's; 0 for a right form
+    ratios: Ratios
     share: float
     findings: list[str]
 
@@ -51,40 +58,56 @@ def draw(job: Job, problem: Problem) -> Results:
     return inputs
 
 
-def error_ratio(got: Results, plain: Results, exact: Results, half: Any) -> float:
-    """A right kernel's error counts as no less than that of one rounding, which it may miss by luck."""
-    ratios = [0.0]
-    for name, x in got.items():
-        truth = torch.atleast_2d(exact[name])
-        step = torch.finfo(half).eps * torch.exp2(
-            truth.abs().clamp_min(torch.finfo(half).tiny).log2().floor()
-        )
-        error, usual = (x - truth).square().nan_to_num(np.inf), (plain[name] - truth).square()
-        for dims in (None, -1) if truth.shape[-1] >= 32 else (None,):
-            least = (step.square() / 12).mean(dims).maximum(1e-12 * truth.square().mean()).clamp_min(1e-14)
-            ratios.append((error.mean(dims) / usual.mean(dims).maximum(least)).max().sqrt().item())
-    return max(ratios)
+def mean_squares(results: Results, exact: Results) -> dict[tuple[str, int | None], Tensor]:
+    """Of each result's error, as a whole and in each row that is long enough."""
+    squares = {
+        name: torch.atleast_2d(x - exact[name]).square().nan_to_num(np.inf) for name, x in results.items()
+    }
+    return {
+        (name, dim): x.mean(dim)
+        for name, x in squares.items()
+        for dim in (None, -1)
+        if not dim or x.shape[-1] >= 32
+    }
 
 
-def results_of(job: Job, problem: Problem, inputs: Results) -> Iterator[tuple[str, float, Results]]:
+def yardstick(right: list[Results], exact: Results, half: Any) -> dict[tuple[str, int | None], Tensor]:
+    """The largest errors of these kernels. They count as no less than one rounding, which may be lucky."""
+
+    def one_rounding(x: Tensor) -> Tensor:
+        step = torch.finfo(half).eps * torch.exp2(x.abs().clamp_min(torch.finfo(half).tiny).log2().floor())
+        return x + (step / 12**0.5).maximum(1e-6 * x.square().mean().sqrt()).clamp_min(1e-7)
+
+    errors = [
+        mean_squares(r, exact) for r in [*right, {name: one_rounding(exact[name]) for name in right[0]}]
+    ]
+    return {key: torch.stack([e[key] for e in errors]).amax(0) for key in errors[0]}
+
+
+def results_of(job: Job, problem: Problem, inputs: Results) -> Iterator[tuple[str, Ratios, Results]]:
     half = HALVES[job.dtype]
 
     def run(form: Form) -> Results:
         results = problem.family.kernel(inputs, half, *form.flags, **problem.attrs, **form.options)
         return {name: rounded(form.after(name, x.float(), half), half) for name, x in results.items()}
 
-    plain = run(Form())
-    yield "plain", 0, plain
-    for name, form in problem.family.right.items():
+    right = []
+    for name, form in ({"plain": Form()} | problem.family.right).items():
         results = run(form)
         # A decomposed norm overflows in f16 where the variance is small, and is then no right kernel.
-        if all(x.isfinite().all() for x in results.values()):
-            yield name, 0, results
-    exact = by_autograd(problem.exact, inputs, torch.float64) if job.with_bugs else {}
-    for name, form in (problem.family.bugs | EVERYWHERE).items() if exact else ():
+        if name == "plain" or all(x.isfinite().all() for x in results.values()):
+            right.append(results)
+            yield name, Ratios(0, 0), results
+    if not job.with_bugs:
+        return
+    exact = by_autograd(problem.exact, inputs, torch.float64)
+    yardsticks = yardstick(right[:1], exact, half), yardstick(right, exact, half)
+    for name, form in (problem.family.bugs | EVERYWHERE).items():
         results = run(form)
-        if (ratio := error_ratio(results, plain, exact, half)) >= 2:
-            yield name, ratio, results
+        errors = mean_squares(results, exact)
+        ratios = Ratios(*(max((errors[k] / y[k]).max().sqrt().item() for k in errors) for y in yardsticks))
+        if ratios.plain >= 2:
+            yield name, ratios, results
 
 
 def write_cases(jobs: list[Job], folder: Path) -> dict[str, Outcome]:
@@ -100,9 +123,9 @@ def write_cases(jobs: list[Job], folder: Path) -> dict[str, Outcome]:
     for number, job in enumerate(jobs):
         problem = job.call()
         inputs, observed = draw(job, problem), {}
-        for i, (form, ratio, results) in enumerate(results_of(job, problem, inputs)):
+        for i, (form, ratios, results) in enumerate(results_of(job, problem, inputs)):
             observed[f"form{i}"] = saved(results)
-            expected[f"{number}@observed:form{i}"] = Outcome(job, problem.op, form, ratio, 0, [])
+            expected[f"{number}@observed:form{i}"] = Outcome(job, problem.op, form, ratios, 0, [])
         call = {"name": str(number), "op": problem.op, "dtype": job.dtype, "attrs": problem.attrs}
         cases.append(call | {"inputs": saved(inputs), "observed": observed})
     (folder / "cases.json").write_text(json.dumps(cases), encoding="utf-8")

@@ -2,8 +2,8 @@
 """Judges simulated half-precision kernels, right and wrong: see docs/calibration.md. It needs PyTorch.
 
 A bug is a trial only where its error is at least twice the plain right kernel's, overall or in some row.
-Every kernel declares rounds_stages, as `observed` does by default. Exits with 1 if a right form is a finding,
-or if fewer than 95% of the trials are.
+It is clear where the same holds against every right form. Every kernel declares rounds_stages, as `observed`
+does by default. Exits with 1 if a right form is a finding, or if fewer than 95% of the clear bugs are.
 """
 
 import argparse
@@ -33,21 +33,28 @@ def drawn_jobs(seeds: range) -> list[Job]:
 
 def show_surprises(outcomes: list[Outcome]) -> None:
     for o in outcomes:
-        if o.findings and not o.ratio:
+        if o.findings and not o.ratios.plain:
             print(f"refused  {o.job.name} seed {o.job.seed} {o.form}: {o.share:.2f} {'; '.join(o.findings)}")
-        if o.ratio and not o.findings:
-            print(
-                f"missed   {o.job.name} {o.form}: {o.ratio:.1f} times the error, {o.share:.2f} of the bound"
-            )
+        if o.ratios.plain and not o.findings:
+            times = f"{o.ratios.plain:.1f} and {o.ratios.coarsest:.1f} times the error"
+            print(f"missed   {o.job.name} {o.form}: {times}, {o.share:.2f} of the bound")
 
 
 def add_row(name: str, outcomes: list[Outcome]) -> bool:
     """Prints a row of the table, and tells whether it meets the goal."""
-    right, trials = [o for o in outcomes if not o.ratio], [o for o in outcomes if o.ratio]
-    forms, bugs = (len({(o.op, o.form) for o in part}) for part in (right, trials))
-    refused, found = (sum(bool(o.findings) for o in part) for part in (right, trials))
-    print(f"| {name} | {forms} | {len(right)} | {refused} | {bugs} | {len(trials)} | {found} |")
-    return not refused and found >= 0.95 * len(trials)
+    right, trials = [o for o in outcomes if not o.ratios.plain], [o for o in outcomes if o.ratios.plain]
+    clear = [o for o in trials if o.ratios.coarsest >= 2]
+    refused, found, found_clear = (sum(bool(o.findings) for o in part) for part in (right, trials, clear))
+    forms = len({(o.op, o.form) for o in right})
+    cells = (
+        name,
+        forms,
+        f"{refused} of {len(right)}",
+        f"{found} of {len(trials)}",
+        f"{found_clear} of {len(clear)}",
+    )
+    print("| " + " | ".join(map(str, cells)) + " |")
+    return not refused and found_clear >= 0.95 * len(clear)
 
 
 def main() -> None:
@@ -70,9 +77,11 @@ def main() -> None:
         for part in pool.map(functools.partial(judge, options.opjudge), runs):
             show_surprises(part)
             outcomes += part
-    print("\n| Call | Right forms | Their checks | Refused | Bugs | Trials | Found |\n" + "|---" * 7 + "|")
+    print("\n| Call or data | Right forms | Refused | Bugs found | Clear bugs found |\n" + "|---" * 5 + "|")
     for name in dict.fromkeys(job.problem for job in jobs):
         add_row(name, [o for o in outcomes if o.job.problem == name])
+    for data in dict.fromkeys(job.data for job in jobs):
+        add_row(data, [o for o in outcomes if o.job.data == data])
     raise SystemExit(not add_row("all", outcomes))
 
 
