@@ -208,13 +208,18 @@ static bool power_jumps(oj_ball base, oj_ball exponent) {
     return !isfinite(exponent.v) && may_be_zero(oj_around(fabs(base.v) - 1, base.r));
 }
 
+/* A square, as in every norm, is far quicker by itself. */
+static double power(double base, double exponent) {
+    return exponent == 2 ? base * base : pow(base, exponent);
+}
+
 oj_ball oj_pow(const oj_rounding *how, oj_ball base, oj_ball exponent) {
     if (oj_is_unspecified(base) || oj_is_unspecified(exponent) || power_jumps(base, exponent))
         return oj_unspecified();
-    double v = pow(base.v, exponent.v), moved = may_be_zero(base) && exponent.v > 0 ? fabs(v) : 0;
-    for (int corner = 0; corner < 4 && base.r + exponent.r > 0; corner++) {
-        double other = pow(base.v + (corner & 1 ? base.r : -base.r),
-                           exponent.v + (corner & 2 ? exponent.r : -exponent.r));
+    double v = power(base.v, exponent.v), moved = may_be_zero(base) && exponent.v > 0 ? fabs(v) : 0;
+    for (int corner = 0; corner < (exponent.r > 0 ? 4 : 2) && base.r + exponent.r > 0; corner++) {
+        double other = power(base.v + (corner & 1 ? base.r : -base.r),
+                             exponent.v + (corner & 2 ? exponent.r : -exponent.r));
         if (other == v || (isnan(other) && isnan(v))) continue;
         if (!isfinite(other) || !isfinite(v)) return oj_unspecified();
         moved = fmax(moved, fabs(other - v));

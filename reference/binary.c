@@ -99,8 +99,11 @@ static oj_sides term(const oj_ref *ref, int input, const oj_elements *at) {
                                      : oj_kinked(b, a, oj_flat(g), oj_just(g));
 }
 
-static void forward(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_put_each(ref, begin, end, oj_is_floating(ref->p->out[0].dtype) ? value : oj_integer_value);
+OJ_INNER_LOOP static void forward(oj_ref *ref, int64_t begin, int64_t end) {
+    if (oj_is_floating(ref->p->out[0].dtype))
+        oj_put_each(ref, begin, end, value);
+    else
+        oj_put_each(ref, begin, end, oj_integer_value);
 }
 
 static void gradient_of_a(oj_ref *ref, int64_t begin, int64_t end) {

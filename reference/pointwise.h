@@ -15,9 +15,33 @@ static inline int64_t oj_elements_of_y(const oj_problem *p) {
     return oj_count(&p->out[0]);
 }
 
-/* Puts elements [begin, end) of y. */
-void oj_put_each(oj_ref *ref, int64_t begin, int64_t end,
-                 oj_sides (*value)(const oj_ref *, const oj_elements *));
+/* How the inputs' elements move with those of y. */
+typedef struct oj_operand_walk {
+    const oj_problem *p;
+    int64_t strides[OJ_MAX_OPERANDS][OJ_MAX_RANK];
+    int64_t run_length, steps[OJ_MAX_OPERANDS]; /* within a run of y's last axes, each input moves evenly */
+} oj_operand_walk;
+
+oj_operand_walk oj_operand_walk_of(const oj_problem *p);
+oj_elements oj_elements_at(const oj_operand_walk *walk, int64_t y);
+
+/* Puts elements [begin, end) of y. In an OJ_INNER_LOOP, `value` is inlined. */
+OJ_ALWAYS_INLINE void oj_put_each(oj_ref *ref, int64_t begin, int64_t end,
+                                  oj_sides (*value)(const oj_ref *, const oj_elements *)) {
+    const oj_operand_walk walk = oj_operand_walk_of(ref->p);
+    for (int64_t i = begin; i < end;) {
+        oj_elements at = oj_elements_at(&walk, i);
+        for (int64_t stop = oj_min(i - i % walk.run_length + walk.run_length, end); i < stop; at.y = ++i) {
+            oj_sides sides = value(ref, &at);
+            if (sides.count == 1)
+                oj_put(ref, 0, i, sides.at[0]);
+            else
+                oj_put_sides(ref, 0, i,
+                             (oj_sides[]){sides}); /* a copy, so that the other stays in registers */
+            for (int k = 0; k < OJ_MAX_OPERANDS; k++) at.in[k] += walk.steps[k];
+        }
+    }
+}
 
 /* Puts elements [begin, end) of an input's gradient: each is the sum of `term` over the elements of y that
  * it was repeated for. */

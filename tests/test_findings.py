@@ -20,11 +20,13 @@ FRAMEWORKS = [
 
 # Imports the framework once, and prints how each script ends in a process of its own.
 RUN_SCRIPTS = """
-import importlib, os, runpy, sys
+import importlib, os, runpy, signal, sys
 
 importlib.import_module(sys.argv[1])
 for script in sys.argv[2:]:
     if os.fork() == 0:
+        for number in signal.SIGABRT, signal.SIGSEGV:  # Paddle's own handler can hang in a damaged heap
+            signal.signal(number, signal.SIG_DFL)
         try:
             runpy.run_path(script)
         except Exception as error:
