@@ -1,7 +1,10 @@
 """opjudge.check and its kin: verdicts, guards, modules, and what a failure says."""
 
 import contextlib
+import ctypes
 import dataclasses
+import gc
+import itertools
 import os
 import signal
 import threading
@@ -305,14 +308,24 @@ def test_ctrl_c_goes_to_its_handler_and_stops_the_check_unless_that_returns():
         signal.signal(signal.SIGINT, before)
 
 
-def test_checks_leak_no_thread_or_descriptor():
+class HeapFigures(ctypes.Structure):
+    _fields_ = (("before", ctypes.c_size_t * 7), ("used", ctypes.c_size_t), ("after", ctypes.c_size_t * 2))
+
+
+def test_checks_leak_no_memory_thread_or_descriptor():
+    def heap_after(count):
+        assert all(check(torch.tanh, torch.tanh, x, probes="none") for _ in range(count))
+        gc.collect()
+        return ctypes.CFUNCTYPE(HeapFigures)(("mallinfo2", ctypes.CDLL(None)))().used
+
     def usage():
         return [len(os.listdir(f"/proc/self/{what}")) for what in ("fd", "task")], threading.active_count()
 
     x = torch.randn(30, requires_grad=True)
     check(torch.tanh, torch.tanh, x)
     before = usage()
-    assert all(check(torch.tanh, torch.tanh, x, probes="none") for _ in range(50))
+    heaps = [heap_after(60) for _ in range(4)]
+    assert min(later - earlier for earlier, later in itertools.pairwise(heaps)) < 60 * 24
     assert usage() == before
 
 

@@ -22,6 +22,12 @@ def _originals(key: str) -> list[Any]:
     return [torch.library.get_kernel(f"aten::{name}", key) for name in _FACTORIES]
 
 
+@cache
+def _library() -> Any:
+    """PyTorch never frees the file name of one."""
+    return torch._C._dispatch_library("IMPL", "aten", "", __file__, 0)
+
+
 class Allocations:
     def __init__(self, poison: Tensor) -> None:
         """`poison` is one int16 on the kernel's device, where reading it would wait for the stream."""
@@ -33,8 +39,7 @@ class Allocations:
     def guarded(self) -> Iterator[None]:
         """It replaces the allocating operators themselves. A dispatch mode would miss those in C++
         extensions, and would turn torch.compile off."""
-        originals = _originals(self._key)
-        library = torch._C._dispatch_library("IMPL", "aten", "", __file__, 0)
+        originals, library = _originals(self._key), _library()
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
