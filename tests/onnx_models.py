@@ -1,12 +1,20 @@
 """Small ONNX models, from text. A weight is declared as `NAME=dtype[shape]` and gets random values."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 
 DTYPES = {"float": "f4", "float16": "f2", "double": "f8"}
+
+
+def needs_old_faults():
+    """Real faults show that a finding gets through. Later versions have mended these."""
+    if not import_module("onnxruntime").__version__.startswith("1.24."):
+        pytest.skip("needs the faults of ONNX Runtime 1.24")
 
 
 def model(text, opset=20, **arrays):

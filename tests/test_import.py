@@ -42,6 +42,7 @@ def imported(folder):
     return {case["name"]: case for case in cases}
 
 
+@pytest.mark.skipif(not NODE_TESTS.exists(), reason="this onnx package has no test data")
 def test_every_node_test_passes_or_is_accounted_for(opjudge):
     graphs = {folder: onnx.load(folder / "model.onnx").graph for folder in sorted(NODE_TESTS.iterdir())}
     tests = [folder for folder, graph in graphs.items() if [n.op_type != "If" for n in graph.node] == [True]]

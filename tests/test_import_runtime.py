@@ -2,14 +2,12 @@
 
 import json
 
-import numpy as np
 import pytest
 
 onnx = pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = [pytest.mark.once, pytest.mark.framework("onnxruntime")]
 
-from onnx_models import model, residual_network, save, single_nodes, transformer  # noqa: E402
+from onnx_models import model, needs_old_faults, residual_network, save, single_nodes, transformer  # noqa: E402
 
 
 def test_right_results_give_no_finding(opjudge, tmp_path):
@@ -40,15 +38,8 @@ def pooled_padding(before="a = Neg (x)", after="y = Neg (pooled)"):
     return model(text, 19)
 
 
-def runtime_fuses_wrongly():
-    session = onnxruntime.InferenceSession(
-        pooled_padding().SerializeToString(), providers=["CPUExecutionProvider"]
-    )
-    return session.run(None, {"x": np.ones((1, 2, 4, 4), "f4")})[0].min() != 0.25
-
-
-@pytest.mark.skipif(not runtime_fuses_wrongly(), reason="this ONNX Runtime has mended the fusion")
 def test_a_wrong_fusion_is_narrowed_to_its_nodes(opjudge, tmp_path):
+    needs_old_faults()
     deep = pooled_padding("c = Conv (x, w) a = Tanh (c)", "d = Conv (pooled, w) e = Relu (d) y = Softmax (e)")
     hidden = pooled_padding(after="y = Sign (pooled)")
     listing = opjudge("import", save(tmp_path / "models", {"deep": deep, "hidden": hidden}), "--tensors")
@@ -63,6 +54,19 @@ def test_a_wrong_fusion_is_narrowed_to_its_nodes(opjudge, tmp_path):
     saved = onnx.load(tmp_path / "imported" / "deep.Pad+AveragePool-1.onnx")
     onnx.checker.check_model(saved, full_check=True)
     assert [node.op_type for node in saved.graph.node] == ["Pad", "AveragePool"]
+
+
+def test_a_fusion_that_the_runtime_refuses_fails_the_import(opjudge, tmp_path):
+    """The pool takes over a padding as wide as its window."""
+    needs_old_faults()
+    text = """(float[1, 1, 4] x) => (float[] y) <int64[6] p = {0, 0, 2, 0, 0, 0}> {
+        a = Abs (x) b = Pad (a, p) c = MaxPool <kernel_shape = [2]> (b) y = Tanh (c) }"""
+    outcome = opjudge("import", save(tmp_path / "models", {"net": model(text)}), "--tensors")
+    assert outcome.status == 1, outcome
+    assert 'is wrong for 2 nodes: Pad "b", MaxPool "c".' in outcome.stdout
+    replayed = opjudge.run("imported", "--backend", "observed,onnxruntime:cpu", "--probes", "none").verdicts
+    assert replayed["net/Pad+MaxPool-1@onnxruntime:cpu"] == "fault"
+    assert replayed["net/rest-1@observed:onnxruntime"] == "pass"
 
 
 def test_narrowing_leaves_only_what_is_needed():

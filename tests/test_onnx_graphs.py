@@ -9,12 +9,13 @@ import pytest
 onnx = pytest.importorskip("onnx")
 pytestmark = [pytest.mark.once, pytest.mark.framework("onnxruntime")]
 
-from onnx_models import model, residual_network, save, single_nodes, transformer  # noqa: E402
+from onnx_models import model, needs_old_faults, residual_network, save, single_nodes, transformer  # noqa: E402
 
 BACKEND = ("--backend", "onnxruntime:cpu", "--probes", "none")
 
 
 def test_imported_models_are_replayed_whole_at_their_opsets(opjudge, tmp_path):
+    needs_old_faults()
     pool = """(float[1, 2, 10] x) => (float[] y) {
         y = AveragePool <kernel_shape = [3], strides = [2], ceil_mode = 1, count_include_pad = 1> (x) }"""
     models = {"old": model(pool, 18), "new": model(pool, 19), "attributes": single_nodes()["attributes"]}
@@ -33,6 +34,7 @@ def test_imported_models_are_replayed_whole_at_their_opsets(opjudge, tmp_path):
 
 def test_a_fusion_fires_in_a_definition_and_in_its_script(opjudge, tmp_path, write_case):
     """The pool takes the padding over, and then ends its last row's window too early."""
+    needs_old_faults()
     window = {"kernel_size": [2, 1], "count_include_pad": False}
     steps = [
         {"op": "pad", "in": {"x": "x"}, "out": "padded", "attrs": {"pad": [0, 0, 0, 1]}},
