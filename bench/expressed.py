@@ -16,6 +16,7 @@ import torch.nn.functional as F
 import transformers
 from torch import Tensor, nn
 
+from opjudge.tracing.recorder import tensors_in
 from opjudge.watching.events import Event, Judged, LeftOut
 from opjudge.watching.journal import Journal
 from opjudge.watching.keepers import Judge, Task
@@ -87,25 +88,28 @@ def unet(device: str) -> Setup:
 MODELS = {setup.__name__: setup for setup in (gpt2, llama, bert, vit, resnet, unet)}
 
 
+def shapes_of(arguments: Any) -> object:
+    return tuple((tensor.shape, tensor.dtype) for tensor in tensors_in(arguments))
+
+
 class Census(Judge):
-    """A judged call is distinct by its operator and shapes. One that is left out has no shapes here, and is
-    distinct by its operator and site, so that every layer's counts."""
+    """A call is distinct by its operator and its tensors' shapes and dtypes."""
 
     def __init__(self) -> None:
         super().__init__(Settings(out="watched"), self._note)
         self.judged: dict[object, Judged] = {}
         self.left_out: dict[object, LeftOut] = {}
-        self._shapes: object = None
+        self.shapes: object = None  # of the call in progress
 
     def after(self, task: Task, results: Any) -> None:
-        self._shapes = tuple((t.shape, t.dtype) for t in task.tensors)
+        self.shapes = shapes_of(task.tensors)
         super().after(task, results)
 
     def _note(self, event: Event) -> None:
         if isinstance(event, LeftOut) and event.computes:
-            self.left_out[event.call.name, event.call.site._replace(step=0)] = event
+            self.left_out[event.call.name, event.call.part, self.shapes] = event
         elif isinstance(event, Judged):
-            key = (event.call.name, event.call.site.phase == "optimizer", self._shapes)
+            key = (event.call.name, event.call.site.phase == "optimizer", self.shapes)
             self.judged[key] = event if event.record else self.judged.get(key, event)
 
     def share(self, *, of_optimizer: bool) -> str:
@@ -116,13 +120,23 @@ class Census(Judge):
         return f"{judged} of {judged + left_out} ({judged / (judged + left_out):.1%})"
 
 
+class CensusRecorder(Recorder):
+    def __init__(self, census: Census) -> None:
+        super().__init__(census, (Journal(), Journal()))
+        self._census = census
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        self._census.shapes = shapes_of(args)
+        return super().__torch_dispatch__(op, types, args, kwargs)
+
+
 def measure(name: str, o: argparse.Namespace) -> None:
     torch.manual_seed(0)
     model, loss = MODELS[name](o.device)
     parameters = list(model.to(o.device).train().parameters())
     optimizer = torch.optim.AdamW(parameters, foreach=o.optimizer == "foreach", fused=o.optimizer == "fused")
     census = Census()
-    with Recorder(census, (Journal(), Journal())).recording():
+    with CensusRecorder(census).recording():
         with torch.autocast(o.device, torch.bfloat16, enabled=o.bf16):
             value = loss()
         torch.autograd.backward(value)

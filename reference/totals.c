@@ -73,6 +73,7 @@ void oj_product_gradients(const oj_rounding *how, const oj_ball *x, int64_t coun
         oj_ball others = oj_stage(how, oj_mul(how, oj_stage(how, gradients[k]), oj_stage(how, after)));
         double error = oj_quotient_error(how, all.product, x[k]);
         others = isinf(error) ? oj_unspecified() : oj_widen(others, error);
-        gradients[k] = oj_among_products(how, &all, oj_mul(how, others, upstream), oj_reach(upstream));
+        oj_ball gradient = oj_among_products(how, &all, oj_mul(how, others, upstream), oj_reach(upstream));
+        gradients[k] = isfinite(all.product.v) ? gradient : oj_unspecified();
     }
 }

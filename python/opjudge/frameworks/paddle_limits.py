@@ -198,3 +198,7 @@ binary_cross_entropy = binary_cross_entropy_with_logits = kl_div
 
 def nll_loss(call: Call) -> str | None:
     return "class indices must be i64" if call["target"].dtype == "i32" else None
+
+
+def logsumexp(call: Call) -> str | None:
+    return "x may have at most 4 axes" if call["x"].rank > 4 else None

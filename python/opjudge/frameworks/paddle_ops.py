@@ -140,13 +140,8 @@ def cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None, **attrs: Any
     return F.cross_entropy(x, target, weight, axis=1 if x.ndim > 2 else -1, **attrs)
 
 
-def _widened(x: Tensor) -> Tensor:
-    """Paddle adds and multiplies most integers in their own type."""
-    return x if x.is_floating_point() else x.astype("int64")
-
-
 def sum(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
-    return paddle.sum(_widened(x), axis=dim, keepdim=keepdim)
+    return paddle.sum(x if x.is_floating_point() else x.astype("int64"), axis=dim, keepdim=keepdim)
 
 
 def mean(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
@@ -162,7 +157,7 @@ def argmax(x: Tensor, *, dim: int | None, keepdim: bool) -> Tensor:
 
 
 def cumsum(x: Tensor, *, dim: int) -> Tensor:
-    return paddle.cumsum(_widened(x), dim)
+    return paddle.cumsum(x if x.is_floating_point() else x.astype("int64"), dim)
 
 
 def max_pool2d(x: Tensor, *, dilation: list[int], padding_end: Any, **attrs: Any) -> Any:

@@ -8,8 +8,6 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
-from opjudge.frameworks.paddle_ops import _widened
-
 
 def reshape(x: Tensor, *, shape: list[int]) -> Tensor:
     return paddle.reshape(x, shape)
@@ -77,11 +75,11 @@ def logsumexp(x: Tensor, *, dim: list[int] | None, keepdim: bool) -> Tensor:
 
 
 def prod(x: Tensor, *, dim: int | None, keepdim: bool) -> Tensor:
-    return paddle.prod(_widened(x), dim, keepdim)
+    return paddle.prod(x if x.is_floating_point() else x.astype("int64"), dim, keepdim)
 
 
 def cumprod(x: Tensor, *, dim: int) -> Tensor:
-    return paddle.cumprod(_widened(x), dim)
+    return paddle.cumprod(x if x.is_floating_point() else x.astype("int64"), dim)
 
 
 def instance_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float) -> Tensor:

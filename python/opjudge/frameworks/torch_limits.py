@@ -3,6 +3,9 @@ after an operator, and returns the reason to decline a call, if there is one."""
 
 from __future__ import annotations
 
+import math
+
+from opjudge import abi
 from opjudge.call import Call
 
 _HALF = ("f16", "bf16")
@@ -151,3 +154,19 @@ def sgd_step(call: Call, device: str) -> str | None:
 
 
 adamw_step = adam_step
+
+
+def instance_norm(call: Call, device: str) -> str | None:
+    shape = call["x"].shape
+    return "a plane needs more than one element" if len(shape) > 2 and math.prod(shape[2:]) == 1 else None
+
+
+def tril(call: Call, device: str) -> str | None:
+    return f"{call.op} is not implemented for {call.dtype}" if call.dtype in abi.NARROW else None
+
+
+triu = arange = tril
+
+
+def flip(call: Call, device: str) -> str | None:
+    return tril(call, device) if device == "cpu" else None

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from opjudge.call import Call
+from opjudge import abi
+from opjudge.call import Call, Tensor
 
 _UNKNOWN = object()
 
@@ -52,6 +53,9 @@ class _Folder(ast.NodeTransformer):
             if value is None or isinstance(value, bool | int | float | str | list | dict):
                 return _expression(literal(value))
         node = self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Name("getattr"), [owner, ast.Constant(str(name))]):
+                return ast.Attribute(owner, name)
         if isinstance(node, ast.Call):
             node.keywords = [spelled for keyword in node.keywords for spelled in _spelled_out(keyword)]
         return node
@@ -88,6 +92,11 @@ def _statements(body: list[ast.stmt], folder: _Folder) -> list[ast.stmt]:
     return kept
 
 
+def _stand_in(tensor: Tensor) -> SimpleNamespace:
+    floats = tensor.dtype in abi.FLOATING
+    return SimpleNamespace(ndim=tensor.rank, shape=list(tensor.shape), is_floating_point=lambda: floats)
+
+
 def inline(function: Callable[..., Any], call: Call, result_names: list[str]) -> list[str]:
     """Lines that set the results from variables that have the names of the inputs."""
     definition = ast.parse(inspect.getsource(function)).body[0]
@@ -97,7 +106,7 @@ def inline(function: Callable[..., Any], call: Call, result_names: list[str]) ->
     constants |= {name: None for name, tensor in call.inputs.items() if not tensor}
     if definition.args.kwarg:
         constants[definition.args.kwarg.arg] = {k: v for k, v in call.attrs.items() if k not in named}
-    shapes = {name: SimpleNamespace(ndim=t.rank, shape=list(t.shape)) for name, t in call.inputs.items() if t}
+    shapes = {name: _stand_in(t) for name, t in call.inputs.items() if t}
     *steps, last = _statements(definition.body, _Folder(constants, shapes))
     assert isinstance(last, ast.Return)
     assert last.value

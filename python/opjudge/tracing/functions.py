@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _PRINTS = {Tensor.__repr__, Tensor.__format__}
 _READS = {Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr}
+_PACKS = {Tensor.data_ptr, torch._cudnn_rnn_flatten_weight}
 _GATHERS = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor}
 
 
@@ -51,6 +53,8 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
         if isinstance(function, torch._ops.HigherOrderOperator) and function.name() != "custom_function_call":
             with self:
                 return _unfolded(function, *args, **kwargs)
+        if function in _PACKS and sys._getframe(1).f_code.co_filename == torch.nn.modules.rnn.__file__:
+            return id(args[0])  # on a GPU, a layer moves its weights into one block, which changes no value
         if function is Tensor.register_hook:
             raise refusal("changes a gradient in a hook, which does not follow from its steps")
         if function == Tensor.grad.__get__ and any(args[0] is t for t in tracer.without_their_grad):
