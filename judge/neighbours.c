@@ -6,6 +6,9 @@
  * nothing. */
 static const double LEAST_SHARE_FOR_ARITHMETIC = 0.02;
 
+/* An element so many times beyond its bound is enough to spoil a whole tensor's spread. */
+static const double STRAY = 3;
+
 static void try_call(oj_inquiry *q, oj_problem p, const char *change) {
     oj_arena scratch = {0};
     oj_error ignored;
@@ -70,7 +73,8 @@ void oj_try_neighbours(oj_text *text, const oj_oracle *oracle, const oj_answers 
     if (!q.found) oj_try_packings(&q);
     if (!q.found && oracle->p->graph) oj_try_variations(&q);
     bool widespread =
-        (judgement->excess.share > 1 && judgement->excess.axis == OJ_WHOLE_TENSOR) ||
+        (judgement->excess.share > 1 && judgement->excess.axis == OJ_WHOLE_TENSOR &&
+         judgement->share < STRAY) ||
         (double)judgement->wrong >= LEAST_SHARE_FOR_ARITHMETIC * (double)oj_count(&answers->got[result].desc);
     const char *arithmetic = q.found ? NULL : oj_coarser_arithmetic(&q, widespread);
     if (arithmetic) oj_text_add(text, "would pass %s\n", arithmetic);

@@ -99,13 +99,9 @@ static oj_ball hidden(oj_ball score) {
     return oj_is_finite(score) || score.v == -INFINITY ? oj_exact(-INFINITY) : oj_unspecified();
 }
 
-static void mask_scores(const oj_query_block *block, int64_t i, oj_ball *scores) {
+static void apply_mask(const oj_query_block *block, int64_t i, oj_ball *scores) {
     const oj_attention_operands *o = block->o;
     const oj_attention *at = &o->at;
-    for (int64_t j = block->first_key; j < oj_first_key(at, i); j++) scores[j] = hidden(scores[j]);
-    for (int64_t j = oj_max(oj_end_key(at, i), block->first_key); j < block->end_key; j++)
-        scores[j] = hidden(scores[j]);
-    if (!o->ref->p->in[MASK].present) return;
     const oj_balls *mask = &o->ref->in[MASK];
     int64_t height = oj_size_from_end(&mask->desc, 2), width = oj_size_from_end(&mask->desc, 1);
     int64_t start = (oj_matrix_of(at, MASK, block->batch) * height + (height > 1 ? i : 0)) * width;
@@ -118,6 +114,15 @@ static void mask_scores(const oj_query_block *block, int64_t i, oj_ball *scores)
         else if (mask->desc.dtype != OJ_BOOL)
             scores[j] = oj_add(o->ref->how, scores[j], entry);
     }
+}
+
+/* The band comes last, since a kernel need not read the mask outside it. */
+static void mask_scores(const oj_query_block *block, int64_t i, oj_ball *scores) {
+    const oj_attention *at = &block->o->at;
+    if (block->o->ref->p->in[MASK].present) apply_mask(block, i, scores);
+    for (int64_t j = block->first_key; j < oj_first_key(at, i); j++) scores[j] = hidden(scores[j]);
+    for (int64_t j = oj_max(oj_end_key(at, i), block->first_key); j < block->end_key; j++)
+        scores[j] = hidden(scores[j]);
 }
 
 /* ---- The weights, and y ---- */
