@@ -224,6 +224,21 @@ def test_one_wrong_element_of_a_large_call_is_found_at_its_place(opjudge):
     assert outcome.findings[0]["worst"]["index"] == [699, 398]
 
 
+def test_a_script_with_conjugates_workers_and_a_trace_keeps_its_results(opjudge):
+    source = """
+        import threading, time
+        threading.Thread(target=time.sleep, args=[100], daemon=True).start()
+        a = torch.randn(4, 4, dtype=torch.complex64)
+        torch.testing.assert_close(torch.linalg.pinv(a) @ a, torch.eye(4) + 0j, atol=1e-3, rtol=0)
+        torch.testing.assert_close(torch.fft.hfft(torch.fft.ihfft(a.real)), a.real)
+        double = torch.jit.trace(lambda x: x * 2, torch.ones(2))
+        loader = torch.utils.data.DataLoader(range(4), 2, num_workers=1, multiprocessing_context='fork')
+        assert sum(map(double, loader)).tolist() == [4, 8]
+    """
+    outcome = watch(opjudge, f"\n        torch.manual_seed(0){source}")
+    assert outcome.status == 0, outcome
+
+
 def test_threads_and_inference_mode_are_watched(opjudge):
     source = """
         import threading

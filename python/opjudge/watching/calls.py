@@ -76,6 +76,26 @@ def keys_below_modes(tensors: list[Tensor]) -> Any:
     return keys & torch._C._dispatch_keyset_full_after(DispatchKey.Python)
 
 
+@cache
+def _strict_positions(op: Any) -> list[int]:
+    """Of the tensors for which the operator takes no number."""
+    if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten":
+        return []
+    if torch._C._should_allow_numbers_as_tensors(op.overloadpacket.__name__):
+        return []
+    return [i for i, argument in enumerate(op._schema.arguments) if str(argument.type) == "Tensor"]
+
+
+def as_given(op: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A mode gets a number for a tensor that was made from one, such as a constant of torch.jit.trace."""
+    given = list(args)
+    for i in _strict_positions(op):
+        if i < len(args) and isinstance(args[i], int | float):
+            dtype = torch.float64 if isinstance(args[i], float) else None
+            given[i] = torch.tensor(args[i], dtype=dtype, device="cpu")
+    return tuple(given)
+
+
 def _mapped(value: Any, function: Callable[[Any], Any]) -> Any:
     return [_mapped(item, function) for item in value] if isinstance(value, list | tuple) else function(value)
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
+from torch._C import DispatchKey
 from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
 from opjudge.watching import calls, regions
@@ -30,25 +30,15 @@ aten = torch.ops.aten
 # They wait for other processes, however long those take.
 _COLLECTIVES = ("c10d", "_c10d_functional", "c10d_functional")
 
-_OF_THREAD = threading.local()
+
+def _include(key: Any) -> Any:
+    return torch._C._SetExcludeDispatchKeyGuard(key, False)
 
 
 def _is_pretended(tensors: list[Tensor], device: torch.device) -> bool:
     """No kernel runs: the tensors have no data, or a compiler is at work."""
     fakes = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
     return bool(device.type == "meta" or fakes or torch._guards.CompileContext.try_get())
-
-
-class _ThreadsMode:
-    """Leaves the mode as its thread ends. PyTorch would drop it later, when Python may be gone."""
-
-    def __init__(self, mode: TorchDispatchMode) -> None:
-        self._thread = threading.get_ident()
-        _push_mode(mode)
-
-    def __del__(self, thread: Any = threading.get_ident, pop: Any = _pop_mode) -> None:
-        if thread() == self._thread:
-            pop()
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
@@ -75,16 +65,15 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     @contextmanager
     def recording(self) -> Iterator[None]:
         """In this thread, in autograd's, and in those that start meanwhile."""
-        earlier = threading.getprofile()
+        start_thread = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
 
-        def enter_thread(*_event: Any) -> None:
-            sys.setprofile(earlier)
-            if not threading.current_thread().name.startswith(OWN_THREADS):
-                _OF_THREAD.mode = _ThreadsMode(self)
+        def start_watched(thread: threading.Thread) -> None:
+            with nullcontext() if thread.name.startswith(OWN_THREADS) else self._inside():
+                start_thread(thread)
 
         regions.intercept()
         self._process = os.getpid()
-        threading.setprofile(enter_thread)
+        threading.Thread._bootstrap_inner = start_watched  # type: ignore[attr-defined]
         try:
             with self:
                 yield
@@ -96,7 +85,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self.outer_desk.end()  # an exception in a region's backward leaves it open
         finally:
             self._process = None
-            threading.setprofile(earlier)
+            threading.Thread._bootstrap_inner = start_thread  # type: ignore[attr-defined]
             for desk in (self.desk, self.outer_desk):
                 desk.discard()
 
@@ -109,7 +98,16 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             _pop_mode()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
-        call = Call(op, args, kwargs or {})
+        # A mode turns these off, though a kernel that conjugates a tensor itself is wrong without them.
+        with (
+            _include(DispatchKey.Conjugate),
+            _include(DispatchKey.Negative),
+            _include(DispatchKey.ZeroTensor),
+        ):
+            return self._take(Call(op, calls.as_given(op, args), kwargs or {}), types)
+
+    def _take(self, call: Call, types: Any) -> Any:
+        op, args = call.op, call.args
         if not self.is_recording:
             return op(*args, **call.kwargs)
         if not isinstance(op, torch._ops.OpOverload):
@@ -118,7 +116,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return NotImplemented  # the subclass makes calls on plain tensors, which come here
         if calls.may_be_composite(op) and calls.is_composite(op, call.device.type):
             with self._inside():
-                return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **call.kwargs)
+                return op._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **call.kwargs)
         kind, tensors = calls.kind_of(op), call.tensors
         has_node = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
         if (kind is Kind.IDLE and not has_node) or _is_pretended(tensors, call.device):
