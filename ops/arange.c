@@ -9,7 +9,8 @@ static bool shapes(oj_problem *p, oj_error *error) {
            step = oj_float(p, OJ_ARANGE_STEP);
     double steps = (end - start) / step, count = ceil(steps),
            last = count > 0 ? start + (count - 1) * step : start;
-    if (dtype == OJ_BOOL) return oj_fail(error, "dtype is bool, expected a numeric one");
+    if (dtype == OJ_BOOL || oj_is_coded(dtype))
+        return oj_fail(error, "dtype is %s, expected a numeric one that is not narrow or packed", info->name);
     if (!(steps >= 0 && count <= (double)OJ_MAX_ELEMENTS) || isinf(step))
         return oj_fail(error, "step is %g, expected one that leads from %g to %g in at most 2^40 steps", step,
                        start, end);
@@ -46,10 +47,11 @@ const oj_op oj_ops_arange[] = {
             "taken in "
             "f64. An integer dtype needs whole numbers, and every dtype must hold the values.",
      OJ_OUTPUTS({"y", "one axis"}),
-     OJ_ATTRS({"start", "the first value", OJ_ATTR_FLOAT, "0"},
-              {"end", "the value to stop before", OJ_ATTR_FLOAT, .flags = OJ_REQUIRED},
-              {"step", "from one value to the next", OJ_ATTR_FLOAT, "1"},
-              {"dtype", "of y; not bool", OJ_ATTR_ENUM, "i64", oj_dtype_names, OJ_DTYPE_NAME}),
+     OJ_ATTRS(
+         {"start", "the first value", OJ_ATTR_FLOAT, "0"},
+         {"end", "the value to stop before", OJ_ATTR_FLOAT, .flags = OJ_REQUIRED},
+         {"step", "from one value to the next", OJ_ATTR_FLOAT, "1"},
+         {"dtype", "of y; not bool, narrow or packed", OJ_ATTR_ENUM, "i64", oj_dtype_names, OJ_DTYPE_NAME}),
      .shapes = shapes,
      .draw = draw_call},
     {0},

@@ -172,6 +172,9 @@ static bool repeat_shapes(oj_problem *p, oj_error *error) {
 }
 
 static bool triangle_shapes(oj_problem *p, oj_error *error) {
+    if (p->in[X].dtype == OJ_E8M0 || oj_is_packed(p->in[X].dtype))
+        return oj_fail(error, "x is %s, expected a dtype whose element is one value and may be 0",
+                       oj_dtype_names[p->in[X].dtype]);
     return oj_expect_rank(p, X, 2, OJ_MAX_RANK, error) && same_shape(p, error);
 }
 

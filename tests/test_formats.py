@@ -39,7 +39,9 @@ def test_casts_agree_with_pytorch_on_every_code_and_boundary(opjudge, write_case
             {"name": f"bits-{name}", "op": "bitcast", "attrs": {"to": name}, "inputs": {"x": codes}}
             | {"observed": {"it": {"y": values}}},
         ]
-    outcome = opjudge.run(write_case(cases), "--backend", "observed,cpu", "--probes", "none", "--strict")
+    outcome = opjudge.run(
+        write_case(cases), "--backend", "observed,cpu/default", "--probes", "none", "--strict"
+    )
     assert list(outcome.verdicts.values()) == ["pass"] * 18, outcome
     # Each element has one right answer, but between e8m0's two least values.
     assert {c["case"] for c in outcome.checks if c.get("at_jumps") or c.get("unspecified")} == {"to-e8m0"}
@@ -55,7 +57,7 @@ def test_fp4_agrees_with_ml_dtypes_on_every_code_and_boundary(opjudge, write_cas
         observed_cast(x, "e2m1x2", y, name)
         for name, y in [("right", low | high << 4), ("swapped", high | low << 4)]
     ]
-    outcome = opjudge.run(write_case(cases), "--backend", "observed,cpu", "--probes", "none")
+    outcome = opjudge.run(write_case(cases), "--backend", "observed,cpu/default", "--probes", "none")
     assert list(outcome.verdicts.values()) == ["pass", "pass", "pass", "mismatch"], outcome
 
 
@@ -152,7 +154,23 @@ def test_operands_of_two_narrow_dtypes_are_promoted_to_f32(opjudge, write_case):
         "inputs": {"a": {"data": [0.5, 448], "dtype": "e4m3fn"}, "b": {"data": [0.25, 1], "dtype": "e5m2"}},
         "observed": {"it": {"y": {"data": [0.75, 449], "dtype": "f32"}}},
     }
-    assert list(opjudge.run(write_case(case), "--backend", "observed,cpu").verdicts.values()) == ["pass"] * 2
+    assert (
+        list(opjudge.run(write_case(case), "--backend", "observed,cpu/default").verdicts.values())
+        == ["pass"] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("case", "said"),
+    [
+        ({"op": "arange", "attrs": {"end": 200, "dtype": "e5m2"}}, "not narrow or packed"),
+        ({"op": "tril", "inputs": {"x": {"shape": [3, 3], "dtype": "e8m0"}}}, "may be 0"),
+    ],
+)
+def test_values_that_a_format_lacks_are_not_asked_for(opjudge, write_case, case, said):
+    outcome = opjudge("validate", write_case(case))
+    assert outcome.status == 2
+    assert said in outcome.stderr
 
 
 def test_a_search_that_passes_over_invalid_draws_ends_with_its_findings(opjudge):
