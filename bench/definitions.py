@@ -47,7 +47,8 @@ def results_of(form: Form, way: str, inputs: Results, dtype: torch.dtype, judged
     floating = {name: y for name, y in results.items() if y.is_floating_point()}
     for name, y in floating.items():
         inputs.setdefault(f"grad.{name}", torch.randn_like(y))
-    torch.autograd.backward(list(floating.values()), [inputs[f"grad.{name}"] for name in floating])
+    tracked = {name: y for name, y in floating.items() if y.requires_grad}
+    torch.autograd.backward(list(tracked.values()), [inputs[f"grad.{name}"] for name in tracked])
     return results | {f"grad.{name}": x.grad for name, x in leaves.items()}
 
 
