@@ -109,7 +109,9 @@ static terms reduce(const oj_ref *ref, const oj_logits *logits, oj_ball *l) {
         oj_sum_add(how, &picked, t.picked);
         oj_sum_add(how, &spread, t.spread);
     }
-    terms sums = {oj_sum_total(how, &picked), oj_sum_total(how, &spread)};
+    /* The positions' roundings average out, and the few that follow can then be taken at their worst. */
+    terms sums = {oj_tightened(how, oj_sum_total(how, &picked), 1),
+                  oj_tightened(how, oj_sum_total(how, &spread), 1)};
     if (oj_int(ref->p, OJ_LOSS_REDUCTION) == OJ_LOSS_SUM) return sums;
     oj_ball divisor = ((const batch *)ref->shared)->divisor;
     /* Term by term this is 0 / 0 plus an infinity, and as a whole just the infinity. */
