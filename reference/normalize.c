@@ -238,6 +238,17 @@ void oj_put_parameter_gradients(oj_ref *ref, int64_t parameter, const oj_project
     oj_put(ref, OJ_GRAD(OJ_NORM_BIAS), parameter, oj_sum_total(ref->how, &projection->plain));
 }
 
+/* A decomposed backward does not take mean(h), but the mean of h - z mean(h z), whose terms it has stored:
+ * the first twice more and the second four times. The mean of |z| is at most 1. */
+static oj_ball with_stored_terms(const oj_rounding *how, oj_ball plain, const oj_sum *h, oj_ball along,
+                                 double count) {
+    if (!oj_rounds_to_half(how) || !oj_is_finite(along) || !oj_is_finite(plain)) return plain;
+    double reach = 2 * h->terms.magnitude / count + 4 * fabs(along.v);
+    double root = sqrt((2 * h->squares / count + 4 * along.v * along.v) / count);
+    return oj_disturbed(
+        plain, (oj_ball){0, oj_half_ulp(how->storage, 1) * reach, oj_half_stage(how, oj_exact(root)).s2});
+}
+
 /* With h = grad.y weight: grad.x = rstd (h - mean(h) - z mean(h z)). The means come from the statistics'
  * dependence on x. Kernels multiply it out, to g (weight rstd) + x slope + offset. */
 OJ_INNER_LOOP void oj_put_input_gradient(oj_ref *ref, const oj_population *population,
@@ -251,6 +262,7 @@ OJ_INNER_LOOP void oj_put_input_gradient(oj_ref *ref, const oj_population *popul
         plain = mean_from(how, &projection.plain, oj_sum_total(how, &projection.plain), count, 1);
     if (isfinite(s->variance.v))
         along = mean_from(how, &projection.along, total_along(how, &projection), count, 3);
+    if (s->centered && !s->fixed) plain = with_stored_terms(how, plain, &projection.plain, along, count.v);
     double rstd = oj_reach(s->rstd), slope = oj_reach(along) * rstd * rstd;
     EACH_RUN (population, run) {
         oj_ball weight = parameter_of(ref, OJ_NORM_WEIGHT, population, run);

@@ -173,8 +173,12 @@ def test_a_gross_error_gets_no_figure_from_clamped_sums(judged):
     assert (finding["rule"], finding["message"]) == ("radius", "y is wrong beyond rounding")
 
 
-def test_a_part_of_the_corpus(opjudge):
+@pytest.mark.parametrize(
+    "calls",
+    [["short/f16/normal", "silu/bf16/normal"], ["layer-tall/bf16/sparse", "--first-seed=7"]],
+    ids=["bugs", "decomposed-norm-on-sparse-data"],
+)
+def test_a_part_of_the_corpus(opjudge, calls):
     command = [sys.executable, ROOT / "bench/corpus/run.py", "--opjudge", opjudge.path]
-    calls = ["short/f16/normal", "short/f16/sparse", "silu/bf16/normal"]
     done = subprocess.run([*command, *calls], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
