@@ -239,15 +239,20 @@ static oj_ball broadcast_gradient(const oj_ref *ref, const oj_placing *g, int64_
     int64_t strides[OJ_MAX_RANK];
     oj_broadcast_strides(&g->items, &g->items, strides);
     oj_sum sum = {0};
+    double reach = 0, doubt = 0; /* of all terms, whichever item wins; of those that may be there or not */
     for (int64_t k = 0; k < at.count; k++, oj_step(&g->items, at.repeated, at.index)) {
         oj_ball sides[2];
-        if (item_gradients(ref, oj_element_at(&g->items, strides, at.index), sides) == 2)
-            sides[0] = isfinite(sides[0].v + sides[1].v)
-                           ? oj_widen(sides[0], fabs(sides[0].v - sides[1].v) + sides[1].r)
-                           : oj_unspecified();
+        if (item_gradients(ref, oj_element_at(&g->items, strides, at.index), sides) == 2) {
+            if (!isfinite(sides[0].v + sides[1].v)) return oj_unspecified();
+            doubt += fabs(sides[0].v - sides[1].v) + sides[1].r;
+        }
+        reach += oj_reach(sides[0]);
         oj_sum_add(ref->how, &sum, sides[0]);
     }
-    return oj_sum_total(ref->how, &sum);
+    oj_ball total = oj_sum_total(ref->how, &sum);
+    if (doubt == 0 || !isfinite(total.v)) return total;
+    /* Another winner's sum has roundings of its own. */
+    return oj_widen(total, doubt + (double)at.count * ref->how->u * (reach + doubt));
 }
 
 /* Of scatter_reduce, only the elements that meet nothing. */

@@ -57,8 +57,8 @@ def triu(x: Tensor, *, diagonal: int) -> Tensor:
     return torch.triu(x, diagonal)
 
 
-def arange(*, start: float, end: float, step: float, **place: Any) -> Tensor:
-    return torch.arange(start, end, step, **place)
+def arange(*, start: float, end: float, step: float, dtype: torch.dtype, device: str) -> Tensor:
+    return torch.arange(start, end, step, dtype=dtype, device=device)
 
 
 def index_select(x: Tensor, index: Tensor, *, dim: int) -> Tensor:

@@ -103,6 +103,8 @@ def inline(function: Callable[..., Any], call: Call, result_names: list[str]) ->
     assert isinstance(definition, ast.FunctionDef)
     named = {argument.arg for argument in definition.args.kwonlyargs}
     constants = {name: value for name, value in call.attrs.items() if name in named}
+    if not call.inputs:
+        constants.pop("dtype", None)  # the script has a variable for it
     constants |= {name: None for name, tensor in call.inputs.items() if not tensor}
     if definition.args.kwarg:
         constants[definition.args.kwarg.arg] = {k: v for k, v in call.attrs.items() if k not in named}
@@ -110,5 +112,5 @@ def inline(function: Callable[..., Any], call: Call, result_names: list[str]) ->
     *steps, last = _statements(definition.body, _Folder(constants, shapes))
     assert isinstance(last, ast.Return)
     assert last.value
-    count = len(last.value.elts) if isinstance(last.value, ast.Tuple) else len(result_names)
+    count = len(last.value.elts) if isinstance(last.value, ast.Tuple) else len(call.outputs)
     return [*map(ast.unparse, steps), f"{', '.join(result_names[:count])} = {ast.unparse(last.value)}"]
