@@ -45,12 +45,17 @@ def _fused_gru_cell(*arguments: Any) -> Any:
     return _fused_cell(_gru_cell, *arguments)
 
 
+def _linear_of_cudnn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """As a convolution, so that the call is allowed the TF32 that cuDNN's setting gives it."""
+    return F.conv1d(x.mT, weight.unsqueeze(-1), bias).mT
+
+
 def _layer(mode: int, x: Tensor, weights: Sequence[Tensor], state: State, reverse: bool) -> State:
     """Every h, then the last state. Time is the first axis. The two biases may follow the two weights."""
     x_weight, h_weight, x_bias, h_bias = [*weights, None, None][:4]
     assert x_weight is not None and h_weight is not None
     order, outputs = -1 if reverse else 1, []
-    for from_x in F.linear(x, x_weight, x_bias).unbind()[::order]:
+    for from_x in (F.linear if x.is_cpu else _linear_of_cudnn)(x, x_weight, x_bias).unbind()[::order]:
         from_h = F.linear(state[0], h_weight, h_bias)
         if mode in (_LSTM, _GRU):
             state = (_lstm_cell if mode == _LSTM else _gru_cell)(from_x, from_h, state[-1])
