@@ -113,6 +113,7 @@ static void apply_mask(const oj_query_block *block, int64_t i, oj_ball *scores) 
             scores[j] = hidden(scores[j]);
         else if (mask->desc.dtype != OJ_BOOL)
             scores[j] = oj_add(o->ref->how, scores[j], entry);
+        if (j < oj_first_key(at, i) || j >= oj_end_key(at, i)) scores[j] = hidden(scores[j]);
     }
 }
 
