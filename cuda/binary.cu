@@ -17,6 +17,17 @@ template <class R> __device__ __noinline__ R power_term(int kind, R p, R q, R r)
     return kind == OJ_POW ? power : p * (r != 0 ? r * power : 0);
 }
 
+/* For a half type two units in f32's last place will do, at a third of the instructions. */
+template <class T, class R> OJ_DEVICE R quotient(R a, R b) {
+#ifdef __CUDACC__
+    if constexpr (oj_is_half_type<T>) {
+        asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+        return a;
+    } else
+#endif
+        return a / b;
+}
+
 template <class T> struct binary_terms {
     static constexpr int operands = 3;
     using pack = oj_terms<T>;
@@ -46,7 +57,7 @@ template <class T> struct binary_terms {
         if (kind == OJ_ADD) return each([](R a, R b, R) { return a + b; });
         if (kind == OJ_SUB) return each([](R a, R b, R) { return a - b; });
         if (kind == OJ_MUL) return each([](R a, R b, R) { return a * b; });
-        if (kind == OJ_DIV) return each([](R a, R b, R) { return a / b; });
+        if (kind == OJ_DIV) return each([](R a, R b, R) { return quotient<T>(a, b); });
         if (kind == OJ_MAXIMUM) return each([](R a, R b, R) { return oj_larger()(a, b); });
         if (kind == OJ_MINIMUM) return each([](R a, R b, R) { return -oj_larger()(-a, -b); });
         if (kind == OJ_SCALED_SUM) return each([&](R a, R b, R) { return a + factor * b; });

@@ -22,12 +22,15 @@ struct walker {
     int64_t count, stride_along;
     const int64_t *index;
     oj_index_guard guard;
+    bool is_small = true; /* an int holds every offset */
 
     explicit walker(const oj_args *args)
         : walk(oj_index_walk_of(args->p)), sizes(), count(oj_count(&args->p->in[OJ_INDEXED_INDEX])),
           stride_along(walk.axes[walk.along].x), index((const int64_t *)args->in[OJ_INDEXED_INDEX]),
           guard(args, OJ_INDEXED_INDEX) {
         walk.axes[walk.along].x = 0;
+        for (int i = 0; i < args->call->input_count; i++)
+            is_small &= oj_count(&args->p->in[i]) < INT32_MAX / 2;
         for (int axis = 0; axis < walk.rank; axis++) sizes[axis] = oj_divider(walk.axes[axis].size);
     }
 
@@ -35,26 +38,36 @@ struct walker {
 
     /* The places of elements first, first + THREADS, ... `x` is -1 past the end and for a bad index. */
     OJ_DEVICE void find(int64_t first, places (&found)[ITEMS]) const {
-        int64_t values[ITEMS], rest[ITEMS];
+        int64_t values[ITEMS];
 #pragma unroll
-        for (int k = 0; k < ITEMS; k++) {
-            rest[k] = first + k * THREADS;
-            values[k] = rest[k] < count ? index[rest[k]] : 0;
-            found[k] = {0, 0};
-        }
-#pragma unroll 1
-        for (int axis = walk.rank - 1; axis >= 0; axis--)
-#pragma unroll
-            for (int k = 0; k < ITEMS; k++) {
-                int64_t position = axis > 0 ? sizes[axis].peel(rest[k]) : rest[k];
-                found[k].x += position * walk.axes[axis].x;
-                found[k].src += position * walk.axes[axis].src;
-            }
+        for (int k = 0; k < ITEMS; k++)
+            values[k] = first + k * THREADS < count ? index[first + k * THREADS] : 0;
+        if (is_small)
+            locate((int)first, found);
+        else
+            locate(first, found);
 #pragma unroll
         for (int k = 0; k < ITEMS; k++) {
             bool exists = first + k * THREADS < count && guard.admits(values[k]);
             found[k].x = exists ? found[k].x + values[k] * stride_along : -1;
         }
+    }
+
+    /* But for the index's own part. */
+    template <class I> OJ_DEVICE void locate(I first, places (&found)[ITEMS]) const {
+        I rest[ITEMS], x[ITEMS] = {}, src[ITEMS] = {};
+#pragma unroll
+        for (int k = 0; k < ITEMS; k++) rest[k] = min(first + k * THREADS, (I)count - 1);
+#pragma unroll 1
+        for (int axis = walk.rank - 1; axis >= 0; axis--)
+#pragma unroll
+            for (int k = 0; k < ITEMS; k++) {
+                I position = axis > 0 ? sizes[axis].peel(rest[k]) : rest[k];
+                x[k] += position * (I)walk.axes[axis].x;
+                src[k] += position * (I)walk.axes[axis].src;
+            }
+#pragma unroll
+        for (int k = 0; k < ITEMS; k++) found[k] = {x[k], src[k]};
     }
 };
 

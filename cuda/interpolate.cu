@@ -9,7 +9,8 @@ extern "C" {
 
 namespace {
 
-constexpr int X = OJ_RESIZE_X, THREADS = 256, PLANES = 8, TERMS_FOR_A_WARP = 256;
+constexpr int X = OJ_RESIZE_X, THREADS = 256, TERMS_FOR_A_WARP = 256;
+template <class T> constexpr int PLANES_OF = sizeof(T) == 2 ? 16 : 8;
 
 /* An index of the result reads `count` indices of the source from `first` on. */
 struct alignas(16) reading {
@@ -85,6 +86,7 @@ template <class T, int LANES, class I>
 __global__ void __launch_bounds__(THREADS)
     gather(T *__restrict__ result, const T *__restrict__ source, resizer<oj_compute<T>> z) {
     using R = oj_compute<T>;
+    constexpr int PLANES = PLANES_OF<T>;
     const table<R> &depth = z.axes[0], &height = z.axes[1], &width = z.axes[2];
     OJ_GRID_LOOP(lane, (z.planes + PLANES - 1) / PLANES * z.result_pixels * LANES) {
         int64_t group = lane / LANES;
@@ -139,6 +141,7 @@ template <class R> resizer<R> carve(const oj_args *args, size_t *cursor) {
 }
 
 template <class T> oj_status run(const oj_args *args) {
+    constexpr int PLANES = PLANES_OF<T>;
     size_t cursor = 0;
     auto z = carve<oj_compute<T>>(args, &cursor);
     int64_t longest = 0, pixels = oj_ceil_div(z.planes, PLANES) * z.result_pixels;

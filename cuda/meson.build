@@ -101,7 +101,7 @@ compile_cu = (ccache.found() ? [ccache] : []) + [nvcc, '-std=c++17', '-O2',
 portable_code = ['-gencode', 'arch=compute_75,code=[' + ','.join(codes) + ']']
 # That PTX rounds to bf16 in five instructions, which these kernels cannot hide behind memory. So each GPU gets a
 # pass of its own.
-rounds_much = ['unary', 'binary', 'cast', 'softmax', 'norm', 'norm_backward']
+rounds_much = ['unary', 'binary', 'cast', 'softmax', 'norm', 'norm_backward', 'interpolate', 'pad', 'pool_backward']
 own_code = ['-gencode', 'arch=compute_75,code=compute_75']
 foreach code : codes
   own_code += code.startswith('sm_') ? ['-gencode', 'arch=compute_@0@,code=sm_@0@'.format(code.substring(3))] : []

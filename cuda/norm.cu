@@ -8,7 +8,10 @@ namespace {
 template <class F> struct forward_format : F {
     using part = F;
     static constexpr int PARTS = sizeof(typename F::T) == 2 && F::PACK > 1 ? 2 : 1;
-    static constexpr int PACKS = PARTS * F::PACKS, HELD = PARTS * F::HELD;
+    static constexpr int PACKS = PARTS * F::PACKS, HELD = PARTS * F::HELD,
+                         LARGEST_TEAM = OJ_LARGEST_TEAM / PARTS;
+    static constexpr int RESIDENT_THREADS =
+        PARTS > 1 ? 768 : OJ_LARGEST_TEAM; /* at 80 registers each, or 64 */
     using held = oj_pack<typename F::A, HELD>;
 };
 
@@ -32,7 +35,7 @@ OJ_DEVICE void transform(typename F::held &held, const oj_norm_rows<A> &rows, in
 }
 
 template <class F, class T = typename F::T, class A = typename F::A>
-__global__ void __launch_bounds__(OJ_LARGEST_TEAM)
+__global__ void __launch_bounds__(F::RESIDENT_THREADS)
     norm_forward(oj_walk walk, oj_norm_rows<A> rows, const T *__restrict__ x, const oj_tally<A> *tallies,
                  T *__restrict__ y) {
     oj_team<F> team(walk);

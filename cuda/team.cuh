@@ -25,7 +25,7 @@ constexpr int OJ_WIDE_PACK = 4, OJ_LARGEST_TEAM = 1024;
 template <class Stored, int N> struct oj_packs_of {
     using T = Stored;
     using A = oj_compute<T>;
-    static constexpr int PACK = N, PACKS = N > 1 ? 4 : 8, HELD = PACK * PACKS;
+    static constexpr int PACK = N, PACKS = N > 1 ? 4 : 8, HELD = PACK * PACKS, LARGEST_TEAM = OJ_LARGEST_TEAM;
     using held = oj_pack<A, HELD>; /* a thread's values of one chunk */
 };
 
@@ -89,8 +89,8 @@ template <class F> void oj_form_teams(oj_walk &walk, bool side_by_side, oj_cutti
     } else {
         wanted = oj_max(wanted, oj_min(oj_ceil_div(walk.length, F::PACK), 8)); /* whole sectors */
     }
-    bool fits = wanted << walk.interleave_bits <= OJ_LARGEST_TEAM && cutting != OJ_CUT_FREELY;
-    int threads = fits || cutting == OJ_WHOLE_LINES ? OJ_LARGEST_TEAM : OJ_CUT_THREADS;
+    bool fits = wanted << walk.interleave_bits <= F::LARGEST_TEAM && cutting != OJ_CUT_FREELY;
+    int threads = fits || cutting == OJ_WHOLE_LINES ? F::LARGEST_TEAM : OJ_CUT_THREADS;
     walk.size_bits = oj_bits_for(wanted, threads >> walk.interleave_bits);
 
     int64_t size = INT64_C(1) << walk.size_bits;

@@ -21,9 +21,10 @@ OJ_DEVICE double sigmoid(double x) {
     return 1 / (1 + exp(-x));
 }
 
-/* Keeps an infinity, or an overflowing square, from meeting a gate of 0. Every gate is flat by then. */
+/* Keeps an infinity, or an overflowing square, from meeting a gate of 0. Every gate is flat by then, and
+ * passes on a NaN. */
 template <class R> OJ_DEVICE R above_floor(R x) {
-    return x < -1000 ? -1000 : x;
+    return fmax(x, R(-1000));
 }
 
 template <class R> OJ_DEVICE R normal_cdf(R x) {

@@ -48,6 +48,7 @@ static bool measure(const oj_settings *settings, ceiling *ceilings, oj_error *er
     const char **names = oj_builtin_backends(&scope.arena);
     bool ok = oj_scope_plan(&scope, &(oj_scope_options){.large = true}, (oj_words){&path, 1}, error);
     for (; ok && *names; names++) {
+        if (strcmp(*names, "cudnn") == 0) continue; /* its matmul uses tensor cores without saying so */
         const char *name = oj_format(&scope.arena, "%s/default", *names);
         oj_error cannot_start;
         bool started = oj_session_open(&scope.session, &name, 1, &cannot_start);
