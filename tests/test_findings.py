@@ -84,7 +84,8 @@ def test_each_case_and_each_program_shows_its_fault_in_cudnn(opjudge, tmp_path, 
     needs_checker = "compute-sanitizer" in (folder / "repro.cu").read_text(encoding="utf-8")
     checker = ["compute-sanitizer", "--error-exitcode", "1"] if needs_checker else []
     assert subprocess.run([*checker, program], check=False).returncode == 1
-    assert opjudge.run(folder, "--backend", "cudnn").status == 1
+    backend = re.search(r"cudnn/\w+", (folder / "case.json").read_text(encoding="utf-8"))
+    assert opjudge.run(folder, "--backend", backend[0] if backend else "cudnn").status == 1
 
 
 @pytest.mark.gpu

@@ -94,7 +94,9 @@ static oj_status learn(const oj_args *args, known_graph *k, const oj_cudnn_form 
         if (is_unsupported(d->status)) d->status = CUDNN_STATUS_SUCCESS;
     }
     if (!d->status) k->form = *form;
-    return oj_cudnn_status(args, d->status, d->name);
+    oj_status status = oj_cudnn_status(args, d->status, d->name);
+    /* To cuDNN a layout that an operation does not take, such as a filter with gaps, is a bad parameter. */
+    return !graph && CUDNN_STATUS_CATEGORY(d->status) == CUDNN_STATUS_BAD_PARAM ? OJ_DECLINED : status;
 }
 
 static oj_status look_up(const oj_args *args, const oj_cudnn_form *form, known_graph **found) {
@@ -204,7 +206,8 @@ oj_status oj_cudnn_run_phase(const oj_args *args, oj_status (*phase)(oj_steps *s
     engine_steps e = {{args, OJ_AS_GIVEN, .plan = plan}, FIRST_OFFER};
     if (strcmp(variant, "graph") != 0) e.engine = strtol(variant + strlen(ENGINE_PREFIX), NULL, 10);
     OJ_TRY(phase(&e.steps));
-    if (!plan || e.has_used_engine || args->call->phase == OJ_BACKWARD) return OJ_OK;
+    if (!plan || e.engine == FIRST_OFFER || e.has_used_engine || args->call->phase == OJ_BACKWARD)
+        return OJ_OK;
 
     /* Unless backward will use the engine, the check would pass under the name of one that never ran. */
     oj_call backward_call = *args->call;

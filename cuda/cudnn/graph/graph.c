@@ -73,17 +73,7 @@ oj_cudnn_id oj_cudnn_round(oj_cudnn_graph *g, oj_cudnn_id id, oj_dtype dtype) {
     return id;
 }
 
-/* cuDNN calls anything else a bad parameter. */
-static bool has_one_layout(const oj_cudnn_graph *g, const oj_cudnn_node *norm) {
-    enum { Y, X, GRAD_X = 5 };
-    oj_view x = oj_cudnn_view(g, norm->ports[X]), y = oj_cudnn_view(g, norm->ports[Y]);
-    oj_view grad_x = norm->kind == OJ_CUDNN_NORM_BACKWARD ? oj_cudnn_view(g, norm->ports[GRAD_X]) : x;
-    return oj_same_strides(&x, &y) && oj_same_strides(&x, &grad_x);
-}
-
 oj_cudnn_id oj_cudnn_add(oj_cudnn_graph *g, oj_cudnn_node node) {
-    if ((node.kind == OJ_CUDNN_NORM || node.kind == OJ_CUDNN_NORM_BACKWARD) && !has_one_layout(g, &node))
-        oj_cudnn_obstruct(g, "normalize only where x, y and their gradients have the same strides");
     if (g->form.node_count == OJ_CUDNN_MOST_NODES) return oj_cudnn_obstruct(g, "have fewer operations");
     if (oj_is_floating(node.compute)) node.compute = oj_compute_dtype(g->form.dtype);
     g->form.nodes[g->form.node_count++] = node;

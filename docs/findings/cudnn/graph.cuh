@@ -38,26 +38,31 @@ struct descriptor {
     }
 };
 
-/* A graph of one operation. */
+using sizes = std::vector<int64_t>;
+
 struct graph {
-    std::vector<int64_t> ids;
+    std::vector<descriptor> earlier; /* the operations before the one that is run */
+    int64_t tensors = 0, alignment = 16;
+    sizes ids;
     std::vector<void *> addresses;
     int64_t notes = 0; /* how many numerical notes the engine that ran has */
 
-    /* Packed, unless it is given strides. */
-    descriptor tensor(void *data, cudnnDataType_t type, std::vector<int64_t> shape,
-                      std::vector<int64_t> strides = {}) {
+    /* Packed, unless it is given strides, and virtual without data. */
+    descriptor tensor(void *data, cudnnDataType_t type, sizes shape, sizes strides = {},
+                      bool by_value = false) {
         if (strides.empty()) {
             strides.assign(shape.size(), 1);
             for (size_t axis = shape.size() - 1; axis > 0; axis--)
                 strides[axis - 1] = strides[axis] * shape[axis];
         }
-        ids.push_back(ids.size() + 1);
-        addresses.push_back(data);
+        tensors++;
+        if (data) ids.push_back(tensors), addresses.push_back(data);
         return descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-            .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, ids.back())
+            .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, tensors)
+            .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, !data)
+            .set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, by_value)
             .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
-            .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, int64_t(16))
+            .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, alignment)
             .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, shape)
             .set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides)
             .finalize();
@@ -65,9 +70,10 @@ struct graph {
 
     /* On the heuristics' first offer that yields a plan, or their first of that engine. */
     cudnnStatus_t run(const descriptor &operation, int64_t wanted_engine = -1) {
+        earlier.push_back(operation);
         descriptor whole(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
         whole.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle())
-            .link(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
+            .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, earlier)
             .finalize();
         for (cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
             descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
@@ -119,5 +125,57 @@ inline descriptor matmul(const descriptor &a, const descriptor &b, const descrip
         .link(CUDNN_ATTR_OPERATION_MATMUL_ADESC, a)
         .link(CUDNN_ATTR_OPERATION_MATMUL_BDESC, b)
         .link(CUDNN_ATTR_OPERATION_MATMUL_CDESC, c)
+        .finalize();
+}
+
+/* y = f(x), or f(x, b), computed in f32. */
+inline descriptor pointwise(cudnnPointwiseMode_t f, const descriptor &y, const descriptor &x,
+                            const descriptor *b = nullptr) {
+    descriptor settings(CUDNN_BACKEND_POINTWISE_DESCRIPTOR),
+        operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
+    settings.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, f)
+        .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+        .finalize();
+    if (b) operation.link(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *b);
+    return operation.link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, settings)
+        .link(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
+        .link(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y)
+        .finalize();
+}
+
+/* Of a 2-D convolution that is computed in f32. The groups follow from the shapes. */
+inline descriptor window(sizes before, sizes after, int64_t stride = 1) {
+    return descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+        .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+        .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
+        .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t(2))
+        .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, sizes{stride, stride})
+        .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, sizes{1, 1})
+        .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, before)
+        .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, after)
+        .finalize();
+}
+
+inline descriptor convolution(const descriptor &window, const descriptor &x, const descriptor &weight,
+                              const descriptor &y) {
+    return descriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, window)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, x)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, weight)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, y)
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, one)
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, zero)
+        .finalize();
+}
+
+inline descriptor filter_gradient(const descriptor &window, const descriptor &x,
+                                  const descriptor &grad_weight, const descriptor &grad_y) {
+    return descriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, window)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, x)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, grad_weight)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, grad_y)
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, CUDNN_TYPE_FLOAT, one)
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA, CUDNN_TYPE_FLOAT, zero)
         .finalize();
 }
