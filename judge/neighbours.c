@@ -69,7 +69,9 @@ void oj_try_neighbours(oj_text *text, const oj_oracle *oracle, const oj_answers 
                        const oj_judgement *judgement) {
     oj_inquiry q = {text, oracle, *answers, result, judgement->unspecified};
     q.answers.results = oj_set_of(result);
-    try_calls(&q);
+    /* Any number of changes would match a result that is off only by subnormals. */
+    double normal = ldexp(1, oj_dtypes[oj_compute_dtype(oracle->p->dtype)].min_exponent);
+    if (judgement->error == 0 || judgement->error >= normal) try_calls(&q);
     if (!q.found) oj_try_packings(&q);
     if (!q.found && oracle->p->graph) oj_try_variations(&q);
     bool widespread =
