@@ -31,14 +31,14 @@ def test_describe_gives_the_definition(opjudge):
 
 
 def test_describe_refuses_other_words(opjudge):
-    misspelled = opjudge("describe", "conv")
+    misspelled = opjudge("describe", "conv2")
     assert misspelled.status == 2
     assert 'did you mean "conv2d"?' in misspelled.stderr
     assert [opjudge(*words).status for words in [["describe"], ["schema", "relu"]]] == [2, 2]
 
 
 def test_every_example_is_a_valid_case(opjudge, schema, tmp_path):
-    operators = schema["$defs"]["op"]["enum"]
+    operators = schema["$defs"]["known_op"]["enum"]
     texts = [opjudge("describe", op, "--example").stdout for op in operators] + examples_in_the_docs()
     assert len(texts) > len(operators) > 40
     for number, text in enumerate(texts):
