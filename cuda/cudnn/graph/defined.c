@@ -7,6 +7,9 @@
 #include "ops/norm.h"
 #include "ops/unary.h"
 
+/* A build without the convolutions lacks it, and has no such step. */
+#pragma weak oj_conv_of
+
 /* cuDNN's matrices have an axis of batches. */
 enum { LEAST_RANK = 3 };
 
