@@ -63,7 +63,7 @@ def resnet(device: str) -> Setup:
     return model, lambda: model(x, labels=torch.arange(2, device=device)).loss
 
 
-class UNet(nn.Module):
+class UNet(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         widths = [(3, 8), (8, 16), (16, 16), (32, 16), (16, 8)]
