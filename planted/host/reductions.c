@@ -179,11 +179,12 @@ static oj_status cross_entropy(const oj_args *args) {
 }
 
 const oj_kernel oj_planted_reductions[] = {
-    {"sum", sum, OJ_BUGS("sum-rotating-order", "sum-skips-empty-axis", "sum-half-accumulator")},
+    {"sum", sum, NULL, oj_takes_floats,
+     OJ_BUGS("sum-rotating-order", "sum-skips-empty-axis", "sum-half-accumulator")},
     {"mean", mean_forward, mean_backward, OJ_BUGS("mean-counts-in-f16", "mean-gradient-counts-in-bf16")},
-    {"amax", amax, OJ_BUGS("amax-starts-finite", "amax-forgets-nan")},
-    {"argmax", argmax, OJ_BUGS("argmax-last-tie", "argmax-misses-last-nan")},
-    {"cumsum", cumsum, OJ_BUGS("cumsum-drops-carry", "cumsum-underruns")},
+    {"amax", amax, NULL, oj_takes_floats, OJ_BUGS("amax-starts-finite", "amax-forgets-nan")},
+    {"argmax", argmax, NULL, oj_takes_floats, OJ_BUGS("argmax-last-tie", "argmax-misses-last-nan")},
+    {"cumsum", cumsum, NULL, oj_takes_floats, OJ_BUGS("cumsum-drops-carry", "cumsum-underruns")},
     {"softmax", softmax, NULL, plan_softmax,
      OJ_BUGS("softmax-no-shift", "softmax-masked-start", "softmax-short-scratch")},
     {"cross_entropy", cross_entropy,

@@ -142,7 +142,8 @@ static oj_status pad(const oj_args *args) {
 
 static oj_status takes_reflection(const oj_args *args, oj_support *support) {
     (void)support;
-    return oj_takes_if(args, oj_int(args->p, OJ_PAD_MODE) == OJ_PAD_REFLECT);
+    return oj_takes_if(args,
+                       oj_has_floating_tensor(args->call) && oj_int(args->p, OJ_PAD_MODE) == OJ_PAD_REFLECT);
 }
 
 const oj_kernel oj_planted_sampling[] = {

@@ -162,7 +162,8 @@ const oj_kernel oj_planted_selection[] = {
     {"max_pool2d", max_pool, OJ_BUGS("max-pool-no-index")},
     {"avg_pool1d", avg_pool, OJ_BUGS("avg-pool-even-padding")},
     {"max_pool3d", max_pool, OJ_BUGS("max-pool-index-in-layer")},
-    {"sort", sort_lines, OJ_BUGS("sort-negative-nan", "sort-reverses-ties", "sort-stale-scratch")},
+    {"sort", sort_lines, NULL, oj_takes_floats,
+     OJ_BUGS("sort-negative-nan", "sort-reverses-ties", "sort-stale-scratch")},
     {"gather", gather, OJ_BUGS("gather-wraps-negative", "gather-32-bit-index"), .checks_indices = true},
     {0},
 };
