@@ -69,7 +69,7 @@ static limits limits_of(const group *g, const independence *in, bool is_part) {
     double standard_error = sqrt(fmax(in->lean_variance / rows, copies));
     limits most = {WHOLE_SPREAD * (1 + hypot(in->coherence - 1, luck)), WHOLE_LEAN + CHANCE * standard_error};
     if (is_part) {
-        double shared = in->coherence * fmax(PART, hypot(1, (CHANCE - 1) * standard_error));
+        double shared = in->coherence * fmax(PART, hypot(1, most.lean));
         most.spread = fmax(fmax(most.spread, shared), PART * root_mean_of(g, OJ_RUN_SQUARES));
         most.lean = fmax(most.lean, PART);
     }
