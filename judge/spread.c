@@ -110,9 +110,9 @@ static void test_slices(oj_excess *most, const oj_moments *moments, const indepe
 oj_excess oj_test_moments(const oj_moments *moments, double *coherence) {
     oj_excess most = {0};
     group whole = {0};
-    for (int64_t row = 0; moments->rows && row < moments->row_count; row++)
-        add_row(&whole, &moments->rows[row]);
     *coherence = 1;
+    if (!moments->rows) return most;
+    for (int64_t row = 0; row < moments->row_count; row++) add_row(&whole, &moments->rows[row]);
     if (whole.rows == 0) return most;
     independence in = independence_of(moments, &whole);
     *coherence = in.coherence;

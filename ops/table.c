@@ -66,7 +66,8 @@ const oj_op *oj_table_find(const oj_op_table *table, const char *name) {
 }
 
 static void add_visible(oj_op_table *all, const oj_op_table *top, const oj_op_table *table) {
-    if (table->under) add_visible(all, top, table->under);
+    if (!table) return;
+    add_visible(all, top, table->under);
     for (int i = 0; i < table->count; i++)
         if (oj_table_find(top, table->ops[i]->name) == table->ops[i]) all->ops[all->count++] = table->ops[i];
 }

@@ -21,7 +21,7 @@ void oj_tighten(const oj_rounding *how, const oj_planes *planes, int64_t count) 
  * with the root of their number. Those that lie closer, or take only a few values, may all round one way. */
 double oj_common_share(const oj_ref *ref, int64_t count,
                        double (*statistic)(const oj_ref *ref, int64_t row)) {
-    if (!oj_rounds_to_half(ref->how) || count < 2 * SAMPLES) return 1;
+    if (!oj_rounds_to_half(ref->how) || count / 2 < SAMPLES) return 1;
     double samples[SAMPLES];
     int apart = 0, pairs = 0, equal = 0;
     for (int i = 0; i < SAMPLES; i++) {

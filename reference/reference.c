@@ -116,7 +116,7 @@ static void eval_range(void *context, int thread, int64_t begin, int64_t end) {
     for (int64_t next; begin < end && !oj_is_interrupted(run->ref.sink); begin = next) {
         next = oj_min(begin + run->slices_at_once, end);
         eval_slices(run, thread, begin, next);
-        show_progress(run, run->done += next - begin);
+        show_progress(run, atomic_fetch_add(&run->done, next - begin) + next - begin);
     }
 }
 

@@ -71,7 +71,7 @@ def test_a_failure_says_what_is_wrong_and_leaves_a_case(opjudge, tmp_path):
     (case,) = (tmp_path / "saved").rglob("*.json")
     for part in ("mismatch", "total", "32 in 32: total[", "residual", str(case)):
         assert part in str(failure.value)
-    assert opjudge.run(case, "--backend", "cpu").check["verdict"] == "pass"
+    assert opjudge.run(case, "--backend", "cpu/default").check["verdict"] == "pass"
 
 
 def test_a_weak_pass_is_not_correct():

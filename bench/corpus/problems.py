@@ -1,5 +1,6 @@
 """The calls, and the right forms and the bugs of each."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
@@ -215,7 +216,7 @@ PROBLEMS = {
 
 
 def _size(random: Random, most: int, least: int = 1) -> int:
-    return round(least * (most / least) ** random.random())
+    return round(least * math.pow(most / least, random.random()))
 
 
 def _any_attention(r: Random) -> Problem:

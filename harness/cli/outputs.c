@@ -36,7 +36,8 @@ static const char *report_path(const oj_command *command, char **word, const cha
 void oj_discard_earlier_reports(const oj_command *command, char **words) {
     for (char **word = words; *word; word++) {
         const char *path = report_path(command, word, word > words ? word[-1] : "");
-        bool is_earlier = path && strncmp(path, "/dev/", 5) != 0 && holds_report(path) && access(path, W_OK) == 0;
+        bool is_earlier =
+            path && strncmp(path, "/dev/", 5) != 0 && holds_report(path) && access(path, W_OK) == 0;
         for (char **other = words; *other && is_earlier; other++) /* `merge` reads reports */
             is_earlier = other == word || !oj_same_file(path, *other);
         char real[PATH_MAX];

@@ -46,16 +46,17 @@ static const char *pass_text(wire *w, const char *text) {
 }
 
 static const oj_arg_def *pass_args(wire *w, const oj_arg_def *args, int count) {
-    oj_arg_def *read = w->text ? NULL : OJ_NEW(w->arena, oj_arg_def, count + 1);
-    for (int i = 0; i < count; i++) {
-        const char *name = pass_text(w, read ? NULL : args[i].name);
-        if (read) read[i].name = name;
+    if (args) {
+        for (int i = 0; i < count; i++) pass_text(w, args[i].name);
+        return args;
     }
-    return read ? read : args;
+    oj_arg_def *read = OJ_NEW(w->arena, oj_arg_def, count + 1);
+    for (int i = 0; i < count; i++) read[i].name = pass_text(w, "");
+    return read;
 }
 
 static const oj_op *pass_signature(wire *w, const oj_op *given) {
-    oj_op op = given ? *given : (oj_op){0};
+    oj_op op = given ? *given : (oj_op){""};
     bool has_updates = op.updates;
     op.name = pass_text(w, op.name);
     PASS(w, op.input_count);
@@ -67,7 +68,7 @@ static const oj_op *pass_signature(wire *w, const oj_op *given) {
     if (has_updates) op.updates = pass_list(w, op.updates, op.output_count, sizeof *op.updates);
     oj_attr_def *attrs = given ? NULL : OJ_NEW(w->arena, oj_attr_def, op.attr_count + 1);
     for (int i = 0; i < op.attr_count; i++) {
-        const char *name = pass_text(w, given ? op.attrs[i].name : NULL);
+        const char *name = pass_text(w, given ? op.attrs[i].name : "");
         if (attrs) attrs[i].name = name;
     }
     if (given) return given;
@@ -105,7 +106,7 @@ static const oj_graph *pass_graph(wire *w, const oj_graph *given) {
     graph.results = pass_list(w, graph.results, graph.result_count, sizeof *graph.results);
     oj_step *read = given ? NULL : OJ_NEW(w->arena, oj_step, graph.step_count);
     for (int s = 0; s < graph.step_count; s++) {
-        oj_step step = given ? given->steps[s] : (oj_step){0};
+        oj_step step = given ? given->steps[s] : (oj_step){.name = ""};
         step.name = pass_text(w, step.name);
         step.problem = pass_problem(w, step.problem, false);
         step.in = pass_list(w, step.in, step.problem.op->input_count, sizeof *step.in);
