@@ -35,6 +35,6 @@ oj_sweep oj_plan_sweep(const oj_desc *space, const oj_desc *result, const oj_des
 }
 
 oj_sweep oj_reducing_sweep(const oj_problem *p) {
-    const oj_desc *operands[OJ_SWEEP_OPERANDS] = {&p->in[OJ_REDUCE_X]}, y = oj_reduced_shape(p);
-    return oj_plan_sweep(&p->in[OJ_REDUCE_X], &y, operands);
+    const oj_desc x = p->in[OJ_REDUCE_X], y = oj_reduced_shape(p), *operands[OJ_SWEEP_OPERANDS] = {&x};
+    return oj_plan_sweep(&x, &y, operands);
 }

@@ -25,6 +25,16 @@ def test_a_sound_plugin_passes_under_every_guard(opjudge, write_case, faulty, de
     assert "debugging output" not in outcome.stdout
 
 
+def test_a_backend_that_compiles_gets_a_sample_of_the_costly_probes(opjudge, write_case, build_plugin):
+    plugin = build_plugin(ROOT / "tests/plugins/faulty.c", "-DDEFECT=NONE", "-DCOMPILES")
+    case = write_case({"op": "relu", "inputs": {"x": {"shape": ["N"]}}, "matrix": {"N": list(range(1, 161))}})
+    sampled = opjudge.run(case, "--backend", plugin).checks
+    assert all("repeat" in check["probes"] for check in sampled)
+    assert 3 <= sum("align" in check["probes"] for check in sampled) <= 25
+    named = opjudge.run(case, "--backend", plugin, "--probes", "align").checks
+    assert all("align" in check["probes"] for check in named)
+
+
 @pytest.mark.parametrize(
     ("defect", "fault", "probe", "words"),
     [

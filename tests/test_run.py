@@ -120,7 +120,7 @@ def test_a_correctly_rounded_result_is_judged_to_the_bit(opjudge, write_case, ex
 
 @pytest.mark.parametrize(
     ("error", "verdict", "status"),
-    [(0, "pass", 0), (0.5, "imprecise", 1), (20, "mismatch", 1)],
+    [(0, "pass", 0), (0.25, "imprecise", 1), (0.5, "mismatch", 1), (20, "mismatch", 1)],
 )
 def test_a_sum_has_a_typical_and_a_worst_bound(opjudge, write_case, error, verdict, status):
     x = np.random.default_rng(0).random(10_000, np.float32)

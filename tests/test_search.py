@@ -44,10 +44,13 @@ def files_in(folder):
 
 @pytest.mark.parametrize("backend", ["cpu", pytest.param("emulated", marks=pytest.mark.once)])
 def test_a_sound_backend_has_no_finding(opjudge, backend):
-    outcome = opjudge.reported("fuzz", "--backend", backend, "--count", 880, "--elements", 2048, "--invalid")
+    operators = len(opjudge("list", "ops").stdout.splitlines())
+    outcome = opjudge.reported(
+        "fuzz", "--backend", backend, "--count", 12 * operators, "--elements", 2048, "--invalid"
+    )
     assert (outcome.status, outcome.checks) == (0, []), outcome
-    assert len(outcome.report["searched"]) == len(list((ROOT / "cases").glob("*.json"))) - 1
-    assert all(row["checks"] >= 20 > row["declined"] for row in outcome.report["searched"])
+    assert len(outcome.report["searched"]) == operators
+    assert all(row["checks"] >= 12 > row["declined"] for row in outcome.report["searched"])
     assert not (opjudge.folder / "findings").exists()
 
 

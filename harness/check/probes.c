@@ -7,6 +7,9 @@
 /* By the elements of a call's inputs and results together. docs/faults.md states the rule. */
 enum { THINNED_FROM = 1 << 17, UNPROBED_FROM = 1 << 24 };
 
+/* Of a backend that compiles, one check in so many gets the probes that make it compile again. */
+enum { COMPILED_SAMPLE = 16 };
+
 typedef struct prober {
     oj_trial *first;
     oj_call_data *call_data;
@@ -235,17 +238,19 @@ void oj_run_probes(oj_trial *first, oj_call_data *call_data) {
     static const struct {
         oj_probe probe;
         void (*run)(prober *);
-        bool on_every_variant;
-    } probes[] = {{OJ_PROBE_REPEAT, probe_repeat, true},  {OJ_PROBE_ADJOINT, probe_adjoint, true},
-                  {OJ_PROBE_EXACT, probe_exact, true},    {OJ_PROBE_VALUES, probe_values, true},
-                  {OJ_PROBE_STREAM, probe_stream, false}, {OJ_PROBE_GRADS, probe_grads, false},
-                  {OJ_PROBE_LAYOUT, probe_layout, false}, {OJ_PROBE_ALIGN, probe_align, false}};
+        bool on_every_variant, changes_the_kernel;
+    } probes[] = {{OJ_PROBE_REPEAT, probe_repeat, true},        {OJ_PROBE_ADJOINT, probe_adjoint, true},
+                  {OJ_PROBE_EXACT, probe_exact, true},          {OJ_PROBE_VALUES, probe_values, true},
+                  {OJ_PROBE_STREAM, probe_stream, false},       {OJ_PROBE_GRADS, probe_grads, false, true},
+                  {OJ_PROBE_LAYOUT, probe_layout, false, true}, {OJ_PROBE_ALIGN, probe_align, false, true}};
     oj_check *check = first->check;
     const oj_problem *p = first->oracle->p;
     int64_t elements = 0;
     for (int slot = 0; slot < oj_result_slot(p->op, p->op->output_count); slot++)
         elements += oj_trial_desc(first, slot) ? oj_count(oj_trial_desc(first, slot)) : 0;
     bool is_default = strcmp(first->variant, oj_pool_variants(first->worker->pool, p->op)->names[0]) == 0;
+    bool is_spared = first->support[OJ_FORWARD].compiles && check->settings->probes == OJ_ALL_PROBES &&
+                     oj_random_below(oj_random_key(0, check->result->id), COMPILED_SAMPLE) != 0;
 
     for (int i = 0; i < OJ_LENGTH(probes); i++) {
         if (!(check->settings->probes & OJ_BIT(probes[i].probe))) continue;
@@ -257,6 +262,9 @@ void oj_run_probes(oj_trial *first, oj_call_data *call_data) {
             oj_check_skip(check, name, "the call has more than 2^24 elements");
         else if (pr.thinned && !is_default && !probes[i].on_every_variant)
             oj_check_skip(check, name, "beyond 2^17 elements it runs only on the default variant");
+        else if (is_spared && probes[i].changes_the_kernel)
+            oj_check_skip(check, name,
+                          "the backend compiles, so it runs on one check in 16 unless it is named");
         else
             probes[i].run(&pr);
         oj_arena_free(&pr.arena);

@@ -99,6 +99,7 @@ static bool make_call(runner *r, const char *name, oj_whole_call w, saved_state 
     if (!is_due) return true;
     r->support->arithmetic |= support.arithmetic;
     r->support->uses_atomics |= support.uses_atomics;
+    r->support->compiles |= support.compiles;
     w.call.saved = state->data;
     w.call.saved_bytes = state->bytes;
     w.call.workspace = reserve(&r->workspace, support.workspace_bytes);

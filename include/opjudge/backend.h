@@ -37,6 +37,7 @@ typedef struct oj_support {
     size_t workspace_bytes;
     size_t saved_bytes; /* forward: the size of oj_call.saved in both phases */
     bool uses_atomics;  /* the bits may differ from run to run */
+    bool compiles;      /* each new layout or set of gradients takes long, so those probes are thinned */
 } oj_support;
 
 enum oj_backend_flags {

@@ -140,6 +140,7 @@ class Support(Structure):
         ("workspace_bytes", c_size_t),
         ("saved_bytes", c_size_t),
         ("uses_atomics", c_bool),
+        ("compiles", c_bool),
     )
 
 

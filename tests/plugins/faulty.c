@@ -107,6 +107,9 @@ static oj_status supports(const oj_call *call, oj_support *support) {
     (void)call;
     support->workspace_bytes = 40;
     support->saved_bytes = 4;
+#ifdef COMPILES
+    support->compiles = true;
+#endif
     return OJ_OK;
 }
 

@@ -198,6 +198,7 @@ oj_status oj_cudnn_run_graph(oj_steps *steps, const oj_cudnn_graph *g) {
     if (!steps->plan) return execute(args, g, o, workspace);
     steps->plan->arithmetic |= arithmetic_of(o, dtype_of(&g->form));
     steps->plan->uses_atomics |= (o->notes & NOTE(NONDETERMINISTIC)) != 0;
+    steps->plan->compiles = true;
     return OJ_OK;
 }
 
