@@ -61,10 +61,9 @@ def test_every_gpu_bug_is_caught(opjudge):
 @pytest.mark.parametrize("backend", ["planted", "planted_defined", on_gpu("planted_gpu")])
 def test_the_control_passes_all_cases_of_its_operators(opjudge, backend):
     ops = {bug["op"] for bug in BUGS[backend].values()}
-    files = [ROOT / f"cases/{op}.json" for op in sorted(ops)]
-    outcome = opjudge.run(*files, "--backend", f"{backend}/control", "--strict", "--probes", "none")
+    outcome = opjudge.run("--backend", f"{backend}/control", "--strict", "--probes", "none")
     assert outcome.status == 0, outcome
-    assert {check["op"] for check in outcome.checks if check["verdict"] == "pass"} == ops
+    assert {check["op"] for check in outcome.checks if check["verdict"] == "pass"} >= ops
 
 
 @pytest.mark.once
@@ -80,8 +79,12 @@ def test_the_control_passes_all_cases_of_its_operators(opjudge, backend):
         on_gpu("stream", "planted_gpu", "tanh-default-stream"),
     ],
 )
-def test_a_bug_that_only_one_probe_catches(opjudge, probe, backend, name):
-    words = ["selftest", ROOT / f"cases/{BUGS[backend][name]['op']}.json", "--filter", f"{backend}/{name}"]
+def test_a_bug_that_only_one_probe_catches(opjudge, write_case, probe, backend, name):
+    cases = ROOT / f"cases/{BUGS[backend][name]['op']}.json"
+    if probe == "exact":  # in a shorter sum, or one of both signs, the bound sees the lost term too
+        factor = {"shape": [300_001], "fill": {"uniform": [0, 1]}}
+        cases = write_case({"op": "matmul", "inputs": {"a": factor, "b": factor}})
+    words = ["selftest", cases, "--filter", f"{backend}/{name}"]
     alone = opjudge.reported(*words, "--probes", probe)
     assert (alone.status, fates(alone)[name]["probe"]) == (0, probe), alone
     without = opjudge.reported(*words, "--probes", ",".join(p for p in PROBES if p != probe))

@@ -164,6 +164,7 @@ const oj_kernel oj_planted_selection[] = {
     {"max_pool3d", max_pool, OJ_BUGS("max-pool-index-in-layer")},
     {"sort", sort_lines, NULL, oj_takes_floats,
      OJ_BUGS("sort-negative-nan", "sort-reverses-ties", "sort-stale-scratch")},
-    {"gather", gather, OJ_BUGS("gather-wraps-negative", "gather-32-bit-index"), .checks_indices = true},
+    {"gather", gather, NULL, oj_takes_floats, OJ_BUGS("gather-wraps-negative", "gather-32-bit-index"),
+     .checks_indices = true},
     {0},
 };
