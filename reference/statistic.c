@@ -184,6 +184,12 @@ static oj_ball slope_of(const oj_rounding *how, oj_ball x, double ord) {
     return x.v < 0 ? oj_neg(size) : size;
 }
 
+/* A quotient that a kernel holds on its way, and that may overflow though the result does not. */
+static oj_ball held_quotient(const oj_rounding *how, oj_ball a, oj_ball b) {
+    const oj_ball quotient = oj_stage(how, oj_div(how, a, b));
+    return fabs(quotient.v) + quotient.r > how->huge ? oj_unspecified() : quotient;
+}
+
 /* grad.x = slope g / y^(ord - 1), whichever of the two a kernel divides. */
 OJ_FOR_GROUP(norm_backward, ref, g) {
     const oj_rounding *how = ref->how;
@@ -195,12 +201,12 @@ OJ_FOR_GROUP(norm_backward, ref, g) {
     const oj_ball y = ord == 0 || ord == 1 ? oj_exact(1) : oj_stored(how, norm_of(ref, g));
     const oj_ball upstream = oj_get(how, ref->upstream, g->slice),
                   divisor = oj_stage(how, power(how, y, ord - 1));
-    const oj_ball scale = oj_regrouped(how, oj_stage(how, oj_div(how, upstream, divisor)), oj_reach(divisor));
+    const oj_ball scale = oj_regrouped(how, held_quotient(how, upstream, divisor), oj_reach(divisor));
     for (int64_t k = 0; k < g->at.count; k++) {
         int64_t i = oj_next_member(g);
         oj_ball x = oj_get(how, g->x, i), slope = slope_of(how, x, ord);
-        oj_ball gradient = oj_widen_to(oj_mul(how, slope, scale),
-                                       oj_mul(how, oj_stage(how, oj_div(how, slope, divisor)), upstream));
+        oj_ball gradient =
+            oj_widen_to(oj_mul(how, slope, scale), oj_mul(how, held_quotient(how, slope, divisor), upstream));
         if (ord == 0 || (x.v == 0 && x.r == 0) || (y.v == 0 && y.r == 0)) gradient = oj_exact(0);
         bool specified = isfinite(x.v) && isfinite(y.v) && isfinite(upstream.v);
         oj_put(ref, GRAD_X, i, specified ? gradient : oj_unspecified());
