@@ -238,17 +238,20 @@ static oj_ball broadcast_gradient(const oj_ref *ref, const oj_placing *g, int64_
     oj_repeats at = oj_repeats_of(&ref->p->in[g->source], element, &g->items);
     int64_t strides[OJ_MAX_RANK];
     oj_broadcast_strides(&g->items, &g->items, strides);
-    oj_sum sum = {0};
+    oj_sum sum = {0}, fullest = {0}; /* with the nominal winners; with every item winning */
     double reach = 0, doubt = 0; /* of all terms, whichever item wins; of those that may be there or not */
     for (int64_t k = 0; k < at.count; k++, oj_step(&g->items, at.repeated, at.index)) {
         oj_ball sides[2];
-        if (item_gradients(ref, oj_element_at(&g->items, strides, at.index), sides) == 2) {
+        const bool clashes = item_gradients(ref, oj_element_at(&g->items, strides, at.index), sides) == 2;
+        if (clashes) {
             if (!isfinite(sides[0].v + sides[1].v)) return oj_unspecified();
             doubt += fabs(sides[0].v - sides[1].v) + sides[1].r;
         }
         reach += oj_reach(sides[0]);
         oj_sum_add(ref->how, &sum, sides[0]);
+        oj_sum_add(ref->how, &fullest, sides[clashes && sides[0].v == 0]);
     }
+    if (doubt > 0 && oj_is_unspecified(oj_sum_total(ref->how, &fullest))) return oj_unspecified();
     oj_ball total = oj_sum_total(ref->how, &sum);
     if (doubt == 0 || !isfinite(total.v)) return total;
     /* Another winner's sum has roundings of its own. */
