@@ -28,8 +28,15 @@ oj_factors oj_no_factors(bool in_order) {
     return (oj_factors){in_order, oj_exact(1), 1, 1, 1, 1, 1, 1};
 }
 
+/* A product that underflows in double too is no exact 0, which would make NaN of a later infinity. */
+static oj_ball partial_product(const oj_rounding *how, oj_ball a, oj_ball b) {
+    const oj_ball product = oj_mul(how, a, b);
+    const bool underflows = product.v == 0 && product.r == 0 && oj_reach(a) > 0 && oj_reach(b) > 0;
+    return underflows ? oj_widen(product, how->tiny) : product;
+}
+
 void oj_multiply_by(const oj_rounding *how, oj_factors *f, oj_ball x) {
-    f->product = f->count++ == 0 ? x : oj_mul(how, f->product, x);
+    f->product = f->count++ == 0 ? x : partial_product(how, f->product, x);
     f->plain *= oj_is_certain(x) ? x.v : NAN;
     f->whole *= (uint64_t)oj_integer_of(x);
     double size = oj_reach(x) > 0 ? oj_reach(x) : 1;
@@ -69,8 +76,9 @@ void oj_product_gradients(const oj_rounding *how, const oj_ball *x, int64_t coun
         oj_multiply_by(how, &all, x[k]);
     }
     oj_ball after = oj_exact(1);
-    for (int64_t k = count - 1; k >= 0; after = oj_mul(how, after, x[k--])) {
-        oj_ball others = oj_stage(how, oj_mul(how, oj_stage(how, gradients[k]), oj_stage(how, after)));
+    for (int64_t k = count - 1; k >= 0; after = partial_product(how, after, x[k--])) {
+        oj_ball others =
+            oj_stage(how, partial_product(how, oj_stage(how, gradients[k]), oj_stage(how, after)));
         double error = oj_quotient_error(how, all.product, x[k]);
         others = isinf(error) ? oj_unspecified() : oj_widen(others, error);
         oj_ball gradient = oj_among_products(how, &all, oj_mul(how, others, upstream), oj_reach(upstream));
