@@ -175,6 +175,17 @@ static void look_at_x(const oj_ref *ref, const oj_sampler *s, int64_t item, walk
     if (w->count > 0) w->planes = (const char *)ref->in[X].data + item * s->channels * w->plane_bytes;
 }
 
+/* A linear sample is reflected before it has taps, so one beyond the edge weighs zero. A kernel may clamp
+ * its index, not mirror it, and an infinite `term` of the edge's pixel then meets that weight too. */
+static inline oj_ball with_clamped_taps(const oj_sampler *s, const sample *at, oj_ball term) {
+    if (!isinf(term.v) || s->mode != OJ_SAMPLE_LINEAR || s->padding != OJ_BEYOND_REFLECTION) return term;
+    for (int axis = 0; axis < s->axes; axis++) {
+        const axis_taps *a = &at->along[axis];
+        if (a->first < 0 || a->first + a->count > s->size[axis]) return oj_unspecified();
+    }
+    return term;
+}
+
 static inline void read_pixels(const oj_ref *ref, const oj_sampler *s, const sample *at, int64_t plane,
                                oj_ball *pixels) {
     const oj_balls *x = &ref->in[X];
@@ -252,7 +263,7 @@ static void put_samples(oj_ref *ref, const oj_sampler *s, const sample *at, plan
             if (s->mode == OJ_SAMPLE_NEAREST)
                 oj_put_any(ref, 0, to, pixels, at->count);
             else
-                oj_put(ref, 0, to, mix_pixels(ref->how, s, at, taps, pixels));
+                oj_put(ref, 0, to, with_clamped_taps(s, at, mix_pixels(ref->how, s, at, taps, pixels)));
         } else if (at->kind == VAGUE) {
             oj_ball range = plane_range(ref, s, ranges, item, c);
             oj_put(ref, 0, to, oj_around(range.v, weight_gain(s) * range.r));
@@ -442,7 +453,7 @@ static void scatter(const oj_rounding *how, const oj_sampler *s, const sample *a
     for (int i = 0; i < count; i++)
         for (int64_t c = 0; c < g->width && at->offsets[i] >= g->begin && at->offsets[i] < g->end; c++) {
             int64_t to = (at->offsets[i] - g->begin) * g->width + c;
-            oj_sum_add(how, &g->sums[to], oj_weigh(how, weights[i], upstream[c]));
+            oj_sum_add(how, &g->sums[to], with_clamped_taps(s, at, oj_weigh(how, weights[i], upstream[c])));
             if (g->tied && count > 1) oj_tied_add(&g->tied[to], upstream[c].v);
         }
 }

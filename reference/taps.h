@@ -64,13 +64,16 @@ static inline oj_ball oj_weigh(const oj_rounding *how, oj_ball weight, oj_ball v
 /* oj_mix where a value is not finite, or the sum may overflow. */
 __attribute__((cold)) static inline oj_ball oj_mix_beyond_range(const oj_rounding *how, const oj_tap *taps,
                                                                 const oj_ball *values, int64_t count) {
-    double not_finite = 0;
+    double not_finite = 0, magnitude = 0;
     for (int64_t k = 0; k < count; k++) {
         oj_ball term = oj_weigh(how, oj_tap_weight(&taps[k]), values[k]);
         if (oj_is_unspecified(term)) return term;
         if (!isfinite(term.v)) not_finite += term.v;
+        magnitude += oj_reach(term);
     }
-    return not_finite == 0 ? oj_unspecified() : oj_exact(not_finite);
+    if (isnan(not_finite)) return oj_exact(NAN);
+    /* The finite terms may overflow to the other infinity. */
+    return not_finite == 0 ? oj_unspecified() : oj_regrouped(how, oj_exact(not_finite), magnitude);
 }
 
 /* The sum of taps[k].weight * values[k], for count >= 1. */
