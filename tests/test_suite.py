@@ -16,13 +16,22 @@ def assert_clean(outcome):
     assert passed == {check["op"] for check in outcome.checks}
 
 
+@pytest.mark.once
 def test_cpu(opjudge):
     assert_clean(opjudge.run("--backend", "cpu", "--strict"))
 
 
+def test_a_sample_on_cpu_with_another_seed(opjudge):
+    """The sanitizers would take minutes for all of it."""
+    assert_clean(opjudge.run("--backend", "cpu/default", "--strict", "--seed", 1, "--shard", "3/5"))
+
+
 @pytest.mark.once
 def test_the_cuda_kernels_on_the_emulator(opjudge):
-    assert_clean(opjudge.run("--backend", BUILD / "tests/emulator/emulated.so", "--strict"))
+    """The probes cost several times as much, so they get a sample."""
+    words = ["--backend", BUILD / "tests/emulator/emulated.so", "--strict"]
+    assert_clean(opjudge.run(*words, "--probes", "none"))
+    assert_clean(opjudge.run(*words, "--shard", "3/5"))
 
 
 @pytest.mark.once
