@@ -37,6 +37,7 @@ def test_describe_refuses_other_words(opjudge):
     assert [opjudge(*words).status for words in [["describe"], ["schema", "relu"]]] == [2, 2]
 
 
+@pytest.mark.once
 def test_every_example_is_a_valid_case(opjudge, schema, tmp_path):
     operators = schema["$defs"]["known_op"]["enum"]
     texts = [opjudge("describe", op, "--example").stdout for op in operators] + examples_in_the_docs()

@@ -1,4 +1,4 @@
-"""Runs a reference's calls. Only their shapes and what Python reads of them count, so each takes a fast way."""
+"""Runs a reference's calls. Only their shapes and what Python reads count, so each takes a fast way."""
 
 from __future__ import annotations
 
