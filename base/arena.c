@@ -17,7 +17,7 @@ static char *add_block(oj_arena *arena, size_t bytes) {
     size_t total = sizeof(struct oj_arena_block) + bytes;
     struct oj_arena_block *block = total < bytes ? NULL : oj_block_take(&total);
     if (!block) oj_out_of_memory(bytes);
-    block->head.bytes = total;
+    block->head = (oj_rescuable){.bytes = total};
     oj_rescue_watch(&block->head, arena);
     block->next = arena->blocks;
     arena->blocks = block;
@@ -75,11 +75,16 @@ char *oj_format(oj_arena *arena, const char *format, ...) {
     return text;
 }
 
+void **oj_arena_own(oj_arena *arena, void (*release)(void *resource)) {
+    add_block(arena, 0);
+    arena->blocks->head.release = release;
+    return &arena->blocks->head.resource;
+}
+
 void oj_arena_free(oj_arena *arena) {
     while (arena->blocks) {
         struct oj_arena_block *next = arena->blocks->next;
-        oj_rescue_forget(&arena->blocks->head);
-        oj_block_give(arena->blocks, arena->blocks->head.bytes);
+        oj_rescuable_free(&arena->blocks->head);
         arena->blocks = next;
     }
     *arena = (oj_arena){0};

@@ -28,6 +28,9 @@ char *oj_copy_text(oj_arena *arena, const char *text);
 OJ_PRINTF(2, 3) char *oj_format(oj_arena *arena, const char *format, ...);
 OJ_PRINTF(2, 0) char *oj_vformat(oj_arena *arena, const char *format, va_list args);
 
+/* The place for a resource, null so far, that is released with the arena. */
+void **oj_arena_own(oj_arena *arena, void (*release)(void *resource));
+
 /* Frees everything. The arena can be used again. */
 void oj_arena_free(oj_arena *arena);
 

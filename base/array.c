@@ -23,13 +23,6 @@ bool oj_same_shape(const oj_desc *a, const oj_desc *b) {
     return a->rank == b->rank && memcmp(a->shape, b->shape, (size_t)a->rank * sizeof(int64_t)) == 0;
 }
 
-void oj_unravel(const oj_desc *desc, int64_t i, int64_t *index) {
-    for (int axis = desc->rank - 1; axis >= 0; axis--) {
-        index[axis] = i % desc->shape[axis];
-        i /= desc->shape[axis];
-    }
-}
-
 oj_array oj_array_new(oj_arena *arena, const oj_desc *desc) {
     return (oj_array){*desc, desc->present ? oj_alloc_uninitialized(arena, oj_bytes(desc)) : NULL};
 }

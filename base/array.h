@@ -18,36 +18,37 @@ typedef struct oj_desc {
 typedef struct oj_array {
     oj_desc desc;
     void *data;
+    bool on_gpu; /* then only the engine can read `data`: see base/gpu.h */
 } oj_array;
 
 /* The product of the axes in [from, to). */
-static inline int64_t oj_span(const oj_desc *desc, int from, int to) {
+OJ_INLINE_RULE int64_t oj_span(const oj_desc *desc, int from, int to) {
     int64_t count = 1;
     for (int axis = from; axis < to; axis++) count *= desc->shape[axis];
     return count;
 }
 
 /* 0 for an absent tensor. */
-static inline int64_t oj_count(const oj_desc *desc) {
+OJ_INLINE_RULE int64_t oj_count(const oj_desc *desc) {
     return desc->present ? oj_span(desc, 0, desc->rank) : 0;
 }
 
 /* The shape in values, of which a packed dtype has two for each element of its last axis. */
-static inline oj_desc oj_unpacked(const oj_desc *desc) {
+OJ_INLINE_RULE oj_desc oj_unpacked(const oj_desc *desc) {
     oj_desc values = *desc;
     if (oj_is_packed(desc->dtype) && desc->rank > 0) values.shape[desc->rank - 1] *= 2;
     return values;
 }
 
-static inline size_t oj_bytes(const oj_desc *desc) {
+OJ_INLINE_RULE size_t oj_bytes(const oj_desc *desc) {
     return (size_t)oj_count(desc) * oj_dtypes[desc->dtype].bytes;
 }
 
-static inline double oj_at(const oj_array *array, int64_t i) {
+OJ_INLINE_RULE double oj_at(const oj_array *array, int64_t i) {
     return oj_load(array->data, array->desc.dtype, i);
 }
 
-static inline int64_t oj_int_at(const oj_array *array, int64_t i) {
+OJ_INLINE_RULE int64_t oj_int_at(const oj_array *array, int64_t i) {
     return oj_load_int(array->data, array->desc.dtype, i);
 }
 
@@ -55,16 +56,16 @@ static inline oj_short_text oj_shape_text(const oj_desc *desc) {
     return oj_list_text(desc->shape, desc->rank);
 }
 
-static inline int64_t oj_min(int64_t a, int64_t b) {
+OJ_INLINE_RULE int64_t oj_min(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-static inline int64_t oj_max(int64_t a, int64_t b) {
+OJ_INLINE_RULE int64_t oj_max(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
 /* For a >= 0 and b > 0. */
-static inline int64_t oj_ceil_div(int64_t a, int64_t b) {
+OJ_INLINE_RULE int64_t oj_ceil_div(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
 
@@ -84,7 +85,12 @@ static inline bool oj_same_desc(const oj_desc *a, const oj_desc *b) {
 }
 
 /* The position of the i-th element in row-major order. */
-void oj_unravel(const oj_desc *desc, int64_t i, int64_t *index);
+OJ_INLINE_RULE void oj_unravel(const oj_desc *desc, int64_t i, int64_t *index) {
+    for (int axis = desc->rank - 1; axis >= 0; axis--) {
+        index[axis] = i % desc->shape[axis];
+        i /= desc->shape[axis];
+    }
+}
 
 /* Its elements are not initialized. */
 oj_array oj_array_new(oj_arena *arena, const oj_desc *desc);

@@ -2,6 +2,9 @@
 #ifndef OJ_BASE_LOCATE_H
 #define OJ_BASE_LOCATE_H
 
+/* Under `modules`, in engine/. It is no backend. */
+#define OJ_ENGINE_MODULE "engine.so"
+
 typedef struct oj_locations {
     const char *program;
     const char *modules; /* has a folder of backend modules for each kind of device */

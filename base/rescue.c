@@ -71,14 +71,25 @@ static bool make_attempt(void *context) {
     return a->ok = a->work(a->context);
 }
 
+static void forget(oj_rescuable *block) {
+    oj_rescuer *whole = block->rescuer;
+    if (!whole) return;
+    pthread_mutex_lock(&whole->lock);
+    *block->link = block->next;
+    if (block->next) block->next->link = block->link;
+    block->rescuer = NULL;
+    pthread_mutex_unlock(&whole->lock);
+}
+
 bool oj_rescue(bool (*work)(void *context), void *context, oj_error *error) {
     oj_rescuer rescuer = {PTHREAD_MUTEX_INITIALIZER};
     attempt a = {work, context};
     size_t failed = oj_rescue_part(&rescuer, make_attempt, &a);
     while (rescuer.blocks) {
-        oj_rescuable *block = rescuer.blocks;
-        oj_rescue_forget(block);
-        if (failed) oj_block_give(block, block->bytes);
+        if (failed)
+            oj_rescuable_free(rescuer.blocks);
+        else
+            forget(rescuer.blocks);
     }
     return failed ? oj_fail(error, "out of memory (asked for %zu bytes)", failed) : a.ok;
 }
@@ -97,12 +108,8 @@ void oj_rescue_watch(oj_rescuable *block, const void *arena) {
     pthread_mutex_unlock(&whole->lock);
 }
 
-void oj_rescue_forget(oj_rescuable *block) {
-    oj_rescuer *whole = block->rescuer;
-    if (!whole) return;
-    pthread_mutex_lock(&whole->lock);
-    *block->link = block->next;
-    if (block->next) block->next->link = block->link;
-    block->rescuer = NULL;
-    pthread_mutex_unlock(&whole->lock);
+void oj_rescuable_free(oj_rescuable *block) {
+    forget(block);
+    if (block->release) block->release(block->resource);
+    oj_block_give(block, block->bytes);
 }

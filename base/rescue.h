@@ -31,9 +31,13 @@ typedef struct oj_rescuable {
     struct oj_rescuable *next, **link;
     oj_rescuer *rescuer;
     size_t bytes;
+    void (*release)(void *resource); /* optional: see oj_arena_own */
+    void *resource;
 } oj_rescuable;
 
 void oj_rescue_watch(oj_rescuable *block, const void *arena);
-void oj_rescue_forget(oj_rescuable *block);
+
+/* Releases what the block owns, and the block. */
+void oj_rescuable_free(oj_rescuable *block);
 
 #endif

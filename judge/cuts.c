@@ -11,17 +11,8 @@ void oj_cuts_add(oj_cuts *cuts, const oj_array *got, const oj_tile *tile) {
     int64_t room =
         oj_count(&got->desc) / CUT_FOR_EACH_OTHER - __atomic_load_n(&cuts->others, __ATOMIC_RELAXED);
     oj_cuts own = {0};
-    for (int64_t k = 0, i = tile->first; k < tile->count && own.others <= room; k++, i += tile->step) {
-        double v = tile->planes.v[k];
-        if (!isfinite(v + tile->planes.r[k]) || oj_is_jump_mark(oj_planes_at(&tile->planes, k))) continue;
-        double half = oj_half_ulp(dtype, v), lost = fabs(v) - oj_load(got->data, dtype, i) * copysign(1, v);
-        if (!(lost >= 0 && lost < 2 * half)) {
-            own.others++;
-        } else if (lost > half) {
-            own.cut++;
-            own.parts |= UINT64_C(1) << (oj_double_bits(v) >> 46 & 63);
-        }
-    }
+    for (int64_t k = 0, i = tile->first; k < tile->count && own.others <= room; k++, i += tile->step)
+        oj_add_to_cuts(&own, dtype, oj_load(got->data, dtype, i), oj_planes_at(&tile->planes, k));
     if (own.others) __atomic_fetch_add(&cuts->others, own.others, __ATOMIC_RELAXED);
     if (own.cut) __atomic_fetch_add(&cuts->cut, own.cut, __ATOMIC_RELAXED);
     if (own.cut) __atomic_fetch_or(&cuts->parts, own.parts, __ATOMIC_RELAXED);

@@ -13,6 +13,17 @@ typedef struct oj_cuts {
     uint64_t parts; /* a bit for each 64th of a binade in which one was cut */
 } oj_cuts;
 
+OJ_INLINE_RULE void oj_add_to_cuts(oj_cuts *cuts, oj_dtype dtype, double got, oj_ball ball) {
+    if (!isfinite(ball.v + ball.r) || oj_is_jump_mark(ball)) return;
+    double half = oj_half_ulp(dtype, ball.v), lost = fabs(ball.v) - got * copysign(1.0, ball.v);
+    if (!(lost >= 0 && lost < 2 * half)) {
+        cuts->others++;
+    } else if (lost > half) {
+        cuts->cut++;
+        cuts->parts |= UINT64_C(1) << (oj_double_bits(ball.v) >> 46 & 63);
+    }
+}
+
 /* Several threads may call it at once. */
 void oj_cuts_add(oj_cuts *cuts, const oj_array *got, const oj_tile *tile);
 

@@ -2,12 +2,12 @@
 
 #include <float.h>
 
-void oj_accepted_range(oj_ball ball, oj_dtype dtype, double *low, double *high) {
+OJ_RULE void oj_accepted_range(oj_ball ball, oj_dtype dtype, double *low, double *high) {
     *low = oj_round_to(dtype, ball.v - ball.r);
     *high = oj_round_to(dtype, ball.v + ball.r);
 }
 
-double oj_share_of(oj_ball ball, oj_dtype dtype, double got) {
+OJ_RULE double oj_share_of(oj_ball ball, oj_dtype dtype, double got) {
     if (oj_is_unspecified(ball)) return 0;
     if (isnan(ball.v)) return isnan(got) ? 0 : INFINITY;
     double low, high;
@@ -18,7 +18,7 @@ double oj_share_of(oj_ball ball, oj_dtype dtype, double got) {
     return accepted ? fmin(fmax(share, 0), 1) : fmax(share, 1 + DBL_EPSILON);
 }
 
-double oj_share_at_jump(const oj_jump *jump, double more, oj_dtype dtype, double got, oj_ball *side) {
+OJ_RULE double oj_share_at_jump(const oj_jump *jump, double more, oj_dtype dtype, double got, oj_ball *side) {
     *side = oj_widen(jump->sides[0], more);
     double best = oj_share_of(*side, dtype, got);
     for (int i = 1; i < jump->count; i++) {

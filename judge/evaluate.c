@@ -26,6 +26,16 @@ static void relay_jump(void *context, int thread, int result, int64_t i, const o
     r->sink->jump(r->sink->context, thread, judged_number(r, result), i, jump);
 }
 
+static void relay_gpu_tile(void *context, int result, const oj_gpu_tile *tile) {
+    const relay *r = context;
+    r->sink->gpu_tile(r->sink->context, judged_number(r, result), tile);
+}
+
+static void relay_before_host(void *context, int result, const oj_balls *upstream) {
+    const relay *r = context;
+    r->sink->before_host(r->sink->context, judged_number(r, result), upstream);
+}
+
 static bool evaluate_primitive(const oj_oracle *oracle, const oj_answers *answers, bool worst,
                                const oj_sink *sink, oj_error *error) {
     const oj_op *op = oracle->p->op;
@@ -44,8 +54,10 @@ static bool evaluate_primitive(const oj_oracle *oracle, const oj_answers *answer
         if (sink->kept) kept[number] = sink->kept[result];
     }
     oj_rounding rounding = oj_rounding_for(oracle->p->dtype, answers->arithmetic, worst, oracle->integers);
-    oj_sink relayed = {relay_tile,         relay_jump,   &(relay){op, sink}, kept,
-                       sink->interruption, sink->engine, sink->progress};
+    oj_sink relayed = {relay_tile,         relay_jump,
+                       &(relay){op, sink}, kept,
+                       sink->means,        sink->gpu_tile ? relay_gpu_tile : NULL,
+                       relay_before_host};
     return oj_evaluate(&(oj_ref){oracle->p, &rounding, in, upstream, got, wanted, &relayed}, error);
 }
 

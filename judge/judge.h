@@ -14,9 +14,9 @@ typedef struct oj_judgement {
     double error;       /* the largest of the others' errors */
     double magnitude;   /* the largest finite value that is expected */
     int64_t at_jumps, unspecified;
-    bool by_engine;    /* its balls may have come from one */
-    bool rejects_zero; /* some element would be wrong as 0 */
-    double share;      /* the largest, which is that of the element `worst` with the ball `ball` */
+    const char *engine; /* from which its balls may have come, or null */
+    bool rejects_zero;  /* some element would be wrong as 0 */
+    double share;       /* the largest, which is that of the element `worst` with the ball `ball` */
     int64_t worst;
     oj_ball ball;
     double coherence; /* see oj_typical_radius */
@@ -31,6 +31,10 @@ static inline double oj_bound_share(const oj_judgement *judgement) {
 
 /* Sets the judgements of the answers' results, in an array by result. */
 bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error);
+
+/* The same, where what an engine's balls fail is not judged again by the scalar reference. */
+bool oj_judge_unconfirmed(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements,
+                          oj_error *error);
 
 /* The finding for a judgement that is not a pass. */
 oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj_array *got,

@@ -11,8 +11,10 @@ judge_sources = files(
   'oracle.c',
   'packing.c',
   'patterns.c',
+  'place.c',
   'spread.c',
   'survey.c',
+  'tally.c',
   'variations.c',
   'verdict.c',
 )

@@ -30,16 +30,55 @@ typedef struct oj_moments {
     const oj_array *got;
     int outer_axes;
     int64_t row_count, row_length;
-    oj_row_moments *rows; /* null for a dtype that is not floating */
+    oj_row_moments *rows; /* null unless oj_has_moments */
 } oj_moments;
 
-oj_moments oj_moments_new(oj_arena *arena, const oj_array *got);
+static inline bool oj_has_moments(const oj_desc *desc) {
+    return oj_is_floating(desc->dtype) && oj_count(desc) > 0;
+}
+
+/* With no `rows` yet. */
+oj_moments oj_moments_of(const oj_array *got);
 
 /* `more` widens each ball. Several threads may call it at once. */
 void oj_moments_add(const oj_moments *moments, const oj_tile *tile, double more);
 
-static inline double oj_size_unit(oj_dtype dtype) {
-    return ldexp(1, oj_dtypes[dtype].digits - 28);
+OJ_INLINE_RULE double oj_size_unit(oj_dtype dtype) {
+    return oj_bits_double((uint64_t)(1023 + oj_dtypes[dtype].digits - 28) << 52);
+}
+
+/* Where the radius is less than this share of the last rounding, each element's own bound says it all. */
+#define OJ_LEAST_RADIUS (1.0 / 16)
+
+OJ_INLINE_RULE int64_t oj_in_steps(double steps) {
+    const double most = OJ_MOST_DEVIATIONS * OJ_DEVIATION_STEPS;
+    return (int64_t)(oj_least(oj_most(steps, -most), most) + copysign(0.5, steps));
+}
+
+/* Adds element i of `data` to the sums of its row. */
+OJ_ALWAYS_INLINE void oj_add_to_row(oj_row_moments *sum, const void *data, oj_dtype dtype, int64_t row_length,
+                                    int64_t i, oj_ball ball, double more) {
+    if (!(ball.r + more > 0)) return;
+    if (more > 0) ball = oj_widen(ball, more);
+    double got = oj_load(data, dtype, i), last = oj_half_ulp(dtype, ball.v);
+    double variance = ball.s2 + last * last * (1.0 / 3);
+    /* Each comparison is false for a NaN. */
+    if (!(ball.r > OJ_LEAST_RADIUS * last && variance > 0x1p-1000 &&
+          variance + ball.r + fabs(got) < INFINITY))
+        return;
+    double deviation = sqrt(variance), steps = copysign(OJ_DEVIATION_STEPS, ball.v) / deviation;
+    int64_t z = oj_in_steps((got - ball.v) * steps), run = oj_in_steps(oj_run_error(dtype, ball) * steps);
+    sum->of[OJ_COUNTED]++;
+    sum->of[OJ_SQUARES] += z * z;
+    sum->of[OJ_LEAN] += z;
+    sum->of[OJ_RUN_SQUARES] += run * run;
+    sum->of[OJ_RUN_LEAN] += run;
+    sum->of[OJ_SIZE] += (int64_t)(ball.v * steps * (1 / (oj_size_unit(dtype) * OJ_DEVIATION_STEPS)));
+    double before = i > 0 ? fabs(oj_load(data, dtype, i - 1)) : NAN;
+    double above = i >= row_length ? fabs(oj_load(data, dtype, i - row_length)) : NAN;
+    sum->of[OJ_COPIES] += fabs(got) == before;
+    sum->of[OJ_LIKE_BEFORE] += fabs(fabs(got) - before) <= 4 * deviation;
+    sum->of[OJ_LIKE_ABOVE] += fabs(fabs(got) - above) <= 4 * deviation;
 }
 
 #endif

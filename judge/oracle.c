@@ -34,7 +34,7 @@ oj_oracle oj_oracle_new(oj_arena *arena, const oj_problem *p, const oj_set *grad
     oj_engine_use *engine = OJ_NEW(arena, oj_engine_use, 1);
     engine->least_flops = LEAST_FLOPS_FOR_ENGINE;
     return (oj_oracle){p, OJ_NEW(arena, oj_array, p->op->input_count),
-                       OJ_NEW(arena, oj_array, p->op->output_count), *grads, .engine = engine};
+                       OJ_NEW(arena, oj_array, p->op->output_count), *grads, .means.engine = engine};
 }
 
 oj_oracle oj_oracle_derive(oj_arena *arena, const oj_oracle *oracle) {
@@ -85,8 +85,7 @@ static bool keep_phase(oj_oracle *oracle, oj_kept_balls *kept, oj_phase phase, o
     total += sizeof(oj_ball) * (size_t)oj_count(oj_judged_desc(oracle->p, result));
     if (!oj_set_any(&missing.results) || oracle->kept_bytes + total > MOST_KEPT_BYTES) return true;
 
-    oj_sink sink = {NULL,           keep_jump,       kept, kept->balls, oracle->interruption,
-                    oracle->engine, oracle->progress};
+    oj_sink sink = {NULL, keep_jump, kept, kept->balls, oracle->means};
     OJ_FOR_EACH(result, &missing.results)
     kept->balls[result] = oj_planes_new(oracle->arena, oj_count(oj_judged_desc(oracle->p, result)));
     oracle->kept_bytes += total;
@@ -121,6 +120,26 @@ static void visit_kept(const oj_oracle *oracle, const oj_kept_balls *kept, int r
         visitor->jump(visitor->context, 0, result, j->i, &j->jump);
 }
 
+static void pass_tile(void *visitor, int thread, int result, const oj_tile *tile) {
+    const oj_sink *sink = visitor;
+    sink->tile(sink->context, thread, result, tile);
+}
+
+static void pass_jump(void *visitor, int thread, int result, int64_t i, const oj_jump *jump) {
+    const oj_sink *sink = visitor;
+    sink->jump(sink->context, thread, result, i, jump);
+}
+
+static void pass_gpu_tile(void *visitor, int result, const oj_gpu_tile *tile) {
+    oj_pass_to_host(visitor, result, tile);
+}
+
+static void expect_nothing(void *visitor, int result, const oj_balls *upstream) {
+    (void)visitor;
+    (void)result;
+    (void)upstream;
+}
+
 bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, const oj_sink *visitor,
                      oj_error *error) {
     oj_answers rest = *answers;
@@ -135,8 +154,10 @@ bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, c
         oj_set_remove(&rest.results, result);
     }
     oj_sink sink = *visitor;
-    sink.interruption = oracle->interruption;
-    sink.engine = oracle->engine;
-    sink.progress = oracle->progress;
+    if (oracle->on_gpu && !sink.gpu_tile)
+        sink = (oj_sink){pass_tile, pass_jump, (void *)visitor, .gpu_tile = pass_gpu_tile,
+                         .before_host = expect_nothing};
+    if (!oracle->on_gpu) sink.gpu_tile = NULL;
+    sink.means = oracle->means;
     return !oj_set_any(&rest.results) || oj_evaluate_answers(oracle, &rest, worst, &sink, error);
 }

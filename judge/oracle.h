@@ -6,7 +6,7 @@
 #include "judge/results.h"
 #include "reference/reference.h"
 
-/* The caller fills in all but the last two members. It belongs to one thread. */
+/* The caller fills in all but the last three members. It belongs to one thread. */
 typedef struct oj_oracle {
     const oj_problem *p;
     oj_array *in;       /* by input */
@@ -15,10 +15,9 @@ typedef struct oj_oracle {
     bool integers;      /* see oj_rounding */
     /* Where balls are kept for a second use; null if there will be none. */
     oj_arena *arena;
-    int (*interruption)(void); /* see oj_sink */
-    oj_engine_use *engine;     /* likewise */
-    oj_progress_fn progress;   /* likewise */
+    oj_means means;
 
+    bool on_gpu; /* see judge/place.h */
     struct oj_kept_balls *kept;
     size_t kept_bytes;
 } oj_oracle;
@@ -38,7 +37,8 @@ typedef struct oj_answers {
 } oj_answers;
 
 /* Shows the visitor's `tile` and `jump` every element of the answers' results. A tile may hold jump marks,
- * which are to be passed over. Fails as oj_evaluate_chain does. */
+ * which are to be passed over. Fails as oj_evaluate_chain does. It is for work in oj_in_best_place. A visitor
+ * without `gpu_tile` gets copies of the tiles. */
 bool oj_oracle_visit(oj_oracle *oracle, const oj_answers *answers, bool worst, const oj_sink *visitor,
                      oj_error *error);
 

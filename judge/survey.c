@@ -1,6 +1,7 @@
 #include "judge/survey.h"
 
 #include "judge/element.h"
+#include "judge/place.h"
 
 #include <float.h>
 
@@ -39,6 +40,10 @@ static void survey_jump(void *context, int thread, int result, int64_t i, const 
     record(s->survey, i, side, share);
 }
 
+static bool visit(void *context, oj_oracle *oracle, const oj_answers *answers, oj_error *error) {
+    return oj_oracle_visit(oracle, answers, false, &(oj_sink){survey_tile, survey_jump, context}, error);
+}
+
 bool oj_survey_make(oj_survey *survey, oj_arena *arena, oj_oracle *oracle, const oj_answers *answers,
                     int result, const oj_judgement *judgement, oj_error *error) {
     oj_desc desc = answers->got[result].desc;
@@ -49,9 +54,10 @@ bool oj_survey_make(oj_survey *survey, oj_arena *arena, oj_oracle *oracle, const
     survey->share = oj_array_new(arena, &desc);
     oj_answers one = *answers;
     one.results = oj_set_of(result);
-    surveyor s = {survey, &answers->got[result], answers->resolution ? answers->resolution[result] : 0,
+    oj_array got = answers->got[result];
+    surveyor s = {survey, &got, answers->resolution ? answers->resolution[result] : 0,
                   fmax(judgement->coherence, 1)};
-    return oj_oracle_visit(oracle, &one, false, &(oj_sink){survey_tile, survey_jump, &s}, error);
+    return oj_array_move(&got, false, arena, error) && oj_in_best_place(oracle, &one, visit, &s, error);
 }
 
 const oj_heat_map *oj_heat_map_of(oj_arena *arena, const oj_survey *survey) {

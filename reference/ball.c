@@ -9,50 +9,18 @@ enum { ERF_ABSOLUTE_U = 16, ACTIVATION_ABSOLUTE_U = 8 };
  * relative, and the others are absolute. */
 static const double FAST_TANH = 0x1p-11, FAST_LOG = 3.6e-7, FAST_LOG2 = 0x1p-22, FAST_SIN = 4.2e-7;
 
-enum { TF32_DIGITS = 11 };
-
-oj_rounding oj_rounding_for(oj_dtype storage, unsigned declared, bool worst, bool integers) {
-    bool wide = storage == OJ_F64, truncates = declared & OJ_TRUNCATES;
-    oj_rounding now = {.storage = storage,
-                       .declared = declared,
-                       .worst = worst,
-                       .integers = integers,
-                       .u = wide ? 0x1p-52 : 0x1p-24,
-                       .tiny = wide ? DBL_MIN : FLT_MIN,
-                       .huge = wide ? DBL_MAX : FLT_MAX};
-    /* The half types fit in TF32 as they are. */
-    if ((declared & OJ_TF32) && storage == OJ_F32) now.factor_u = ldexp(truncates ? 2 : 1, -TF32_DIGITS);
-    now.sum_u = now.u;
-    now.sum_huge = now.huge;
-    if ((declared & OJ_HALF_ACCUMULATOR) && oj_is_half(storage)) {
-        now.sum_u = ldexp(1, -oj_dtypes[storage].digits);
-        now.sum_huge = oj_dtypes[storage].highest;
-        now.sum_dropped_bits = DBL_MANT_DIG - oj_dtypes[storage].digits;
-    } else if (truncates && !wide) {
-        now.sum_dropped_bits = DBL_MANT_DIG - FLT_MANT_DIG;
-    }
-    now.sum_loss = cbrt(now.sum_u);
-    if (truncates) now.sum_u *= 2;
-    return now;
-}
-
-oj_planes oj_planes_new(oj_arena *arena, int64_t count) {
-    double *parts = oj_alloc_uninitialized(arena, (size_t)count * sizeof(oj_ball));
-    return (oj_planes){parts, parts + count, parts + 2 * count, parts + 3 * count};
-}
-
-oj_ball oj_const(const oj_rounding *how, double v) {
+OJ_RULE oj_ball oj_const(const oj_rounding *how, double v) {
     double held = oj_round_to(oj_compute_dtype(how->storage), v);
     if (isfinite(v) && !isfinite(held)) return oj_unspecified();
     return oj_widen(oj_operand(how, v), fabs(v - held));
 }
 
-static bool may_be_zero(oj_ball a) {
+OJ_RULE static bool may_be_zero(oj_ball a) {
     return a.r > 0 && fabs(a.v) <= a.r;
 }
 
-oj_ball oj_beyond_range(double v, double a_value, double a_radius, double b_value, double b_radius,
-                        bool multiplies) {
+OJ_RULE oj_ball oj_beyond_range(double v, double a_value, double a_radius, double b_value, double b_radius,
+                                bool multiplies) {
     oj_ball a = {a_value, a_radius}, b = {b_value, b_radius};
     if (oj_is_unspecified(a) || oj_is_unspecified(b)) return oj_unspecified();
     if (isnan(a.v) || isnan(b.v)) return oj_exact(NAN);
@@ -61,9 +29,9 @@ oj_ball oj_beyond_range(double v, double a_value, double a_radius, double b_valu
     return oj_exact(v);
 }
 
-oj_ball oj_in_tf32(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_in_tf32(const oj_rounding *how, oj_ball a) {
     if (!oj_is_finite(a)) return a;
-    double held = oj_round_bits(a.v + a.e, DBL_MANT_DIG - TF32_DIGITS, how->declared & OJ_TRUNCATES);
+    double held = oj_round_bits(a.v + a.e, DBL_MANT_DIG - OJ_TF32_DIGITS, how->declared & OJ_TRUNCATES);
     if (how->integers && a.r == 0 && held == a.v) return a;
     double step = how->factor_u * oj_reach(a);
     return (oj_ball){a.v, a.r + step, a.s2 + step * step / 3, held - a.v};
@@ -76,7 +44,7 @@ OJ_ALWAYS_INLINE oj_ball approximated(const oj_rounding *how, oj_ball y, double 
     return oj_widen(y, units * how->u * (fabs(y.v) + y.r) + how->tiny);
 }
 
-oj_ball oj_div(const oj_rounding *how, oj_ball a, oj_ball b) {
+OJ_RULE oj_ball oj_div(const oj_rounding *how, oj_ball a, oj_ball b) {
     if (isnan(a.v) || isnan(b.v)) return oj_exact(NAN);
     if (oj_is_unspecified(a) || oj_is_unspecified(b) || may_be_zero(b)) return oj_unspecified();
     double v = a.v / b.v, least = fabs(b.v) - b.r;
@@ -90,7 +58,8 @@ oj_ball oj_div(const oj_rounding *how, oj_ball a, oj_ball b) {
 }
 
 /* The deviation takes the steeper of the secants to the ball's ends, and the run the one between them. */
-oj_ball oj_smooth(const oj_rounding *how, double (*f)(double), oj_ball a, double curvature, double units) {
+OJ_RULE oj_ball oj_smooth(const oj_rounding *how, double (*f)(double), oj_ball a, double curvature,
+                          double units) {
     if (oj_is_unspecified(a)) return a;
     double v = f(a.v);
     if (a.r == 0) return approximated(how, oj_exact(v), isinf(a.v) ? 0 : units);
@@ -103,28 +72,28 @@ oj_ball oj_smooth(const oj_rounding *how, double (*f)(double), oj_ball a, double
                         units);
 }
 
-static double reciprocal_root(double x) {
+OJ_RULE static double reciprocal_root(double x) {
     return 1 / sqrt(x);
 }
 
-static double logistic(double x) {
+OJ_RULE static double logistic(double x) {
     return x >= 0 ? 1 / (1 + exp(-x)) : exp(x) / (1 + exp(x));
 }
 
-oj_ball oj_sqrt(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_sqrt(const oj_rounding *how, oj_ball a) {
     return oj_smooth(how, sqrt, a, 0, SQRT_U);
 }
 
-oj_ball oj_rsqrt(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_rsqrt(const oj_rounding *how, oj_ball a) {
     return oj_smooth(how, reciprocal_root, a, 0, RSQRT_U);
 }
 
 /* Argument reduction multiplies by a rounded log2(e) and rounds: 2u of the argument. */
-static double exp_units(double x) {
+OJ_RULE static double exp_units(double x) {
     return EXP_U + 2 * oj_least(fabs(x), -log(DBL_MIN));
 }
 
-oj_ball oj_exp(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_exp(const oj_rounding *how, oj_ball a) {
     if (a.r > 0x1p-10) return oj_smooth(how, exp, a, 0, exp_units(a.v));
     double v = exp(a.v);
     if (a.v == -INFINITY) return oj_exact(0);
@@ -134,74 +103,74 @@ oj_ball oj_exp(const oj_rounding *how, oj_ball a) {
     return approximated(how, y, exp_units(a.v));
 }
 
-oj_ball oj_log(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_log(const oj_rounding *how, oj_ball a) {
     return oj_approximate(how, oj_smooth(how, log, a, 0, LOG_U), FAST_LOG);
 }
 
-oj_ball oj_exp2(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_exp2(const oj_rounding *how, oj_ball a) {
     return a.v == -INFINITY ? oj_exact(0) : oj_smooth(how, exp2, a, 0, exp_units(a.v * M_LN2));
 }
 
-oj_ball oj_expm1(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_expm1(const oj_rounding *how, oj_ball a) {
     return oj_smooth(how, expm1, a, 0, exp_units(fmax(a.v, 0)));
 }
 
 /* It may be the natural logarithm times a rounded constant. */
-oj_ball oj_log2(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_log2(const oj_rounding *how, oj_ball a) {
     return oj_approximate(how, oj_smooth(how, log2, a, 0, LOG_U + 2), FAST_LOG2);
 }
 
-oj_ball oj_log1p(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_log1p(const oj_rounding *how, oj_ball a) {
     return oj_smooth(how, log1p, a, 0, LOG_U);
 }
 
-static double softplus(double x) {
+OJ_RULE static double softplus(double x) {
     return fmax(x, 0) + log1p(exp(-fabs(x)));
 }
 
 /* log(1 + exp(x)), in which the sum loses up to u, or else all of a smaller exponential. */
-oj_ball oj_softplus(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_softplus(const oj_rounding *how, oj_ball a) {
     oj_ball y = oj_smooth(how, softplus, a, 0, LOG_U + exp_units(fmin(a.v, 1)));
     return oj_approximate(how, oj_widen(y, fmin(how->u, 2 * oj_reach(y))), FAST_LOG);
 }
 
 /* The hardware's sine and cosine round the argument as they scale it. */
-static oj_ball wave(const oj_rounding *how, double (*f)(double), oj_ball a) {
+OJ_RULE static oj_ball wave(const oj_rounding *how, double (*f)(double), oj_ball a) {
     if (isfinite(a.r) && a.r > 2) return oj_around(0, 1 + SIN_U * how->u);
     return oj_approximate(how, oj_smooth(how, f, a, 1, SIN_U), FAST_SIN + 2 * how->u * oj_reach(a));
 }
 
-oj_ball oj_sin(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_sin(const oj_rounding *how, oj_ball a) {
     return wave(how, sin, a);
 }
 
-oj_ball oj_cos(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_cos(const oj_rounding *how, oj_ball a) {
     return wave(how, cos, a);
 }
 
-static oj_ball activation(const oj_rounding *how, oj_ball a) {
+OJ_RULE static oj_ball activation(const oj_rounding *how, oj_ball a) {
     return oj_widen(a, how->declared & OJ_ABSOLUTE_ACTIVATIONS ? ACTIVATION_ABSOLUTE_U * how->u : 0);
 }
 
-oj_ball oj_tanh(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_tanh(const oj_rounding *how, oj_ball a) {
     oj_ball y = activation(how, oj_smooth(how, tanh, a, 0, TANH_U));
     return oj_approximate(how, y, FAST_TANH * oj_reach(y));
 }
 
 /* 1 / (1 + exp(-x)): the exponential's error counts by its share of the denominator. With the hardware's
  * tanh it is (1 + tanh(x / 2)) / 2. */
-oj_ball oj_sigmoid(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_sigmoid(const oj_rounding *how, oj_ball a) {
     oj_ball y = activation(how, oj_smooth(how, logistic, a, 0, DIV_U + 1 + exp_units(a.v) * logistic(-a.v)));
     return oj_approximate(how, y, FAST_TANH * (fabs(y.v - 0.5) + y.r));
 }
 
-oj_ball oj_erf(const oj_rounding *how, oj_ball a) {
+OJ_RULE oj_ball oj_erf(const oj_rounding *how, oj_ball a) {
     return oj_widen(oj_smooth(how, erf, a, 0, 0), isinf(a.v) ? 0 : ERF_ABSOLUTE_U * how->u);
 }
 
 /* Whether a power is not continuous between the balls' corners: a negative base has a value only at whole
  * exponents, 0 is a pole, and 1^NaN and NaN^0 are 1. */
-static bool power_jumps(oj_ball base, oj_ball exponent) {
+OJ_RULE static bool power_jumps(oj_ball base, oj_ball exponent) {
     if (exponent.r > 0 && (isnan(base.v) ? may_be_zero(exponent) : signbit(base.v - base.r) != 0))
         return true;
     if (may_be_zero(base) && exponent.v - exponent.r < 0) return true;
@@ -209,11 +178,11 @@ static bool power_jumps(oj_ball base, oj_ball exponent) {
 }
 
 /* A square, as in every norm, is far quicker by itself. */
-static double power(double base, double exponent) {
+OJ_RULE static double power(double base, double exponent) {
     return exponent == 2 ? base * base : pow(base, exponent);
 }
 
-oj_ball oj_pow(const oj_rounding *how, oj_ball base, oj_ball exponent) {
+OJ_RULE oj_ball oj_pow(const oj_rounding *how, oj_ball base, oj_ball exponent) {
     if (oj_is_unspecified(base) || oj_is_unspecified(exponent) || power_jumps(base, exponent))
         return oj_unspecified();
     double v = power(base.v, exponent.v), moved = may_be_zero(base) && exponent.v > 0 ? fabs(v) : 0;
@@ -234,7 +203,7 @@ oj_ball oj_pow(const oj_rounding *how, oj_ball base, oj_ball exponent) {
                                 : y;
 }
 
-oj_ball oj_hull(oj_ball a, oj_ball b) {
+OJ_RULE oj_ball oj_hull(oj_ball a, oj_ball b) {
     if (!oj_is_finite(a) || !oj_is_finite(b)) {
         bool same = a.r == 0 && b.r == 0 && (a.v == b.v || (isnan(a.v) && isnan(b.v)));
         return same ? a : oj_unspecified();

@@ -6,7 +6,7 @@
 
 /* Moves `index` to the next position in row-major order, along the axes in the mask alone. After the
  * last position those axes are back at 0. */
-static inline void oj_step(const oj_desc *whole, unsigned axes, int64_t *index) {
+OJ_INLINE_RULE void oj_step(const oj_desc *whole, unsigned axes, int64_t *index) {
     for (int axis = oj_min(whole->rank, OJ_MAX_RANK) - 1; axis >= 0; axis--) {
         if (!(axes & OJ_BIT(axis))) continue;
         if (++index[axis] < whole->shape[axis]) return;
@@ -15,7 +15,7 @@ static inline void oj_step(const oj_desc *whole, unsigned axes, int64_t *index) 
 }
 
 /* The element at `index` of a tensor that has these oj_broadcast_strides. */
-static inline int64_t oj_element_at(const oj_desc *whole, const int64_t *strides, const int64_t *index) {
+OJ_INLINE_RULE int64_t oj_element_at(const oj_desc *whole, const int64_t *strides, const int64_t *index) {
     int64_t element = 0;
     for (int axis = 0; axis < whole->rank; axis++) element += index[axis] * strides[axis];
     return element;
@@ -29,7 +29,7 @@ typedef struct oj_repeats {
     int64_t index[OJ_MAX_RANK];
 } oj_repeats;
 
-static inline oj_repeats oj_repeats_of(const oj_desc *part, int64_t element, const oj_desc *whole) {
+OJ_INLINE_RULE oj_repeats oj_repeats_of(const oj_desc *part, int64_t element, const oj_desc *whole) {
     oj_repeats repeats = {.count = 1};
     int missing = whole->rank - part->rank;
     oj_unravel(part, element, repeats.index + missing);

@@ -17,11 +17,12 @@ typedef struct chain {
     oj_intermediate *values, *gradients; /* by tensor */
     oj_intermediate *row_errors;         /* by step: see note_row_errors */
     oj_intermediate flows[OJ_MAX_INPUTS];
+    bool on_gpu; /* then all its tensors are */
     oj_error *error;
 } chain;
 
-static oj_intermediate given(const oj_balls *balls) {
-    return (oj_intermediate){.balls = *balls, .held = balls->desc.dtype};
+static oj_intermediate given(const chain *c, const oj_balls *balls) {
+    return (oj_intermediate){{balls->desc, balls->data, balls->planes, c->on_gpu}, balls->desc.dtype};
 }
 
 static void release(chain *c, int tensor) {
@@ -52,7 +53,7 @@ static oj_step_call call_of(const chain *c, int s, oj_phase phase) {
 
 /* A reference reads wherever an index points, so one that is in doubt must point nowhere in particular. */
 static bool check_indices(chain *c, oj_step_call *call, int input) {
-    oj_balls *indices = &call->in[input];
+    oj_balls on_host = oj_balls_on(false, &call->scratch, &call->in[input]), *indices = &on_host;
     oj_array values = {indices->desc, (void *)indices->data};
     if (!indices->data) {
         oj_planes planes = oj_planes_new(&call->scratch, oj_count(&indices->desc));
@@ -63,6 +64,7 @@ static bool check_indices(chain *c, oj_step_call *call, int input) {
             oj_store(values.data, values.desc.dtype, i, index.v);
         }
         indices->planes = planes;
+        call->in[input] = oj_balls_on(c->on_gpu, &call->scratch, indices);
     }
     oj_error why;
     if (oj_check_indices(&call->step->problem, input, &values, &why)) return true;
@@ -88,12 +90,17 @@ static bool is_common(const chain *c, int s, int input) {
     return are_few_for(&x->desc, step->problem.out) && !is_factor(c, s, input);
 }
 
+/* For rounded balls, where many elements will use each. */
+static void share_errors(const oj_balls *rounded) {
+    if (rounded->planes.v) oj_share_errors(rounded->on_gpu, oj_count(&rounded->desc), &rounded->planes);
+}
+
 /* Hands the step an input, rounded unless it is only moved. */
 static bool pass_input(chain *c, int s, int input, bool moves, oj_step_call *call) {
     const oj_intermediate *x = &c->values[call->step->in[input]];
     oj_dtype narrow = is_factor(c, s, input) ? c->plan.half : NO_NARROWING;
     call->in[input] = moves ? x->balls : oj_intermediate_rounded(x, narrow, &call->scratch);
-    if (!moves && oj_is_floating(x->held) && is_common(c, s, input)) oj_share_errors(&call->in[input]);
+    if (!moves && oj_is_floating(x->held) && is_common(c, s, input)) share_errors(&call->in[input]);
     return !(call->step->problem.op->inputs[input].flags & OJ_INDEX) || check_indices(c, call, input);
 }
 
@@ -115,26 +122,18 @@ static bool takes_over_rounding(const chain *c, int s, oj_dtype *held) {
     return true;
 }
 
-/* No result depends on which value the kernel took, so its error is not carried on. */
 static void forget_errors(const oj_intermediate *maximum) {
-    for (int64_t i = 0; maximum->balls.planes.v && i < oj_count(&maximum->balls.desc); i++) {
-        oj_ball ball = oj_read(&maximum->balls, i);
-        if (oj_is_finite(ball))
-            oj_planes_set(&maximum->balls.planes, i, oj_exact(oj_round_to(maximum->held, ball.v)));
-    }
+    if (maximum->balls.planes.v)
+        oj_forget_errors(maximum->balls.on_gpu, oj_count(&maximum->balls.desc),
+                         &(oj_forget_errors_job){maximum->balls.planes, maximum->held});
 }
 
-/* An accumulator that starts from x rounds by the size of x at every term. */
 static void start_sum_from(oj_step_call *call, oj_balls *x, double terms) {
-    const oj_rounding *how = &call->how;
     if (!oj_is_floating(x->desc.dtype)) return;
-    oj_planes planes = oj_planes_new(&call->scratch, oj_count(&x->desc));
-    for (int64_t i = 0; i < oj_count(&x->desc); i++) {
-        oj_ball first = oj_read(x, i);
-        double step = how->sum_u * oj_reach(first), r = fmin(terms * step, how->sum_loss * oj_reach(first));
-        oj_planes_set(&planes, i, oj_disturbed(first, (oj_ball){0, r, fmin(terms * step * step / 3, r * r)}));
-    }
-    *x = (oj_balls){x->desc, .planes = planes};
+    oj_start_sum_job job = {*x, oj_planes_on(x->on_gpu, &call->scratch, oj_count(&x->desc)), call->how,
+                            terms};
+    oj_start_sum(x->on_gpu, oj_count(&x->desc), &job);
+    *x = (oj_balls){x->desc, NULL, job.to, x->on_gpu};
 }
 
 static bool run_forward(chain *c, int s) {
@@ -168,24 +167,14 @@ static bool run_forward(chain *c, int s) {
 
 /* ---- Backward ---- */
 
-/* With y = P v, the gradient of the softmax needs sum(P dP) in each row. Fused kernels take sum(g y), from
- * the y that they stored, which differs by the errors of y. */
 static void note_row_errors(chain *c, int s, oj_step_call *call) {
     oj_matmul mm = oj_matmul_of(&call->step->problem);
     oj_balls y = oj_intermediate_rounded(&c->values[call->step->out[0]], c->plan.half, &call->scratch);
     oj_intermediate errors;
     oj_desc rows = oj_desc_make(call->step->problem.dtype, 1, (int64_t[]){oj_count(&mm.batches) * mm.m});
-    oj_intermediate_init(&errors, &rows, rows.dtype);
-    for (int64_t row = 0; row < rows.shape[0]; row++) {
-        oj_sum sum = {0};
-        for (int64_t i = row * mm.n; i < (row + 1) * mm.n; i++) {
-            oj_ball stored = oj_read(&y, i);
-            if (oj_is_finite(stored))
-                oj_sum_add(&call->how, &sum,
-                           oj_mul(&call->how, oj_read(call->upstream, i), oj_shifted(stored, -stored.v)));
-        }
-        oj_planes_set(&errors.balls.planes, row, oj_sum_total(&call->how, &sum));
-    }
+    oj_intermediate_init(&errors, &rows, rows.dtype, c->on_gpu);
+    oj_row_errors(c->on_gpu, rows.shape[0],
+                  &(oj_row_errors_job){y, call->upstream[0], errors.balls.planes, call->how, mm.n});
     oj_intermediate_add(&c->row_errors[c->plan.steps[s].softmax], &errors, NO_NARROWING);
     release(c, call->step->out[0]);
 }
@@ -193,11 +182,9 @@ static void note_row_errors(chain *c, int s, oj_step_call *call) {
 static void add_row_errors(chain *c, int s, const oj_rounding *how) {
     const oj_step *step = &c->graph->steps[s];
     const oj_balls *p = &c->values[step->out[0]].balls, *gradient = &c->flows[OJ_SOFTMAX_X].balls;
-    int64_t length = oj_softmax_lines(&step->problem).length;
-    for (int64_t i = 0; i < oj_count(&gradient->desc); i++) {
-        oj_ball error = oj_mul(how, oj_read(p, i), oj_read(&c->row_errors[s].balls, i / length));
-        oj_planes_set(&gradient->planes, i, oj_sub(how, oj_read(gradient, i), error));
-    }
+    oj_add_row_errors(c->on_gpu, oj_count(&gradient->desc),
+                      &(oj_add_row_errors_job){*p, c->row_errors[s].balls, gradient->planes, *how,
+                                               oj_softmax_lines(&step->problem).length});
     oj_intermediate_free(&c->row_errors[s]);
     release(c, step->out[0]);
 }
@@ -224,7 +211,7 @@ static void pass_upstream(chain *c, int s, int output, bool moves, oj_step_call 
     /* After a mean, and before a reduction of few rows. */
     if (!moves && (oj_is_one_value(&g->balls) || (!(c->plan.steps[s].traits & OJ_MULTIPLIES) &&
                                                   are_few_for(&g->balls.desc, call->step->problem.in))))
-        oj_share_errors(&call->upstream[output]);
+        share_errors(&call->upstream[output]);
 }
 
 /* Whether the step's backward sums an upstream gradient for a tensor that earlier steps will multiply. */
@@ -312,16 +299,16 @@ static bool run_backward(chain *c) {
     for (int i = 0; i < graph->input_count; i++) {
         if (!oj_set_has(&c->request->wanted, graph->result_count + i)) continue;
         wanted = true;
-        oj_intermediate zeros = given(&(oj_balls){c->request->in[i].desc});
+        oj_intermediate zeros = given(c, &(oj_balls){c->request->in[i].desc});
         if (c->plan.tensors[i].flows == 0) oj_deliver(&zeros, graph->result_count + i, c->request->sink);
     }
     if (!wanted) return true;
     for (int t = 0; t < graph->tensor_count; t++)
-        c->gradients[t] = given(&(oj_balls){c->plan.tensors[t].desc});
+        c->gradients[t] = given(c, &(oj_balls){c->plan.tensors[t].desc});
     for (int i = 0; i < graph->result_count; i++) {
         const oj_balls *upstream = &c->request->upstream[i];
         if (graph->results[i] >= 0 && (upstream->data || upstream->planes.v))
-            c->gradients[graph->results[i]] = given(upstream);
+            c->gradients[graph->results[i]] = given(c, upstream);
     }
     return oj_graph_walk_back(graph, c->plan.gradients, &(oj_backward_visitor){differentiate, send, c});
 }
@@ -339,8 +326,9 @@ bool oj_evaluate_chain(const oj_chain_request *request, oj_error *error) {
                OJ_NEW(&arena, oj_intermediate, graph->tensor_count),
                OJ_NEW(&arena, oj_intermediate, graph->tensor_count),
                OJ_NEW(&arena, oj_intermediate, graph->step_count),
+               .on_gpu = request->sink->gpu_tile,
                .error = error};
-    for (int i = 0; i < graph->input_count; i++) c.values[i] = given(&request->in[i]);
+    for (int i = 0; i < graph->input_count; i++) c.values[i] = given(&c, &request->in[i]);
     bool ok = true;
     for (int s = 0; s < graph->step_count && ok; s++) ok = !c.plan.steps[s].runs || run_forward(&c, s);
     ok = ok && run_backward(&c);

@@ -1,22 +1,14 @@
 #include "reference/chain_step.h"
 
 #include "base/parallel.h"
-#include "reference/integer.h"
 
-#include <stdatomic.h>
+/* Of a tensor that goes to the sink on the GPU. */
+enum { GPU_TILE_LENGTH = 1 << 24 };
 
 /* ---- To the chain's sink ---- */
 
 static const oj_planes *kept_planes(const oj_sink *sink, int result) {
     return sink->kept && sink->kept[result].v ? &sink->kept[result] : NULL;
-}
-
-/* The judge allows for a rounding to the result's dtype, and for none to a narrower one before it. */
-static void round_if_widened(const oj_tile *tile, oj_dtype held, oj_dtype dtype) {
-    if (held == dtype) return;
-    oj_holding holding = oj_holding_for(held, held);
-    for (int64_t k = 0; k < tile->count; k++)
-        oj_planes_set(&tile->planes, k, oj_held(&holding, oj_planes_at(&tile->planes, k)));
 }
 
 static void send_tile(const oj_sink *sink, int thread, int result, const oj_tile *tile) {
@@ -32,8 +24,15 @@ static void send_jump(const oj_sink *sink, int thread, int result, int64_t i, co
     sink->jump(sink->context, thread, result, i, jump);
 }
 
+static oj_receipt receipt_for(oj_dtype held, oj_dtype dtype, bool is_judged) {
+    oj_receipt receipt = {.is_judged = is_judged, .is_widened = held != dtype};
+    if (is_judged && receipt.is_widened) receipt.holding = oj_holding_for(held, held);
+    return receipt;
+}
+
 typedef struct whole {
-    const oj_intermediate *tensor;
+    const oj_balls *balls;
+    oj_receipt receipt;
     int result;
     const oj_sink *sink;
 } whole;
@@ -44,97 +43,103 @@ static void deliver_range(void *context, int thread, int64_t begin, int64_t end)
     oj_tile tile = {.step = 1, .planes = oj_planes_new(&scratch, OJ_TILE_LENGTH)};
     for (tile.first = begin; tile.first < end; tile.first += tile.count) {
         tile.count = oj_min(end - tile.first, OJ_TILE_LENGTH);
-        for (int64_t k = 0; k < tile.count; k++)
-            oj_planes_set(&tile.planes, k, oj_read(&w->tensor->balls, tile.first + k));
-        round_if_widened(&tile, w->tensor->held, w->tensor->balls.desc.dtype);
+        for (int64_t k = 0, i = tile.first; k < tile.count; k++, i++)
+            oj_planes_set(&tile.planes, k, oj_receive(&w->receipt, i, oj_read(w->balls, i)));
         send_tile(w->sink, thread, w->result, &tile);
+    }
+    oj_arena_free(&scratch);
+}
+
+static void deliver_on_gpu(const whole *w, int64_t count) {
+    oj_arena scratch = {0};
+    oj_gpu_tile tile = {.planes = oj_planes_on(true, &scratch, oj_min(count, GPU_TILE_LENGTH))};
+    for (; tile.first < count; tile.first += tile.count) {
+        tile.count = oj_min(count - tile.first, GPU_TILE_LENGTH);
+        oj_pick(true, tile.count, &(oj_pick_job){*w->balls, tile.planes, tile.first, 1});
+        if (w->receipt.is_widened)
+            oj_receive_tile(true, tile.count, &(oj_receive_tile_job){w->receipt, tile});
+        w->sink->gpu_tile(w->sink->context, w->result, &tile);
     }
     oj_arena_free(&scratch);
 }
 
 void oj_deliver(const oj_intermediate *tensor, int result, const oj_sink *sink) {
     int64_t count = oj_count(&tensor->balls.desc);
-    oj_parallel_for(count, 4 * (double)count, deliver_range, &(whole){tensor, result, sink});
+    whole w = {&tensor->balls, receipt_for(tensor->held, tensor->balls.desc.dtype, true), result, sink};
+    if (sink->gpu_tile)
+        deliver_on_gpu(&w, count);
+    else
+        oj_parallel_for(count, 4 * (double)count, deliver_range, &w);
 }
 
 /* ---- From the step's reference ---- */
 
 typedef struct receiver {
-    const oj_step_call *call;
+    oj_step_call *call;
     const oj_sink *sink;
-    oj_array stored;     /* while the result is tried as stored data */
-    atomic_bool inexact; /* then: some element is not */
+    oj_receipt *receipts; /* by result */
+    oj_array stored;      /* while the result is tried as stored data */
+    bool *inexact;        /* then: some element is not. It lies beside the data. */
 } receiver;
 
-static bool holds(oj_ball ball, double value) {
-    return oj_is_finite(ball) && fabs(value - ball.v) <= ball.r;
-}
-
-static oj_ball shown_at(const oj_array *shown, int64_t i) {
-    return oj_is_narrow(shown->desc.dtype) ? oj_exact(oj_at(shown, i))
-                                           : oj_exact_integer(oj_int_at(shown, i));
-}
-
-/* Zero times an infinite slope is NaN step by step, and 0 in a kernel that selects. A sum times such a slope
- * is infinite, and NaN in a kernel that multiplies first. */
-static bool depends_on_grouping(const oj_step_call *call, int result, int64_t i, oj_ball gradient) {
-    if (result < OJ_MAX_OUTPUTS || isfinite(gradient.v)) return false;
-    if (isinf(gradient.v)) return call->upstream[0].planes.v;
-    if (!oj_same_shape(oj_result_desc(&call->step->problem, result), &call->upstream[0].desc)) return false;
-    return holds(oj_read(&call->upstream[0], i), 0);
-}
-
-static void receive_tile(void *context, int thread, int result, const oj_tile *tile) {
+OJ_INNER_LOOP static void receive_tile(void *context, int thread, int result, const oj_tile *tile) {
     const receiver *r = context;
-    const oj_delivery *d = &r->call->deliveries[result];
-    for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step) {
-        oj_ball ball = oj_planes_at(&tile->planes, k);
-        if (depends_on_grouping(r->call, result, i, ball))
-            oj_planes_set(&tile->planes, k, ball = oj_unspecified());
-        if (d->shown && !oj_is_certain(ball) && holds(ball, oj_at(d->shown, i))) ball = shown_at(d->shown, i);
-        if (d->tensor) oj_planes_set(&d->tensor->balls.planes, i, ball);
-    }
-    if (d->result < 0) return;
-    round_if_widened(tile, d->held, oj_result_desc(&r->call->step->problem, result)->dtype);
-    send_tile(r->sink, thread, d->result, tile);
+    const oj_receipt *receipt = &r->receipts[result];
+    for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step)
+        oj_planes_set(&tile->planes, k, oj_receive(receipt, i, oj_planes_at(&tile->planes, k)));
+    if (receipt->is_judged) send_tile(r->sink, thread, r->call->deliveries[result].result, tile);
 }
 
-static oj_ball hull_of(const oj_jump *jump) {
-    if (jump->blurred.r > 0) return jump->blurred;
-    oj_ball hull = jump->sides[0];
-    for (int side = 1; side < jump->count; side++) hull = oj_hull(hull, jump->sides[side]);
-    return hull;
-}
-
-/* Later steps get the side that the backend shows, or else all of them. */
 static void receive_jump(void *context, int thread, int result, int64_t i, const oj_jump *jump) {
     const receiver *r = context;
+    const int judged = r->call->deliveries[result].result;
+    oj_ball ball = oj_receive_jump(&r->receipts[result], i, jump);
+    if (judged >= 0 && oj_is_jump_mark(ball))
+        send_jump(r->sink, thread, judged, i, jump);
+    else if (judged >= 0)
+        send_tile(r->sink, thread, judged, &(oj_tile){i, 1, 1, {&ball.v, &ball.r, &ball.s2, &ball.e}});
+}
+
+static void receive_gpu_tile(void *context, int result, const oj_gpu_tile *tile) {
+    const receiver *r = context;
+    const oj_receipt *receipt = &r->receipts[result];
+    if (receipt->tensor.v || receipt->is_gradient || receipt->is_widened)
+        oj_receive_tile(true, tile->count, &(oj_receive_tile_job){*receipt, *tile});
+    if (receipt->is_judged) r->sink->gpu_tile(r->sink->context, r->call->deliveries[result].result, tile);
+}
+
+/* Makes room for the result on the GPU or on the host, where `upstream` lies. */
+static void expect(const receiver *r, int result, bool on_gpu, const oj_balls *upstream) {
     const oj_delivery *d = &r->call->deliveries[result];
-    oj_ball ball = hull_of(jump);
-    bool widened = d->held != oj_result_desc(&r->call->step->problem, result)->dtype;
-    if (widened) {
-        oj_arena scratch = {0};
-        oj_tile one = {i, 1, 1, oj_planes_new(&scratch, 1)};
-        oj_planes_set(&one.planes, 0, ball);
-        receive_tile(context, thread, result, &one);
-        oj_arena_free(&scratch);
-        return;
-    }
-    for (int side = 0; d->shown && side < jump->count; side++)
-        if (holds(jump->between ? ball : jump->sides[side], oj_at(d->shown, i))) ball = shown_at(d->shown, i);
-    if (d->tensor) oj_planes_set(&d->tensor->balls.planes, i, ball);
-    if (d->result >= 0) send_jump(r->sink, thread, d->result, i, jump);
+    const oj_desc *desc = oj_result_desc(&r->call->step->problem, result);
+    oj_receipt *receipt = &r->receipts[result];
+    *receipt = receipt_for(d->held, desc->dtype, d->result >= 0);
+    receipt->is_gradient = result >= OJ_MAX_OUTPUTS;
+    receipt->has_shape_of_upstream = oj_same_shape(desc, &upstream->desc);
+    receipt->upstream = *upstream;
+    if (d->shown) receipt->shown = *d->shown;
+    if (d->shown && d->shown->on_gpu && !on_gpu)
+        receipt->shown.data = oj_copy_on(false, &r->call->scratch, d->shown->data, oj_bytes(&d->shown->desc));
+    if (!d->tensor) return;
+    oj_intermediate_init(d->tensor, desc, d->held, on_gpu);
+    receipt->tensor = d->tensor->balls.planes;
+}
+
+static void receive_on_host(void *context, int result, const oj_balls *upstream) {
+    const receiver *r = context;
+    const oj_delivery *d = &r->call->deliveries[result];
+    if (d->tensor) oj_intermediate_free(d->tensor);
+    expect(r, result, false, upstream);
+    if (d->result >= 0) r->sink->before_host(r->sink->context, d->result, upstream);
 }
 
 static void store_tile(void *context, int thread, int result, const oj_tile *tile) {
     (void)thread;
     (void)result;
-    receiver *r = context;
-    for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step) {
-        oj_ball ball = oj_planes_at(&tile->planes, k);
-        oj_store(r->stored.data, r->stored.desc.dtype, i, ball.v);
-        if (ball.r != 0 || (oj_at(&r->stored, i) != ball.v && !isnan(ball.v))) r->inexact = true;
-    }
+    const receiver *r = context;
+    for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step)
+        if (!oj_store_exactly(&r->stored, i, oj_planes_at(&tile->planes, k)))
+            __atomic_store_n(r->inexact, true, __ATOMIC_RELAXED);
 }
 
 static void store_jump(void *context, int thread, int result, int64_t i, const oj_jump *jump) {
@@ -142,7 +147,30 @@ static void store_jump(void *context, int thread, int result, int64_t i, const o
     (void)result;
     (void)i;
     (void)jump;
-    ((receiver *)context)->inexact = true;
+    __atomic_store_n(((receiver *)context)->inexact, true, __ATOMIC_RELAXED);
+}
+
+static void store_gpu_tile(void *context, int result, const oj_gpu_tile *tile) {
+    (void)result;
+    const receiver *r = context;
+    oj_store_tile(true, tile->count, &(oj_store_tile_job){r->stored, *tile, r->inexact});
+}
+
+static void expect_stored(receiver *r, bool on_gpu) {
+    const oj_delivery *d = &r->call->deliveries[0];
+    *d->tensor = (oj_intermediate){.held = d->held};
+    r->stored = (oj_array){r->call->step->problem.out[0], .on_gpu = on_gpu};
+    r->stored.desc.dtype = d->held;
+    r->stored.data = oj_room_on(on_gpu, &d->tensor->memory, oj_bytes(&r->stored.desc));
+    r->inexact = oj_zeros_on(on_gpu, &r->call->scratch, sizeof(bool));
+    d->tensor->balls = oj_balls_of(&r->stored);
+}
+
+static void store_on_host(void *context, int result, const oj_balls *upstream) {
+    (void)upstream;
+    receiver *r = context;
+    oj_intermediate_free(r->call->deliveries[result].tensor);
+    expect_stored(r, false);
 }
 
 static bool evaluate(receiver *r, oj_sink sink, oj_error *error) {
@@ -151,42 +179,43 @@ static bool evaluate(receiver *r, oj_sink sink, oj_error *error) {
     for (int result = 0; result < OJ_MAX_OUTPUTS; result++)
         if (call->deliveries[result].shown) got[result] = *call->deliveries[result].shown;
     sink.context = r;
-    sink.interruption = r->sink->interruption;
-    sink.engine = r->sink->engine;
-    sink.progress = r->sink->progress;
+    sink.means = r->sink->means;
+    if (!r->sink->gpu_tile) sink.gpu_tile = NULL;
     oj_ref request = {&call->step->problem, &call->how, call->in, call->upstream, got, call->wanted, &sink};
     return oj_evaluate(&request, error);
 }
 
-/* A weight that is transposed or widened, or a mask, then takes a few bytes an element and no planes. */
-static bool try_stored(receiver *r, oj_error *error) {
-    const oj_delivery *d = &r->call->deliveries[0];
-    oj_desc desc = r->call->step->problem.out[0];
-    desc.dtype = d->held;
-    *d->tensor = (oj_intermediate){.held = d->held};
-    r->stored = oj_array_new(&d->tensor->memory, &desc);
-    d->tensor->balls = oj_balls_of(&r->stored);
-    return evaluate(r, (oj_sink){store_tile, store_jump}, error);
-}
-
 static bool run(receiver *r, oj_error *error) {
-    const oj_step_call *call = r->call;
+    oj_step_call *call = r->call;
+    const bool on_gpu = r->sink->gpu_tile;
+    /* A weight that is transposed or widened, or a mask, then takes a few bytes an element and no planes. */
     if (call->likely_exact) {
-        if (!try_stored(r, error)) return false;
-        if (!r->inexact) return true;
+        expect_stored(r, on_gpu);
+        if (!evaluate(
+                r,
+                (oj_sink){store_tile, store_jump, .gpu_tile = store_gpu_tile, .before_host = store_on_host},
+                error))
+            return false;
+        if (r->stored.on_gpu) r->inexact = oj_copy_on(false, &call->scratch, r->inexact, sizeof(bool));
+        if (!*r->inexact) return true;
         oj_intermediate_free(call->deliveries[0].tensor);
     }
-    for (int result = 0; result < OJ_MAX_RESULTS; result++) {
-        const oj_delivery *d = &call->deliveries[result];
-        if (d->tensor) oj_intermediate_init(d->tensor, oj_result_desc(&call->step->problem, result), d->held);
-    }
-    return evaluate(r, (oj_sink){receive_tile, receive_jump}, error);
+    for (int result = 0; result < OJ_MAX_RESULTS; result++)
+        if (call->wanted & OJ_BIT(result)) expect(r, result, on_gpu, call->upstream);
+    return evaluate(
+        r,
+        (oj_sink){receive_tile, receive_jump, .gpu_tile = receive_gpu_tile, .before_host = receive_on_host},
+        error);
 }
 
 bool oj_run_step(oj_step_call *call, const oj_sink *sink, oj_error *error) {
-    bool ok = run(&(receiver){call, sink}, error);
+    oj_receipt receipts[OJ_MAX_RESULTS];
+    bool ok = run(&(receiver){call, sink, receipts}, error);
     oj_arena_free(&call->scratch);
-    for (int result = 0; result < OJ_MAX_RESULTS && ok; result++)
-        if (call->deliveries[result].tensor) oj_intermediate_tighten(call->deliveries[result].tensor);
+    for (int result = 0; result < OJ_MAX_RESULTS && ok; result++) {
+        oj_intermediate *tensor = call->deliveries[result].tensor;
+        if (tensor && sink->gpu_tile) oj_intermediate_upload(tensor);
+        if (tensor) oj_intermediate_tighten(tensor);
+    }
     return ok;
 }

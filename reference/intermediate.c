@@ -1,151 +1,119 @@
 #include "reference/intermediate.h"
 
-#include "base/parallel.h"
-#include "reference/deviation.h"
+/* Later steps see the tightened radius as certain, so it has some room beyond the judge's. */
+static const double TIGHTENING_MARGIN = 1.25;
 
-/* Rounding a ball costs about as much as this many plain operations. */
-static const double ROUNDING_COST = 16;
+enum { SAMPLES = 16, PART_ON_HOST = 4096, PARTS_ON_GPU = 1 << 15 };
 
-enum { SAMPLES = 16 };
-
-void oj_intermediate_init(oj_intermediate *x, const oj_desc *desc, oj_dtype held) {
-    *x = (oj_intermediate){.balls.desc = *desc, .held = held};
-    x->balls.planes = oj_planes_new(&x->memory, oj_count(desc));
+void oj_intermediate_init(oj_intermediate *x, const oj_desc *desc, oj_dtype held, bool on_gpu) {
+    *x = (oj_intermediate){.balls = {*desc, .on_gpu = on_gpu}, .held = held};
+    x->balls.planes = oj_planes_on(on_gpu, &x->memory, oj_count(desc));
 }
 
 void oj_intermediate_free(oj_intermediate *x) {
     oj_arena_free(&x->memory);
-    *x = (oj_intermediate){.balls.desc = x->balls.desc, .held = x->held};
+    *x = (oj_intermediate){.balls = {x->balls.desc, .on_gpu = x->balls.on_gpu}, .held = x->held};
 }
 
-oj_dtype oj_narrower(oj_dtype a, oj_dtype b) {
-    return oj_dtypes[b].digits < oj_dtypes[a].digits ? b : a;
+void oj_intermediate_upload(oj_intermediate *x) {
+    if (x->balls.on_gpu) return;
+    oj_intermediate old = *x;
+    x->memory = (oj_arena){0};
+    x->balls = oj_balls_on(true, &x->memory, &old.balls);
+    oj_arena_free(&old.memory);
 }
 
-oj_holding oj_holding_for(oj_dtype own, oj_dtype narrow) {
-    return (oj_holding){oj_rounding_for(oj_compute_dtype(own), 0, false, false),
-                        oj_rounding_for(own, 0, false, false),
-                        oj_rounding_for(oj_narrower(own, narrow), 0, false, false)};
-}
-
-/* A kernel may apply a factor before a rounding or after it, so the step is relative to the value. */
-oj_ball oj_held(const oj_holding *holding, oj_ball a) {
-    if (oj_is_half(holding->narrow.storage)) a = oj_stored(&holding->compute, a);
-    if (oj_are_two_halves(holding->own.storage, holding->narrow.storage))
-        a = oj_stored_scaled(&holding->own, a);
-    oj_ball narrow = oj_stored_scaled(&holding->narrow, a);
-    return oj_is_unspecified(narrow) ? oj_stored_scaled(&holding->own, a) : narrow;
+/* A GPU's threads take neighbouring balls, and a core takes a run of them. */
+static double coherence_of(const oj_balls *x) {
+    const int64_t count = oj_count(&x->desc);
+    const int64_t parts =
+        x->on_gpu ? oj_min(oj_ceil_div(count, 64), PARTS_ON_GPU) : oj_ceil_div(count, PART_ON_HOST);
+    oj_arena scratch = {0};
+    oj_cohere_job job = x->on_gpu ? (oj_cohere_job){x->planes, count, 1, count, parts}
+                                  : (oj_cohere_job){x->planes, count, PART_ON_HOST, PART_ON_HOST, 1};
+    const size_t bytes = (size_t)parts * sizeof *job.parts;
+    job.parts = oj_room_on(x->on_gpu, &scratch, bytes);
+    oj_cohere(x->on_gpu, parts, &job);
+    if (x->on_gpu) job.parts = oj_copy_on(false, &scratch, job.parts, bytes);
+    double squares = 0, counted = 0;
+    for (int64_t k = 0; k < parts; k++) {
+        squares += job.parts[k][0];
+        counted += job.parts[k][1];
+    }
+    oj_arena_free(&scratch);
+    return fmax(sqrt(squares / counted), 1);
 }
 
 void oj_intermediate_tighten(const oj_intermediate *x) {
     if (!x->balls.planes.v || !oj_is_floating(x->balls.desc.dtype)) return;
-    oj_rounding typical = oj_rounding_for(x->held, 0, false, false);
-    oj_tighten(&typical, &x->balls.planes, oj_count(&x->balls.desc));
+    oj_tighten(x->balls.on_gpu, oj_count(&x->balls.desc),
+               &(oj_tighten_job){x->balls.planes, oj_rounding_for(x->held, 0, false, false),
+                                 TIGHTENING_MARGIN * coherence_of(&x->balls)});
 }
 
-typedef struct rounding_job {
-    const oj_balls *from;
-    oj_planes to;
-    oj_holding holding;
-} rounding_job;
-
-static void round_range(void *context, int thread, int64_t begin, int64_t end) {
-    (void)thread;
-    const rounding_job *job = context;
-    for (int64_t i = begin; i < end; i++)
-        oj_planes_set(&job->to, i, oj_held(&job->holding, oj_read(job->from, i)));
+static oj_balls held(const oj_balls *x, oj_holding holding, bool scaled, oj_arena *arena) {
+    oj_hold_job job = {*x, oj_planes_on(x->on_gpu, arena, oj_count(&x->desc)), holding, scaled};
+    oj_hold(x->on_gpu, oj_count(&x->desc), &job);
+    return (oj_balls){x->desc, NULL, job.to, x->on_gpu};
 }
 
 oj_balls oj_intermediate_rounded(const oj_intermediate *x, oj_dtype narrow, oj_arena *arena) {
-    const oj_desc *desc = &x->balls.desc;
     bool rounds = x->balls.planes.v || (x->balls.data && oj_narrower(x->held, narrow) != x->held);
-    if (!rounds || !oj_is_floating(desc->dtype)) return x->balls;
-    rounding_job job = {&x->balls, oj_planes_new(arena, oj_count(desc)), oj_holding_for(x->held, narrow)};
-    oj_parallel_for(oj_count(desc), ROUNDING_COST * (double)oj_count(desc), round_range, &job);
-    return (oj_balls){*desc, .planes = job.to};
+    if (!rounds || !oj_is_floating(x->balls.desc.dtype)) return x->balls;
+    return held(&x->balls, oj_holding_for(x->held, narrow), false, arena);
 }
 
 oj_balls oj_scaled_and_rounded(const oj_balls *x, oj_dtype dtype, oj_arena *arena) {
-    oj_holding holding = oj_holding_for(dtype, dtype);
-    oj_planes planes = oj_planes_new(arena, oj_count(&x->desc));
-    for (int64_t i = 0; i < oj_count(&x->desc); i++)
-        oj_planes_set(&planes, i, oj_held(&holding, oj_mul(&holding.compute, oj_read(x, i), oj_exact(1))));
-    return (oj_balls){x->desc, .planes = planes};
-}
-
-void oj_share_errors(const oj_balls *rounded) {
-    for (int64_t i = 0; rounded->planes.v && i < oj_count(&rounded->desc); i++) {
-        oj_ball ball = oj_read(rounded, i);
-        oj_planes_set(&rounded->planes, i,
-                      ball.v < 0 ? oj_neg(oj_shared(oj_neg(ball), 1)) : oj_shared(ball, 1));
-    }
+    return held(x, oj_holding_for(dtype, dtype), true, arena);
 }
 
 bool oj_is_one_value(const oj_balls *x) {
-    int64_t count = oj_count(&x->desc), seen = 0;
+    const int64_t step = oj_count(&x->desc) / SAMPLES | 1, count = oj_ceil_div(oj_count(&x->desc), step);
+    oj_arena scratch = {0};
+    oj_pick_job job = {*x, oj_planes_on(x->on_gpu, &scratch, count), 0, step};
+    oj_pick(x->on_gpu, count, &job);
+    const double *values =
+        x->on_gpu ? oj_copy_on(false, &scratch, job.to.v, (size_t)count * sizeof(double)) : job.to.v;
+    int64_t seen = 0, alike = 0;
     double size = 0;
-    for (int64_t i = 0; i < count; i += count / SAMPLES | 1) {
-        double own = fabs(oj_value_at(x, i));
-        if (own == 0) continue;
-        if (seen++ > 0 && own != size) return false;
-        size = own;
+    for (int64_t k = 0; k < count; k++) {
+        if (values[k] == 0) continue;
+        alike += seen++ == 0 || fabs(values[k]) == size;
+        size = fabs(values[k]);
     }
-    return seen > 1;
-}
-
-static bool is_zero(oj_ball a) {
-    return a.v == 0 && a.r == 0;
-}
-
-typedef struct addition {
-    const oj_intermediate *sum, *term;
-    oj_holding holding;
-    const oj_slice *slice; /* of the sum; null for all of it */
-} addition;
-
-static int64_t place_in_sum(const addition *job, int64_t k) {
-    const oj_slice *slice = job->slice;
-    if (!slice) return k;
-    const oj_desc *whole = &job->sum->balls.desc;
-    int64_t inner = oj_span(whole, slice->axis + 1, whole->rank), line = k / inner;
-    int64_t position = slice->start + line % slice->count * slice->step;
-    return (line / slice->count * whole->shape[slice->axis] + position) * inner + k % inner;
-}
-
-/* The first term of an element is not rounded until there is a second. */
-static void add_range(void *context, int thread, int64_t begin, int64_t end) {
-    (void)thread;
-    const addition *job = context;
-    const oj_intermediate *sum = job->sum;
-    for (int64_t k = begin; k < end; k++) {
-        oj_ball term = oj_read(&job->term->balls, k);
-        if (is_zero(term)) continue;
-        int64_t i = place_in_sum(job, k);
-        sum->magnitudes[i] += oj_reach(term);
-        if (sum->terms[i]++ > 0)
-            term = oj_add(&job->holding.compute, oj_held(&job->holding, oj_read(&sum->balls, i)),
-                          oj_held(&job->holding, term));
-        oj_planes_set(&sum->balls.planes, i, term);
-    }
+    oj_arena_free(&scratch);
+    return seen > 1 && alike == seen;
 }
 
 static void add_term(oj_intermediate *sum, oj_intermediate *term, const oj_slice *slice, oj_dtype narrow) {
-    int64_t count = oj_count(&term->balls.desc);
+    const oj_desc *whole = &sum->balls.desc;
     sum->held = oj_narrower(sum->held, term->held);
-    oj_parallel_for(count, 2 * ROUNDING_COST * (double)count, add_range,
-                    &(addition){sum, term, oj_holding_for(sum->held, narrow), slice});
+    oj_add_term_job job = {sum->sums, term->balls, oj_holding_for(sum->held, narrow)};
+    if (slice)
+        job = (oj_add_term_job){job.sums,
+                                job.term,
+                                job.holding,
+                                oj_span(whole, slice->axis + 1, whole->rank),
+                                whole->shape[slice->axis],
+                                slice->start,
+                                slice->step,
+                                slice->count};
+    oj_add_term(sum->balls.on_gpu, oj_count(&term->balls.desc), &job);
     oj_intermediate_free(term);
 }
 
 void oj_intermediate_add_slice(oj_intermediate *sum, oj_intermediate *term, const oj_slice *slice,
                                oj_dtype narrow) {
-    if (!sum->terms) {
+    if (!sum->sums.terms) {
         oj_intermediate first = *sum;
-        int64_t count = oj_count(&first.balls.desc);
-        oj_intermediate_init(sum, &first.balls.desc, first.held);
-        sum->terms = OJ_NEW(&sum->memory, float, count);
-        sum->magnitudes = OJ_NEW(&sum->memory, double, count);
-        for (int64_t i = 0; i < count; i++) oj_planes_set(&sum->balls.planes, i, oj_exact(0));
+        const bool on_gpu = first.balls.on_gpu;
+        const size_t count = (size_t)oj_count(&first.balls.desc);
+        *sum = (oj_intermediate){.balls = {first.balls.desc, .on_gpu = on_gpu}, .held = first.held};
+        sum->balls.planes =
+            oj_planes_over(oj_zeros_on(on_gpu, &sum->memory, count * sizeof(oj_ball)), (int64_t)count);
+        sum->sums =
+            (oj_running_sums){sum->balls.planes, oj_zeros_on(on_gpu, &sum->memory, count * sizeof(float)),
+                              oj_zeros_on(on_gpu, &sum->memory, count * sizeof(double))};
         add_term(sum, &first, NULL, narrow);
     }
     add_term(sum, term, slice, narrow);
@@ -161,12 +129,7 @@ void oj_intermediate_add(oj_intermediate *sum, oj_intermediate *term, oj_dtype n
 }
 
 void oj_intermediate_total(oj_intermediate *sum, oj_dtype narrow) {
-    oj_holding holding = oj_holding_for(sum->held, narrow);
-    double u = oj_ulp(oj_narrower(sum->held, narrow), 1) / 2;
-    for (int64_t i = 0; sum->terms && i < oj_count(&sum->balls.desc); i++) {
-        if (sum->terms[i] < 2) continue;
-        oj_ball total = oj_held(&holding, oj_read(&sum->balls, i));
-        if (sum->terms[i] > 2) total = oj_widen(total, (sum->terms[i] - 2) * u * sum->magnitudes[i]);
-        oj_planes_set(&sum->balls.planes, i, total);
-    }
+    if (sum->sums.terms)
+        oj_end_sum(sum->balls.on_gpu, oj_count(&sum->balls.desc),
+                   &(oj_end_sum_job){sum->sums, oj_holding_for(sum->held, narrow)});
 }

@@ -4,37 +4,22 @@
 #define OJ_REFERENCE_INTERMEDIATE_H
 
 #include "ops/move.h"
-#include "reference/reference.h"
+#include "reference/sweeps.h"
 
 /* It starts as {0}. Stored data is exact, and planes may still be rounded to `held`. */
 typedef struct oj_intermediate {
     oj_balls balls;
     oj_dtype held; /* its dtype, or a narrower one from which it was only widened */
     oj_arena memory;
-    /* Of a sum, by element: how many terms were not 0, and their magnitudes added up. */
-    float *terms;
-    double *magnitudes;
+    oj_running_sums sums; /* once there is a second term */
 } oj_intermediate;
 
 /* Planes whose balls are not initialized. */
-void oj_intermediate_init(oj_intermediate *x, const oj_desc *desc, oj_dtype held);
+void oj_intermediate_init(oj_intermediate *x, const oj_desc *desc, oj_dtype held, bool on_gpu);
 void oj_intermediate_free(oj_intermediate *x);
 
-/* Of two floating dtypes, the one with fewer digits. */
-oj_dtype oj_narrower(oj_dtype a, oj_dtype b);
-
-/* f16 and bf16: neither holds all values of the other, so a rounding to one does not stand for both. */
-static inline bool oj_are_two_halves(oj_dtype a, oj_dtype b) {
-    return a != b && oj_is_half(a) && oj_is_half(b);
-}
-
-/* The roundings that a kernel may give a value: to its own dtype, and to a narrower one where it fits. */
-typedef struct oj_holding {
-    oj_rounding compute, own, narrow;
-} oj_holding;
-
-oj_holding oj_holding_for(oj_dtype own, oj_dtype narrow);
-oj_ball oj_held(const oj_holding *holding, oj_ball a);
+/* Moves its balls to the GPU. */
+void oj_intermediate_upload(oj_intermediate *x);
 
 /* Cuts each radius down to the statistical bound. Left alone, radii grow with every sum until a divisor
  * may be 0, and any comparison go either way. */
@@ -45,9 +30,6 @@ oj_balls oj_intermediate_rounded(const oj_intermediate *x, oj_dtype narrow, oj_a
 
 /* Exact values, with the error of a rounding to `dtype` after some factor. */
 oj_balls oj_scaled_and_rounded(const oj_balls *x, oj_dtype dtype, oj_arena *arena);
-
-/* For rounded balls, where many elements will use each: see oj_shared. The errors all lead away from 0. */
-void oj_share_errors(const oj_balls *rounded);
 
 /* Whether a few samples, zeros aside, have one magnitude. */
 bool oj_is_one_value(const oj_balls *x);

@@ -1,11 +1,12 @@
 #include "reference/logit_errors.h"
 
 /* No less than p (exp(by) - 1), also where p has underflowed. */
-static double rise(double p, double log_p, double by) {
+OJ_RULE static double rise(double p, double log_p, double by) {
     return by <= 1 ? p * by * (1 + by * (0.5 + by / 4)) : exp(log_p + by);
 }
 
-oj_logit_errors oj_logit_errors_of(const oj_ball *logits, const oj_ball *p, int64_t count, double log_sum) {
+OJ_RULE oj_logit_errors oj_logit_errors_of(const oj_ball *logits, const oj_ball *p, int64_t count,
+                                           double log_sum) {
     oj_logit_errors errors = {log_sum};
     double risen = 0, widest = 0;
     for (int64_t k = 0; k < count; k++) {
@@ -22,25 +23,25 @@ oj_logit_errors oj_logit_errors_of(const oj_ball *logits, const oj_ball *p, int6
 }
 
 /* The errors of p exp(d), where d is the ball `exponent`. Far from linear, only the radius is known. */
-static oj_ball through_exponential(double p, double log_p, oj_ball exponent) {
+OJ_RULE static oj_ball through_exponential(double p, double log_p, oj_ball exponent) {
     double r = oj_least(rise(p, log_p, exponent.r), 1);
     if (!(r > 0x1p-500)) return (oj_ball){0, r}; /* its square would be subnormal, and slow */
     return exponent.r > 1 ? oj_around(0, r)
                           : (oj_ball){0, r, r * r * (exponent.s2 / exponent.r / exponent.r), p * exponent.e};
 }
 
-oj_ball oj_own_errors(const oj_logit_errors *errors, oj_ball logit, double p) {
+OJ_RULE oj_ball oj_own_errors(const oj_logit_errors *errors, oj_ball logit, double p) {
     logit.r += errors->shift.r;
     return through_exponential(p, logit.v - errors->log_sum, logit);
 }
 
-oj_ball oj_log_probability_errors(const oj_logit_errors *errors, oj_ball logit, double p) {
+OJ_RULE oj_ball oj_log_probability_errors(const oj_logit_errors *errors, oj_ball logit, double p) {
     oj_ball y = oj_disturbed(oj_shifted(logit, -logit.v), oj_neg(errors->shift));
     if (y.r <= 1) y.s2 = fmax(y.s2 - 2 * p * logit.s2, 0) + DBL_MIN;
     return y;
 }
 
-oj_ball oj_probability_errors(const oj_logit_errors *errors, oj_ball logit, double p, bool cancels) {
+OJ_RULE oj_ball oj_probability_errors(const oj_logit_errors *errors, oj_ball logit, double p, bool cancels) {
     if (logit.v == -INFINITY) return oj_exact(0);
     oj_ball exponent =
         cancels ? oj_log_probability_errors(errors, logit, p) : oj_disturbed(logit, oj_neg(errors->shift));

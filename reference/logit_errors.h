@@ -12,16 +12,17 @@ typedef struct oj_logit_errors {
 } oj_logit_errors;
 
 /* Only the values of the probabilities `p` count. */
-oj_logit_errors oj_logit_errors_of(const oj_ball *logits, const oj_ball *p, int64_t count, double log_sum);
+OJ_RULE oj_logit_errors oj_logit_errors_of(const oj_ball *logits, const oj_ball *p, int64_t count,
+                                           double log_sum);
 
 /* The errors of a probability, as a ball around 0. The radius is whole, but the deviation and the run have
  * only the part of its own logit. The rest is one factor of the whole line. */
-oj_ball oj_own_errors(const oj_logit_errors *errors, oj_ball logit, double p);
+OJ_RULE oj_ball oj_own_errors(const oj_logit_errors *errors, oj_ball logit, double p);
 
 /* With that rest. Where the logit `cancels`, the sum was taken of the same rounded logit. */
-oj_ball oj_probability_errors(const oj_logit_errors *errors, oj_ball logit, double p, bool cancels);
+OJ_RULE oj_ball oj_probability_errors(const oj_logit_errors *errors, oj_ball logit, double p, bool cancels);
 
 /* The same for the logarithm of a probability. */
-oj_ball oj_log_probability_errors(const oj_logit_errors *errors, oj_ball logit, double p);
+OJ_RULE oj_ball oj_log_probability_errors(const oj_logit_errors *errors, oj_ball logit, double p);
 
 #endif

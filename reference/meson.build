@@ -1,34 +1,41 @@
 reference_sources = files(
   'activations.c',
   'ball.c',
+  'balls.c',
   'chain.c',
   'chain_patterns.c',
   'chain_plan.c',
   'chain_step.c',
   'codes.c',
   'deviation.c',
-  'engine.c',
+  'gpu_tile.c',
   'integers.c',
   'intermediate.c',
   'logit_errors.c',
   'logits.c',
   'normalize.c',
+  'panel.c',
   'piecewise.c',
   'pointwise.c',
   'peak.c',
   'pulls.c',
   'reference.c',
+  'rounding.c',
   'row_sums.c',
   'rows.c',
   'short_sum.c',
   'submatrix.c',
   'sum.c',
   'summands.c',
+  'sweeps.c',
   'totals.c',
 )
 foreach family : families
   reference_sources += files(family + '.c')
 endforeach
+if 'move' in families
+  reference_sources += files('view.c')
+endif
 if 'attention' in families
   reference_sources += files('attention_backward.c', 'attention_query.c')
 endif

@@ -6,14 +6,14 @@
 static const double LEAST_CHANCE = 1 / (OJ_DEVIATIONS * OJ_DEVIATIONS - 1);
 
 /* A kernel may settle all exact ties alike, so the run takes the other side of each. */
-oj_doubt oj_doubt_of_order(oj_ball a, oj_ball b) {
+OJ_RULE oj_doubt oj_doubt_of_order(oj_ball a, oj_ball b) {
     double gap = a.v - b.v, s2 = a.s2 + b.s2;
     if (!(s2 > 0 && isfinite(s2))) return (oj_doubt){0};
     return (oj_doubt){fmax(erfc(fabs(gap) / sqrt(2 * s2)) / 2, LEAST_CHANCE),
                       gap == 0 || (gap > 0) != (gap + a.e - b.e > 0)};
 }
 
-oj_sides oj_weighed(oj_sides s, oj_doubt doubt) {
+OJ_RULE oj_sides oj_weighed(oj_sides s, oj_doubt doubt) {
     oj_ball a = s.at[0], b = s.at[1];
     if (s.count == 1 || !(doubt.chance > 0) || !oj_is_finite(a) || !oj_is_finite(b)) return s;
     double height = b.v - a.v, r = fmax(a.r, fabs(height) + b.r);
@@ -22,7 +22,7 @@ oj_sides oj_weighed(oj_sides s, oj_doubt doubt) {
     return s;
 }
 
-oj_ball oj_larger(oj_ball a, oj_ball b) {
+OJ_RULE oj_ball oj_larger(oj_ball a, oj_ball b) {
     if (isnan(a.v) || isnan(b.v)) return oj_exact(NAN);
     if (oj_is_unspecified(a) || oj_is_unspecified(b)) return oj_unspecified();
     oj_ball high = a.v > b.v ? a : b, low = a.v > b.v ? b : a;
@@ -33,7 +33,7 @@ oj_ball oj_larger(oj_ball a, oj_ball b) {
 }
 
 /* The mean square of how far f moves when x is off by a normal error, from a few points of it. */
-static double variance_of(oj_stairs f, oj_ball x, double v) {
+OJ_RULE static double variance_of(oj_stairs f, oj_ball x, double v) {
     static const double points[][2] = {{0.3, 0.27}, {1, 0.16}, {2, 0.07}}; /* deviations, and their weight */
     double s = fmin(sqrt(x.s2), x.r / 2), variance = 0;
     for (int k = 0; k < OJ_LENGTH(points); k++) {
@@ -44,7 +44,7 @@ static double variance_of(oj_stairs f, oj_ball x, double v) {
     return variance;
 }
 
-oj_sides oj_stepped(oj_stairs f, oj_ball x) {
+OJ_RULE oj_sides oj_stepped(oj_stairs f, oj_ball x) {
     if (oj_is_unspecified(x)) return oj_just(x);
     double v = f.at(f.context, x.v);
     if (x.r == 0) return oj_just(oj_exact(v));
@@ -60,10 +60,10 @@ oj_sides oj_stepped(oj_stairs f, oj_ball x) {
     return s;
 }
 
-static double plain_function(const void *context, double x) {
+OJ_RULE static double plain_function(const void *context, double x) {
     return (*(double (*const *)(double))context)(x);
 }
 
-oj_sides oj_staircase(double (*f)(double), oj_ball x) {
+OJ_RULE oj_sides oj_staircase(double (*f)(double), oj_ball x) {
     return oj_stepped((oj_stairs){plain_function, (const void *)&f}, x);
 }

@@ -4,6 +4,7 @@
 #include "families.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
 #define DECLARE(family) extern const oj_reference oj_references_##family[];
 OJ_FAMILIES(DECLARE)
@@ -42,14 +43,8 @@ void oj_put_in_tile(oj_ref *ref, int result, int64_t i, oj_ball ball) {
 
 void oj_put_jump(oj_ref *ref, int result, int64_t i, const oj_jump *jump) {
     if (!oj_wants(ref, result)) return;
-    bool alike = true;
-    oj_ball widest = jump->sides[0];
-    for (int side = 1; side < jump->count; side++) {
-        if (oj_is_unspecified(jump->sides[side])) widest = jump->sides[side];
-        alike &= jump->sides[side].v == jump->sides[0].v;
-        widest = oj_widen_to(widest, jump->sides[side]);
-    }
-    if (alike || oj_is_unspecified(widest)) {
+    oj_ball widest;
+    if (!oj_is_jump(jump, &widest)) {
         oj_put(ref, result, i, widest);
         return;
     }
@@ -106,9 +101,9 @@ static void eval_slices(const pass_run *run, int thread, int64_t begin, int64_t 
 }
 
 static void show_progress(const pass_run *run, int64_t done) {
-    if (run->slices_at_once < run->slices && run->ref.sink->progress)
-        run->ref.sink->progress(run->ref.p, run->ref.wanted & OJ_BACKWARD_RESULTS,
-                                (double)done / (double)run->slices, oj_seconds() - run->started);
+    if (run->slices_at_once < run->slices && run->ref.sink->means.progress)
+        run->ref.sink->means.progress(run->ref.p, run->ref.wanted & OJ_BACKWARD_RESULTS,
+                                      (double)done / (double)run->slices, oj_seconds() - run->started);
 }
 
 static void eval_range(void *context, int thread, int64_t begin, int64_t end) {
@@ -126,9 +121,16 @@ static unsigned with_elements(const oj_problem *p, unsigned results) {
     return results;
 }
 
-bool oj_evaluate(const oj_ref *request, oj_error *error) {
+static bool is_whole(const oj_problem *p, int result, int64_t put, oj_error *error) {
+    int64_t count = oj_count(oj_result_desc(p, result));
+    return put == count ||
+           oj_fail(error, "the reference of %s gave %" PRId64 " of the %" PRId64 " elements of result %d",
+                   p->op->name, put, count, result);
+}
+
+static bool evaluate_on_host(const oj_ref *request, oj_error *error) {
     const oj_problem *p = request->p;
-    unsigned wanted = with_elements(p, request->wanted);
+    const unsigned wanted = request->wanted;
     atomic_llong put_count[OJ_MAX_RESULTS] = {0};
     for (const oj_pass *pass = passes_of(p->op); pass->results; pass++) {
         if (!(pass->results & wanted)) continue;
@@ -144,12 +146,44 @@ bool oj_evaluate(const oj_ref *request, oj_error *error) {
         oj_arena_free(&shared);
         if (oj_is_interrupted(request->sink)) return oj_fail(error, "interrupted");
     }
-    for (int result = 0; result < OJ_MAX_RESULTS; result++) {
-        int64_t count = oj_count(oj_result_desc(p, result)), put = put_count[result];
-        if ((wanted & OJ_BIT(result)) && put != count)
-            return oj_fail(error,
-                           "the reference of %s gave %" PRId64 " of the %" PRId64 " elements of result %d",
-                           p->op->name, put, count, result);
-    }
+    for (int result = 0; result < OJ_MAX_RESULTS; result++)
+        if ((wanted & OJ_BIT(result)) && !is_whole(p, result, put_count[result], error)) return false;
     return true;
+}
+
+/* What the engine has left, from copies of the operands. */
+static bool evaluate_on_copies(oj_ref ref, oj_arena *arena, oj_error *error) {
+    oj_balls in[OJ_MAX_INPUTS], upstream[OJ_MAX_OUTPUTS] = {0};
+    oj_array got[OJ_MAX_RESULTS] = {0};
+    for (int i = 0; i < OJ_MAX_INPUTS; i++) in[i] = oj_balls_on(false, arena, &ref.in[i]);
+    for (int i = 0; i < OJ_MAX_OUTPUTS && (ref.wanted & OJ_BACKWARD_RESULTS); i++)
+        upstream[i] = oj_balls_on(false, arena, &ref.upstream[i]);
+    for (int i = 0; i < OJ_MAX_RESULTS && ref.got && (ref.wanted & oj_following_results(ref.p->op)); i++) {
+        got[i] = ref.got[i];
+        if (!oj_array_move(&got[i], false, arena, error)) return false;
+    }
+    for (int result = 0; result < OJ_MAX_RESULTS; result++)
+        if (oj_wants(&ref, result)) ref.sink->before_host(ref.sink->context, result, upstream);
+    if (OJ_ENGINE(oj_engine_has_failed)()) return oj_fail(error, "the CUDA engine has failed");
+    return evaluate_on_host(&(oj_ref){ref.p, ref.how, in, upstream, got, ref.wanted, ref.sink}, error);
+}
+
+static bool evaluate_on_gpu(oj_ref ref, oj_error *error) {
+    const unsigned wanted = ref.wanted, done = OJ_ENGINE(oj_engine_evaluate)(&ref);
+    if (OJ_ENGINE(oj_engine_has_failed)()) return oj_fail(error, "the CUDA engine has failed");
+    if (oj_is_interrupted(ref.sink)) return oj_fail(error, "interrupted");
+    for (int result = 0; result < OJ_MAX_RESULTS; result++)
+        if ((done & OJ_BIT(result)) && !is_whole(ref.p, result, ref.outlets[result].put, error)) return false;
+    if (done) ref.sink->means.engine->used = "cuda";
+    ref.wanted = wanted & ~done;
+    oj_arena arena = {0};
+    bool ok = !ref.wanted || evaluate_on_copies(ref, &arena, error);
+    oj_arena_free(&arena);
+    return ok;
+}
+
+bool oj_evaluate(const oj_ref *request, oj_error *error) {
+    oj_ref ref = *request;
+    ref.wanted = with_elements(ref.p, ref.wanted);
+    return ref.sink->gpu_tile ? evaluate_on_gpu(ref, error) : evaluate_on_host(&ref, error);
 }

@@ -4,11 +4,10 @@
 #ifndef OJ_REFERENCE_REFERENCE_H
 #define OJ_REFERENCE_REFERENCE_H
 
+#include "base/gpu.h"
 #include "ops/op.h"
 #include "reference/balls.h"
 #include "reference/sum.h"
-
-#include <stdatomic.h>
 
 /* Results are numbered: the operator's own, then the gradient of each input. */
 #define OJ_GRAD(input) (OJ_MAX_OUTPUTS + (input))
@@ -27,12 +26,24 @@ typedef struct oj_jump {
 } oj_jump;
 
 /* Stands in kept planes where the sink was given a jump instead. */
-static inline oj_ball oj_jump_mark(void) {
+OJ_INLINE_RULE oj_ball oj_jump_mark(void) {
     return oj_around(0, -1);
 }
 
-static inline bool oj_is_jump_mark(oj_ball a) {
+OJ_INLINE_RULE bool oj_is_jump_mark(oj_ball a) {
     return a.r < 0;
+}
+
+/* A jump whose sides have one value is none. Then `widest` stands for it. */
+OJ_INLINE_RULE bool oj_is_jump(const oj_jump *jump, oj_ball *widest) {
+    bool alike = true;
+    *widest = jump->sides[0];
+    for (int side = 1; side < jump->count; side++) {
+        if (oj_is_unspecified(jump->sides[side])) *widest = jump->sides[side];
+        alike &= jump->sides[side].v == jump->sides[0].v;
+        *widest = oj_widen_to(*widest, jump->sides[side]);
+    }
+    return !alike && !oj_is_unspecified(*widest);
 }
 
 /* Of the tiles that a reference produces. */
@@ -44,14 +55,30 @@ typedef struct oj_tile {
     oj_planes planes;
 } oj_tile;
 
-/* Lets the products of a call with this many operations go to an engine, and says whether any did. */
+/* Neighbouring elements of a result, on the GPU. Where ball k is a jump mark, `jumps[k]` has the sides. */
+typedef struct oj_gpu_tile {
+    int64_t first, count;
+    oj_planes planes;
+    struct oj_sides *jumps;
+} oj_gpu_tile;
+
+/* Lets a call use an engine, and says which one did any of its work. */
 typedef struct oj_engine_use {
-    double least_flops;
-    atomic_bool used;
+    double least_flops; /* of a step whose products go to OpenBLAS */
+    bool serial;        /* on the GPU, every sum is taken by the scalar rule and none by cuBLAS */
+    const char *used;   /* or null */
+    bool used_cublas;
 } oj_engine_use;
 
 /* Hears now and then how much of a pass is done that has taken `seconds` so far, and last of all 1. */
 typedef void (*oj_progress_fn)(const oj_problem *p, bool backward, double share, double seconds);
+
+/* What an evaluation is run with. Each is optional. */
+typedef struct oj_means {
+    int (*interruption)(void); /* once it is not 0, the slices that are left are given up */
+    oj_engine_use *engine;
+    oj_progress_fn progress;
+} oj_means;
 
 /* Where the balls go. Several threads call it at once, each with its own number below OJ_MAX_THREADS. */
 typedef struct oj_sink {
@@ -60,14 +87,20 @@ typedef struct oj_sink {
     void *context;
     /* Optional, by result: where there are planes, the balls are stored there and not passed to `tile`. */
     const oj_planes *kept;
-    int (*interruption)(void); /* optional: once it is not 0, the slices that are left are given up */
-    oj_engine_use *engine;     /* optional */
-    oj_progress_fn progress;   /* optional */
+    oj_means means;
+
+    /* These two are set just where the operands lie on the GPU. A result comes wholly from there, or else,
+     * where the engine does not have it, from the host after a call of `before_host`. */
+    void (*gpu_tile)(void *context, int result, const oj_gpu_tile *tile);
+    void (*before_host)(void *context, int result, const oj_balls *upstream);
 } oj_sink;
 
 static inline bool oj_is_interrupted(const oj_sink *sink) {
-    return sink->interruption && sink->interruption();
+    return sink->means.interruption && sink->means.interruption();
 }
+
+/* Gives `tile` and `jump` a copy of a tile from the GPU. */
+void oj_pass_to_host(const oj_sink *sink, int result, const oj_gpu_tile *tile);
 
 /* One thread's way to the sink, for one result. */
 typedef struct oj_outlet {
@@ -148,5 +181,12 @@ static inline const oj_desc *oj_result_desc(const oj_problem *p, int result) {
 /* Runs the passes that yield `request->wanted`, on several threads where that pays. The request
  * has the members up to `sink`. Fails on an interruption, or on a defect in a reference. */
 bool oj_evaluate(const oj_ref *request, oj_error *error);
+
+/* ---- In the CUDA engine (base/gpu.h) ---- */
+
+OJ_ENGINE_EXPORT bool oj_engine_knows(const oj_op *op);
+
+/* Puts those of the wanted results that it can, and returns them. */
+OJ_ENGINE_EXPORT unsigned oj_engine_evaluate(oj_ref *ref);
 
 #endif

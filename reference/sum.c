@@ -2,14 +2,15 @@
 
 #include "reference/sum_total.h"
 
-oj_regularity oj_regularity_of(const oj_rhythm *rhythm) {
+OJ_RULE oj_regularity oj_regularity_of(const oj_rhythm *rhythm) {
     if (rhythm->count < 2) return (oj_regularity){0};
     double n = (double)rhythm->count, periodic = fabs(rhythm->periodic) / rhythm->magnitude - 4 / sqrt(n);
     return (oj_regularity){oj_least((double)rhythm->equal / (n - 1), 1),
                            oj_least((double)rhythm->alike / (n - 1), 1), periodic > 0 ? periodic : 0};
 }
 
-oj_ball oj_sum_total_with(const oj_rounding *how, const oj_sum *sum, const oj_regularity *regularity) {
+OJ_RULE oj_ball oj_sum_total_with(const oj_rounding *how, const oj_sum *sum,
+                                  const oj_regularity *regularity) {
     if (isinf(sum->r)) return oj_unspecified();
     if (isnan(sum->not_finite)) return oj_exact(NAN);
     if (oj_sum_may_overflow(how, sum)) return oj_unspecified();
@@ -17,7 +18,7 @@ oj_ball oj_sum_total_with(const oj_rounding *how, const oj_sum *sum, const oj_re
     return oj_finite_total(how, sum, regularity, false);
 }
 
-oj_ball oj_sum_total(const oj_rounding *how, const oj_sum *sum) {
+OJ_RULE oj_ball oj_sum_total(const oj_rounding *how, const oj_sum *sum) {
     oj_regularity regularity = oj_regularity_of(&sum->terms);
     return oj_sum_total_with(how, sum, &regularity);
 }

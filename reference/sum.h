@@ -17,7 +17,7 @@ typedef struct oj_rhythm {
 } oj_rhythm;
 
 /* False for a term that is exactly 0, which no addition rounds. */
-static inline bool oj_rhythm_add(oj_rhythm *rhythm, oj_ball term) {
+OJ_INLINE_RULE bool oj_rhythm_add(oj_rhythm *rhythm, oj_ball term) {
     uint64_t bits = oj_double_bits(term.v);
     rhythm->periodic += oj_bits_double(bits ^ (rhythm->signs & UINT64_C(1) << 63));
     rhythm->signs = rhythm->signs << 1 | bits >> 63;
@@ -35,7 +35,7 @@ typedef struct oj_regularity {
     double equal, alike, periodic;
 } oj_regularity;
 
-oj_regularity oj_regularity_of(const oj_rhythm *rhythm);
+OJ_RULE oj_regularity oj_regularity_of(const oj_rhythm *rhythm);
 
 typedef struct oj_sum {
     double value;
@@ -47,7 +47,7 @@ typedef struct oj_sum {
     oj_rhythm terms;
 } oj_sum;
 
-static inline void oj_sum_add(const oj_rounding *how, oj_sum *sum, oj_ball term) {
+OJ_INLINE_RULE void oj_sum_add(const oj_rounding *how, oj_sum *sum, oj_ball term) {
     sum->r += term.r;
     if (__builtin_expect(!isfinite(term.v), 0)) {
         sum->not_finite += term.v;
@@ -71,9 +71,9 @@ static inline void oj_sum_add(const oj_rounding *how, oj_sum *sum, oj_ball term)
     sum->e += term.e;
 }
 
-oj_ball oj_sum_total(const oj_rounding *how, const oj_sum *sum);
+OJ_RULE oj_ball oj_sum_total(const oj_rounding *how, const oj_sum *sum);
 
 /* The same for a sum whose `terms` has only the count and the magnitude. */
-oj_ball oj_sum_total_with(const oj_rounding *how, const oj_sum *sum, const oj_regularity *regularity);
+OJ_RULE oj_ball oj_sum_total_with(const oj_rounding *how, const oj_sum *sum, const oj_regularity *regularity);
 
 #endif

@@ -8,17 +8,18 @@
 enum { OJ_SHORT_SUM = 12 };
 
 /* Whether sums of so many terms are plain, if their own numbers are. */
-static inline bool oj_sums_are_plain(const oj_rounding *how, int64_t count, const oj_regularity *regularity) {
+OJ_INLINE_RULE bool oj_sums_are_plain(const oj_rounding *how, int64_t count,
+                                      const oj_regularity *regularity) {
     return how->storage != OJ_F64 && !how->integers && how->sum_huge == how->huge && count > OJ_SHORT_SUM &&
            regularity->equal < 1;
 }
 
 /* Some order may overflow: the one that takes all the terms of one sign first. */
-static inline bool oj_sum_may_overflow(const oj_rounding *how, const oj_sum *sum) {
+OJ_INLINE_RULE bool oj_sum_may_overflow(const oj_rounding *how, const oj_sum *sum) {
     return !(sum->terms.magnitude / 2 + fabs(sum->value) / 2 + sum->r <= how->sum_huge);
 }
 
-static inline bool oj_sum_is_plain(const oj_rounding *how, const oj_sum *sum) {
+OJ_INLINE_RULE bool oj_sum_is_plain(const oj_rounding *how, const oj_sum *sum) {
     return !oj_sum_may_overflow(how, sum) && sum->not_finite == 0 && sum->terms.magnitude > 0;
 }
 

@@ -1,6 +1,6 @@
 #include "reference/summands.h"
 
-#include "reference/engine.h"
+#include "reference/panel.h"
 
 /* Below these an engine gains nothing. */
 enum { FEWEST_LINES = 4, FEWEST_COLUMNS = 16, FEWEST_TERMS = 16 };
@@ -70,8 +70,10 @@ static void add_by_engine(oj_panel *panel, member *members, oj_row_sums *sums, c
         if (!admit(panel, &members[panel->lines], &sums[line], terms, begin))
             add_one_by_one(&sums[line], terms, line, begin, end);
     }
-    bool added = panel->lines > 0 && oj_engine_add(panel);
-    if (added) use->used = true;
+    bool added = panel->lines > 0 && oj_panel_add(panel);
+    const char *none = NULL;
+    if (added)
+        __atomic_compare_exchange_n(&use->used, &none, "openblas", false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     for (const member *m = members; m < members + panel->lines; m++)
         if (added)
             oj_row_sums_note(&sums[m->line], &m->rhythm, m->inexact, &terms->rows, panel->kind);
@@ -80,9 +82,9 @@ static void add_by_engine(oj_panel *panel, member *members, oj_row_sums *sums, c
 }
 
 void oj_add_summands(const oj_ref *ref, oj_row_sums *sums, const oj_summands *terms) {
-    oj_engine_use *use = ref->sink->engine;
+    oj_engine_use *use = ref->sink->means.engine;
     bool pays = use && terms->lines >= FEWEST_LINES && terms->rows.width >= FEWEST_COLUMNS &&
-                terms->depth >= FEWEST_TERMS && oj_engine_takes(use, ref->p, ref->how);
+                terms->depth >= FEWEST_TERMS && oj_panels_serve(use, ref->p, ref->how);
     oj_arena scratch = {0};
     oj_panel empty = {0};
     member *members = NULL;

@@ -5,5 +5,6 @@ endif
 
 if not get_option('tests').disabled()
   subdir('emulator')
+  subdir('engine')
 endif
 subdir('fuzz')

@@ -7,8 +7,8 @@ oj_call_data *oj_call_data_new(oj_arena *arena, const oj_case *c, int step, bool
     oj_call_data *call_data = OJ_NEW(arena, oj_call_data, 1);
     call_data->arena = arena;
     call_data->given = oj_oracle_new(arena, &c->steps[step].problem, &c->grads[step]);
-    call_data->given.interruption = oj_interruption;
-    call_data->given.progress = oj_show_progress;
+    call_data->given.means.interruption = oj_interruption;
+    call_data->given.means.progress = oj_show_progress;
     call_data->given.arena = reused ? arena : NULL;
     return call_data;
 }
@@ -63,7 +63,7 @@ void oj_check_count(oj_check *check, const oj_desc *desc, const oj_judgement *ju
     check->result->elements += oj_count(desc);
     check->result->at_jumps += judgement->at_jumps;
     check->result->unspecified += judgement->unspecified;
-    if (judgement->by_engine) check->result->engine = "openblas";
+    if (judgement->engine) check->result->engine = judgement->engine;
     check->rejects_zero |= judgement->rejects_zero;
     check->has_open_result |= judgement->unspecified && judgement->unspecified == oj_count(desc);
 }

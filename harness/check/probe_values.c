@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "harness/check/probes.h"
 #include "harness/check/redraw.h"
+#include "judge/place.h"
 #include "judge/results.h"
 
 #include <stdatomic.h>
@@ -50,6 +51,11 @@ static void pass_over_jump(void *context, int thread, int result, int64_t i, con
     (void)jump;
 }
 
+static bool take_census(void *context, oj_oracle *oracle, const oj_answers *answers, oj_error *error) {
+    ((census *)context)->wild = 0;
+    return oj_oracle_visit(oracle, answers, false, &(oj_sink){count_tile, pass_over_jump, context}, error);
+}
+
 /* The elements of the results that are not finite, or unspecified. All of them where the call is invalid. */
 static int64_t count_wild(const oj_trial *first, oj_oracle *oracle) {
     oj_arena scratch = {0};
@@ -58,7 +64,7 @@ static int64_t count_wild(const oj_trial *first, oj_oracle *oracle) {
                           .arithmetic = first->support[OJ_FORWARD].arithmetic};
     census c = {oracle->p};
     oj_error ignored;
-    bool ok = oj_oracle_visit(oracle, &answers, false, &(oj_sink){count_tile, pass_over_jump, &c}, &ignored);
+    bool ok = oj_in_best_place(oracle, &answers, take_census, &c, &ignored);
     oj_arena_free(&scratch);
     return ok ? c.wild : INT64_MAX;
 }

@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "harness/check/trial.h"
+#include "judge/place.h"
 
 /* Results of more bytes are not kept for the differential view. */
 static const size_t MOST_COMPARED_BYTES = (size_t)256 << 20;
@@ -127,6 +128,7 @@ static bool compute_ahead(const visit *v, const oj_pool *pool) {
     if (!pool->profile.device_count || c->expect_reject || c->step_count > 1 || *pool->profile.fallback)
         return true;
     return !oj_pool_variants(pool, c->steps[0].problem.op)->listed ||
+           oj_suits_gpu(&c->steps[0].problem, false) ||
            oj_oracle_prepare(&v->case_data.calls[0]->given, pool->profile.arithmetic, v->error);
 }
 

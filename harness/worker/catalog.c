@@ -36,7 +36,8 @@ static void find_modules(oj_arena *arena, const char *folder, int depth, modules
             if (!strchr(file, '.') && entries[i]->d_type != DT_REG)
                 find_modules(arena, path, depth - 1, found);
         } else if (ends_with(file, ".so") && strncmp(file, "lib", 3) != 0 &&
-                   strcmp(file, OJ_DEVICE_MODULE) != 0 && found->count < MOST_MODULES) {
+                   strcmp(file, OJ_DEVICE_MODULE) != 0 && strcmp(file, OJ_ENGINE_MODULE) != 0 &&
+                   found->count < MOST_MODULES) {
             const char *name = oj_format(arena, "%.*s", (int)strlen(file) - 3, file);
             int at = found->count++;
             for (; at > first && strcmp(strrchr(folder, '/') + 1, name) == 0; at--) {

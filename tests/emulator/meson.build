@@ -25,5 +25,15 @@ emulated = shared_module('emulated', 'backend.c', cuda_runtime_source, emulated_
   include_directories: 'toolkit', link_with: emulator, dependencies: kernel_support, gnu_symbol_visibility: 'hidden',
   link_args: '-Wl,--no-undefined')
 
+# The CUDA engine likewise. OPJUDGE_ENGINE takes this module's path.
+engine_objects = []
+foreach name, source : engine_kernels
+  engine_objects += custom_target(input: source, output: 'engine_' + name + '.o', depfile: 'engine_' + name + '.d',
+    command: compile_emulated + engine_arguments + ['-ffp-contract=off'])
+endforeach
+shared_module('engine', 'engine_runtime.c', engine_objects, name_prefix: '', include_directories: 'toolkit',
+  link_with: emulator, dependencies: judge, gnu_symbol_visibility: 'hidden',
+  link_args: ['-Wl,--no-undefined', '-Wl,-Bsymbolic'])
+
 own_test = custom_target(input: 'own_test.cu', output: 'own_test.o', depfile: 'own_test.d', command: compile_emulated)
 test('emulator', executable('own_test', own_test, link_with: emulator, dependencies: base))

@@ -2,7 +2,7 @@ unit_tests = [
   'ball',
   'chain',
   'dtype',
-  'engine',
+  'panel',
   'generate',
   'gradients',
   'json',

@@ -72,7 +72,7 @@ static oj_row_sums *sums_of(product *it, oj_engine_use *use) {
     oj_problem any = oj_problem_new(&it->arena, oj_table_find(oj_primitives(), "relu"), it->how.storage);
     oj_row_sums *sums = oj_lines_of_sums(&it->how, &it->arena, LINES, WIDTH);
     oj_rows rows = oj_rows_of(&it->how, &it->arena, &it->right, (oj_lines){1, WIDTH, DEPTH});
-    oj_add_summands(&(oj_ref){&any, &it->how, .sink = &(oj_sink){.engine = use}}, sums,
+    oj_add_summands(&(oj_ref){&any, &it->how, .sink = &(oj_sink){.means.engine = use}}, sums,
                     &(oj_summands){LINES, DEPTH, factors_of, &it->left, rows});
     return sums;
 }

@@ -1,6 +1,6 @@
 /* The sums of oj_row_sums_add, for many lines at once, as separate matrix products on OpenBLAS. */
-#ifndef OJ_REFERENCE_ENGINE_H
-#define OJ_REFERENCE_ENGINE_H
+#ifndef OJ_REFERENCE_PANEL_H
+#define OJ_REFERENCE_PANEL_H
 
 #include "reference/row_sums.h"
 
@@ -20,13 +20,13 @@ typedef struct oj_panel {
 } oj_panel;
 
 /* Whether the call is large enough, and its arithmetic one that the engine has. */
-bool oj_engine_takes(const oj_engine_use *use, const oj_problem *p, const oj_rounding *how);
+bool oj_panels_serve(const oj_engine_use *use, const oj_problem *p, const oj_rounding *how);
 
 /* An empty panel with room for these sizes. */
 oj_panel oj_panel_new(oj_arena *arena, const oj_rounding *how, const oj_rows *rows, int64_t lines,
                       int64_t depth);
 
 /* Adds the products to the sums. Where a sample by the scalar rule disagrees, it adds nothing and fails. */
-bool oj_engine_add(const oj_panel *panel);
+bool oj_panel_add(const oj_panel *panel);
 
 #endif

@@ -1,6 +1,6 @@
 /* Values are multiplied in double. What only feeds a radius is multiplied in float: each line and column is
  * scaled to a largest element of 1, and the result is rounded outward. */
-#include "reference/engine.h"
+#include "reference/panel.h"
 
 #include "base/blas.h"
 #include "base/random.h"
@@ -31,7 +31,7 @@ typedef struct oj_workspace {
     scaled_matrix left_values, right_values;
 } workspace;
 
-bool oj_engine_takes(const oj_engine_use *use, const oj_problem *p, const oj_rounding *how) {
+bool oj_panels_serve(const oj_engine_use *use, const oj_problem *p, const oj_rounding *how) {
     oj_error ignored; /* the scalar reference does without */
     return how->storage != OJ_F64 && how->sum_huge == how->huge && oj_flops(p) >= use->least_flops &&
            oj_blas_open(&ignored);
@@ -237,7 +237,7 @@ OJ_FOR_EACH_INSTRUCTION_SET static void add_values(const oj_panel *panel) {
     }
 }
 
-bool oj_engine_add(const oj_panel *panel) {
+bool oj_panel_add(const oj_panel *panel) {
     const oj_rows *rows = panel->rows;
     const int lines = (int)panel->lines, depth = (int)panel->depth, width = (int)rows->width;
     if (rows->lines.length > INT32_MAX) return false;

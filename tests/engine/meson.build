@@ -1,0 +1,1 @@
+executable('agree', 'agree.c', dependencies: harness)
