@@ -1,8 +1,9 @@
-/* Judges a tile where it lies. A warp takes a piece of one row at a time. */
+/* Judges or surveys a tile where it lies. */
 #include "engine/launch.cuh"
 
 extern "C" {
 #include "judge/element.c"
+#include "judge/survey.h"
 #include "judge/tally.h"
 }
 
@@ -45,7 +46,7 @@ __device__ __noinline__ oj_judgement judgement_of_jump(const oj_gauge *gauge, in
     return j;
 }
 
-/* Piece k is the (k % pieces)th of row first_row + k / pieces. */
+/* A warp takes a piece of one row at a time. Piece k is the (k % pieces)th of row first_row + k / pieces. */
 struct tile_judge {
     oj_gpu_tally tally;
     oj_gpu_tile tile;
@@ -93,4 +94,17 @@ void oj_engine_tally(const oj_gpu_tally *tally, const oj_gpu_tile *tile) {
     const int64_t rows = (tile->first + tile->count - 1) / tally->row_length + 1 - first_row;
     tile_judge body = {*tally, *tile, first_row, pieces, rows * pieces};
     oj_launch<THREADS>(oj_min(oj_blocks_for(oj_ceil_div(body.count, WARPS)), OJ_GPU_PARTS), body);
+}
+
+/* Shares are not negative, so their bits are in their order. */
+void oj_engine_survey(const oj_surveyor *surveyor, const oj_gpu_tile *given) {
+    const oj_surveyor s = *surveyor;
+    const oj_gpu_tile tile = *given;
+    oj_each(tile.count, [=] __device__(int64_t k) {
+        const oj_ball ball = oj_planes_at(&tile.planes, k);
+        const oj_jump jump = oj_is_jump_mark(ball) ? oj_jump_of(&tile.jumps[k]) : oj_jump{};
+        const float share = oj_survey_element(&s, tile.first + k, ball, jump.sides ? &jump : nullptr);
+        float *cell = s.map.cells ? oj_cell_of(&s, tile.first + k) : nullptr;
+        if (cell && share > __ldcg(cell)) atomicMax((int *)cell, __float_as_int(share));
+    });
 }

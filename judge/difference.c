@@ -52,7 +52,8 @@ static bool count_unspecified(oj_oracle *oracle, const oj_outcome *own, const oj
     oj_arena scratch = {0};
     oj_survey survey;
     oj_answers answers = {.got = own->got, .arithmetic = own->arithmetic};
-    bool ok = oj_survey_make(&survey, &scratch, oracle, &answers, result, &own->judgements[result], error);
+    bool ok =
+        oj_survey_make(&survey, NULL, &scratch, oracle, &answers, result, &own->judgements[result], error);
     for (int64_t i = 0; ok && i < oj_count(&got->desc); i++)
         *count += isinf(oj_at(&survey.radius, i)) && differ(oj_at(got, i), oj_at(other, i));
     oj_arena_free(&scratch);

@@ -13,7 +13,7 @@ static bool inner_product(oj_trial *t, int result, const oj_array *weights, oj_b
     oj_answers answers = {.got = t->got, .arithmetic = t->support[OJ_FORWARD].arithmetic};
     if (oj_phase_of(t->oracle->p->op, result) == OJ_BACKWARD)
         answers.arithmetic |= t->support[OJ_BACKWARD].arithmetic;
-    t->check->aborted = !oj_survey_make(&survey, &scratch, t->oracle, &answers, result,
+    t->check->aborted = !oj_survey_make(&survey, NULL, &scratch, t->oracle, &answers, result,
                                         &t->judgements[result], t->check->error);
     long double sum = 0, magnitude = 0, radius = 0;
     int64_t count = t->check->aborted ? 0 : oj_count(&got->desc);

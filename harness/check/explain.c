@@ -4,6 +4,7 @@
 #include "harness/case/npy.h"
 #include "harness/check/call_text.h"
 #include "judge/diagnosis.h"
+#include "judge/place.h"
 #include "reports/output.h"
 
 #include <ctype.h>
@@ -93,19 +94,23 @@ static const char *diagnose(const oj_check *check, const oj_oracle *oracle, cons
 
 void oj_explain(oj_check *check, oj_oracle *oracle, const oj_answers *answers, int result,
                 const oj_judgement *judgement, oj_finding *finding) {
-    if (check->aborted || finding->total > OJ_MOST_SURVEYED ||
-        (check->settings->terse && !check->settings->dump))
+    const oj_array *got = &answers->got[result];
+    /* The heat map takes no memory, but another run of the reference. */
+    const bool is_large = finding->total > OJ_MOST_SURVEYED;
+    if (check->aborted || (check->settings->terse && !check->settings->dump) ||
+        (is_large && !oj_suits_gpu(oracle->p, got->on_gpu)))
         return;
     oj_arena scratch = {0};
     oj_survey survey;
-    if (oj_survey_make(&survey, &scratch, oracle, answers, result, judgement, check->error)) {
-        finding->heat_map = oj_heat_map_of(check->records, &survey);
+    oj_heat_map *map = oj_heat_map_for(check->records, &got->desc);
+    finding->heat_map = map;
+    check->aborted = !oj_survey_make(is_large ? NULL : &survey, map, &scratch, oracle, answers, result,
+                                     judgement, check->error);
+    if (!check->aborted && !is_large) {
         if (!finding->fault)
             finding->diagnosis = diagnose(check, oracle, answers, result, judgement, &survey);
         dump(check, finding, finding->tensor, ".expected", &survey.expected);
         dump(check, finding, finding->tensor, ".radius", &survey.radius);
-    } else {
-        check->aborted = true;
     }
     oj_arena_free(&scratch);
 }
