@@ -13,8 +13,8 @@ enum { MOST_GPUS = 64 };
  */
 static const double SHARE = 0.25;
 
-/* Larger tiles are no faster. */
-static const size_t LARGEST_BUDGET = (size_t)4 << 30;
+/* Larger tiles are no faster, and the process may want the rest. */
+static const size_t LARGEST_BUDGET = (size_t)4 << 30, MOST_KEPT = (size_t)8 << 30;
 
 typedef struct gpu {
     oj_engine_gpu shown;
@@ -99,7 +99,7 @@ static bool measure(gpu *g) {
         !succeeds(cudaMemPoolGetAttribute(g->pool, cudaMemPoolAttrUsedMemCurrent, &used)))
         return false;
     size_t share = (size_t)(SHARE * (double)(free_bytes + reserved - used));
-    g->kept_bytes = used + share;
+    g->kept_bytes = used + (share < MOST_KEPT ? share : MOST_KEPT);
     g->shown.budget = share < LARGEST_BUDGET ? share : LARGEST_BUDGET;
     return true;
 }

@@ -36,10 +36,11 @@ static double tensor_bytes(const oj_tensor_spec *spec) {
     return (double)elements * (double)oj_dtypes[spec->desc.dtype].bytes;
 }
 
-/* A chain holds a definition's intermediate tensors as balls, at most all of them. */
+/* A chain holds a definition's intermediate tensors as balls, at most all of them. The last step's go to the
+ * judge. */
 static double intermediate_bytes(const oj_graph *graph) {
     double elements = 0;
-    for (int s = 0; graph && s < graph->step_count; s++)
+    for (int s = 0; graph && s < graph->step_count - 1; s++)
         elements += (double)oj_count(&graph->steps[s].problem.out[0]);
     return elements * sizeof(oj_ball);
 }
