@@ -13,6 +13,12 @@ static const double CHANCE = 6;
 /* A kernel may lean this many times as far as the rounded run. */
 static const double RUN_LEANS = 1.5;
 
+/* Few rows say little of how many errors are independent, so each vouches for only this many. */
+static const double EACH_VOUCHES_FOR = 4;
+
+/* Of the variance of a lone row, this share may always be common to its elements. */
+static const double LEAST_COMMON = 0.1;
+
 typedef struct group {
     double rows, of[OJ_MOMENT_COUNT];
 } group;
@@ -20,9 +26,11 @@ typedef struct group {
 /* What the rounded run and the result's repetitions say of how many errors are independent. */
 typedef struct independence {
     double coherence;  /* by how much the run's errors exceed independent ones, with room for its own luck */
+    double scale;      /* the same without that room, which the mean has in its standard error */
     double in_row;     /* independent errors in a row */
     double among_rows; /* the share of pairs of rows that are copies */
-    double lean_variance; /* of a row's mean error */
+    double bias;       /* the run's mean error */
+    double shown, least; /* the variance of a row's mean error: in the run, and whatever the run shows */
 } independence;
 
 static void add_row(group *g, const oj_row_moments *row) {
@@ -38,8 +46,14 @@ static double root_mean_of(const group *g, oj_moment m) {
     return sqrt(g->of[m] / g->of[OJ_COUNTED]) / OJ_DEVIATION_STEPS;
 }
 
-/* The mean square of k independent errors varies by 2 / k of its square. Few rows say little of that, so
- * each vouches for only four errors. */
+/* An error that all elements of a lone row have in common is drawn only once, and the run's may be 0 by luck.
+ * But it can only be that part of the variance which the run's errors do not show as scatter. */
+static double common_variance(double run, double bias, double distinct) {
+    double scatter = (run * run - bias * bias) / fmax(run * run, 1);
+    return fmin(fmax(1 - scatter, LEAST_COMMON) + CHANCE / sqrt(distinct), 1);
+}
+
+/* The mean square of k independent errors varies by 2 / k of its square. */
 static independence independence_of(const oj_moments *moments, const group *whole) {
     double count = whole->of[OJ_COUNTED], mean = whole->of[OJ_RUN_SQUARES] / count, variance = 0, leans = 0;
     for (const oj_row_moments *row = moments->rows; row < moments->rows + moments->row_count; row++) {
@@ -51,10 +65,17 @@ static independence independence_of(const oj_moments *moments, const group *whol
     }
     double before = whole->of[OJ_LIKE_BEFORE] / count, run = root_mean_of(whole, OJ_RUN_SQUARES);
     double above = whole->of[OJ_LIKE_ABOVE] / count * whole->rows / fmax(whole->rows - 1, 1);
-    double distinct = fmax(fmin(1 / (whole->rows / count + before * before), 4 * whole->rows), 1);
-    return (independence){fmax(fmin(2 * run, 3 * run - 2), 1),
-                          fmax(fmin(distinct, 2 * mean * mean / variance), 1), above * above,
-                          fmax(leans, 1 / distinct)};
+    double distinct = fmax(1 / (whole->rows / count + before * before), 1), bias = mean_of(whole, OJ_RUN_LEAN);
+    double vouched = fmin(distinct, EACH_VOUCHES_FOR * whole->rows);
+    independence in = {.coherence = fmax(fmin(2 * run, 3 * run - 2), 1),
+                       .scale = fmax(run, 1),
+                       .in_row = fmax(fmin(vouched, 2 * mean * mean / variance), 1),
+                       .among_rows = above * above,
+                       .bias = bias,
+                       .shown = fmax(leans - bias * bias, 0) * whole->rows / fmax(whole->rows - 1, 1),
+                       .least = 1 / vouched};
+    if (whole->rows == 1) in.least = fmax(common_variance(run, bias, distinct) / EACH_VOUCHES_FOR, 1 / distinct);
+    return in;
 }
 
 typedef struct limits {
@@ -66,14 +87,16 @@ static limits limits_of(const group *g, const independence *in, bool is_part) {
     /* Copies of one value have one error. Those within a row average out over rows that differ. */
     double copies = g->of[OJ_COPIES] / g->of[OJ_COUNTED] * fmin(1 / g->rows + sqrt(in->among_rows), 1);
     double luck = (CHANCE - 1) * sqrt(fmax(1 / (rows * in->in_row), copies));
-    double standard_error = sqrt(fmax(in->lean_variance / rows, copies));
-    limits most = {WHOLE_SPREAD * (1 + hypot(in->coherence - 1, luck)), WHOLE_LEAN + CHANCE * standard_error};
+    /* What the run shows has the scale in it already. */
+    double standard_error = fmax(sqrt(in->shown / rows), in->scale * sqrt(fmax(in->least / rows, copies)));
+    limits most = {WHOLE_SPREAD * (1 + hypot(in->coherence - 1, luck)),
+                   in->scale * WHOLE_LEAN + CHANCE * standard_error};
     if (is_part) {
-        double shared = in->coherence * fmax(PART, hypot(1, most.lean));
+        double shared = fmax(in->coherence * PART, hypot(in->coherence, most.lean + fabs(in->bias)));
         most.spread = fmax(fmax(most.spread, shared), PART * root_mean_of(g, OJ_RUN_SQUARES));
-        most.lean = fmax(most.lean, PART);
+        most.lean = fmax(most.lean, in->coherence * PART);
     }
-    most.lean = in->coherence * most.lean + RUN_LEANS * fabs(mean_of(g, OJ_RUN_LEAN));
+    most.lean += RUN_LEANS * fabs(mean_of(g, OJ_RUN_LEAN));
     return most;
 }
 
