@@ -14,6 +14,7 @@ import torch
 from arithmetic import Results, Tensor, by_autograd, rounded
 from problems import DATA, DRAWN, EVERYWHERE, MORE_DATA, PROBLEMS, Form, Problem
 
+Squares = dict[tuple[str, int | None], Tensor]
 HALVES = {"bf16": torch.bfloat16, "f16": torch.float16}
 
 
@@ -24,6 +25,7 @@ class Job(NamedTuple):
     seed: int
     drawn: bool = False
     with_bugs: bool = False
+    fused: bool = False  # only the plain kernel and the bugs, which declare no more than it needs
 
     @property
     def name(self) -> str:
@@ -34,7 +36,7 @@ class Job(NamedTuple):
 
 
 class Ratios(NamedTuple):
-    """Of a bug's error to the plain kernel's, and to the largest of any right form. 0 for a right form."""
+    """Of a bug's error to the plain kernel's, and to any right form's or one rounding's. 0 for a right form."""
 
     plain: float
     coarsest: float
@@ -58,30 +60,24 @@ def draw(job: Job, problem: Problem) -> Results:
     return inputs
 
 
-def mean_squares(results: Results, exact: Results) -> dict[tuple[str, int | None], Tensor]:
-    """Of each result's error, as a whole and in each row that is long enough."""
+def mean_squares(results: Results, exact: Results) -> Squares:
+    """Of each result's error, as a whole and in each row."""
     squares = {
         name: torch.atleast_2d(x - exact[name]).square().nan_to_num(np.inf) for name, x in results.items()
     }
-    return {
-        (name, dim): x.mean(dim)
-        for name, x in squares.items()
-        for dim in (None, -1)
-        if not dim or x.shape[-1] >= 32
-    }
+    return {(name, dim): x.mean(dim) for name, x in squares.items() for dim in (None, -1)}
 
 
-def yardstick(right: list[Results], exact: Results, half: Any) -> dict[tuple[str, int | None], Tensor]:
-    """The largest errors of these kernels. They count as no less than one rounding, which may be lucky."""
+def rounded_once(x: Tensor, half: Any) -> Tensor:
+    """Off by the deviation of one rounding, in every element."""
+    step = torch.finfo(half).eps * torch.exp2(x.abs().clamp_min(torch.finfo(half).tiny).log2().floor())
+    return x + step / 12**0.5
 
-    def one_rounding(x: Tensor) -> Tensor:
-        step = torch.finfo(half).eps * torch.exp2(x.abs().clamp_min(torch.finfo(half).tiny).log2().floor())
-        return x + (step / 12**0.5).maximum(1e-6 * x.square().mean().sqrt()).clamp_min(1e-7)
 
-    errors = [
-        mean_squares(r, exact) for r in [*right, {name: one_rounding(exact[name]) for name in right[0]}]
-    ]
-    return {key: torch.stack([e[key] for e in errors]).amax(0) for key in errors[0]}
+def times_the_error(wrong: Squares, right: list[Squares]) -> float:
+    """The most that a kernel's error is of the largest of these others', overall or in some row."""
+    ratios = (wrong[key] / torch.stack([errors[key] for errors in right]).amax(0) for key in wrong)
+    return float(max(ratio.nan_to_num(0).max().sqrt() for ratio in ratios))
 
 
 def results_of(job: Job, problem: Problem, inputs: Results) -> Iterator[tuple[str, Ratios, Results]]:
@@ -92,7 +88,7 @@ def results_of(job: Job, problem: Problem, inputs: Results) -> Iterator[tuple[st
         return {name: rounded(form.after(name, x.float(), half), half) for name, x in results.items()}
 
     right = []
-    for name, form in ({"plain": Form()} | problem.family.right).items():
+    for name, form in ({"plain": Form()} | ({} if job.fused else problem.family.right)).items():
         results = run(form)
         # A decomposed norm overflows in f16 where the variance is small, and is then no right kernel.
         if name == "plain" or all(x.isfinite().all() for x in results.values()):
@@ -101,11 +97,12 @@ def results_of(job: Job, problem: Problem, inputs: Results) -> Iterator[tuple[st
     if not job.with_bugs:
         return
     exact = by_autograd(problem.exact, inputs, torch.float64)
-    yardsticks = yardstick(right[:1], exact, half), yardstick(right, exact, half)
+    right.append({name: rounded_once(exact[name], half) for name in right[0]})
+    usual = [mean_squares(results, exact) for results in right]
     for name, form in (problem.family.bugs | EVERYWHERE).items():
         results = run(form)
         errors = mean_squares(results, exact)
-        ratios = Ratios(*(max((errors[k] / y[k]).max().sqrt().item() for k in errors) for y in yardsticks))
+        ratios = Ratios(times_the_error(errors, usual[:1]), times_the_error(errors, usual))
         if ratios.plain >= 2:
             yield name, ratios, results
 
@@ -122,9 +119,9 @@ def write_cases(jobs: list[Job], folder: Path) -> dict[str, Outcome]:
 
     for number, job in enumerate(jobs):
         problem = job.call()
-        inputs, observed = draw(job, problem), {}
+        inputs, observed, staged = draw(job, problem), {}, problem.op == "attention" or not job.fused
         for i, (form, ratios, results) in enumerate(results_of(job, problem, inputs)):
-            observed[f"form{i}"] = saved(results)
+            observed[f"form{i}"] = saved(results) | {"arithmetic": ["rounds_stages"] if staged else []}
             expected[f"{number}@observed:form{i}"] = Outcome(job, problem.op, form, ratios, 0, [])
         call = {"name": str(number), "op": problem.op, "dtype": job.dtype, "attrs": problem.attrs}
         cases.append(call | {"inputs": saved(inputs), "observed": observed})

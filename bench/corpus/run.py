@@ -2,8 +2,9 @@
 """Judges simulated half-precision kernels, right and wrong: see docs/calibration.md. It needs PyTorch.
 
 A bug is a trial only where its error is at least twice the plain right kernel's, overall or in some row.
-It is clear where the same holds against every right form. Every kernel declares rounds_stages, as `observed`
-does by default. Exits with 1 if a right form is a finding, or if fewer than 95% of the clear bugs are.
+It is clear where the same holds against every right form, and against one rounding, which may be lucky.
+Every kernel declares rounds_stages, as `observed`
+does by default. Exits with 1 if a right form is a finding, or if fewer than 95% of the trials are.
 """
 
 import argparse
@@ -19,9 +20,9 @@ from problems import DATA, DRAWN, MORE_DATA, PROBLEMS
 DRAWN_IN_A_RUN = 100
 
 
-def fixed_jobs(seeds: range) -> list[Job]:
+def fixed_jobs(seeds: range, fused: bool) -> list[Job]:
     return [
-        Job(problem, dtype, data, seed, with_bugs=seed == 0)
+        Job(problem, dtype, data, seed, with_bugs=seed == 0, fused=fused)
         for seed, problem, dtype, data in itertools.product(seeds, PROBLEMS, HALVES, DATA)
     ]
 
@@ -36,7 +37,7 @@ def show_surprises(outcomes: list[Outcome]) -> None:
         if o.findings and not o.ratios.plain:
             print(f"refused  {o.job.name} seed {o.job.seed} {o.form}: {o.share:.2f} {'; '.join(o.findings)}")
         if o.ratios.plain and not o.findings:
-            times = f"{o.ratios.plain:.1f} and {o.ratios.coarsest:.1f} times the error"
+            times = f"{o.ratios.plain:.3g} and {o.ratios.coarsest:.3g} times the error"
             print(f"missed   {o.job.name} {o.form}: {times}, {o.share:.2f} of the bound")
 
 
@@ -54,7 +55,7 @@ def add_row(name: str, outcomes: list[Outcome]) -> bool:
         f"{found_clear} of {len(clear)}",
     )
     print("| " + " | ".join(map(str, cells)) + " |")
-    return not refused and found_clear >= 0.95 * len(clear)
+    return not refused and found >= 0.95 * len(trials)
 
 
 def main() -> None:
@@ -65,11 +66,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1, help="how many; the bugs get only seed 0")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--drawn", action="store_true", help="one small call a seed, with right forms only")
+    parser.add_argument("--fused", action="store_true", help="declare rounds_stages only for attention")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--opjudge", default="opjudge", help="the program")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    jobs, size = (drawn_jobs(seeds), DRAWN_IN_A_RUN) if options.drawn else (fixed_jobs(seeds), 1)
+    jobs, size = (drawn_jobs(seeds), DRAWN_IN_A_RUN) if options.drawn else (fixed_jobs(seeds, options.fused), 1)
     jobs = [job for job in jobs if any(fnmatchcase(job.name, glob) for glob in options.only)]
     runs = [jobs[first : first + size] for first in range(0, len(jobs), size)]
     outcomes: list[Outcome] = []
