@@ -114,6 +114,9 @@ static const char *coarser_arithmetic(oj_inquiry *q) {
                          oj_dtype_names[dtype]);
     if (dtype == OJ_F32 && (passes_declaring(q, OJ_TF32) || passes_declaring(q, OJ_TF32 | OJ_TRUNCATES)))
         return "under the wider bound for products in TF32 (tf32)";
+    if (oj_is_half(dtype) && passes_declaring(q, OJ_HALF_PARTIAL_SUMS))
+        return oj_format(&q->arena, "if the parts of a split sum were added in %s (half_partial_sums)",
+                         oj_dtype_names[dtype]);
     if (oj_is_half(dtype) && passes_declaring(q, OJ_HALF_ACCUMULATOR | OJ_ROUNDS_STAGES))
         return oj_format(&q->arena, "with %s accumulator (half_accumulator)",
                          dtype == OJ_F16 ? "an f16" : "a bf16");

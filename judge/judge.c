@@ -21,8 +21,9 @@ static bool judge_typically(oj_oracle *oracle, const oj_answers *answers, oj_jud
     if (!oj_judge_elements(oracle, answers, OJ_TYPICAL, judgements, error)) return false;
     oj_answers again = *answers;
     OJ_FOR_EACH(result, &answers->results) {
-        const oj_judgement *j = &judgements[result];
+        oj_judgement *j = &judgements[result];
         if (j->wrong == j->not_finite || j->coherence == 1) oj_set_remove(&again.results, result);
+        j->coherence *= oj_tail_of(answers->arithmetic);
     }
     return !oj_set_any(&again.results) || oj_judge_elements(oracle, &again, OJ_COHERENT, judgements, error);
 }

@@ -65,7 +65,8 @@ static independence independence_of(const oj_moments *moments, const group *whol
     }
     double before = whole->of[OJ_LIKE_BEFORE] / count, run = root_mean_of(whole, OJ_RUN_SQUARES);
     double above = whole->of[OJ_LIKE_ABOVE] / count * whole->rows / fmax(whole->rows - 1, 1);
-    double distinct = fmax(1 / (whole->rows / count + before * before), 1), bias = mean_of(whole, OJ_RUN_LEAN);
+    double distinct = fmax(1 / (whole->rows / count + before * before), 1),
+           bias = mean_of(whole, OJ_RUN_LEAN);
     double vouched = fmin(distinct, EACH_VOUCHES_FOR * whole->rows);
     independence in = {.coherence = fmax(fmin(2 * run, 3 * run - 2), 1),
                        .scale = fmax(run, 1),
@@ -74,7 +75,8 @@ static independence independence_of(const oj_moments *moments, const group *whol
                        .bias = bias,
                        .shown = fmax(leans - bias * bias, 0) * whole->rows / fmax(whole->rows - 1, 1),
                        .least = 1 / vouched};
-    if (whole->rows == 1) in.least = fmax(common_variance(run, bias, distinct) / EACH_VOUCHES_FOR, 1 / distinct);
+    if (whole->rows == 1)
+        in.least = fmax(common_variance(run, bias, distinct) / EACH_VOUCHES_FOR, 1 / distinct);
     return in;
 }
 

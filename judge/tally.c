@@ -108,7 +108,7 @@ bool oj_judge_elements(oj_oracle *oracle, const oj_answers *answers, oj_strictne
         result_tally *r = &t.results[result];
         r->gauge = (oj_gauge){answers->got[result], answers->resolution ? answers->resolution[result] : 0,
                               strictness == OJ_WORST_CASE ? INFINITY
-                              : t.is_typical              ? 1
+                              : t.is_typical              ? oj_tail_of(answers->arithmetic)
                                                           : judgements[result].coherence};
         r->moments = oj_moments_of(&r->gauge.got);
         if (!oracle->on_gpu) expect_on_host(&t, result, NULL);

@@ -19,6 +19,7 @@ const char *const oj_arithmetic_names[] = {"tf32",
                                            "approximate_functions",
                                            "fp8_accumulator",
                                            "fp8_accumulator_128",
+                                           "half_partial_sums",
                                            NULL};
 
 int oj_name_position(const char *const *names, const char *name) {

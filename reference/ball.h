@@ -94,6 +94,7 @@ typedef struct oj_rounding {
     double tiny, huge; /* the compute type's smallest normal number, and its largest */
     double factor_u;   /* what a factor of a matrix multiplication may lose before it is used */
     double sum_u, sum_huge;
+    double part_u;        /* of the additions of a split sum's parts; else 0 */
     double sum_loss;      /* the most that a sum may lose of its terms' magnitude */
     int sum_dropped_bits; /* of a double's, in an accumulator that is not plain f32 or f64 */
 } oj_rounding;

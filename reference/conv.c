@@ -2,12 +2,9 @@
  * a group. */
 #include "ops/conv.h"
 #include "reference/submatrix.h"
+#include "reference/transform.h"
 
 enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS, NOWHERE = -1 };
-
-/* How much Winograd's F(4x4, 3x3) magnifies its own roundings, and a rounding of the transformed
- * factors for tensor cores. Fourier's transform loses less. docs/calibration.md has the measurements. */
-static const double TRANSFORM_GAIN = 256, FACTOR_GAIN = 64;
 
 /* A product of the tensor `factors`, read an element at a time, and the tensor in `rows`. */
 typedef struct operands {
@@ -17,58 +14,35 @@ typedef struct operands {
     oj_rows rows, bias;
     bool has_bias;
     int result;
-    double slack; /* for `transform` */
+    oj_transform transform;
 } operands;
 
-typedef struct magnitudes {
-    double largest, mean;
-} magnitudes;
-
-static magnitudes magnitudes_of(const oj_balls *array) {
-    double largest = 0, sum = 0;
-    int64_t count = oj_count(&array->desc);
-    for (int64_t i = 0; i < count; i++) {
-        oj_ball element = oj_read(array, i);
-        if (fabs(element.v) + element.r > largest) largest = fabs(element.v) + element.r;
-        sum += element.v;
-    }
-    return (magnitudes){largest, fabs(sum) / (double)oj_max(count, 1)};
-}
-
-/* A transform mixes the elements of a tile or of a plane, so each result has a share in the errors of
- * all. Those of the tensors' means add up over the terms, and the rest add like noise. */
-static double transform_slack(const oj_rounding *how, const oj_balls *a, const oj_balls *b, int64_t terms) {
-    if (!(how->declared & OJ_TRANSFORM)) return 0;
-    magnitudes of_a = magnitudes_of(a), of_b = magnitudes_of(b);
-    double n = (double)terms, scale = sqrt(n) * of_a.largest * of_b.largest + n * of_a.mean * of_b.mean;
-    double factor_u = how->factor_u > 0 ? 0x1p-11 : 0;
-    if (oj_is_half(how->storage) && (how->declared & OJ_TRUNCATES)) factor_u = oj_ulp(how->storage, 1) / 2;
-    if (!(TRANSFORM_GAIN * scale <= how->huge)) return INFINITY;
-    return (TRANSFORM_GAIN * how->u + FACTOR_GAIN * factor_u) * scale;
-}
-
-static operands *new_operands(oj_ref *ref, int result, oj_stack stack, const oj_balls *factors,
-                              const oj_balls *rows, oj_lines lines, int64_t terms) {
+static operands *new_operands(oj_ref *ref, int result, oj_stack stack, oj_transformed factors,
+                              oj_transformed rows, oj_lines lines, int64_t terms) {
     const oj_rounding *how = ref->how;
     operands *o = OJ_NEW(ref->scratch, operands, 1);
     *o = (operands){.conv = oj_conv_of(ref->p),
                     .stack = stack,
-                    .factors = factors,
-                    .rows = oj_rows_of(how, ref->scratch, rows, lines),
+                    .factors = factors.tensor,
+                    .rows = oj_rows_of(how, ref->scratch, rows.tensor, lines),
                     .has_bias = result == 0 && ref->p->in[BIAS].present,
                     .result = result,
-                    .slack = transform_slack(how, factors, rows, terms)};
+                    .transform = oj_transform_of(ref, factors, rows, terms)};
     if (o->has_bias)
         o->bias = oj_rows_of(how, ref->scratch, &ref->in[BIAS], (oj_lines){o->conv.groups, lines.length, 1});
     return o;
 }
 
-static const oj_balls *image_of(const oj_ref *ref, const oj_conv *c) {
-    return c->transposed ? ref->upstream : &ref->in[X];
+static oj_transformed image_of(const oj_ref *ref, const oj_conv *c) {
+    return (oj_transformed){c->transposed ? ref->upstream : &ref->in[X], c->pixels};
 }
 
-static const oj_balls *response_of(const oj_ref *ref, const oj_conv *c) {
-    return c->transposed ? &ref->in[X] : ref->upstream;
+static oj_transformed response_of(const oj_ref *ref, const oj_conv *c) {
+    return (oj_transformed){c->transposed ? &ref->in[X] : ref->upstream, c->positions};
+}
+
+static oj_transformed weight_of(const oj_ref *ref, const oj_conv *c) {
+    return (oj_transformed){&ref->in[WEIGHT], c->taps};
 }
 
 /* The element of an axis that is seen at i, which may lie in the padding. */
@@ -149,11 +123,37 @@ static void gather(const source *s, int64_t planes, int64_t size, int64_t begin,
     }
 }
 
-static void put(oj_ref *ref, const oj_submatrix *part) {
+/* The planes that the first sum of a part's matrix adds up, and the way to those of the others. */
+typedef struct pairing {
+    int64_t count;
+    oj_plane_run factors, rows;
+    int64_t lines_of_a_plane, planes_of_a_column;
+} pairing;
+
+static void add_transform_errors(const operands *o, const oj_submatrix *part, pairing p, oj_arena *arena) {
+    double *shares = NULL;
+    for (int64_t line = 0, at = part->first_line; line < part->lines; line++, at++) {
+        if (o->transform.data && (line == 0 || at % p.lines_of_a_plane == 0)) {
+            oj_plane_run factors = {p.factors.first + at / p.lines_of_a_plane, p.factors.step};
+            shares = OJ_NEW(arena, double, part->width);
+            for (int64_t j = 0; j < part->width; j++) {
+                oj_plane_run rows = {p.rows.first + (part->first_column + j) * p.planes_of_a_column,
+                                     p.rows.step};
+                shares[j] = oj_transform_share(&o->transform, factors, rows, p.count);
+            }
+        }
+        part->sums[line].slack += o->transform.radius;
+        part->sums[line].slack_shares = shares;
+    }
+}
+
+static void put(oj_ref *ref, const oj_submatrix *part, pairing planes) {
     const operands *o = ref->shared;
     if (o->has_bias) oj_submatrix_add_bias(part, &o->bias, part->matrix % o->conv.groups);
-    for (int64_t line = 0; line < part->lines; line++) part->sums[line].slack += o->slack;
+    oj_arena scratch = {0};
+    add_transform_errors(o, part, planes, &scratch);
     oj_submatrix_put(part, ref, o->result, o->stack, true);
+    oj_arena_free(&scratch);
 }
 
 /* ---- To the response ---- */
@@ -170,7 +170,7 @@ static int64_t response_slices(const oj_problem *p) {
 static const void *prepare_response(oj_ref *ref) {
     oj_conv c = oj_conv_of(ref->p);
     return new_operands(ref, c.transposed ? OJ_GRAD(X) : 0, response_stack(ref->p), image_of(ref, &c),
-                        &ref->in[WEIGHT], (oj_lines){c.groups, c.filters, c.channels * c.taps},
+                        weight_of(ref, &c), (oj_lines){c.groups, c.filters, c.channels * c.taps},
                         c.channels * c.taps);
 }
 
@@ -189,7 +189,9 @@ static void response_part(oj_ref *ref, const oj_submatrix *part) {
     const oj_conv *c = &s.o->conv;
     oj_summands terms = terms_of(part, &s, window_of, c->channels * c->taps, s.item % c->groups);
     oj_add_summands(ref, part->sums, &terms);
-    put(ref, part);
+    int64_t first_filter = s.item % c->groups * c->filters * c->channels;
+    put(ref, part,
+        (pairing){c->channels, {s.item * c->channels, 1}, {first_filter, 1}, c->positions, c->channels});
     oj_arena_free(&scratch);
 }
 
@@ -211,7 +213,7 @@ static int64_t image_slices(const oj_problem *p) {
 static const void *prepare_image(oj_ref *ref) {
     oj_conv c = oj_conv_of(ref->p);
     return new_operands(ref, c.transposed ? 0 : OJ_GRAD(X), image_stack(ref->p), response_of(ref, &c),
-                        &ref->in[WEIGHT], (oj_lines){c.groups * c.filters, c.channels, c.taps},
+                        weight_of(ref, &c), (oj_lines){c.groups * c.filters, c.channels, c.taps},
                         c.filters * c.taps);
 }
 
@@ -263,7 +265,7 @@ static void add_copies(const oj_submatrix *part, source s, oj_summands terms, oj
             place = (point){zs[n.z], ys[n.y], xs[n.x]};
             oj_add_line_of_summands(sums, &terms, line);
             oj_row_sums_stage(sums);
-            sums->slack += s.o->slack;
+            sums->slack += s.o->transform.radius;
         }
     }
 }
@@ -275,7 +277,9 @@ static void image_part(oj_ref *ref, const oj_submatrix *part) {
     oj_summands terms = terms_of(part, &s, windows_over, c->filters * c->taps, s.item % c->groups);
     oj_add_summands(ref, part->sums, &terms);
     if (c->mode != OJ_CONV_ZEROS) add_copies(part, s, terms, &scratch);
-    put(ref, part);
+    int64_t first_filter = s.item % c->groups * c->filters * c->channels;
+    put(ref, part,
+        (pairing){c->filters, {s.item * c->filters, 1}, {first_filter, c->channels}, c->pixels, 1});
     oj_arena_free(&scratch);
 }
 
@@ -323,7 +327,9 @@ static void filter_part(oj_ref *ref, const oj_submatrix *part) {
         oj_summands terms = terms_of(part, &s, seen_by_tap, c->positions, s.item);
         oj_add_summands(ref, part->sums, &terms);
     }
-    put(ref, part);
+    oj_plane_run images = {part->matrix * c->channels, c->groups * c->channels},
+                 responses = {part->matrix * c->filters, c->groups * c->filters};
+    put(ref, part, (pairing){c->batch, images, responses, c->taps, 1});
 }
 
 static void eval_filter(oj_ref *ref, int64_t begin, int64_t end) {

@@ -62,7 +62,7 @@ static oj_ball total_weight(const oj_ref *ref) {
         bool has_weight = ref->p->in[OJ_LOSS_WEIGHT].present;
         oj_sum_add(how, &sum, has_weight ? oj_get(how, &ref->in[OJ_LOSS_WEIGHT], label) : oj_exact(1));
     }
-    return oj_stage(how, oj_sum_total(how, &sum));
+    return oj_definite_stage(how, oj_sum_total(how, &sum));
 }
 
 static double log_sum(const oj_ref *ref, int64_t position) {

@@ -14,9 +14,15 @@ OJ_INLINE_RULE double oj_typical_radius(oj_ball a, double coherence) {
     return typical < a.r && a.r < INFINITY ? typical : a.r;
 }
 
+/* By how much an element may pass that many deviations. Winograd's noise gathers at the corners of its tiles.
+ */
+OJ_INLINE_RULE double oj_tail_of(unsigned declared) {
+    return (declared & OJ_TRANSFORM) && (declared & (OJ_TF32 | OJ_TRUNCATES)) ? 4 : 1;
+}
+
 /* `a` with that radius, so that it does not grow from step to step. */
 OJ_INLINE_RULE oj_ball oj_tightened(const oj_rounding *how, oj_ball a, double coherence) {
-    if (!how->worst && a.s2 > 0) a.r = oj_typical_radius(a, coherence);
+    if (!how->worst && a.s2 > 0) a.r = oj_typical_radius(a, coherence * oj_tail_of(how->declared));
     return a;
 }
 
@@ -24,6 +30,13 @@ OJ_INLINE_RULE oj_ball oj_tightened(const oj_rounding *how, oj_ball a, double co
 OJ_INLINE_RULE oj_ball oj_rarely_staged(const oj_rounding *how, oj_ball a) {
     if (oj_rounds_to_half(how) && oj_is_finite(a)) a.r += oj_half_ulp(how->storage, 1) * (fabs(a.v) + a.r);
     return a;
+}
+
+/* A stage that is the same number in every kernel. If the storage type holds it, all that is near rounds to
+ * it. */
+OJ_INLINE_RULE oj_ball oj_definite_stage(const oj_rounding *how, oj_ball a) {
+    bool is_held = oj_rounds_to_half(how) && oj_is_finite(a) && oj_round_to(how->storage, a.v) == a.v;
+    return is_held && 2 * a.r < oj_half_ulp(how->storage, a.v) ? a : oj_stage(how, a);
 }
 
 /* A value that many elements use, as a row does its mean. `common` is the share of its error that all such

@@ -33,6 +33,9 @@ reference_sources = files(
 foreach family : families
   reference_sources += files(family + '.c')
 endforeach
+if 'conv' in families
+  reference_sources += files('transform.c')
+endif
 if 'move' in families
   reference_sources += files('view.c')
 endif

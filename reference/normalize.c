@@ -103,7 +103,7 @@ oj_statistics oj_measure(const oj_ref *ref, const oj_population *population, boo
     /* The radii of inexact elements add up in full, and would soon let the variance be 0. */
     if (variance.r > variance.v / 16) variance = oj_tightened(how, variance, 2);
     oj_ball rstd = rstd_of(how, oj_half_stage(how, variance), eps);
-    oj_ball stored = oj_stage(how, mean);
+    oj_ball stored = oj_definite_stage(how, mean);
     /* A decomposed norm takes the deviations from the stored mean. */
     double excess =
         off + (oj_is_finite(stored)

@@ -20,6 +20,7 @@ oj_rounding oj_rounding_for(oj_dtype storage, unsigned declared, bool worst, boo
     } else if (truncates && !wide) {
         now.sum_dropped_bits = DBL_MANT_DIG - FLT_MANT_DIG;
     }
+    if ((declared & OJ_HALF_PARTIAL_SUMS) && oj_is_half(storage)) now.part_u = oj_half_ulp(storage, 1);
     now.sum_loss = cbrt(now.sum_u);
     if (truncates) now.sum_u *= 2;
     return now;

@@ -37,6 +37,7 @@ void oj_row_sums_clear(oj_row_sums *sums) {
     sums->inexact_factors = sums->inexact_rows = false;
     sums->stages = sums->waiting_count = 0;
     sums->slack = 0;
+    sums->slack_shares = NULL;
 }
 
 OJ_ALWAYS_INLINE oj_sum sum_in(const block *b, int64_t lane, int64_t count) {
@@ -282,8 +283,12 @@ void oj_row_sums_totals(oj_row_sums *sums, int64_t begin, int64_t end, oj_ball *
         staged.s2 *= 1 + sums->terms.alike * (double)(sums->stages - 1);
         totals[j - begin] = with_slack(totals[j - begin], staged);
     }
-    for (int64_t j = 0; j < end - begin && sums->slack != 0; j++)
-        totals[j] = with_slack(totals[j], oj_around(0, sums->slack));
+    for (int64_t j = begin; j < end && sums->slack != 0; j++) {
+        oj_ball slack = oj_around(0, sums->slack);
+        if (sums->slack_shares)
+            slack = (oj_ball){0, slack.r, slack.s2 * sums->slack_shares[j] * sums->slack_shares[j]};
+        totals[j - begin] = with_slack(totals[j - begin], slack);
+    }
 }
 
 void oj_put_bias_gradient(oj_ref *ref, int result, oj_lines upstream, int64_t begin, int64_t end) {

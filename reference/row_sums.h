@@ -27,7 +27,8 @@ typedef struct oj_row_sums {
     oj_sum_block *blocks;
     struct oj_stages *staged; /* by sum, once there are stages */
     double slack;             /* widens every total; if infinite, even an infinity or a NaN is unspecified */
-    oj_scaled_row waiting[8]; /* rows are added several at a time, while the sums are in registers */
+    const double *slack_shares; /* by sum, where the slack is noise: its deviation over the slack */
+    oj_scaled_row waiting[8];   /* rows are added several at a time, while the sums are in registers */
     int waiting_count;
     oj_regularity terms; /* once nothing is waiting */
 } oj_row_sums;

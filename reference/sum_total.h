@@ -7,6 +7,9 @@
 /* Up to this many terms the worst case is no larger than the typical one. */
 enum { OJ_SHORT_SUM = 12 };
 
+/* A split sum has parts of at least this many terms, and at most this many are added one after the other. */
+enum { OJ_SHORTEST_PART = 8, OJ_MOST_PARTS = 32 };
+
 /* Whether sums of so many terms are plain, if their own numbers are. */
 OJ_INLINE_RULE bool oj_sums_are_plain(const oj_rounding *how, int64_t count,
                                       const oj_regularity *regularity) {
@@ -64,6 +67,16 @@ OJ_ALWAYS_INLINE double oj_variance_of_terms(const oj_sum *sum, double alike) {
     return sum->s2 * (1 + alike * oj_most(in_step - 1, 0));
 }
 
+/* Each part is rounded, and so is their running sum. That goes to its end in a line, and wanders about it. */
+OJ_ALWAYS_INLINE oj_ball oj_rounding_of_parts(const oj_rounding *how, const oj_sum *sum) {
+    if (how->part_u == 0 || sum->terms.count <= OJ_SHORTEST_PART) return oj_exact(0);
+    double parts = oj_least((double)sum->terms.count / OJ_SHORTEST_PART, OJ_MOST_PARTS), u = how->part_u;
+    double underflow = oj_half_ulp(how->storage, 0), r = (parts + 1) * u * (sum->terms.magnitude + sum->r);
+    double squares = parts * (sum->peak * sum->peak / 3 + sum->squares / 6) + sum->squares;
+    return (oj_ball){0, 2 * sum->peak > oj_dtypes[how->storage].highest ? INFINITY : r + parts * underflow,
+                     OJ_MEAN_ROUNDING_VARIANCE * u * u * squares + parts * underflow * underflow / 3};
+}
+
 /* Of a sum that is finite in any order. */
 OJ_ALWAYS_INLINE oj_ball oj_finite_total(const oj_rounding *how, const oj_sum *sum,
                                          const oj_regularity *regularity, bool is_plain) {
@@ -72,7 +85,8 @@ OJ_ALWAYS_INLINE oj_ball oj_finite_total(const oj_rounding *how, const oj_sum *s
     oj_ball total = {wide ? sum->value + sum->serial : sum->value, sum->r,
                      oj_variance_of_terms(sum, regularity->alike), sum->e};
     if (!is_plain) {
-        if (how->integers && sum->r == 0 && magnitude <= oj_least(1 / how->sum_u, 0x1p53)) return total;
+        double whole = oj_least(1 / oj_most(how->sum_u, how->part_u), 0x1p53);
+        if (how->integers && sum->r == 0 && magnitude <= whole) return total;
         /* A narrow accumulator rounds each term as it enters, and has subnormals of its own. */
         if (how->sum_huge < how->huge)
             total = oj_widen(total, how->sum_u * magnitude + n * oj_ulp(how->storage, 0));
@@ -82,8 +96,9 @@ OJ_ALWAYS_INLINE oj_ball oj_finite_total(const oj_rounding *how, const oj_sum *s
         oj_rounding_of_sum(how, sum, regularity, wide ? -sum->serial : sum->serial - sum->value, is_plain);
     /* The square of a double's `tiny` would underflow, slowly. */
     oj_ball underflow = wide ? (oj_ball){0, n * how->tiny, DBL_MIN} : oj_around(0, n * how->tiny);
-    return (oj_ball){total.v, total.r + own.r + underflow.r, total.s2 + own.s2 + underflow.s2,
-                     total.e + own.e + underflow.e};
+    oj_ball parts = oj_rounding_of_parts(how, sum);
+    return (oj_ball){total.v, total.r + own.r + underflow.r + parts.r,
+                     total.s2 + own.s2 + underflow.s2 + parts.s2, total.e + own.e + underflow.e};
 }
 
 #endif

@@ -36,8 +36,8 @@ def test_onnx_runtime_on_a_gpu_gets_its_device_and_declares_half_sums(module, mo
     monkeypatch.setattr(adapter.onnxruntime, "InferenceSession", lambda *given, **_: asked.append(given[2]))
     monkeypatch.setattr(module("frameworks.gpu"), "_capability", lambda _: 7)
     backend = adapter.FrameworkAdapter("cuda")
-    assert "half_accumulator" in backend.supports(matmul(module, "f16", 3)).arithmetic
-    assert "half_accumulator" not in backend.supports(matmul(module, "f32", 3)).arithmetic
+    assert "half_partial_sums" in backend.supports(matmul(module, "f16", 3)).arithmetic
+    assert "half_partial_sums" not in backend.supports(matmul(module, "f32", 3)).arithmetic
     assert asked == [[("CUDAExecutionProvider", {"device_id": 3})]] * 2
     with pytest.raises(module("call").Declined, match="bf16 needs a GPU of compute capability 8"):
         backend.supports(matmul(module, "bf16", 3))

@@ -117,6 +117,35 @@ def test_attention_may_round_a_key_that_all_queries_share(judged, queries):
     assert [found[label]["verdict"] == "pass" for label in results] == [True, False]
 
 
+def test_a_constant_row_of_a_layer_norm_gives_its_bias(judged):
+    x, weight, bias = (
+        torch.full((4, 768), 0.7).bfloat16(),
+        torch.ones(768).bfloat16(),
+        torch.rand(768).bfloat16(),
+    )
+    results = {"right": bias.expand(4, 768).contiguous(), "large": 1.02 * bias.expand(4, 768)}
+    inputs = {"x": x, "weight": weight, "bias": bias}
+    found = judged("layer_norm", inputs, results, dtype="bf16", attrs={"normalized_shape": [768]})
+    assert verdicts(found) == {"right": "pass", "large": "mismatch"}
+
+
+def test_a_lone_row_shows_a_gain_of_1_percent(judged):
+    x, weight, upstream = (
+        torch.randn(256, 2048).bfloat16(),
+        torch.ones(2048).bfloat16(),
+        torch.randn(256, 2048).bfloat16(),
+    )
+    exact = (upstream * torch.nn.functional.rms_norm(x.float(), [2048], eps=1e-5)).sum(0)
+    results = {
+        "right": {"grad.weight": exact.bfloat16()},
+        "large": {"grad.weight": (exact * 1.01).bfloat16()},
+    }
+    inputs, attrs = {"x": x, "weight": weight, "grad.y": upstream}, {"normalized_shape": [2048], "eps": 1e-5}
+    found = judged("rms_norm", inputs, results, dtype="bf16", attrs=attrs)
+    assert found["right"]["verdict"] == "pass"
+    assert [finding["rule"] for finding in found["large"]["findings"]] == ["bias"]
+
+
 def test_a_finding_says_which_rule_decided_and_why(judged):
     x, weight = torch.randn(2, 32, 512).bfloat16(), torch.randn(512).bfloat16()
     y = torch.nn.functional.rms_norm(x.float(), [512], weight.float(), 1e-5)
@@ -175,7 +204,7 @@ def test_a_gross_error_gets_no_figure_from_clamped_sums(judged):
 
 @pytest.mark.parametrize(
     "calls",
-    [["short/f16/normal", "silu/bf16/normal"], ["layer-tall/bf16/sparse", "--first-seed=7"]],
+    [["decode/f16/normal", "silu/bf16/normal"], ["layer-tall/bf16/sparse", "--first-seed=7"]],
     ids=["bugs", "decomposed-norm-on-sparse-data"],
 )
 def test_a_part_of_the_corpus(opjudge, calls):

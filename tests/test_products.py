@@ -89,6 +89,58 @@ def test_the_bound_of_a_transform_still_sees_a_wrong_edge(judge):
     assert judge(case, right=right, wrapped=wrapped) == {"right": "pass", "wrapped": "mismatch"}
 
 
+def winograd(x, weight, rounded):
+    """F(4x4, 3x3), with the transformed factors rounded."""
+    points = torch.tensor([0.0, 1, -1, 2, -2])
+
+    def evaluation(size):
+        return torch.cat([torch.vander(points, size, increasing=True), torch.eye(size)[-1:]])
+
+    to_tile, to_filter, back = evaluation(6).inverse().T, evaluation(3), evaluation(4).T
+    tiles = rounded(to_tile @ x.unfold(2, 6, 4).unfold(3, 6, 4) @ to_tile.T)
+    sums = torch.einsum("ncijst,ocst->noijst", tiles, rounded(to_filter @ weight @ to_filter.T))
+    return (back @ sums @ back.T).transpose(3, 4).flatten(4).flatten(2, 3)
+
+
+@pytest.mark.parametrize(("dtype", "gain"), [("f32", 1.01), ("f16", 1.01), ("bf16", 1.1)])
+@pytest.mark.parametrize("offset", [0, 1])
+def test_a_transform_on_tensor_cores_is_noise_and_excuses_no_gain(judge, dtype, gain, offset):
+    def stored(x):
+        return x.to({"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}[dtype]).float()
+
+    x, weight = stored(uniform(2, 32, 18, 18) + offset), stored(uniform(8, 32, 3, 3) + offset)
+    x[1] /= 64  # no image has a share in the noise of another
+    exact = F.conv2d(x, weight)
+    results = {
+        "winograd": winograd(x, weight, to_tf32 if dtype == "f32" else stored),
+        "large": exact * gain,
+        "faint-image-lost": exact * torch.tensor([1, 0.5]).view(2, 1, 1, 1),
+    }
+    case = {"op": "conv2d", "dtype": dtype, "inputs": {"x": x, "weight": weight}}
+    arithmetic = ["transform", "tf32", "truncates"]
+    verdicts = judge(case, **{k: {"y": stored(y), "arithmetic": arithmetic} for k, y in results.items()})
+    assert [label for label, verdict in verdicts.items() if verdict == "pass"] == ["winograd"]
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+@pytest.mark.parametrize("offset", [0, 1])
+def test_the_parts_of_a_split_sum_may_be_added_in_the_half_type(judge, dtype, offset):
+    half = {"f16": torch.float16, "bf16": torch.bfloat16}[dtype]
+    a, b = (uniform(*shape, dtype=half) + offset for shape in ((32, 4096), (4096, 24)))
+
+    def in_parts(count):
+        return sum(
+            (p.float() @ q.float()).to(half) for p, q in zip(a.chunk(count, 1), b.chunk(count), strict=True)
+        )
+
+    results = {"2": in_parts(2), "32": in_parts(32), "512": in_parts(512), "large": in_parts(1) * 1.05}
+    case = {"op": "matmul", "dtype": dtype, "inputs": {"a": a, "b": b}}
+    arithmetic = ["truncates", "half_partial_sums", "rounds_stages"]
+    verdicts = judge(case, **{k: {"y": y, "arithmetic": arithmetic} for k, y in results.items()})
+    assert [label for label, verdict in verdicts.items() if verdict == "pass"] == ["2", "32"]
+    assert judge(case, undeclared={"y": results["32"]}) == {"undeclared": "mismatch"}
+
+
 def test_attention(judge):
     q, k, v = 2 * uniform(2, 5, 16), 2 * uniform(2, 9, 16), uniform(2, 9, 12)
     case = {"op": "attention", "attrs": {"is_causal": True}, "inputs": {"q": q, "k": k, "v": v}}

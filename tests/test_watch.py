@@ -257,8 +257,10 @@ def test_declared_arithmetic_follows_the_current_settings(opjudge):
         torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision = "tf32", "ieee"
         assert "tf32" in arithmetic("matmul", "f32", "cuda")
         assert "tf32" not in arithmetic("conv2d", "f32", "cuda") + arithmetic("matmul", "f32", "cpu")
-        torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+        assert "half_partial_sums" in arithmetic("linear", "f16", "cuda")
         assert "half_accumulator" not in arithmetic("linear", "f16", "cuda")
+        torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+        assert "half_partial_sums" not in arithmetic("linear", "f16", "cuda")
         torch.backends.cuda.matmul.allow_fp16_accumulation = True
         assert "half_accumulator" in arithmetic("linear", "f16", "cuda")
         torch.ones(2).exp()

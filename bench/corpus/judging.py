@@ -36,7 +36,7 @@ class Job(NamedTuple):
 
 
 class Ratios(NamedTuple):
-    """Of a bug's error to the plain kernel's, and to any right form's or one rounding's. 0 for a right form."""
+    """Of a bug's error to the plain kernel's, and to the coarsest right one's. 0 for a right form."""
 
     plain: float
     coarsest: float

@@ -71,7 +71,9 @@ def main() -> None:
     parser.add_argument("--opjudge", default="opjudge", help="the program")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    jobs, size = (drawn_jobs(seeds), DRAWN_IN_A_RUN) if options.drawn else (fixed_jobs(seeds, options.fused), 1)
+    jobs, size = (
+        (drawn_jobs(seeds), DRAWN_IN_A_RUN) if options.drawn else (fixed_jobs(seeds, options.fused), 1)
+    )
     jobs = [job for job in jobs if any(fnmatchcase(job.name, glob) for glob in options.only)]
     runs = [jobs[first : first + size] for first in range(0, len(jobs), size)]
     outcomes: list[Outcome] = []

@@ -21,7 +21,7 @@ static variant variant_of(const oj_call *call) {
 static unsigned arithmetic_of(variant v, oj_dtype dtype) {
     if (v == PEDANTIC || dtype == OJ_F64) return 0;
     if (dtype == OJ_F32) return v == TENSOR_CORES ? OJ_TF32 | OJ_TRUNCATES : 0;
-    return v == TENSOR_CORES ? OJ_TRUNCATES : OJ_TRUNCATES | OJ_HALF_ACCUMULATOR;
+    return v == TENSOR_CORES ? OJ_TRUNCATES : OJ_TRUNCATES | OJ_HALF_PARTIAL_SUMS;
 }
 
 static cublasMath_t math_of(variant v) {

@@ -26,6 +26,7 @@ enum oj_arithmetic {
     OJ_APPROXIMATE_FUNCTIONS = 64, /* tanh, log, pow, sin and cos are the hardware's approximations */
     OJ_FP8_ACCUMULATOR = 128,      /* a product's sums keep 14 bits, as fp8 tensor cores do */
     OJ_FP8_ACCUMULATOR_128 = 256,  /* the same, but they move into f32 at least every 128 terms */
+    OJ_HALF_PARTIAL_SUMS = 512,    /* a sum is split, and only its parts are added in the storage type */
 };
 
 /* What `supports` may tell about a call that it accepts. It starts as zeros, with the table's

@@ -42,6 +42,7 @@ ARITHMETIC = (
     "approximate_functions",
     "fp8_accumulator",
     "fp8_accumulator_128",
+    "half_partial_sums",
 )
 
 # DLPack's type code and width, in the order of oj_dtype.

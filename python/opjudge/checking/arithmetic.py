@@ -30,7 +30,7 @@ def _of_pytorch(trace: Trace, device: str) -> set[str]:
 
 
 def withholds_transform(trace: Trace, device: str, options: Options) -> bool:
-    """At a lower precision than f32, the bound of a transform lets an error of a tenth pass."""
+    """Below f32 a transform is 20 times as noisy as a direct sum, and few kernels use one."""
     allowed = _of_pytorch(trace, device)
     if "transform" not in allowed or "transform" in options.arithmetic:
         return False
@@ -39,7 +39,7 @@ def withholds_transform(trace: Trace, device: str, options: Options) -> bool:
 
 def support(trace: Trace, device: str, options: Options) -> Support:
     """What PyTorch's settings allow the reference, they allow the kernel, but for a half-precision sum."""
-    allowed = _of_pytorch(trace, device) - {"half_accumulator"}
+    allowed = _of_pytorch(trace, device) - torch_adapter.HALF_SUMS
     if device == "cuda":
         allowed |= _fp8_arithmetic(trace)
         allowed -= {"transform"} if withholds_transform(trace, device, options) else set()

@@ -37,7 +37,7 @@ def _arithmetic(op: str, dtype: str, device: str) -> list[str]:
     if device == "cuda" and op in _CONVOLUTIONS | _MATRIX_PRODUCTS and dtype != "f64":
         declared += ["truncates", *(["tf32"] if dtype == "f32" else [])]  # use_tf32 is on by default
     if device == "cuda" and op in _MATRIX_PRODUCTS and dtype in ("f16", "bf16"):
-        declared.append("half_accumulator")  # cuBLAS's default mode may add a split sum in the half type
+        declared.append("half_partial_sums")  # cuBLAS's default mode may add a split sum in the half type
     if device == "cuda" and op in _CONVOLUTIONS:
         declared.append("transform")
     return declared

@@ -23,6 +23,9 @@ _LIMITS = public_functions(torch_limits)
 _CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
 _MATRIX_PRODUCTS = {"matmul", "linear", "addmm", "baddbmm", "attention", "affine_grid"}
 
+# These declarations go for every sum of a call, so a call of several steps does not get them from one.
+HALF_SUMS = {"half_accumulator", "half_partial_sums"}
+
 # What the documentation of torch.use_deterministic_algorithms lists for CUDA.
 _ATOMIC_FORWARD = _CONVOLUTIONS | {
     "scatter_add",
@@ -71,8 +74,11 @@ def _cuda_arithmetic(op: str, dtype: str) -> list[str]:
         # The fused attention kernel builds each f32 product from three on tensor cores.
         return ["truncates"] if op == "attention" else []
     reduced = getattr(settings, f"allow_{'fp16' if dtype == 'f16' else dtype}_reduced_precision_reduction")
-    reduced |= dtype == "f16" and settings.allow_fp16_accumulation
-    return ["truncates", *(["half_accumulator"] if reduced and op != "attention" else [])]
+    if op == "attention":
+        return ["truncates"]
+    if dtype == "f16" and settings.allow_fp16_accumulation:
+        return ["truncates", "half_accumulator"]
+    return ["truncates", *(["half_partial_sums"] if reduced else [])]
 
 
 def _cpu_arithmetic(op: str, dtype: str) -> list[str]:

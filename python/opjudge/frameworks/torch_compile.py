@@ -41,7 +41,7 @@ class FrameworkAdapter(torch_adapter.FrameworkAdapter):
         of_step = super().supports
         supports = [of_step(c) for c in [step.call for step in call.steps] or [call]]
         declared = {name for support in supports for name in support.arithmetic}
-        return Support(declared - {"half_accumulator"} if len(supports) > 1 else declared, atomics=True)
+        return Support(declared - torch_adapter.HALF_SUMS if len(supports) > 1 else declared, atomics=True)
 
     def _composed(self, call: Call) -> Callable[..., Any]:
         of_step = super().function

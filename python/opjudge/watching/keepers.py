@@ -65,9 +65,7 @@ class Judge:
         plan, device = task.plan, task.call.device
         declared = {name for op, dtype in plan.steps for name in torch_adapter.arithmetic(op, dtype, device)}
         if len(plan.steps) > 1 and task.call.is_region:
-            declared.discard("half_accumulator")  # which would go for every sum of the region
-        if "tf32" in declared or any(op.startswith("conv") and "16" in dtype for op, dtype in plan.steps):
-            declared.discard("transform")  # with such coarse factors, its bound would pass almost anything
+            declared -= torch_adapter.HALF_SUMS
         arithmetic = sorted({*declared, *plan.arithmetic, *self.settings.arithmetic})
         return plan.question(head, task.inputs, results, (f"torch-{device}", arithmetic))
 
