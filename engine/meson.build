@@ -3,6 +3,7 @@ engine_kernels = {}
 foreach name : [
   'evaluate',
   'judge',
+  'sums',
   'sweeps',
 ]
   engine_kernels += {name: files(name + '.cu')}

@@ -1,0 +1,137 @@
+/* Runs a serial rule along many lines of any length. Where the lines are too few to fill the GPU, each is cut
+ * into parts. A first walk finds what each part hands on to the next, such as its partial sum. The second
+ * starts each part from there, so that it sees what the serial walk would, and the parts are then joined.
+ *
+ * A `Fold` says how, with these members. Each type starts as {}.
+ *
+ *     state                                         what the rule adds a term to
+ *     lead                                          what it hands on; if empty, there is no first walk
+ *     lead lead_of(state)
+ *     lead then(lead earlier, lead later)
+ *     state resumed(how, lead)                      before a part
+ *     state since(how, state end, state start)      what the part has added
+ *     state joined(how, state earlier, state later)
+ */
+#ifndef OJ_ENGINE_FOLD_CUH
+#define OJ_ENGINE_FOLD_CUH
+
+#include "engine/family.cuh"
+
+#include <type_traits>
+
+/* Where the parts end follows from the shape alone, so that no ball depends on the GPU or its memory. */
+struct oj_walk {
+    oj_rounding how;
+    int64_t lines, length;
+    int64_t parts, part_length;
+};
+
+oj_walk oj_walk_of(const oj_ref *ref, int64_t lines, int64_t length);
+
+/* For a fold whose terms may come in any order. */
+template <class State> struct oj_orderless {
+    using state = State;
+    struct lead {};
+
+    __device__ static state since(const oj_rounding *, const state &end, const state &) { return end; }
+};
+
+/* In what follows, part p of line i stands at p count + i, and a thread joins this many parts. */
+constexpr int64_t OJ_FAN_IN = 32;
+
+/* Replaces each part's lead by that of all parts before it. */
+template <class Fold> void oj_scan_leads(typename Fold::lead *leads, int64_t count, int64_t parts) {
+    using lead = typename Fold::lead;
+    const int64_t groups = oj_ceil_div(parts, OJ_FAN_IN);
+    oj_scratch scratch;
+    lead *before = groups > 1 ? scratch.room<lead>(groups * count) : nullptr;
+    const auto sweep = [&](bool down) {
+        oj_each<64>(groups * count, [=] __device__(int64_t k) {
+            lead running = down && before ? before[k] : lead{};
+            const int64_t first = k / count * OJ_FAN_IN;
+            lead *at = leads + first * count + k % count;
+            for (int64_t left = oj_min(OJ_FAN_IN, parts - first); left > 0; left--, at += count) {
+                const lead own = *at;
+                if (down) *at = running;
+                running = Fold::then(running, own);
+            }
+            if (!down) before[k] = running;
+        });
+    };
+    if (before) {
+        sweep(false);
+        oj_scan_leads<Fold>(before, count, groups);
+    }
+    sweep(true);
+}
+
+template <class Fold>
+void oj_join_parts(const oj_rounding how, const typename Fold::state *from, int64_t count, int64_t parts,
+                   typename Fold::state *to) {
+    using state = typename Fold::state;
+    const int64_t groups = oj_ceil_div(parts, OJ_FAN_IN);
+    oj_scratch scratch;
+    state *joined = groups > 1 ? scratch.room<state>(groups * count) : to;
+    oj_each<64>(groups * count, [=] __device__(int64_t k) {
+        const int64_t first = k / count * OJ_FAN_IN;
+        const state *at = from + first * count + k % count;
+        state running = *at;
+        for (int64_t left = oj_min(OJ_FAN_IN, parts - first); left > 1; left--)
+            running = Fold::joined(&how, running, *(at += count));
+        joined[k] = running;
+    });
+    if (groups > 1) oj_join_parts<Fold>(how, joined, count, groups, to);
+}
+
+template <class Fold, class F, bool LEADS> struct oj_part_walker {
+    F add;
+    oj_walk walk;
+    int64_t first, count;
+    typename Fold::lead *leads;
+    typename Fold::state *states;
+
+    __device__ typename Fold::state start_of(int64_t k) const {
+        if constexpr (!LEADS && !std::is_empty_v<typename Fold::lead>)
+            if (leads) return Fold::resumed(&walk.how, leads[k]);
+        return {};
+    }
+
+    __device__ void operator()(int64_t k) const {
+        const int64_t line = first + k % count, begin = k / count * walk.part_length;
+        const int64_t end = oj_min(begin + walk.part_length, walk.length);
+        typename Fold::state state = start_of(k);
+#pragma unroll 1
+        for (int64_t at = begin; at < end; at++) add(state, line, at);
+        if constexpr (LEADS)
+            leads[k] = Fold::lead_of(state);
+        else
+            states[k] = leads ? Fold::since(&walk.how, state, start_of(k)) : state;
+    }
+};
+
+/* Calls `[=] __device__(state &, int64_t line, int64_t k) { ... }` for each k along the `count` lines from
+ * `first` on, perhaps twice, and leaves their states in `to`. */
+template <class Fold, class F>
+void oj_fold(const oj_walk &walk, int64_t first, int64_t count, F add, typename Fold::state *to) {
+    using lead = typename Fold::lead;
+    using state = typename Fold::state;
+    constexpr int THREADS = 128;
+    const bool cut = walk.parts > 1;
+    const int64_t at_once =
+        cut ? oj_at_once(count, 4.0 * (double)walk.parts * (sizeof(lead) + sizeof(state))) : count;
+    oj_scratch scratch;
+    lead *leads = cut && !std::is_empty_v<lead> ? scratch.room<lead>(at_once * walk.parts) : nullptr;
+    state *states = cut ? scratch.room<state>(at_once * walk.parts) : to;
+    for (int64_t done = 0; done < count; done += at_once) {
+        const int64_t lines = oj_min(at_once, count - done), all = lines * walk.parts;
+        if constexpr (!std::is_empty_v<lead>)
+            if (cut) {
+                oj_each<THREADS>(all, oj_part_walker<Fold, F, true>{add, walk, first + done, lines, leads});
+                oj_scan_leads<Fold>(leads, lines, walk.parts);
+            }
+        oj_each<THREADS>(all, oj_part_walker<Fold, F, false>{add, walk, first + done, lines, leads, states});
+        if (cut) oj_join_parts<Fold>(walk.how, states, lines, walk.parts, to + done);
+    }
+}
+
+#endif
