@@ -4,6 +4,7 @@ foreach name : [
   'evaluate',
   'judge',
   'sums',
+  'spread',
   'sweeps',
 ]
   engine_kernels += {name: files(name + '.cu')}

@@ -31,6 +31,7 @@ typedef struct oj_moments {
     int outer_axes;
     int64_t row_count, row_length;
     oj_row_moments *rows; /* null unless oj_has_moments */
+    bool on_gpu;          /* the rows lie there */
 } oj_moments;
 
 static inline bool oj_has_moments(const oj_desc *desc) {

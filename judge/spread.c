@@ -1,17 +1,8 @@
 #include "judge/spread.h"
 
+#include "judge/row_group.h"
+
 #include <inttypes.h>
-
-/* What a right kernel's errors may come to, in deviations, however many there are: their root mean square
- * in a whole tensor, their mean there, and either in a row or slice, which may share one rounded statistic.
- */
-static const double WHOLE_SPREAD = 1.2, WHOLE_LEAN = 0.15, PART = 2;
-
-/* The room for chance, in standard errors. */
-static const double CHANCE = 6;
-
-/* A kernel may lean this many times as far as the rounded run. */
-static const double RUN_LEANS = 1.5;
 
 /* Few rows say little of how many errors are independent, so each vouches for only this many. */
 static const double EACH_VOUCHES_FOR = 4;
@@ -19,136 +10,72 @@ static const double EACH_VOUCHES_FOR = 4;
 /* Of the variance of a lone row, this share may always be common to its elements. */
 static const double LEAST_COMMON = 0.1;
 
-typedef struct group {
-    double rows, of[OJ_MOMENT_COUNT];
-} group;
-
-/* What the rounded run and the result's repetitions say of how many errors are independent. */
-typedef struct independence {
-    double coherence;  /* by how much the run's errors exceed independent ones, with room for its own luck */
-    double scale;      /* the same without that room, which the mean has in its standard error */
-    double in_row;     /* independent errors in a row */
-    double among_rows; /* the share of pairs of rows that are copies */
-    double bias;       /* the run's mean error */
-    double shown, least; /* the variance of a row's mean error: in the run, and whatever the run shows */
-} independence;
-
-static void add_row(group *g, const oj_row_moments *row) {
-    g->rows += row->of[OJ_COUNTED] > 0;
-    for (int m = 0; m < OJ_MOMENT_COUNT; m++) g->of[m] += (double)row->of[m];
-}
-
-static double mean_of(const group *g, oj_moment m) {
-    return g->of[m] / g->of[OJ_COUNTED] / OJ_DEVIATION_STEPS;
-}
-
-static double root_mean_of(const group *g, oj_moment m) {
-    return sqrt(g->of[m] / g->of[OJ_COUNTED]) / OJ_DEVIATION_STEPS;
-}
-
 /* An error that all elements of a lone row have in common is drawn only once, and the run's may be 0 by luck.
  * But it can only be that part of the variance which the run's errors do not show as scatter. */
 static double common_variance(double run, double bias, double distinct) {
     double scatter = (run * run - bias * bias) / fmax(run * run, 1);
-    return fmin(fmax(1 - scatter, LEAST_COMMON) + CHANCE / sqrt(distinct), 1);
+    return fmin(fmax(1 - scatter, LEAST_COMMON) + OJ_CHANCE / sqrt(distinct), 1);
 }
 
 /* The mean square of k independent errors varies by 2 / k of its square. */
-static independence independence_of(const oj_moments *moments, const group *whole) {
-    double count = whole->of[OJ_COUNTED], mean = whole->of[OJ_RUN_SQUARES] / count, variance = 0, leans = 0;
-    for (const oj_row_moments *row = moments->rows; row < moments->rows + moments->row_count; row++) {
-        double n = (double)row->of[OJ_COUNTED];
-        if (n == 0) continue;
-        double off = (double)row->of[OJ_RUN_SQUARES] / n - mean, lean = (double)row->of[OJ_RUN_LEAN] / n;
-        variance += n * off * off / count;
-        leans += n * lean * lean / count / (OJ_DEVIATION_STEPS * OJ_DEVIATION_STEPS);
-    }
-    double before = whole->of[OJ_LIKE_BEFORE] / count, run = root_mean_of(whole, OJ_RUN_SQUARES);
+static oj_independence independence_of(const oj_moments *moments, const oj_row_group *whole) {
+    oj_row_scatter scatter = {0};
+    if (moments->on_gpu) scatter = OJ_ENGINE(oj_engine_scatter)(moments->rows, moments->row_count, whole);
+    for (int64_t row = 0; !moments->on_gpu && row < moments->row_count; row++)
+        oj_add_scatter(&scatter, whole, &moments->rows[row]);
+    double count = whole->of[OJ_COUNTED], mean = whole->of[OJ_RUN_SQUARES] / count;
+    double before = whole->of[OJ_LIKE_BEFORE] / count, run = oj_group_root_mean(whole, OJ_RUN_SQUARES);
     double above = whole->of[OJ_LIKE_ABOVE] / count * whole->rows / fmax(whole->rows - 1, 1);
     double distinct = fmax(1 / (whole->rows / count + before * before), 1),
-           bias = mean_of(whole, OJ_RUN_LEAN);
+           bias = oj_group_mean(whole, OJ_RUN_LEAN);
     double vouched = fmin(distinct, EACH_VOUCHES_FOR * whole->rows);
-    independence in = {.coherence = fmax(fmin(2 * run, 3 * run - 2), 1),
-                       .scale = fmax(run, 1),
-                       .in_row = fmax(fmin(vouched, 2 * mean * mean / variance), 1),
-                       .among_rows = above * above,
-                       .bias = bias,
-                       .shown = fmax(leans - bias * bias, 0) * whole->rows / fmax(whole->rows - 1, 1),
-                       .least = 1 / vouched};
+    oj_independence in = {.coherence = fmax(fmin(2 * run, 3 * run - 2), 1),
+                          .scale = fmax(run, 1),
+                          .in_row = fmax(fmin(vouched, 2 * mean * mean / scatter.variance), 1),
+                          .among_rows = above * above,
+                          .bias = bias,
+                          .shown =
+                              fmax(scatter.leans - bias * bias, 0) * whole->rows / fmax(whole->rows - 1, 1),
+                          .least = 1 / vouched};
     if (whole->rows == 1)
         in.least = fmax(common_variance(run, bias, distinct) / EACH_VOUCHES_FOR, 1 / distinct);
     return in;
 }
 
-typedef struct limits {
-    double spread, lean;
-} limits;
-
-static limits limits_of(const group *g, const independence *in, bool is_part) {
-    double rows = fmax(1 / (1 / g->rows + in->among_rows), 1);
-    /* Copies of one value have one error. Those within a row average out over rows that differ. */
-    double copies = g->of[OJ_COPIES] / g->of[OJ_COUNTED] * fmin(1 / g->rows + sqrt(in->among_rows), 1);
-    double luck = (CHANCE - 1) * sqrt(fmax(1 / (rows * in->in_row), copies));
-    /* What the run shows has the scale in it already. */
-    double standard_error = fmax(sqrt(in->shown / rows), in->scale * sqrt(fmax(in->least / rows, copies)));
-    limits most = {WHOLE_SPREAD * (1 + hypot(in->coherence - 1, luck)),
-                   in->scale * WHOLE_LEAN + CHANCE * standard_error};
-    if (is_part) {
-        double shared = fmax(in->coherence * PART, hypot(in->coherence, most.lean + fabs(in->bias)));
-        most.spread = fmax(fmax(most.spread, shared), PART * root_mean_of(g, OJ_RUN_SQUARES));
-        most.lean = fmax(most.lean, in->coherence * PART);
+static void test_slices(oj_excess *most, const oj_slicing *s, bool on_gpu) {
+    if (on_gpu) {
+        oj_excess worst = OJ_ENGINE(oj_engine_test_slices)(s);
+        if (worst.share > most->share) *most = worst;
+        return;
     }
-    most.lean += RUN_LEANS * fabs(mean_of(g, OJ_RUN_LEAN));
-    return most;
-}
-
-static void test(oj_excess *most, const group *g, const independence *in, int axis, int64_t index,
-                 oj_dtype dtype) {
-    if (g->rows == 0) return;
-    double spread = root_mean_of(g, OJ_SQUARES), lean = fabs(mean_of(g, OJ_LEAN));
-    limits limit = limits_of(g, in, axis != OJ_WHOLE_TENSOR);
-    double share = fmax(spread / limit.spread, lean / limit.lean);
-    if (share <= most->share) return;
-    *most = (oj_excess){.share = share,
-                        .rule = share == spread / limit.spread ? OJ_RULE_SPREAD : OJ_RULE_BIAS,
-                        .axis = axis,
-                        .index = index,
-                        .count = (int64_t)g->of[OJ_COUNTED],
-                        .spread = spread / fmax(root_mean_of(g, OJ_RUN_SQUARES), 1),
-                        .gain = g->of[OJ_LEAN] / OJ_DEVIATION_STEPS /
-                                fmax(g->of[OJ_SIZE] * oj_size_unit(dtype), 1),
-                        .uniform = lean > 0.6 * spread,
-                        .clamped = spread > OJ_MOST_DEVIATIONS / 4.0};
-}
-
-static void test_slices(oj_excess *most, const oj_moments *moments, const independence *in, int axis) {
-    const oj_desc *desc = &moments->got->desc;
-    int64_t size = desc->shape[axis], inner = oj_span(desc, axis + 1, moments->outer_axes);
-    for (int64_t index = 0; size > 1 && size < moments->row_count && index < size; index++) {
-        group slice = {0};
-        for (int64_t first = index * inner; first < moments->row_count; first += size * inner)
-            for (int64_t row = first; row < first + inner; row++) add_row(&slice, &moments->rows[row]);
-        test(most, &slice, in, axis, index, desc->dtype);
+    for (int64_t index = 0; index < s->size; index++) {
+        oj_row_group slice = oj_rows_of_slice(s, index, 0, 1);
+        oj_test_group(most, &slice, &s->independence, s->axis, index, s->dtype);
     }
 }
 
 oj_excess oj_test_moments(const oj_moments *moments, double *coherence) {
+    const oj_desc *desc = &moments->got->desc;
+    const int64_t count = moments->row_count;
     oj_excess most = {0};
-    group whole = {0};
+    oj_row_group whole = {0};
     *coherence = 1;
     if (!moments->rows) return most;
-    for (int64_t row = 0; row < moments->row_count; row++) add_row(&whole, &moments->rows[row]);
+    if (moments->on_gpu) whole = OJ_ENGINE(oj_engine_add_rows)(moments->rows, count);
+    for (int64_t row = 0; !moments->on_gpu && row < count; row++) oj_add_row(&whole, &moments->rows[row]);
     if (whole.rows == 0) return most;
-    independence in = independence_of(moments, &whole);
+    const oj_independence in = independence_of(moments, &whole);
     *coherence = in.coherence;
-    oj_dtype dtype = moments->got->desc.dtype;
-    test(&most, &whole, &in, OJ_WHOLE_TENSOR, 0, dtype);
-    for (int axis = 0; axis < moments->outer_axes; axis++) test_slices(&most, moments, &in, axis);
-    for (int64_t row = 0; whole.rows > 1 && row < moments->row_count; row++) {
-        group one = {0};
-        add_row(&one, &moments->rows[row]);
-        test(&most, &one, &in, OJ_ONE_ROW, row, dtype);
+    oj_test_group(&most, &whole, &in, OJ_WHOLE_TENSOR, 0, desc->dtype);
+    for (int axis = 0; axis < moments->outer_axes; axis++) {
+        int64_t size = desc->shape[axis], inner = oj_span(desc, axis + 1, moments->outer_axes);
+        if (size > 1 && size < count)
+            test_slices(&most, &(oj_slicing){moments->rows, count, size, inner, axis, desc->dtype, in},
+                        moments->on_gpu);
     }
+    if (whole.rows > 1)
+        test_slices(&most, &(oj_slicing){moments->rows, count, count, 1, OJ_ONE_ROW, desc->dtype, in},
+                    moments->on_gpu);
     most.outer_axes = moments->outer_axes;
     return most;
 }

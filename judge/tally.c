@@ -82,9 +82,8 @@ static void judge_gpu_tile(void *context, int result, const oj_gpu_tile *tile) {
 static void add_from_gpu(result_tally *r, oj_arena *arena, oj_judgement *sum) {
     const oj_judgement *parts = oj_copy_on(false, arena, r->gpu.parts, OJ_GPU_PARTS * sizeof *parts);
     for (int part = 0; part < OJ_GPU_PARTS; part++) oj_add_judgement(sum, &parts[part]);
-    if (r->gpu.rows)
-        r->moments.rows =
-            oj_copy_on(false, arena, r->gpu.rows, (size_t)r->moments.row_count * sizeof(oj_row_moments));
+    r->moments.rows = r->gpu.rows;
+    r->moments.on_gpu = true;
     if (r->gpu.cuts) OJ_ENGINE(oj_engine_download)(&r->cuts, r->gpu.cuts, sizeof r->cuts);
 }
 

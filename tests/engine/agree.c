@@ -140,6 +140,21 @@ static bool judgements_agree(const oj_judgement *a, const oj_judgement *b, doubl
                    b->share, b->excess.share);
 }
 
+static bool have_same_bits(const oj_planes *a, const oj_planes *b, const oj_desc *desc) {
+    return memcmp(a->v, b->v, (size_t)oj_count(desc) * sizeof(oj_ball)) == 0;
+}
+
+/* Of the same balls. Sums over rows may be taken in another order. */
+static bool judgements_are_equal(const oj_judgement *a, const oj_judgement *b, oj_error *error) {
+    return (a->verdict == b->verdict && a->wrong == b->wrong && a->not_finite == b->not_finite &&
+            a->cut == b->cut && a->rejects_zero == b->rejects_zero &&
+            ratio_of(a->share, b->share, 0.01) < 1.0001 &&
+            ratio_of(a->excess.share, b->excess.share, 0) < 1.0001 &&
+            ratio_of(a->coherence, b->coherence, 0) < 1.0001) ||
+           oj_fail(error, "the same balls give the shares %.9g and %.9g, and by the engine %.9g and %.9g",
+                   a->share, a->excess.share, b->share, b->excess.share);
+}
+
 static bool calls_agree(oj_oracle *oracle, oj_answers answers, uint64_t word, oj_arena *arena,
                         oj_error *error) {
     const oj_problem *p = oracle->p;
@@ -164,9 +179,13 @@ static bool calls_agree(oj_oracle *oracle, oj_answers answers, uint64_t word, oj
     if (!oj_judge(&plain, &answers, scalar.judgements, error) ||
         !oj_judge_unconfirmed(oracle, &answers, engine.judgements, error))
         return false;
-    OJ_FOR_EACH(result, &answers.results)
-    if (!judgements_agree(&scalar.judgements[result], &engine.judgements[result], most, error))
-        return oj_fail_in(error, "%s", oj_result_name(arena, p->op, result));
+    OJ_FOR_EACH(result, &answers.results) {
+        const oj_judgement *a = &scalar.judgements[result], *b = &engine.judgements[result];
+        bool same = !scalar.worst && !a->at_jumps &&
+                    have_same_bits(&scalar.balls[result], &engine.balls[result], oj_judged_desc(p, result));
+        if (!judgements_agree(a, b, most, error) || (same && !judgements_are_equal(a, b, error)))
+            return oj_fail_in(error, "%s", oj_result_name(arena, p->op, result));
+    }
     return true;
 }
 
