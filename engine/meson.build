@@ -2,6 +2,7 @@
 engine_kernels = {}
 foreach name : [
   'evaluate',
+  'integers',
   'judge',
   'sums',
   'spread',

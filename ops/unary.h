@@ -69,7 +69,7 @@ typedef struct oj_function {
 oj_function oj_function_of(const oj_problem *p);
 
 /* Whether the function is a staircase, whose gradient is 0. */
-static inline bool oj_is_staircase(oj_unary f) {
+OJ_INLINE_RULE bool oj_is_staircase(oj_unary f) {
     return f >= OJ_FLOOR && f <= OJ_SIGN;
 }
 

@@ -6,9 +6,10 @@
 #include "reference/piecewise.h"
 
 /* x is specified. */
-oj_sides oj_activation(const oj_rounding *how, const oj_function *function, oj_ball x);
+OJ_RULE oj_sides oj_activation(const oj_rounding *how, const oj_function *function, oj_ball x);
 
 /* For an upstream gradient g. x is specified, and not NaN. */
-oj_sides oj_activation_gradient(const oj_rounding *how, const oj_function *function, oj_ball x, oj_ball g);
+OJ_RULE oj_sides oj_activation_gradient(const oj_rounding *how, const oj_function *function, oj_ball x,
+                                        oj_ball g);
 
 #endif

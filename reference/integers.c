@@ -1,41 +1,30 @@
-/* Pointwise operators on integers and bools, computed in 128 bits and then wrapped to the dtype. */
-#include "ops/binary.h"
+#include "reference/integers.h"
+
 #include "ops/logic.h"
-#include "ops/unary.h"
-#include "reference/integer.h"
-#include "reference/pointwise.h"
 
 typedef __int128 wide;
 
 /* A doubtful operand is tried at each of its values, up to this many pairs. */
 enum { MOST_TRIED = 1024 };
 
-static int width_of(oj_dtype dtype) {
+OJ_RULE static int width_of(oj_dtype dtype) {
     return oj_dtypes[dtype].digits + (oj_dtypes[dtype].lowest < 0);
 }
 
-static int64_t wrapped(oj_dtype dtype, wide value) {
+OJ_RULE static int64_t wrapped(oj_dtype dtype, wide value) {
     wide modulus = (wide)1 << width_of(dtype), lowest = (int64_t)oj_dtypes[dtype].lowest;
     return (int64_t)(((value - lowest) & (modulus - 1)) + lowest);
 }
 
-static wide floor_quotient(wide a, wide b) {
+OJ_RULE static wide floor_quotient(wide a, wide b) {
     if (b == 0) return 0;
     wide size = b < 0 ? -b : b, dividend = b < 0 ? -a : a;
     return dividend >= 0 ? dividend / size : -((size - 1 - dividend) / size);
 }
 
-static wide clamped(const oj_problem *p, wide x) {
-    if (p->attrs[OJ_CLAMP_MIN].is_set && x < (int64_t)oj_float(p, OJ_CLAMP_MIN))
-        x = (int64_t)oj_float(p, OJ_CLAMP_MIN);
-    if (p->attrs[OJ_CLAMP_MAX].is_set && x > (int64_t)oj_float(p, OJ_CLAMP_MAX))
-        x = (int64_t)oj_float(p, OJ_CLAMP_MAX);
-    return x;
-}
-
-static bool is_specified(const oj_problem *p, int64_t a, int64_t b) {
-    oj_dtype dtype = p->in[0].dtype;
-    switch (p->op->tag) {
+OJ_RULE static bool is_specified(const oj_integer_function *f, int64_t a, int64_t b) {
+    oj_dtype dtype = f->from;
+    switch (f->tag) {
     case OJ_LEFT_SHIFT:
     case OJ_RIGHT_SHIFT: return b >= 0 && b < width_of(dtype);
     case OJ_FLOOR_DIVIDE:
@@ -45,17 +34,17 @@ static bool is_specified(const oj_problem *p, int64_t a, int64_t b) {
     }
 }
 
-static wide value(const oj_problem *p, wide a, wide b) {
-    switch (p->op->tag) {
-    case OJ_ADD: return a + (int64_t)oj_float(p, OJ_ADD_ALPHA) * b;
-    case OJ_SUB: return a - (int64_t)oj_float(p, OJ_ADD_ALPHA) * b;
+OJ_RULE static wide value(const oj_integer_function *f, wide a, wide b) {
+    switch (f->tag) {
+    case OJ_ADD: return a + f->alpha * b;
+    case OJ_SUB: return a - f->alpha * b;
     case OJ_MUL: return a * b;
     case OJ_MAXIMUM: return a < b ? b : a;
     case OJ_MINIMUM: return a < b ? a : b;
     case OJ_NEG: return -a;
     case OJ_ABS: return a < 0 ? -a : a;
     case OJ_SIGN: return a < 0 ? -1 : a != 0;
-    case OJ_CLAMP: return clamped(p, a);
+    case OJ_CLAMP: return oj_min(oj_max((int64_t)a, f->least), f->most);
     case OJ_EQ: return a == b;
     case OJ_NE: return a != b;
     case OJ_LT: return a < b;
@@ -80,7 +69,7 @@ typedef struct span {
 } span;
 
 /* The values that an element may have. False where they are too many. */
-static bool span_of(const oj_balls *x, int64_t i, span *s) {
+OJ_RULE static bool span_of(const oj_balls *x, int64_t i, span *s) {
     oj_ball ball = oj_read(x, i);
     if (oj_is_certain(ball)) {
         int64_t only = oj_index_at(x, i);
@@ -95,30 +84,28 @@ static bool span_of(const oj_balls *x, int64_t i, span *s) {
     return true;
 }
 
-static oj_sides anything(oj_dtype dtype) {
+OJ_RULE static oj_sides anything(oj_dtype dtype) {
     return dtype == OJ_BOOL ? oj_truth(false, false) : oj_just(oj_unspecified());
 }
 
-oj_sides oj_integer_value(const oj_ref *ref, const oj_elements *at) {
-    const oj_problem *p = ref->p;
-    oj_dtype dtype = p->out[0].dtype;
+OJ_RULE oj_sides oj_integer_value(const oj_integer_function *f, const oj_balls *in, const oj_elements *at) {
+    oj_dtype dtype = f->to;
     span a, b = {0}, y = {INT64_MAX, INT64_MIN};
-    if (!span_of(&ref->in[0], at->in[0], &a) ||
-        (p->op->input_count > 1 && !span_of(&ref->in[1], at->in[1], &b)) ||
+    if (!span_of(&in[0], at->in[0], &a) || (f->inputs > 1 && !span_of(&in[1], at->in[1], &b)) ||
         (a.high - a.low + 1) * (b.high - b.low + 1) > MOST_TRIED)
         return anything(dtype);
     for (int64_t m = 0; m <= a.high - a.low; m++)
         for (int64_t n = 0; n <= b.high - b.low; n++) {
-            if (!is_specified(p, a.low + m, b.low + n)) return anything(dtype);
-            int64_t each = wrapped(dtype, value(p, a.low + m, b.low + n));
+            if (!is_specified(f, a.low + m, b.low + n)) return anything(dtype);
+            int64_t each = wrapped(dtype, value(f, a.low + m, b.low + n));
             y = (span){oj_min(y.low, each), oj_max(y.high, each)};
         }
     if (y.low == y.high) return oj_just(oj_exact_integer(y.low));
     if (fmax(-(double)y.low, (double)y.high) >= 0x1p53) return anything(dtype);
     oj_sides sides = oj_between(oj_exact((double)y.low), oj_exact((double)y.high));
-    double v = (double)wrapped(dtype, value(p, a.nominal, b.nominal)),
+    double v = (double)wrapped(dtype, value(f, a.nominal, b.nominal)),
            r = fmax((double)y.high - v, v - (double)y.low);
     sides.blurred = (oj_ball){v, r, fmin(a.chance + b.chance, 1) * r * r,
-                              (double)wrapped(dtype, value(p, a.run, b.run)) - v};
+                              (double)wrapped(dtype, value(f, a.run, b.run)) - v};
     return sides;
 }

@@ -1,6 +1,7 @@
 #include "reference/pointwise.h"
 
 #include "reference/broadcast.h"
+#include "reference/integers.h"
 
 oj_operand_walk oj_operand_walk_of(const oj_problem *p) {
     oj_operand_walk walk = {p, .run_length = 1};
@@ -49,4 +50,13 @@ void oj_put_summed(oj_ref *ref, int input, int64_t begin, int64_t end,
         }
         oj_put(ref, OJ_GRAD(input), i, oj_sum_total(ref->how, &sum));
     }
+}
+
+static oj_sides integer_value(const oj_ref *ref, const oj_elements *at) {
+    const oj_integer_function f = oj_integer_function_of(ref->p);
+    return oj_integer_value(&f, ref->in, at);
+}
+
+void oj_put_integers(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_put_each(ref, begin, end, integer_value);
 }

@@ -33,11 +33,12 @@ OJ_ALWAYS_INLINE void oj_put_each(oj_ref *ref, int64_t begin, int64_t end,
         oj_elements at = oj_elements_at(&walk, i);
         for (int64_t stop = oj_min(i - i % walk.run_length + walk.run_length, end); i < stop; at.y = ++i) {
             oj_sides sides = value(ref, &at);
-            if (sides.count == 1)
+            if (sides.count == 1) {
                 oj_put(ref, 0, i, sides.at[0]);
-            else
-                oj_put_sides(ref, 0, i,
-                             (oj_sides[]){sides}); /* a copy, so that the other stays in registers */
+            } else {
+                const oj_sides copy = sides; /* so that the other stays in registers */
+                oj_put_sides(ref, 0, i, &copy);
+            }
             for (int k = 0; k < OJ_MAX_OPERANDS; k++) at.in[k] += walk.steps[k];
         }
     }
@@ -48,7 +49,8 @@ OJ_ALWAYS_INLINE void oj_put_each(oj_ref *ref, int64_t begin, int64_t end,
 void oj_put_summed(oj_ref *ref, int input, int64_t begin, int64_t end,
                    oj_sides (*term)(const oj_ref *, int input, const oj_elements *));
 
-/* The value of any pointwise operator but `where`, on inputs that are integers or bool. */
-oj_sides oj_integer_value(const oj_ref *ref, const oj_elements *at);
+/* Puts elements [begin, end) of y, of any pointwise operator but `where`, on inputs that are integers or
+ * bool. */
+void oj_put_integers(oj_ref *ref, int64_t begin, int64_t end);
 
 #endif
