@@ -7,8 +7,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { MOST_GPUS = 64 };
-
 /* Of the memory that is free, a step takes this share for its tiles, and the pool keeps it for the next call.
  */
 static const double SHARE = 0.25;
@@ -22,7 +20,7 @@ typedef struct gpu {
     size_t kept_bytes;
 } gpu;
 
-static gpu gpus[MOST_GPUS], *now;
+static gpu gpus[OJ_MOST_GPUS], *now;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int depth, callers_device;
 static oj_error failure;
@@ -109,7 +107,7 @@ static bool select_gpu(const void *resident) {
     if (!succeeds(cudaGetDevice(&callers_device))) return false;
     place.device = callers_device;
     if (resident && !succeeds(cudaPointerGetAttributes(&place, resident))) return false;
-    if (place.device < 0 || place.device >= MOST_GPUS) return succeeds(cudaErrorInvalidDevicePointer);
+    if (place.device < 0 || place.device >= OJ_MOST_GPUS) return succeeds(cudaErrorInvalidDevicePointer);
     now = &gpus[place.device];
     return succeeds(cudaSetDevice(place.device)) && (now->shown.stream || start(now, place.device)) &&
            measure(now);

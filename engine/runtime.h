@@ -6,6 +6,8 @@
 
 #include <cuda_runtime_api.h>
 
+enum { OJ_MOST_GPUS = 64 };
+
 typedef struct oj_engine_gpu {
     cudaStream_t stream;
     int ordinal, multiprocessors;

@@ -1,90 +1,75 @@
-/* The three directions of ops/conv.h, as matrix products. A line is one place, in all channels or filters of
- * a group. */
-#include "ops/conv.h"
+#include "reference/conv.h"
+
 #include "reference/submatrix.h"
-#include "reference/transform.h"
 
-enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS, NOWHERE = -1 };
+enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS };
 
-/* A product of the tensor `factors`, read an element at a time, and the tensor in `rows`. */
+typedef oj_point point;
+
+static oj_stack stack_of(const oj_problem *p, oj_conv_direction direction) {
+    oj_conv c = oj_conv_of(p);
+    return direction == OJ_TO_RESPONSE ? (oj_stack){c.batch * c.groups, c.positions, c.filters}
+           : direction == OJ_TO_IMAGE  ? (oj_stack){c.batch * c.groups, c.pixels, c.channels}
+                                       : (oj_stack){c.groups, c.channels * c.taps, c.filters};
+}
+
+oj_conv_product oj_conv_product_of(const oj_ref *ref, oj_conv_direction direction) {
+    const oj_conv c = oj_conv_of(ref->p);
+    const oj_transformed image = {c.transposed ? ref->upstream : &ref->in[X], c.pixels},
+                         response = {c.transposed ? &ref->in[X] : ref->upstream, c.positions},
+                         weight = {&ref->in[WEIGHT], c.taps};
+    const oj_stack stack = stack_of(ref->p, direction);
+    const int64_t groups = c.groups, channels = c.channels, filters = c.filters;
+    const bool has_bias = ref->p->in[BIAS].present;
+    if (direction == OJ_TO_RESPONSE)
+        return (oj_conv_product){
+            c.transposed ? OJ_GRAD(X) : 0,
+            stack,
+            channels * c.taps,
+            image,
+            weight,
+            {groups, filters, channels * c.taps},
+            {channels, c.positions, groups, channels, 1, filters * channels, channels, 1},
+            has_bias && !c.transposed};
+    if (direction == OJ_TO_IMAGE)
+        return (oj_conv_product){c.transposed ? 0 : OJ_GRAD(X),
+                                 stack,
+                                 filters * c.taps,
+                                 response,
+                                 weight,
+                                 {groups * filters, channels, c.taps},
+                                 {filters, c.pixels, groups, filters, 1, filters * channels, 1, channels},
+                                 has_bias && c.transposed};
+    return (oj_conv_product){
+        OJ_GRAD(WEIGHT),
+        stack,
+        c.batch * c.positions,
+        image,
+        response,
+        {c.batch * groups, filters, c.positions},
+        {c.batch, c.taps, groups, channels, groups * channels, filters, 1, groups * filters}};
+}
+
 typedef struct operands {
     oj_conv conv;
-    oj_stack stack;
-    const oj_balls *factors;
+    oj_conv_product product;
     oj_rows rows, bias;
-    bool has_bias;
-    int result;
     oj_transform transform;
 } operands;
 
-static operands *new_operands(oj_ref *ref, int result, oj_stack stack, oj_transformed factors,
-                              oj_transformed rows, oj_lines lines, int64_t terms) {
-    const oj_rounding *how = ref->how;
+static operands *new_operands(oj_ref *ref, oj_conv_direction direction) {
+    const oj_conv_product it = oj_conv_product_of(ref, direction);
     operands *o = OJ_NEW(ref->scratch, operands, 1);
-    *o = (operands){.conv = oj_conv_of(ref->p),
-                    .stack = stack,
-                    .factors = factors.tensor,
-                    .rows = oj_rows_of(how, ref->scratch, rows.tensor, lines),
-                    .has_bias = result == 0 && ref->p->in[BIAS].present,
-                    .result = result,
-                    .transform = oj_transform_of(ref, factors, rows, terms)};
-    if (o->has_bias)
-        o->bias = oj_rows_of(how, ref->scratch, &ref->in[BIAS], (oj_lines){o->conv.groups, lines.length, 1});
+    *o = (operands){oj_conv_of(ref->p), it, oj_rows_of(ref->how, ref->scratch, it.rows.tensor, it.lines),
+                    .transform = oj_transform_of(ref, it.factors, it.rows, it.depth)};
+    if (it.has_bias)
+        o->bias =
+            oj_rows_of(ref->how, ref->scratch, &ref->in[BIAS], (oj_lines){o->conv.groups, it.stack.width, 1});
     return o;
 }
 
-static oj_transformed image_of(const oj_ref *ref, const oj_conv *c) {
-    return (oj_transformed){c->transposed ? ref->upstream : &ref->in[X], c->pixels};
-}
-
-static oj_transformed response_of(const oj_ref *ref, const oj_conv *c) {
-    return (oj_transformed){c->transposed ? &ref->in[X] : ref->upstream, c->positions};
-}
-
-static oj_transformed weight_of(const oj_ref *ref, const oj_conv *c) {
-    return (oj_transformed){&ref->in[WEIGHT], c->taps};
-}
-
-/* The element of an axis that is seen at i, which may lie in the padding. */
-static int64_t source_of(oj_conv_mode mode, const oj_conv_axis *axis, int64_t i) {
-    int64_t last = axis->image - 1;
-    if (i >= 0 && i <= last) return i;
-    switch (mode) {
-    case OJ_CONV_REFLECT: return i < 0 ? -i : 2 * last - i;
-    case OJ_CONV_REPLICATE: return i < 0 ? 0 : last;
-    case OJ_CONV_CIRCULAR: return i < 0 ? i + axis->image : i - axis->image;
-    default: return NOWHERE;
-    }
-}
-
-typedef struct point {
-    int64_t z, y, x;
-} point;
-
 static point point_at(int64_t i, int64_t height, int64_t width) {
     return (point){i / width / height, i / width % height, i % width};
-}
-
-static int64_t index_of(point p, int64_t height, int64_t width) {
-    return p.z == NOWHERE || p.y == NOWHERE || p.x == NOWHERE ? NOWHERE : (p.z * height + p.y) * width + p.x;
-}
-
-static int64_t source_under(oj_conv_mode mode, const oj_conv_axis *axis, int64_t position, int64_t tap) {
-    return source_of(mode, axis, position * axis->stride + tap * axis->dilation - axis->padding);
-}
-
-/* The pixel under a tap of the response's position. */
-static inline int64_t pixel_under(const oj_conv *c, point position, point tap) {
-    point pixel = {source_under(c->mode, &c->d, position.z, tap.z),
-                   source_under(c->mode, &c->h, position.y, tap.y),
-                   source_under(c->mode, &c->w, position.x, tap.x)};
-    return index_of(pixel, c->h.image, c->w.image);
-}
-
-/* The response's position along an axis whose tap lies at i, which may be in the padding. */
-static int64_t position_over(const oj_conv_axis *axis, int64_t i, int64_t tap) {
-    int64_t start = i + axis->padding - tap * axis->dilation, position = start / axis->stride;
-    return start >= 0 && start % axis->stride == 0 && position < axis->response ? position : NOWHERE;
 }
 
 /* What the factors of a part's lines are found from. An `item` is one group of one image. */
@@ -112,66 +97,49 @@ static oj_summands terms_of(const oj_submatrix *part, const source *s, oj_factor
 /* Factor k is in plane k / taps of the item's `planes`, each of `size`, at the place of tap k % taps. */
 static void gather(const source *s, int64_t planes, int64_t size, int64_t begin, int64_t end,
                    oj_ball *factors) {
-    const oj_balls tensor = *s->o->factors;
+    const oj_balls tensor = *s->o->product.factors.tensor;
     int64_t taps = s->o->conv.taps, plane = (s->item * planes + begin / taps) * size;
     for (int64_t k = begin, tap = begin % taps; k < end; k++) {
         factors[k - begin] =
-            s->places[tap] == NOWHERE ? oj_absent() : oj_get(s->how, &tensor, plane + s->places[tap]);
+            s->places[tap] == OJ_NOWHERE ? oj_absent() : oj_get(s->how, &tensor, plane + s->places[tap]);
         if (++tap < taps) continue;
         tap = 0;
         plane += size;
     }
 }
 
-/* The planes that the first sum of a part's matrix adds up, and the way to those of the others. */
-typedef struct pairing {
-    int64_t count;
-    oj_plane_run factors, rows;
-    int64_t lines_of_a_plane, planes_of_a_column;
-} pairing;
-
-static void add_transform_errors(const operands *o, const oj_submatrix *part, pairing p, oj_arena *arena) {
+static void add_transform_errors(const operands *o, const oj_submatrix *part, oj_arena *arena) {
+    const oj_plane_pairing *p = &o->product.pairing;
     double *shares = NULL;
     for (int64_t line = 0, at = part->first_line; line < part->lines; line++, at++) {
-        if (o->transform.data && (line == 0 || at % p.lines_of_a_plane == 0)) {
-            oj_plane_run factors = {p.factors.first + at / p.lines_of_a_plane, p.factors.step};
+        if (o->transform.data && (line == 0 || at % p->band_height == 0)) {
             shares = OJ_NEW(arena, double, part->width);
-            for (int64_t j = 0; j < part->width; j++) {
-                oj_plane_run rows = {p.rows.first + (part->first_column + j) * p.planes_of_a_column,
-                                     p.rows.step};
-                shares[j] = oj_transform_share(&o->transform, factors, rows, p.count);
-            }
+            for (int64_t j = 0; j < part->width; j++)
+                shares[j] = oj_share_of_band(&o->transform, p, part->matrix, at / p->band_height,
+                                             part->first_column + j);
         }
         part->sums[line].slack += o->transform.radius;
         part->sums[line].slack_shares = shares;
     }
 }
 
-static void put(oj_ref *ref, const oj_submatrix *part, pairing planes) {
+static void put(oj_ref *ref, const oj_submatrix *part) {
     const operands *o = ref->shared;
-    if (o->has_bias) oj_submatrix_add_bias(part, &o->bias, part->matrix % o->conv.groups);
+    if (o->product.has_bias) oj_submatrix_add_bias(part, &o->bias, part->matrix % o->conv.groups);
     oj_arena scratch = {0};
-    add_transform_errors(o, part, planes, &scratch);
-    oj_submatrix_put(part, ref, o->result, o->stack, true);
+    add_transform_errors(o, part, &scratch);
+    oj_submatrix_put(part, ref, o->product.result, o->product.stack, true);
     oj_arena_free(&scratch);
 }
 
 /* ---- To the response ---- */
 
-static oj_stack response_stack(const oj_problem *p) {
-    oj_conv c = oj_conv_of(p);
-    return (oj_stack){c.batch * c.groups, c.positions, c.filters};
-}
-
 static int64_t response_slices(const oj_problem *p) {
-    return oj_submatrix_count(response_stack(p));
+    return oj_submatrix_count(stack_of(p, OJ_TO_RESPONSE));
 }
 
 static const void *prepare_response(oj_ref *ref) {
-    oj_conv c = oj_conv_of(ref->p);
-    return new_operands(ref, c.transposed ? OJ_GRAD(X) : 0, response_stack(ref->p), image_of(ref, &c),
-                        weight_of(ref, &c), (oj_lines){c.groups, c.filters, c.channels * c.taps},
-                        c.channels * c.taps);
+    return new_operands(ref, OJ_TO_RESPONSE);
 }
 
 static void window_of(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
@@ -179,7 +147,7 @@ static void window_of(const void *context, int64_t line, int64_t begin, int64_t 
     const oj_conv *c = &s->o->conv;
     point at = point_at(s->first_line + line, c->h.response, c->w.response);
     for (int64_t k = begin; k < oj_min(end, begin + c->taps); k++)
-        s->places[k % c->taps] = pixel_under(c, at, point_at(k % c->taps, c->h.taps, c->w.taps));
+        s->places[k % c->taps] = oj_pixel_under(c, at, point_at(k % c->taps, c->h.taps, c->w.taps));
     gather(s, c->channels, c->pixels, begin, end, factors);
 }
 
@@ -189,32 +157,22 @@ static void response_part(oj_ref *ref, const oj_submatrix *part) {
     const oj_conv *c = &s.o->conv;
     oj_summands terms = terms_of(part, &s, window_of, c->channels * c->taps, s.item % c->groups);
     oj_add_summands(ref, part->sums, &terms);
-    int64_t first_filter = s.item % c->groups * c->filters * c->channels;
-    put(ref, part,
-        (pairing){c->channels, {s.item * c->channels, 1}, {first_filter, 1}, c->positions, c->channels});
+    put(ref, part);
     oj_arena_free(&scratch);
 }
 
 static void eval_response(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_each_submatrix(ref, response_stack(ref->p), begin, end, response_part);
+    oj_each_submatrix(ref, stack_of(ref->p, OJ_TO_RESPONSE), begin, end, response_part);
 }
 
 /* ---- To the image ---- */
 
-static oj_stack image_stack(const oj_problem *p) {
-    oj_conv c = oj_conv_of(p);
-    return (oj_stack){c.batch * c.groups, c.pixels, c.channels};
-}
-
 static int64_t image_slices(const oj_problem *p) {
-    return oj_submatrix_count(image_stack(p));
+    return oj_submatrix_count(stack_of(p, OJ_TO_IMAGE));
 }
 
 static const void *prepare_image(oj_ref *ref) {
-    oj_conv c = oj_conv_of(ref->p);
-    return new_operands(ref, c.transposed ? 0 : OJ_GRAD(X), image_stack(ref->p), response_of(ref, &c),
-                        weight_of(ref, &c), (oj_lines){c.groups * c.filters, c.channels, c.taps},
-                        c.filters * c.taps);
+    return new_operands(ref, OJ_TO_IMAGE);
 }
 
 static int64_t *room_for_copies(oj_arena *arena, oj_conv_mode mode, const oj_conv_axis *axis) {
@@ -226,8 +184,9 @@ static int64_t list_copies(oj_conv_mode mode, const oj_conv_axis *axis, int64_t 
     int64_t count = 0, last = axis->image - 1;
     places[count++] = i;
     for (int64_t out = 1; mode != OJ_CONV_ZEROS && out <= oj_max(axis->padding, axis->padding_end); out++) {
-        if (out <= axis->padding && source_of(mode, axis, -out) == i) places[count++] = -out;
-        if (out <= axis->padding_end && source_of(mode, axis, last + out) == i) places[count++] = last + out;
+        if (out <= axis->padding && oj_source_of(mode, axis, -out) == i) places[count++] = -out;
+        if (out <= axis->padding_end && oj_source_of(mode, axis, last + out) == i)
+            places[count++] = last + out;
     }
     return count;
 }
@@ -237,12 +196,8 @@ static void windows_over(const void *context, int64_t line, int64_t begin, int64
     const source *s = context;
     const oj_conv *c = &s->o->conv;
     point at = s->copy ? *s->copy : point_at(s->first_line + line, c->h.image, c->w.image);
-    for (int64_t k = begin; k < oj_min(end, begin + c->taps); k++) {
-        point t = point_at(k % c->taps, c->h.taps, c->w.taps);
-        point over = {position_over(&c->d, at.z, t.z), position_over(&c->h, at.y, t.y),
-                      position_over(&c->w, at.x, t.x)};
-        s->places[k % c->taps] = index_of(over, c->h.response, c->w.response);
-    }
+    for (int64_t k = begin; k < oj_min(end, begin + c->taps); k++)
+        s->places[k % c->taps] = oj_position_over(c, at, point_at(k % c->taps, c->h.taps, c->w.taps));
     gather(s, c->filters, c->positions, begin, end, factors);
 }
 
@@ -277,45 +232,35 @@ static void image_part(oj_ref *ref, const oj_submatrix *part) {
     oj_summands terms = terms_of(part, &s, windows_over, c->filters * c->taps, s.item % c->groups);
     oj_add_summands(ref, part->sums, &terms);
     if (c->mode != OJ_CONV_ZEROS) add_copies(part, s, terms, &scratch);
-    int64_t first_filter = s.item % c->groups * c->filters * c->channels;
-    put(ref, part,
-        (pairing){c->filters, {s.item * c->filters, 1}, {first_filter, c->channels}, c->pixels, 1});
+    put(ref, part);
     oj_arena_free(&scratch);
 }
 
 static void eval_image(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_each_submatrix(ref, image_stack(ref->p), begin, end, image_part);
+    oj_each_submatrix(ref, stack_of(ref->p, OJ_TO_IMAGE), begin, end, image_part);
 }
 
 /* ---- To the filter ---- */
 
-static oj_stack filter_stack(const oj_problem *p) {
-    oj_conv c = oj_conv_of(p);
-    return (oj_stack){c.groups, c.channels * c.taps, c.filters};
-}
-
 static int64_t filter_slices(const oj_problem *p) {
-    return oj_submatrix_count(filter_stack(p));
+    return oj_submatrix_count(stack_of(p, OJ_TO_FILTER));
 }
 
 static const void *prepare_filter(oj_ref *ref) {
-    oj_conv c = oj_conv_of(ref->p);
-    oj_lines lines = {c.batch * c.groups, c.filters, c.positions};
-    return new_operands(ref, OJ_GRAD(WEIGHT), filter_stack(ref->p), image_of(ref, &c), response_of(ref, &c),
-                        lines, c.batch * c.positions);
+    return new_operands(ref, OJ_TO_FILTER);
 }
 
 /* The pixels of a channel that one tap sees. */
 static void seen_by_tap(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
     const source *s = context;
     const oj_conv c = s->o->conv;
-    const oj_balls image = *s->o->factors;
+    const oj_balls image = *s->o->product.factors.tensor;
     int64_t plane = (s->item * c.channels + (s->first_line + line) / c.taps) * c.pixels;
     point tap = point_at((s->first_line + line) % c.taps, c.h.taps, c.w.taps);
     point at = point_at(begin, c.h.response, c.w.response);
     for (int64_t k = begin; k < end; k++) {
-        int64_t pixel = pixel_under(&c, at, tap);
-        factors[k - begin] = pixel == NOWHERE ? oj_absent() : oj_get(s->how, &image, plane + pixel);
+        int64_t pixel = oj_pixel_under(&c, at, tap);
+        factors[k - begin] = pixel == OJ_NOWHERE ? oj_absent() : oj_get(s->how, &image, plane + pixel);
         if (++at.x == c.w.response) at = point_at(k + 1, c.h.response, c.w.response);
     }
 }
@@ -327,13 +272,11 @@ static void filter_part(oj_ref *ref, const oj_submatrix *part) {
         oj_summands terms = terms_of(part, &s, seen_by_tap, c->positions, s.item);
         oj_add_summands(ref, part->sums, &terms);
     }
-    oj_plane_run images = {part->matrix * c->channels, c->groups * c->channels},
-                 responses = {part->matrix * c->filters, c->groups * c->filters};
-    put(ref, part, (pairing){c->batch, images, responses, c->taps, 1});
+    put(ref, part);
 }
 
 static void eval_filter(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_each_submatrix(ref, filter_stack(ref->p), begin, end, filter_part);
+    oj_each_submatrix(ref, stack_of(ref->p, OJ_TO_FILTER), begin, end, filter_part);
 }
 
 static int64_t bias_slices(const oj_problem *p) {
@@ -341,8 +284,7 @@ static int64_t bias_slices(const oj_problem *p) {
 }
 
 static void eval_bias(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_put_bias_gradient(ref, OJ_GRAD(BIAS), oj_lines_along(&ref->p->out[0], -1 - oj_conv_of(ref->p).axes),
-                         begin, end);
+    oj_put_bias_gradient(ref, OJ_GRAD(BIAS), oj_conv_bias_lines(ref->p), begin, end);
 }
 
 #define PASSES(to_response, to_image)                                                \

@@ -1,57 +1,58 @@
-/* y = a b + bias, grad a = g b' and grad b = a' g. */
-#include "ops/matmul.h"
+#include "reference/matmul.h"
+
 #include "reference/short_sum.h"
 
-enum { A = OJ_MATMUL_A, B = OJ_MATMUL_B, BIAS = OJ_MATMUL_BIAS, UPSTREAM = -1 };
+enum { A = OJ_MATMUL_A, B = OJ_MATMUL_B, BIAS = OJ_MATMUL_BIAS };
 
-/* One of the three, as left times right. A result whose stack was broadcast sums its copies. */
-typedef struct product {
-    int result;
-    oj_desc all_batches, batches;
-    oj_stack stack;
-    int64_t depth;
-    struct side {
-        int tensor;
-        oj_desc batches;
-        bool transposed;
-    } left, right;
-    oj_rows rows, bias;
-} product;
+typedef oj_matmul_product product;
 
-static product product_of(const oj_problem *p, int result) {
+static oj_stack stack_of(const oj_problem *p, int result) {
     oj_matmul mm = oj_matmul_of(p);
-    struct side a = {A, mm.a_batches}, b = {B, mm.b_batches, mm.b_transposed}, g = {UPSTREAM, mm.batches};
-    product it = {result, mm.batches, mm.batches, {0, mm.m, mm.n}, mm.k, a, b};
+    if (result == 0) return (oj_stack){oj_count(&mm.batches), mm.m, mm.n};
+    if (result == OJ_GRAD(A)) return (oj_stack){oj_count(&mm.a_batches), mm.m, mm.k};
+    return (oj_stack){oj_count(&mm.b_batches), mm.b_transposed ? mm.n : mm.k, mm.b_transposed ? mm.k : mm.n};
+}
+
+product oj_matmul_product_of(const oj_ref *ref, int result) {
+    oj_matmul mm = oj_matmul_of(ref->p);
+    oj_matmul_side a = {&ref->in[A], mm.a_batches}, b = {&ref->in[B], mm.b_batches, mm.b_transposed},
+                   g = {ref->upstream, mm.batches};
+    oj_stack stack = stack_of(ref->p, result);
+    product it = {mm.batches, mm.batches, stack, mm.k, a, b};
     if (result == OJ_GRAD(A)) {
-        it = (product){result, mm.batches, mm.a_batches, {0, mm.m, mm.k}, mm.n, g, b};
+        it = (product){mm.batches, mm.a_batches, stack, mm.n, g, b};
         it.right.transposed = !mm.b_transposed;
     } else if (result == OJ_GRAD(B)) {
-        it = mm.b_transposed ? (product){result, mm.batches, mm.b_batches, {0, mm.n, mm.k}, mm.m, g, a}
-                             : (product){result, mm.batches, mm.b_batches, {0, mm.k, mm.n}, mm.m, a, g};
+        it = (product){
+            mm.batches, mm.b_batches, stack, mm.m, mm.b_transposed ? g : a, mm.b_transposed ? a : g};
         it.left.transposed = true;
     }
-    it.stack.matrices = oj_count(&it.batches);
+    int64_t matrices = oj_count(&it.right.batches);
+    it.rows = it.right.transposed ? (oj_lines){matrices, stack.width, it.depth}
+                                  : (oj_lines){matrices * it.depth, stack.width, 1};
+    it.has_bias = result == 0 && ref->p->in[BIAS].present;
     return it;
 }
 
-static const oj_balls *tensor_of(const oj_ref *ref, const struct side *side) {
-    return side->tensor == UPSTREAM ? ref->upstream : &ref->in[side->tensor];
+int64_t oj_matmul_source(const product *it, const oj_matmul_side *side, int64_t matrix, int64_t copy) {
+    return oj_batch_source(&side->batches, &it->all_batches,
+                           oj_batch_copy(&it->batches, &it->all_batches, matrix, copy));
 }
 
-static bool has_bias(const oj_ref *ref, const product *it) {
-    return it->result == 0 && ref->p->in[BIAS].present;
-}
+typedef struct operands {
+    int result;
+    product product;
+    oj_rows rows, bias;
+} operands;
 
 static const void *prepare(oj_ref *ref) {
-    product *it = OJ_NEW(ref->scratch, product, 1);
-    *it = product_of(ref->p, __builtin_ctz(ref->wanted));
-    int64_t matrices = oj_count(&it->right.batches), width = it->stack.width;
-    oj_lines as_stored = {matrices * it->depth, width, 1}, across = {matrices, width, it->depth};
-    it->rows = oj_rows_of(ref->how, ref->scratch, tensor_of(ref, &it->right),
-                          it->right.transposed ? across : as_stored);
-    if (has_bias(ref, it))
-        it->bias = oj_rows_of(ref->how, ref->scratch, &ref->in[BIAS], (oj_lines){1, width, 1});
-    return it;
+    operands *o = OJ_NEW(ref->scratch, operands, 1);
+    o->result = __builtin_ctz(ref->wanted);
+    o->product = oj_matmul_product_of(ref, o->result);
+    o->rows = oj_rows_of(ref->how, ref->scratch, o->product.right.tensor, o->product.rows);
+    if (o->product.has_bias)
+        o->bias = oj_rows_of(ref->how, ref->scratch, &ref->in[BIAS], (oj_lines){1, o->rows.width, 1});
+    return o;
 }
 
 typedef struct left_matrix {
@@ -67,41 +68,41 @@ static void factors_of(const void *context, int64_t line, int64_t begin, int64_t
 }
 
 static void eval_part(oj_ref *ref, const oj_submatrix *part) {
-    const product *it = ref->shared;
+    const operands *o = ref->shared;
+    const product *it = &o->product;
     const int64_t height = it->stack.height, copies = oj_batch_copies(&it->batches, &it->all_batches);
-    left_matrix left = {ref->how, *tensor_of(ref, &it->left), 0, it->left.transposed ? 1 : it->depth,
+    left_matrix left = {ref->how, *it->left.tensor, 0, it->left.transposed ? 1 : it->depth,
                         it->left.transposed ? height : 1};
     oj_summands terms = {part->lines, it->depth, factors_of, &left,
-                         oj_columns_of(&it->rows, part->first_column, part->width)};
+                         oj_columns_of(&o->rows, part->first_column, part->width)};
     for (int64_t copy = 0; copy < copies; copy++) {
-        int64_t batch = oj_batch_copy(&it->batches, &it->all_batches, part->matrix, copy);
-        left.first = oj_batch_source(&it->left.batches, &it->all_batches, batch) * height * it->depth +
+        left.first = oj_matmul_source(it, &it->left, part->matrix, copy) * height * it->depth +
                      part->first_line * left.line_step;
-        terms.first_row = oj_batch_source(&it->right.batches, &it->all_batches, batch) * it->depth;
+        terms.first_row = oj_matmul_source(it, &it->right, part->matrix, copy) * it->depth;
         oj_add_summands(ref, part->sums, &terms);
         if (copies > 1) oj_submatrix_stage(part);
     }
-    if (has_bias(ref, it)) oj_submatrix_add_bias(part, &it->bias, 0);
-    if (it->result == 0)
+    if (it->has_bias) oj_submatrix_add_bias(part, &o->bias, 0);
+    if (o->result == 0)
         oj_put_product(part, ref, it->stack, &terms);
     else
-        oj_submatrix_put(part, ref, it->result, it->stack, false);
+        oj_submatrix_put(part, ref, o->result, it->stack, false);
 }
 
 static void eval(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_each_submatrix(ref, ((const product *)ref->shared)->stack, begin, end, eval_part);
+    oj_each_submatrix(ref, ((const operands *)ref->shared)->product.stack, begin, end, eval_part);
 }
 
 static int64_t parts_of_y(const oj_problem *p) {
-    return oj_submatrix_count(product_of(p, 0).stack);
+    return oj_submatrix_count(stack_of(p, 0));
 }
 
 static int64_t parts_of_grad_a(const oj_problem *p) {
-    return oj_submatrix_count(product_of(p, OJ_GRAD(A)).stack);
+    return oj_submatrix_count(stack_of(p, OJ_GRAD(A)));
 }
 
 static int64_t parts_of_grad_b(const oj_problem *p) {
-    return oj_submatrix_count(product_of(p, OJ_GRAD(B)).stack);
+    return oj_submatrix_count(stack_of(p, OJ_GRAD(B)));
 }
 
 static int64_t columns_of_y(const oj_problem *p) {

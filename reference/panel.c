@@ -12,12 +12,6 @@ enum { SAMPLES = 2 };
 /* Of a scaled float, so that no product of two is subnormal. */
 static const double LEAST_FLOAT = 0x1p-60;
 
-/* The mean of a truncation's error, over u |value|, is 1 / (4 log 2). */
-static const double MEAN_TRUNCATION = 0.3607;
-
-/* A random walk strays this many times its norm beyond its ends less than once in 10^13 times. */
-static const double MOST_EXCURSION = 4;
-
 /* A matrix in float, whose lines or columns are to be multiplied by their scales. */
 typedef struct scaled_matrix {
     float *elements;
@@ -33,8 +27,7 @@ typedef struct oj_workspace {
 
 bool oj_panels_serve(const oj_engine_use *use, const oj_problem *p, const oj_rounding *how) {
     oj_error ignored; /* the scalar reference does without */
-    return how->storage != OJ_F64 && how->sum_huge == how->huge && oj_flops(p) >= use->least_flops &&
-           oj_blas_open(&ignored);
+    return oj_may_be_estimated(how) && oj_flops(p) >= use->least_flops && oj_blas_open(&ignored);
 }
 
 /* A loop over whole blocks may read on, for lanes that nobody looks at. */
@@ -198,41 +191,32 @@ static void add_radii(const oj_panel *panel) {
 
 /* ---- The values ---- */
 
-/* A library cannot vouch for itself. Nor does it show partial sums, which must stay near their ends. */
 static bool agrees(const oj_panel *panel, uint64_t word) {
     const oj_rows *rows = panel->rows;
     int64_t i = (int64_t)oj_random_below(word, (uint64_t)(panel->lines * rows->width));
     const double *factors = panel->factors.v + i / rows->width * panel->depth;
-    oj_sum sum = {0};
+    oj_plain_sum sum = {0};
     for (int64_t k = 0; k < panel->depth; k++) {
         double element = rows->planes.v[oj_row_start(rows, panel->first_row + k) + i % rows->width];
-        oj_sum_add(panel->how, &sum, oj_exact(factors[k] * element));
+        sum = oj_with_term(sum, factors[k] * element, false, oj_accumulator_rounding(panel->how));
     }
-    return fabs(panel->work->values[i] - sum.value) <=
-               2 * OJ_PANEL_DEPTH * DBL_EPSILON * sum.terms.magnitude &&
-           sum.peak <= fabs(sum.value) + MOST_EXCURSION * sqrt(sum.squares);
+    return oj_run_agrees(panel->work->values[i], sum);
 }
 
-/* A serial sum that rounds to nearest is no further off than the noise that every radius has. One that
- * truncates drifts toward zero, by its partial sums. */
 OJ_FOR_EACH_INSTRUCTION_SET static void add_values(const oj_panel *panel) {
     const int64_t width = panel->rows->width;
-    const bool truncates = (panel->how->declared & OJ_TRUNCATES) && !panel->how->integers;
+    const double per_term = oj_drift_per_term(panel->how);
     for (int64_t line = 0; line < panel->lines; line++) {
         const double *restrict values = panel->work->values + line * width;
         const double *factors = panel->factors.v + line * panel->depth;
         int64_t terms = 0;
-        for (int64_t k = 0; truncates && k < panel->depth; k++) terms += factors[k] != 0;
-        double drift = MEAN_TRUNCATION * panel->how->sum_u * (double)terms;
+        for (int64_t k = 0; per_term > 0 && k < panel->depth; k++) terms += factors[k] != 0;
+        double drift = per_term * (double)terms;
         for (int64_t first = 0; first < width; first += OJ_LANES) {
             oj_sum_block *restrict b = &panel->sums[line][first / OJ_LANES];
 #pragma omp simd
-            for (int j = 0; j < OJ_LANES; j++) {
-                double more = values[first + j];
-                b->serial[j] += more - drift * (b->value[j] + more / 2);
-                b->value[j] += more;
-                b->peak[j] = oj_most(fabs(b->value[j]), b->peak[j]);
-            }
+            for (int j = 0; j < OJ_LANES; j++)
+                oj_set_plain_sum(b, j, oj_with_run(oj_plain_sum_in(b, j), values[first + j], drift));
         }
     }
 }

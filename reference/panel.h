@@ -4,9 +4,6 @@
 
 #include "reference/row_sums.h"
 
-/* The engine sees a sum's partial values only this many terms apart. */
-enum { OJ_PANEL_DEPTH = 512 };
-
 /* Lines of ordinary factors, each for the same run of rows, of which none is special. */
 typedef struct oj_panel {
     const oj_rounding *how;

@@ -8,11 +8,6 @@ enum { LANES = OJ_LANES, CACHE_LINE = 64, BIASES_AT_ONCE = 64 };
 
 typedef oj_sum_block block;
 
-typedef struct oj_stages {
-    double marked;  /* the sum's value at the last stage */
-    oj_ball errors; /* of all stages */
-} stages;
-
 static int64_t block_count(int64_t width) {
     return oj_ceil_div(width, LANES);
 }
@@ -26,7 +21,7 @@ oj_row_sums oj_row_sums_new(const oj_rounding *how, oj_arena *arena, int64_t wid
     oj_row_sums sums = {how, width,
                         .blocks = allocate_aligned(arena, (size_t)block_count(width) * sizeof(block))};
     if (how->declared & OJ_ROUNDS_STAGES)
-        sums.staged = oj_alloc_uninitialized(arena, (size_t)width * sizeof(stages));
+        sums.staged = oj_alloc_uninitialized(arena, (size_t)width * sizeof(oj_stages));
     return sums;
 }
 
@@ -68,56 +63,31 @@ static void add_term(oj_row_sums *sums, int64_t j, oj_ball term) {
     b->not_finite[lane] = sum.not_finite;
 }
 
-/* oj_round_bits without a branch, and for plain f32 too. */
-typedef struct bit_rounding {
-    uint64_t dropped, half, odd, kept;
-} bit_rounding;
-
-static inline bit_rounding accumulator_rounding(const oj_rounding *how) {
-    int dropped = how->sum_dropped_bits ? how->sum_dropped_bits : DBL_MANT_DIG - FLT_MANT_DIG;
-    uint64_t unit = UINT64_C(1) << dropped;
-    bool nearest = !(how->declared & OJ_TRUNCATES);
-    return (bit_rounding){(uint64_t)dropped, nearest ? unit / 2 - 1 : 0, nearest, ~(unit - 1)};
+OJ_ALWAYS_INLINE void add_block(block *restrict b, const double *restrict row, double factor, bool f64,
+                                oj_bit_rounding rounding) {
+    for (int lane = 0; lane < LANES; lane++)
+        oj_set_plain_sum(b, lane, oj_with_term(oj_plain_sum_in(b, lane), factor * row[lane], f64, rounding));
 }
 
-OJ_ALWAYS_INLINE void add_block(block *restrict b, const double *restrict row, double factor, bool f64,
-                                bit_rounding r) {
-    for (int lane = 0; lane < LANES; lane++) {
-        double term = factor * row[lane], value = b->value[lane], next = value + term;
-        if (f64) {
-            double taken = next - value;
-            b->serial[lane] += (value - (next - taken)) + (term - taken);
-        } else {
-            uint64_t bits = oj_double_bits(b->serial[lane] + term);
-            b->serial[lane] = oj_bits_double((bits + r.half + (bits >> r.dropped & r.odd)) & r.kept);
-        }
-        b->value[lane] = next;
-        b->magnitude[lane] += fabs(term);
-        b->squares[lane] += term * term;
-        b->peak[lane] = fabs(next) > b->peak[lane] ? fabs(next) : b->peak[lane];
-    }
+OJ_ALWAYS_INLINE void add_errors(block *restrict b, int lane, oj_ball errors) {
+    b->r[lane] += errors.r;
+    b->s2[lane] += errors.s2;
+    b->e[lane] += errors.e;
 }
 
 OJ_ALWAYS_INLINE void add_errors_of_factor(block *restrict b, const double *restrict row, oj_ball a) {
-    for (int lane = 0; lane < LANES; lane++) {
-        b->r[lane] += a.r * fabs(row[lane]);
-        b->s2[lane] += a.s2 * row[lane] * row[lane];
-        b->e[lane] += a.e * row[lane];
-    }
+    for (int lane = 0; lane < LANES; lane++) add_errors(b, lane, oj_errors_of_left(a, row[lane]));
 }
 
 OJ_ALWAYS_INLINE void add_errors_of_row(block *restrict b, const double *restrict r,
                                         const double *restrict s2, const double *restrict e, oj_ball a) {
-    for (int lane = 0; lane < LANES; lane++) {
-        b->r[lane] += (fabs(a.v) + a.r) * r[lane];
-        b->s2[lane] += (a.v * a.v + a.s2) * s2[lane];
-        b->e[lane] += (a.v + a.e) * e[lane];
-    }
+    for (int lane = 0; lane < LANES; lane++)
+        add_errors(b, lane, oj_errors_of_right(a, (oj_ball){0, r[lane], s2[lane], e[lane]}));
 }
 
 OJ_FOR_EACH_INSTRUCTION_SET static void add_rows(const oj_row_sums *sums, block *restrict blocks,
                                                  const oj_scaled_row *restrict rows, int count) {
-    bit_rounding rounding = accumulator_rounding(sums->how);
+    oj_bit_rounding rounding = oj_accumulator_rounding(sums->how);
     bool f64 = sums->how->storage == OJ_F64, factors = sums->inexact_factors, inexact = sums->inexact_rows;
     for (int64_t j = 0, width = sums->width; j < width; j += LANES, blocks++) {
         if (f64)
@@ -140,12 +110,9 @@ static void add_waiting_rows(oj_row_sums *sums) {
     sums->waiting_count = 0;
 }
 
-/* Terms repeat where both factors do, and their errors where either inexact one does. */
 static void find_regularity(oj_row_sums *sums) {
-    oj_regularity a = oj_regularity_of(&sums->factors), b = sums->down;
-    double equal = oj_least(a.equal, b.equal);
-    double alike = oj_most(sums->inexact_factors ? a.alike : equal, sums->inexact_rows ? b.alike : equal);
-    sums->terms = (oj_regularity){equal, alike, a.periodic * b.periodic};
+    sums->terms = oj_regularity_of_products(oj_regularity_of(&sums->factors), sums->inexact_factors,
+                                            sums->down, sums->inexact_rows);
 }
 
 void oj_row_sums_settle(oj_row_sums *sums) {
@@ -190,13 +157,6 @@ void oj_row_sums_skip(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
         if (!oj_is_finite(oj_row_element(sums->how, rows, row, j))) add_term(sums, j, oj_unspecified());
 }
 
-/* The products' own roundings follow from their magnitudes and squares. */
-OJ_ALWAYS_INLINE void add_product_roundings(const oj_rounding *how, oj_sum *sum, bool wide) {
-    double underflow = (double)sum->terms.count * how->tiny;
-    sum->r += how->u * (sum->terms.magnitude + sum->r) + underflow;
-    sum->s2 += how->u * how->u * (1.0 / 3) * sum->squares + (wide ? DBL_MIN : underflow * underflow);
-}
-
 typedef struct block_totals {
     double v[LANES], r[LANES], s2[LANES], e[LANES];
 } block_totals;
@@ -208,7 +168,7 @@ OJ_FOR_EACH_INSTRUCTION_SET static void total_plain_sums(const oj_row_sums *sums
     const int64_t count = sums->factors.count;
     for (int lane = 0; lane < LANES; lane++) {
         oj_sum sum = sum_in(b, lane, count);
-        add_product_roundings(&how, &sum, false);
+        oj_add_product_roundings(&how, &sum, false);
         oj_ball total = oj_finite_total(&how, &sum, &regularity, true);
         totals->v[lane] = total.v;
         totals->r[lane] = total.r;
@@ -227,8 +187,7 @@ static int64_t unstaged_totals(const oj_row_sums *sums, int64_t first, oj_ball *
     if (plain) total_plain_sums(sums, b, &all);
     for (int64_t lane = 0; lane < count; lane++) {
         oj_sum sum = sum_in(b, lane, sums->factors.count);
-        if (!how->integers && sum.terms.magnitude + sum.r > 0)
-            add_product_roundings(how, &sum, how->storage == OJ_F64);
+        oj_round_products(how, &sum);
         if (plain && oj_sum_is_plain(how, &sum)) {
             totals[lane] = (oj_ball){all.v[lane], all.r[lane], all.s2[lane], all.e[lane]};
         } else {
@@ -242,13 +201,9 @@ static int64_t unstaged_totals(const oj_row_sums *sums, int64_t first, oj_ball *
 OJ_INNER_LOOP static void mark_stages(const oj_row_sums *sums, int64_t first, int64_t count,
                                       const oj_ball *totals) {
     for (int64_t lane = 0; lane < count; lane++) {
-        stages *s = &sums->staged[first + lane];
-        if (sums->stages == 0) *s = (stages){0};
-        double value = sums->blocks[first / LANES].value[lane];
-        oj_ball part = {value - s->marked, totals[lane].r}, stored = oj_stored(sums->how, part);
-        stored.r -= part.r;
-        if (oj_is_finite(part)) s->errors = oj_disturbed(s->errors, stored);
-        s->marked = value;
+        oj_stages *s = &sums->staged[first + lane];
+        if (sums->stages == 0) *s = (oj_stages){0};
+        oj_mark_stage(sums->how, s, sums->blocks[first / LANES].value[lane], totals[lane].r);
     }
 }
 
@@ -266,29 +221,19 @@ void oj_row_sums_add_bias(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
     oj_row_sums_settle(sums);
     oj_row_sums_stage(sums);
     for (int64_t j = 0; j < sums->width; j++) add_term(sums, j, oj_row_element(sums->how, rows, row, j));
-    sums->factors.count++;
-    sums->terms.equal *= 1 - 1 / (double)sums->factors.count;
-}
-
-static oj_ball with_slack(oj_ball ball, oj_ball slack) {
-    return isfinite(slack.r) ? oj_disturbed(ball, slack) : oj_unspecified();
+    sums->terms = oj_regularity_with_bias(sums->terms, ++sums->factors.count);
 }
 
 void oj_row_sums_totals(oj_row_sums *sums, int64_t begin, int64_t end, oj_ball *totals) {
     oj_row_sums_settle(sums);
     for (int64_t first = begin; first < end; first += LANES)
         unstaged_totals(sums, first, totals + first - begin);
-    for (int64_t j = begin; j < end && sums->stages > 0; j++) {
-        oj_ball staged = sums->staged[j].errors;
-        staged.s2 *= 1 + sums->terms.alike * (double)(sums->stages - 1);
-        totals[j - begin] = with_slack(totals[j - begin], staged);
-    }
-    for (int64_t j = begin; j < end && sums->slack != 0; j++) {
-        oj_ball slack = oj_around(0, sums->slack);
-        if (sums->slack_shares)
-            slack = (oj_ball){0, slack.r, slack.s2 * sums->slack_shares[j] * sums->slack_shares[j]};
-        totals[j - begin] = with_slack(totals[j - begin], slack);
-    }
+    for (int64_t j = begin; j < end && sums->stages > 0; j++)
+        totals[j - begin] =
+            oj_with_stages(totals[j - begin], sums->staged[j].errors, sums->stages, sums->terms.alike);
+    for (int64_t j = begin; j < end && sums->slack != 0; j++)
+        totals[j - begin] = oj_with_slack(
+            totals[j - begin], oj_slack(sums->slack, sums->slack_shares ? &sums->slack_shares[j] : NULL));
 }
 
 void oj_put_bias_gradient(oj_ref *ref, int result, oj_lines upstream, int64_t begin, int64_t end) {

@@ -13,6 +13,19 @@ typedef struct oj_sum_block {
     double not_finite[OJ_LANES];
 } oj_sum_block;
 
+OJ_ALWAYS_INLINE oj_plain_sum oj_plain_sum_in(const oj_sum_block *b, int lane) {
+    return (oj_plain_sum){b->value[lane], b->serial[lane], b->magnitude[lane], b->squares[lane],
+                          b->peak[lane]};
+}
+
+OJ_ALWAYS_INLINE void oj_set_plain_sum(oj_sum_block *b, int lane, oj_plain_sum sum) {
+    b->value[lane] = sum.value;
+    b->serial[lane] = sum.serial;
+    b->magnitude[lane] = sum.magnitude;
+    b->squares[lane] = sum.squares;
+    b->peak[lane] = sum.peak;
+}
+
 typedef struct oj_scaled_row {
     oj_ball factor;
     oj_planes row;
@@ -25,8 +38,8 @@ typedef struct oj_row_sums {
     oj_regularity down; /* of the rows that were added last */
     bool inexact_factors, inexact_rows;
     oj_sum_block *blocks;
-    struct oj_stages *staged; /* by sum, once there are stages */
-    double slack;             /* widens every total; if infinite, even an infinity or a NaN is unspecified */
+    oj_stages *staged; /* by sum, once there are stages */
+    double slack;      /* widens every total; if infinite, even an infinity or a NaN is unspecified */
     const double *slack_shares; /* by sum, where the slack is noise: its deviation over the slack */
     oj_scaled_row waiting[8];   /* rows are added several at a time, while the sums are in registers */
     int waiting_count;
@@ -40,8 +53,7 @@ void oj_row_sums_clear(oj_row_sums *sums);
 /* Adds factor * rows[row][j] to each sum j. */
 void oj_row_sums_add(oj_row_sums *sums, oj_ball factor, const oj_rows *rows, int64_t row);
 
-/* A row whose factor is 0 by construction: padding, or a masked weight. A kernel may multiply or
- * skip it, which differs only where the row is not finite. Those sums become unspecified. */
+/* A row whose factor is oj_absent. */
 void oj_row_sums_skip(oj_row_sums *sums, const oj_rows *rows, int64_t row);
 
 /* Ends the addition of rows, whose sums are then all in the blocks. */

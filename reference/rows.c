@@ -48,15 +48,13 @@ static void read_rows(void *context, int thread, int64_t begin, int64_t end) {
 /* The most that the first, the middle or the last column shows. */
 static oj_regularity regularity_down(const oj_rows *rows, int64_t count) {
     oj_regularity most = {0};
-    for (int64_t j = 0; j < rows->width; j += oj_max((rows->width - 1) / 2, 1)) {
+    for (int64_t j = 0; j < rows->width; j += oj_columns_apart(rows->width)) {
         oj_rhythm column = {0};
         for (int64_t row = 0, i = j; row < count; row++, i += rows->width)
             if (rows->kinds[row] != OJ_SPECIAL_ROW)
                 oj_rhythm_add(&column,
                               rows->planes.r ? oj_planes_at(&rows->planes, i) : oj_exact(rows->planes.v[i]));
-        oj_regularity own = oj_regularity_of(&column);
-        most = (oj_regularity){fmax(most.equal, own.equal), fmax(most.alike, own.alike),
-                               fmax(most.periodic, own.periodic)};
+        most = oj_most_regular(most, oj_regularity_of(&column));
     }
     return most;
 }

@@ -3,6 +3,7 @@
 #define OJ_REFERENCE_ROWS_H
 
 #include "ops/rules.h"
+#include "reference/product_sum.h"
 #include "reference/reference.h"
 
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
@@ -50,12 +51,5 @@ static inline oj_ball oj_row_element(const oj_rounding *how, const oj_rows *rows
 
 /* The worst kind among `count` rows. */
 oj_row_kind oj_kind_of_rows(const oj_rows *rows, int64_t first, int64_t count);
-
-/* No product of two such factors overflows, and in the exact probe none is rounded: TF32 has 11 bits. */
-static inline bool oj_is_ordinary(const oj_rounding *how, oj_ball factor) {
-    double reach = fabs(factor.v) + factor.r;
-    if (how->integers) return factor.r == 0 && reach <= 2048 && factor.v == (int32_t)factor.v;
-    return 2 * reach * reach <= how->huge;
-}
 
 #endif

@@ -5,10 +5,6 @@
 
 #include "reference/summands.h"
 
-typedef struct oj_stack {
-    int64_t matrices, height, width;
-} oj_stack;
-
 /* Some lines and columns of one matrix, with their sums. */
 typedef struct oj_submatrix {
     int64_t matrix, first_line, lines, first_column, width;

@@ -5,9 +5,6 @@
 /* Below these an engine gains nothing. */
 enum { FEWEST_LINES = 4, FEWEST_COLUMNS = 16, FEWEST_TERMS = 16 };
 
-/* Terms that repeat more than this round in step, which only a real serial sum shows. */
-static const double MOST_EQUAL = 0.05;
-
 oj_row_sums *oj_lines_of_sums(const oj_rounding *how, oj_arena *arena, int64_t lines, int64_t width) {
     oj_row_sums *sums = oj_alloc_uninitialized(arena, (size_t)lines * sizeof *sums);
     for (int64_t line = 0; line < lines; line++) sums[line] = oj_row_sums_new(how, arena, width);
@@ -19,7 +16,7 @@ static void add_one_by_one(oj_row_sums *sums, const oj_summands *terms, int64_t 
     oj_ball factors[OJ_PANEL_DEPTH];
     terms->factors(terms->context, line, begin, end, factors);
     for (int64_t k = begin; k < end; k++)
-        if (factors[k - begin].r < 0)
+        if (oj_is_absent(factors[k - begin]))
             oj_row_sums_skip(sums, &terms->rows, terms->first_row + k);
         else
             oj_row_sums_add(sums, factors[k - begin], &terms->rows, terms->first_row + k);
@@ -47,14 +44,14 @@ OJ_INNER_LOOP static bool admit(oj_panel *panel, member *m, oj_row_sums *sums, c
     oj_rhythm rhythm = sums->factors;
     bool ordinary = true, inexact = false;
     for (int64_t k = 0; k < panel->depth; k++) {
-        oj_ball factor = factors[k].r < 0 ? oj_exact(0) : oj_factor(&how, factors[k]);
+        oj_ball factor = oj_is_absent(factors[k]) ? oj_exact(0) : oj_factor(&how, factors[k]);
         ordinary &= oj_is_ordinary(&how, factor);
         inexact |= factor.r > 0;
-        if (factors[k].r >= 0) oj_rhythm_add(&rhythm, factor);
+        if (!oj_is_absent(factors[k])) oj_rhythm_add(&rhythm, factor);
         oj_planes_set(&planes, k, factor);
     }
-    bool repeats = fmin(oj_regularity_of(&rhythm).equal, terms->rows.down.equal) > MOST_EQUAL;
-    if (!ordinary || (repeats && !how.integers)) return false;
+    if (!ordinary || oj_rounds_in_step(&how, fmin(oj_regularity_of(&rhythm).equal, terms->rows.down.equal)))
+        return false;
     *m = (member){m->line, rhythm, inexact};
     oj_row_sums_settle(sums);
     panel->sums[panel->lines++] = sums->blocks;

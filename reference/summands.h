@@ -5,12 +5,7 @@
 
 #include "reference/row_sums.h"
 
-/* The factor of a row that is to be skipped, as by oj_row_sums_skip. */
-static inline oj_ball oj_absent(void) {
-    return (oj_ball){0, -1};
-}
-
-/* Writes the factors [begin, end) of a line to the start of `factors`. */
+/* Writes the factors [begin, end) of a line to the start of `factors`. They may be oj_absent. */
 typedef void (*oj_factors_fn)(const void *context, int64_t line, int64_t begin, int64_t end,
                               oj_ball *factors);
 

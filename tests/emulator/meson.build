@@ -31,7 +31,7 @@ foreach name, source : engine_kernels
   engine_objects += custom_target(input: source, output: 'engine_' + name + '.o', depfile: 'engine_' + name + '.d',
     command: compile_emulated + engine_arguments + ['-ffp-contract=off'])
 endforeach
-shared_module('engine', 'engine_runtime.c', engine_objects, name_prefix: '', include_directories: 'toolkit',
+shared_module('engine', 'engine_runtime.c', 'engine_cublas.c', engine_objects, name_prefix: '', include_directories: 'toolkit',
   link_with: emulator, dependencies: judge, gnu_symbol_visibility: 'hidden',
   link_args: ['-Wl,--no-undefined', '-Wl,-Bsymbolic'])
 

@@ -16,7 +16,8 @@
 #include <unistd.h>
 
 /* An engine may estimate a sum's partial values and its serial error. A drift that all terms share, as they
- * do in a coarse accumulator, is the least certain. */
+ * do in a coarse accumulator, is the least certain. So is the serial error where the worst case holds no
+ * typical radius in. */
 static const double MOST_RATIO = 1.5, MOST_RATIO_WITH_DRIFT = 2.5;
 
 static const unsigned ARITHMETICS[] = {0,
@@ -158,13 +159,15 @@ static bool judgements_are_equal(const oj_judgement *a, const oj_judgement *b, o
 static bool calls_agree(oj_oracle *oracle, oj_answers answers, uint64_t word, oj_arena *arena,
                         oj_error *error) {
     const oj_problem *p = oracle->p;
-    const double most =
-        answers.arithmetic & (OJ_TRUNCATES | OJ_HALF_ACCUMULATOR) ? MOST_RATIO_WITH_DRIFT : MOST_RATIO;
+    const bool is_worst = word % 8 == 0;
+    const double most = is_worst || (answers.arithmetic & (OJ_TRUNCATES | OJ_HALF_ACCUMULATOR))
+                            ? MOST_RATIO_WITH_DRIFT
+                            : MOST_RATIO;
     oj_oracle plain = *oracle;
     plain.means.engine = NULL;
     oj_array *got = OJ_NEW(arena, oj_array, oj_result_count(p->op));
     answers.got = got;
-    side scalar = new_side(arena, oracle, &answers, word % 8 == 0),
+    side scalar = new_side(arena, oracle, &answers, is_worst),
          engine = new_side(arena, oracle, &answers, scalar.worst);
     if (!oj_in_best_place(&plain, &answers, visit, &scalar, error)) /* an index that it computes is invalid */
         return !oj_in_best_place(oracle, &answers, visit, &engine, error) ||
