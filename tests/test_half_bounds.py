@@ -204,7 +204,7 @@ def test_a_gross_error_gets_no_figure_from_clamped_sums(judged):
 
 @pytest.mark.parametrize(
     "calls",
-    [["decode/f16/normal", "silu/bf16/normal"], ["layer-tall/bf16/sparse", "--first-seed=7"]],
+    [["linear/f16/normal", "silu/bf16/normal"], ["layer-tall/bf16/sparse", "--first-seed=7"]],
     ids=["bugs", "decomposed-norm-on-sparse-data"],
 )
 def test_a_part_of_the_corpus(opjudge, calls):
