@@ -249,11 +249,12 @@ static void draw_problem(oj_problem *p, oj_draw *draw) {
 
 enum { FACTOR = OJ_KEPT | OJ_HOMOGENEOUS | OJ_FACTOR, ADDEND = OJ_OPTIONAL | OJ_ADDEND | OJ_FACTOR };
 
-#define EDGES                                                                                              \
-    "A sum that can overflow in some order is unspecified. So is one in which an infinity or a NaN meets " \
-    "a zero of the padding or between strides, since a kernel may multiply by that zero or skip it. With " \
-    "`transform`, every element's bound grows with the largest magnitudes of both factors, and one "       \
-    "infinity or NaN makes the whole result unspecified. With `rounds_stages`, the sum may be rounded "    \
+#define EDGES                                                                                                \
+    "A sum that can overflow in some order is unspecified. So is one in which an infinity or a NaN meets "   \
+    "a zero of the padding, or one of the weight meets a zero between strides, since a kernel may multiply " \
+    "by that zero or skip it. With `transform`, an element's bound grows with its neighbours' magnitudes, "  \
+    "and one "                                                                                               \
+    "infinity or NaN makes the whole result unspecified. With `rounds_stages`, the sum may be rounded "      \
     "before the bias is added"
 
 /* All of a row but its name and texts. SIZES, TAPS and RESULT name the spatial axes of x, weight and y. */

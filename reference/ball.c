@@ -34,6 +34,7 @@ OJ_RULE oj_ball oj_in_tf32(const oj_rounding *how, oj_ball a) {
     double held = oj_round_bits(a.v + a.e, DBL_MANT_DIG - OJ_TF32_DIGITS, how->declared & OJ_TRUNCATES);
     if (how->integers && a.r == 0 && held == a.v) return a;
     double step = how->factor_u * oj_reach(a);
+    if (oj_reach(a) + step > how->huge) return oj_unspecified(); /* it may round to an infinity */
     return (oj_ball){a.v, a.r + step, a.s2 + step * step / 3, held - a.v};
 }
 

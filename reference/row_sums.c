@@ -154,7 +154,8 @@ void oj_row_sums_add(oj_row_sums *sums, oj_ball factor, const oj_rows *rows, int
 void oj_row_sums_skip(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
     if (rows->kinds[row] != OJ_SPECIAL_ROW) return;
     for (int64_t j = 0; j < sums->width; j++)
-        if (!oj_is_finite(oj_row_element(sums->how, rows, row, j))) add_term(sums, j, oj_unspecified());
+        if (!oj_is_finite(oj_factor(sums->how, oj_row_element(sums->how, rows, row, j))))
+            add_term(sums, j, oj_unspecified());
 }
 
 typedef struct block_totals {

@@ -89,6 +89,16 @@ def test_the_bound_of_a_transform_still_sees_a_wrong_edge(judge):
     assert judge(case, right=right, wrapped=wrapped) == {"right": "pass", "wrapped": "mismatch"}
 
 
+def test_the_largest_factor_may_round_to_an_infinity_in_tf32(judge):
+    x, weight = uniform(1, 1, 6, 6) / 4, uniform(2, 1, 3, 3)
+    weight[0, 0, 0, 0] = torch.finfo(torch.float32).max
+    y = F.conv2d(F.pad(to_tf32(x), [1] * 4), to_tf32(weight))
+    assert y[0, 0].isnan().any() and y[0, 0].isinf().any()
+    case = {"op": "conv2d", "attrs": {"padding": 1}, "inputs": {"x": x, "weight": weight}}
+    verdicts = judge(case, declared={"y": y, "arithmetic": ["tf32"]}, undeclared={"y": y})
+    assert verdicts == {"declared": "pass", "undeclared": "mismatch"}
+
+
 def winograd(x, weight, rounded):
     """F(4x4, 3x3), with the transformed factors rounded."""
     points = torch.tensor([0.0, 1, -1, 2, -2])
