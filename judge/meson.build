@@ -20,5 +20,5 @@ judge_sources = files(
 )
 
 judge = declare_dependency(
-  link_with: static_library('oj_judge', judge_sources, dependencies: reference),
+  link_with: static_library('oj_judge', judge_sources, dependencies: reference, c_args: rule_args),
   dependencies: reference)

@@ -51,35 +51,50 @@ OJ_INLINE_RULE double oj_size_unit(oj_dtype dtype) {
 /* Where the radius is less than this share of the last rounding, each element's own bound says it all. */
 #define OJ_LEAST_RADIUS (1.0 / 16)
 
-OJ_INLINE_RULE int64_t oj_in_steps(double steps) {
+/* A NaN gives the lowest. */
+OJ_INLINE_RULE int32_t oj_in_steps(double steps) {
     const double most = OJ_MOST_DEVIATIONS * OJ_DEVIATION_STEPS;
-    return (int64_t)(oj_least(oj_most(steps, -most), most) + copysign(0.5, steps));
+    return (int32_t)(oj_least(oj_most(steps, -most), most) + copysign(0.5, steps));
+}
+
+typedef struct oj_element_moments {
+    int32_t of[OJ_MOMENT_COUNT];
+} oj_element_moments;
+
+/* What `got` adds to the sums of its row. `before` and `above` are its neighbours, or NaN. There is no
+ * branch, so that a loop runs on vectors. */
+OJ_ALWAYS_INLINE oj_element_moments oj_moments_at(oj_dtype dtype, oj_ball ball, double more, double got,
+                                                  double before, double above) {
+    ball = (oj_ball){ball.v, ball.r + more, ball.s2 + more * more, ball.e + more};
+    double last = oj_half_ulp(dtype, ball.v), variance = ball.s2 + last * last * (1.0 / 3);
+    /* Each comparison is false for a NaN. */
+    int32_t counts = (ball.r > OJ_LEAST_RADIUS * last) & (variance > 0x1p-1000) &
+                     (variance + ball.r + fabs(got) < INFINITY);
+    double deviation = sqrt(variance), steps = copysign(OJ_DEVIATION_STEPS, ball.v) / deviation;
+    double error = (got - ball.v) * steps, run_error = oj_run_error(dtype, ball) * steps;
+    double size = ball.v * steps * (1 / (oj_size_unit(dtype) * OJ_DEVIATION_STEPS));
+    int32_t z = counts * oj_in_steps(error), run = counts * oj_in_steps(run_error);
+    oj_element_moments m;
+    m.of[OJ_COUNTED] = counts;
+    m.of[OJ_SQUARES] = z * z;
+    m.of[OJ_LEAN] = z;
+    m.of[OJ_RUN_SQUARES] = run * run;
+    m.of[OJ_RUN_LEAN] = run;
+    m.of[OJ_SIZE] = counts * (int32_t)(size < 0x1p30 ? size : 0x1p30);
+    m.of[OJ_COPIES] = counts & (fabs(got) == fabs(before));
+    m.of[OJ_LIKE_BEFORE] = counts & (fabs(fabs(got) - fabs(before)) <= 4 * deviation);
+    m.of[OJ_LIKE_ABOVE] = counts & (fabs(fabs(got) - fabs(above)) <= 4 * deviation);
+    return m;
 }
 
 /* Adds element i of `data` to the sums of its row. */
 OJ_ALWAYS_INLINE void oj_add_to_row(oj_row_moments *sum, const void *data, oj_dtype dtype, int64_t row_length,
                                     int64_t i, oj_ball ball, double more) {
     if (!(ball.r + more > 0)) return;
-    if (more > 0) ball = oj_widen(ball, more);
-    double got = oj_load(data, dtype, i), last = oj_half_ulp(dtype, ball.v);
-    double variance = ball.s2 + last * last * (1.0 / 3);
-    /* Each comparison is false for a NaN. */
-    if (!(ball.r > OJ_LEAST_RADIUS * last && variance > 0x1p-1000 &&
-          variance + ball.r + fabs(got) < INFINITY))
-        return;
-    double deviation = sqrt(variance), steps = copysign(OJ_DEVIATION_STEPS, ball.v) / deviation;
-    int64_t z = oj_in_steps((got - ball.v) * steps), run = oj_in_steps(oj_run_error(dtype, ball) * steps);
-    sum->of[OJ_COUNTED]++;
-    sum->of[OJ_SQUARES] += z * z;
-    sum->of[OJ_LEAN] += z;
-    sum->of[OJ_RUN_SQUARES] += run * run;
-    sum->of[OJ_RUN_LEAN] += run;
-    sum->of[OJ_SIZE] += (int64_t)(ball.v * steps * (1 / (oj_size_unit(dtype) * OJ_DEVIATION_STEPS)));
-    double before = i > 0 ? fabs(oj_load(data, dtype, i - 1)) : NAN;
-    double above = i >= row_length ? fabs(oj_load(data, dtype, i - row_length)) : NAN;
-    sum->of[OJ_COPIES] += fabs(got) == before;
-    sum->of[OJ_LIKE_BEFORE] += fabs(fabs(got) - before) <= 4 * deviation;
-    sum->of[OJ_LIKE_ABOVE] += fabs(fabs(got) - above) <= 4 * deviation;
+    oj_element_moments own =
+        oj_moments_at(dtype, ball, more, oj_load(data, dtype, i), i > 0 ? oj_load(data, dtype, i - 1) : NAN,
+                      i >= row_length ? oj_load(data, dtype, i - row_length) : NAN);
+    for (int m = 0; m < OJ_MOMENT_COUNT; m++) sum->of[m] += own.of[m];
 }
 
 #endif

@@ -12,6 +12,8 @@ enum { X = OJ_SAMPLER_X, GRID = OJ_SAMPLER_GRID, MOST_TAPS = 5, MOST_PIXELS = 27
 /* The gradient of x is scattered for this many channels at once, which share the work of locating. */
 enum { GROUP = 4 };
 
+enum { SAMPLES_AT_ONCE = 64 };
+
 static const double KEYS_A = -0.75;
 
 /* A term of a slope is a product of up to five factors, and half of a flat sum of eight rounds it too. */
@@ -252,24 +254,36 @@ static int64_t each_sample(const oj_problem *p) {
     return s.batch * s.samples;
 }
 
-static void put_samples(oj_ref *ref, const oj_sampler *s, const sample *at, plane_ranges *ranges,
-                        int64_t item, int64_t place) {
-    const oj_tap *taps[] = {at->along[0].taps, at->along[1].taps, at->along[2].taps};
-    oj_ball pixels[MOST_PIXELS];
-    for (int64_t c = 0; c < s->channels; c++) {
-        int64_t plane = item * s->channels + c, to = plane * s->samples + place;
-        if (at->kind == SHARP) {
-            read_pixels(ref, s, at, plane, pixels);
-            if (s->mode == OJ_SAMPLE_NEAREST)
-                oj_put_any(ref, 0, to, pixels, at->count);
-            else
-                oj_put(ref, 0, to, with_clamped_taps(s, at, mix_pixels(ref->how, s, at, taps, pixels)));
-        } else if (at->kind == VAGUE) {
-            oj_ball range = plane_range(ref, s, ranges, item, c);
-            oj_put(ref, 0, to, oj_around(range.v, weight_gain(s) * range.r));
-        } else {
-            oj_put(ref, 0, to, at->kind == EMPTY ? oj_exact(0) : oj_unspecified());
-        }
+static inline void put_sample(oj_ref *ref, const oj_sampler *s, const sample *at, plane_ranges *ranges,
+                              int64_t item, int64_t channel, int64_t place) {
+    int64_t plane = item * s->channels + channel, to = plane * s->samples + place;
+    if (at->kind == SHARP) {
+        const oj_tap *taps[] = {at->along[0].taps, at->along[1].taps, at->along[2].taps};
+        oj_ball pixels[MOST_PIXELS];
+        read_pixels(ref, s, at, plane, pixels);
+        if (s->mode == OJ_SAMPLE_NEAREST)
+            oj_put_any(ref, 0, to, pixels, at->count);
+        else
+            oj_put(ref, 0, to, with_clamped_taps(s, at, mix_pixels(ref->how, s, at, taps, pixels)));
+    } else if (at->kind == VAGUE) {
+        oj_ball range = plane_range(ref, s, ranges, item, channel);
+        oj_put(ref, 0, to, oj_around(range.v, weight_gain(s) * range.r));
+    } else {
+        oj_put(ref, 0, to, at->kind == EMPTY ? oj_exact(0) : oj_unspecified());
+    }
+}
+
+/* Some samples at a time and then plane by plane, since the judge reads a result fastest in its order. */
+OJ_INNER_LOOP static void forward(oj_ref *ref, int64_t begin, int64_t end) {
+    oj_sampler s = oj_sampler_of(ref->p);
+    plane_ranges ranges = {0};
+    sample located[SAMPLES_AT_ONCE];
+    for (int64_t count; begin < end; begin += count) {
+        int64_t item = begin / s.samples, place = begin % s.samples;
+        count = oj_min(oj_min(end - begin, s.samples - place), SAMPLES_AT_ONCE);
+        for (int64_t k = 0; k < count; k++) locate(ref, &s, begin + k, &located[k]);
+        for (int64_t c = 0; c < s.channels; c++)
+            for (int64_t k = 0; k < count; k++) put_sample(ref, &s, &located[k], &ranges, item, c, place + k);
     }
 }
 
@@ -387,8 +401,7 @@ static void put_no_derivatives(oj_ref *ref, const oj_sampler *s, const sample *a
                defined ? oj_exact(0) : oj_unspecified());
 }
 
-/* y, or the gradient of the grid. */
-static void read_samples(oj_ref *ref, int64_t begin, int64_t end) {
+OJ_INNER_LOOP static void backward_grid(oj_ref *ref, int64_t begin, int64_t end) {
     oj_sampler s = oj_sampler_of(ref->p);
     plane_ranges ranges = {0};
     walk w = {begin, end};
@@ -396,9 +409,7 @@ static void read_samples(oj_ref *ref, int64_t begin, int64_t end) {
         int64_t item = i / s.samples, place = i % s.samples;
         if (i == begin || place == 0) look_at_x(ref, &s, item, &w);
         const sample *at = step(ref, &s, &w, i);
-        if (oj_wants(ref, 0))
-            put_samples(ref, &s, at, &ranges, item, place);
-        else if (at->kind == UNDEFINED || at->kind == EMPTY || s.mode == OJ_SAMPLE_NEAREST)
+        if (at->kind == UNDEFINED || at->kind == EMPTY || s.mode == OJ_SAMPLE_NEAREST)
             put_no_derivatives(ref, &s, at, item, place);
         else
             put_derivatives(ref, &s, at, &ranges, item, place);
@@ -458,7 +469,7 @@ static void scatter(const oj_rounding *how, const oj_sampler *s, const sample *a
         }
 }
 
-static void scatter_all(const oj_ref *ref, const oj_sampler *s, int64_t plane, gathered *g) {
+OJ_INNER_LOOP static void scatter_all(const oj_ref *ref, const oj_sampler *s, int64_t plane, gathered *g) {
     int64_t first = plane / s->channels * s->samples, bytes = sizeof(oj_sum);
     walk w = {
         first, first + s->samples, (const char *)g->sums, bands_of(s) == 1 ? g->width : 0, g->width * bytes,
@@ -521,8 +532,8 @@ static void backward_x(oj_ref *ref, int64_t begin, int64_t end) {
 
 const oj_reference oj_references_grid_sample[] = {
     {"grid_sample",
-     {{OJ_BIT(0), each_sample, read_samples},
+     {{OJ_BIT(0), each_sample, forward},
       {OJ_BIT(OJ_GRAD(X)), each_band, backward_x, make_room},
-      {OJ_BIT(OJ_GRAD(GRID)), each_sample, read_samples}}},
+      {OJ_BIT(OJ_GRAD(GRID)), each_sample, backward_grid}}},
     {0},
 };

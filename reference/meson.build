@@ -47,7 +47,8 @@ endif
 
 # Fused multiply-adds would make the balls depend on the machine. Nothing reads the exception flags, so
 # loops that select may be vectorized.
+rule_args = ['-ffp-contract=off', '-fno-trapping-math', '-fopenmp-simd']
 reference = declare_dependency(
   link_with: static_library('oj_reference', reference_sources, dependencies: [ops, blas],
-    c_args: ['-ffp-contract=off', '-fno-trapping-math', '-fopenmp-simd']),
+    c_args: rule_args),
   dependencies: ops)

@@ -3,13 +3,21 @@
 #include "harness/check/progress.h"
 #include "harness/worker/interrupt.h"
 
+/* Balls that stay in the cache are judged faster all at once than as they come. */
+static bool is_small(const oj_problem *p) {
+    int64_t elements = 0;
+    for (int i = 0; i < p->op->input_count; i++) elements += oj_count(&p->in[i]);
+    for (int i = 0; i < p->op->output_count; i++) elements += oj_count(&p->out[i]);
+    return elements <= 1 << 14;
+}
+
 oj_call_data *oj_call_data_new(oj_arena *arena, const oj_case *c, int step, bool reused) {
     oj_call_data *call_data = OJ_NEW(arena, oj_call_data, 1);
     call_data->arena = arena;
     call_data->given = oj_oracle_new(arena, &c->steps[step].problem, &c->grads[step]);
     call_data->given.means.interruption = oj_interruption;
     call_data->given.means.progress = oj_show_progress;
-    call_data->given.arena = reused ? arena : NULL;
+    call_data->given.arena = reused || is_small(&c->steps[step].problem) ? arena : NULL;
     return call_data;
 }
 
