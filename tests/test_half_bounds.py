@@ -131,16 +131,16 @@ def test_a_constant_row_of_a_layer_norm_gives_its_bias(judged):
 
 def test_a_lone_row_shows_a_gain_of_1_percent(judged):
     x, weight, upstream = (
-        torch.randn(256, 512).bfloat16(),
-        torch.ones(512).bfloat16(),
-        torch.randn(256, 512).bfloat16(),
+        torch.randn(256, 2048).bfloat16(),
+        torch.ones(2048).bfloat16(),
+        torch.randn(256, 2048).bfloat16(),
     )
-    exact = (upstream * torch.nn.functional.rms_norm(x.float(), [512], eps=1e-5)).sum(0)
+    exact = (upstream * torch.nn.functional.rms_norm(x.float(), [2048], eps=1e-5)).sum(0)
     results = {
         "right": {"grad.weight": exact.bfloat16()},
         "large": {"grad.weight": (exact * 1.01).bfloat16()},
     }
-    inputs, attrs = {"x": x, "weight": weight, "grad.y": upstream}, {"normalized_shape": [512], "eps": 1e-5}
+    inputs, attrs = {"x": x, "weight": weight, "grad.y": upstream}, {"normalized_shape": [2048], "eps": 1e-5}
     found = judged("rms_norm", inputs, results, dtype="bf16", attrs=attrs)
     assert found["right"]["verdict"] == "pass"
     assert [finding["rule"] for finding in found["large"]["findings"]] == ["bias"]
