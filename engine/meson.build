@@ -8,7 +8,9 @@ foreach name : [
   'sums',
   'spread',
   'product_sums',
+  'redraw',
   'sweeps',
+  'tensors',
 ]
   engine_kernels += {name: files(name + '.cu')}
 endforeach

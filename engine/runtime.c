@@ -2,6 +2,7 @@
  * thread's current device and last error as it found them. */
 #include "engine/runtime.h"
 
+#include "base/gpu_memory.h"
 #include "config.h"
 
 #include <stdarg.h>
@@ -17,7 +18,7 @@ static const size_t LARGEST_BUDGET = (size_t)4 << 30, MOST_KEPT = (size_t)8 << 3
 typedef struct gpu {
     oj_engine_gpu shown;
     cudaMemPool_t pool;
-    size_t kept_bytes;
+    size_t free_bytes, kept_bytes;
 } gpu;
 
 static gpu gpus[OJ_MOST_GPUS], *now;
@@ -96,7 +97,8 @@ static bool measure(gpu *g) {
         !succeeds(cudaMemPoolGetAttribute(g->pool, cudaMemPoolAttrReservedMemCurrent, &reserved)) ||
         !succeeds(cudaMemPoolGetAttribute(g->pool, cudaMemPoolAttrUsedMemCurrent, &used)))
         return false;
-    size_t share = (size_t)(SHARE * (double)(free_bytes + reserved - used));
+    g->free_bytes = free_bytes + reserved - used;
+    size_t share = (size_t)(SHARE * (double)g->free_bytes);
     g->kept_bytes = used + (share < MOST_KEPT ? share : MOST_KEPT);
     g->shown.budget = share < LARGEST_BUDGET ? share : LARGEST_BUDGET;
     return true;
@@ -167,4 +169,19 @@ void oj_engine_download(void *to, const void *from, size_t bytes) {
         succeeds(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, now->shown.stream)))
         oj_engine_wait();
     if (oj_engine_has_failed()) memset(to, 0, bytes);
+}
+
+size_t oj_engine_free_bytes(void) {
+    return now->free_bytes;
+}
+
+void *oj_engine_pin(size_t bytes) {
+    void *memory = NULL;
+    if (cudaHostAlloc(&memory, bytes, cudaHostAllocPortable) == cudaSuccess) return memory;
+    cudaGetLastError();
+    return NULL;
+}
+
+void oj_engine_unpin(void *memory) {
+    if (cudaFreeHost(memory)) cudaGetLastError();
 }

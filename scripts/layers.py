@@ -14,7 +14,7 @@ STACK += ["harness/library", "harness/cli"]
 KERNELS = ["include", "base", "ops", "kernels"]
 ALLOWED = {layer: STACK[: at + 1] for at, layer in enumerate(STACK)}
 ALLOWED |= {layer: [*KERNELS, layer] for layer in ("kernels", "cpu", "cuda", "planted")}
-ALLOWED["engine"] = [*ALLOWED["judge"], "engine"]
+ALLOWED["engine"] = [*ALLOWED["harness/check"], "engine"]
 ALLOWED["planted"] += ["cpu"]  # a planted bug is one wrong step among right ones
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

@@ -1,5 +1,7 @@
 #include "harness/case/audit.h"
 
+#include "base/gpu.h"
+
 #include <inttypes.h>
 
 /* The most elements that an audit may allocate, since it comes before the memory budget's check. */
@@ -47,7 +49,7 @@ static bool audit_integers(const oj_tensor_spec *spec, oj_error *error) {
 }
 
 static bool audit_overlap(const oj_tensor_spec *spec, oj_error *error) {
-    if (!spec->values || spec->layout.kind != OJ_EXPLICIT) return true;
+    if (!spec->values || spec->is_gathered || spec->layout.kind != OJ_EXPLICIT) return true;
     if (!oj_layout_may_overlap(&spec->desc, spec->layout.strides) ||
         oj_layout_extent(&spec->desc, spec->layout.strides) > oj_max(MOST_SCRATCH, oj_count(&spec->desc)))
         return true;
@@ -81,7 +83,7 @@ static bool fails_with(const oj_problem *p, int input, const oj_tensor_spec *spe
     }
     oj_arena scratch = {0};
     oj_array values = oj_tensor_values(&scratch, &(oj_case){.name = ""}, &fixed, 0);
-    bool valid = oj_check_indices(p, input, &values, error);
+    bool valid = oj_array_move(&values, false, &scratch, error) && oj_check_indices(p, input, &values, error);
     oj_arena_free(&scratch);
     return !valid;
 }

@@ -14,6 +14,7 @@ typedef struct oj_tensor_spec {
     oj_fill fill;
     oj_layout layout;
     double resolution; /* of an observed tensor */
+    bool is_gathered;  /* `values` were read with the layout's strides, so those at one address are equal */
 } oj_tensor_spec;
 
 typedef struct oj_observation {
@@ -65,11 +66,25 @@ oj_case oj_case_of_tensors(oj_arena *arena, const char *name, const oj_problem *
 /* Such a list for a valid call, with default fills. */
 oj_tensor_spec *oj_default_tensors(oj_arena *arena, const oj_problem *p, const oj_set *grads);
 
+/* Where values are to be generated. The bits are the same, and the host serves if the GPU fails. */
+typedef struct oj_home {
+    bool on_gpu;
+    const void *beside; /* as oj_gpu_enter takes it */
+} oj_home;
+
+oj_array oj_filled(oj_arena *arena, const oj_desc *desc, const oj_fill *fill, uint64_t key, oj_home home);
+
+/* Whether `values` serve as they are. Only such ones may lie on the GPU. */
+bool oj_has_ready_values(const oj_tensor_spec *spec);
+
 /* The values of one of the case's inputs, or of an upstream gradient, under the run's seed. They
  * may share memory with `spec->values`. Elements that the layout overlaps are equal. */
 oj_array oj_tensor_values(oj_arena *arena, const oj_case *c, const oj_tensor_spec *spec, uint64_t seed);
+oj_array oj_tensor_values_at(oj_arena *arena, const oj_case *c, const oj_tensor_spec *spec, uint64_t seed,
+                             oj_home home);
 
-/* Overwrites elements so that all which the layout puts at one address are equal to the last of them. */
+/* On the host. Overwrites elements so that all which the layout puts at one address are equal to the last of
+ * them. */
 void oj_apply_overlap(oj_array *values, const oj_layout *layout);
 
 #endif

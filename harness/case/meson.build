@@ -1,6 +1,7 @@
 case_sources = files(
   'archive.c',
   'audit.c',
+  'bits.c',
   'case.c',
   'layout.c',
   'npy.c',

@@ -1,13 +1,14 @@
 /* {"given": N}: a tensor that libopjudge's caller has in memory. */
+#include "harness/case/bits.h"
 #include "harness/case/read.h"
 
 #include <inttypes.h>
 
 static bool describe(const DLTensor *given, oj_desc *desc, oj_error *error) {
     if (!given) return oj_fail(error, "is null");
-    if (given->device.device_type != kDLCPU && given->device.device_type != kDLCUDAHost)
-        return oj_fail(error, "is on DLPack device type %d, expected host memory",
-                       (int)given->device.device_type);
+    const DLDeviceType type = given->device.device_type;
+    if (type != kDLCPU && type != kDLCUDAHost && type != kDLCUDA)
+        return oj_fail(error, "is on DLPack device type %d, expected host or CUDA memory", (int)type);
     if (given->ndim < 0 || given->ndim > OJ_MAX_RANK || (given->ndim && !given->shape))
         return oj_fail(error, "has %d axes, expected a shape with at most %d", given->ndim, OJ_MAX_RANK);
     int dtype = 0;
@@ -29,15 +30,26 @@ static bool describe(const DLTensor *given, oj_desc *desc, oj_error *error) {
     return given->data || !oj_count(desc) || oj_fail(error, "has no data");
 }
 
-static oj_array *values_of(oj_arena *arena, const DLTensor *given, const oj_desc *desc) {
-    oj_array *values = OJ_NEW(arena, oj_array, 1);
-    char *data = oj_count(desc) ? (char *)given->data + given->byte_offset : NULL;
-    bool is_dense = !given->strides || oj_tensor_is_contiguous(given);
-    /* A copy, since the caller's tensor may be within the kernel's reach. */
-    *values = oj_array_new(arena, desc);
-    if (data && is_dense) memcpy(values->data, data, oj_bytes(desc));
-    if (data && !is_dense) oj_gather(values, data, given->strides);
-    return values;
+static int chosen_gpu(const oj_given_tensors *all) {
+    for (int i = 0; !all->gpu && i < all->count; i++)
+        if (all->items[i] && all->items[i]->device.device_type == kDLCUDA)
+            return all->items[i]->device.device_id;
+    return all->gpu ? all->gpu->device_id : 0;
+}
+
+static bool take_values(const oj_given_tensors *all, const DLTensor *given, oj_array *values,
+                        oj_error *error) {
+    enum { ALIGNMENT = 16 };
+    const oj_array theirs = {values->desc,
+                             oj_count(&values->desc) ? (char *)given->data + given->byte_offset : NULL,
+                             given->device.device_type == kDLCUDA};
+    *values = theirs;
+    bool serves = all->are_safe && theirs.data && (uintptr_t)theirs.data % ALIGNMENT == 0 &&
+                  oj_is_row_major(&theirs.desc, given->strides);
+    if (theirs.on_gpu && theirs.data && !oj_gpu_open(error)) return false;
+    if (!serves && !oj_gathered(values, &theirs, given->strides, all->arena, error)) return false;
+    return !values->on_gpu || given->device.device_id == chosen_gpu(all) ||
+           oj_array_move(values, false, all->arena, error);
 }
 
 static void take_strides(const DLTensor *given, oj_tensor_source *tensor) {
@@ -47,6 +59,7 @@ static void take_strides(const DLTensor *given, oj_tensor_source *tensor) {
         tensor->strides[axis] = given->strides[axis];
     }
     tensor->stride_count = given->ndim;
+    tensor->is_gathered = true;
 }
 
 bool oj_read_given(oj_reader *r, const cJSON *node, bool has_layout, oj_tensor_source *tensor) {
@@ -57,16 +70,18 @@ bool oj_read_given(oj_reader *r, const cJSON *node, bool has_layout, oj_tensor_s
                             "no tensor is given in memory; a case file has \"data\" or \"file\"");
     if (!oj_json_integer(r->json, node, 0, suite->given.count - 1, &position)) return false;
     const DLTensor *given = suite->given.items[position];
-    oj_desc desc;
+    oj_array *values = OJ_NEW(suite->given.arena, oj_array, 1);
     oj_error cause;
-    if (!describe(given, &desc, &cause))
+    if (!describe(given, &values->desc, &cause))
         return oj_json_fail(r->json, node, "tensor %" PRId64 " %s", position, cause.text);
-    tensor->values = values_of(suite->given.arena, given, &desc);
+    if (!take_values(&suite->given, given, values, &cause))
+        return oj_json_fail(r->json, node, "tensor %" PRId64 " cannot be read: %s", position, cause.text);
+    tensor->values = values;
     tensor->is_stored = true;
     if (!has_layout && !oj_is_set(tensor->shape)) take_strides(given, tensor);
     if (oj_is_set(tensor->dtype)) return true;
     oj_value *dtype = OJ_NEW(r->arena, oj_value, 1);
-    *dtype = (oj_value){.place = tensor->place, .choice = desc.dtype};
+    *dtype = (oj_value){.place = tensor->place, .choice = values->desc.dtype};
     tensor->dtype.fixed = dtype;
     return true;
 }

@@ -1,6 +1,7 @@
 /* One tensor in one combination: its shape, dtype, layout and fill. */
 #include "harness/case/resolve.h"
 
+#include "base/gpu.h"
 #include "harness/case/audit.h"
 #include "harness/case/npy_header.h"
 
@@ -17,8 +18,8 @@ static bool reshape_values(oj_resolver *r, oj_tensor_spec *spec) {
     if (count != oj_count(&spec->desc))
         return oj_fail(r->error, "%s has %" PRId64 " values, expected %" PRId64 " for shape %s", spec->name,
                        count, oj_count(&spec->desc), oj_shape_text(&spec->desc).text);
-    oj_array *reshaped = OJ_NEW(r->arena, oj_array, 1);
-    *reshaped = (oj_array){oj_desc_make(own->dtype, spec->desc.rank, spec->desc.shape), spec->values->data};
+    oj_array *reshaped = oj_duplicate(r->arena, spec->values, sizeof *reshaped);
+    reshaped->desc = oj_desc_make(own->dtype, spec->desc.rank, spec->desc.shape);
     spec->values = reshaped;
     return true;
 }
@@ -33,7 +34,8 @@ static bool name_bytes(oj_resolver *r, oj_tensor_spec *spec) {
             r->error,
             "the file of %s holds 8-bit values and does not say which; give it the \"dtype\" e4m3fn or e8m0",
             spec->name);
-    spec->values = oj_duplicate(r->arena, &(oj_array){spec->desc, spec->values->data}, sizeof(oj_array));
+    spec->values = oj_duplicate(r->arena, &(oj_array){spec->desc, spec->values->data, spec->values->on_gpu},
+                                sizeof(oj_array));
     return true;
 }
 
@@ -42,7 +44,7 @@ static bool describe(oj_resolver *r, const oj_tensor_source *tensor, oj_desc fal
     const oj_value *shape = oj_pick(r, tensor->shape), *dtype = oj_pick(r, tensor->dtype);
     r->place = tensor->place;
     *spec = (oj_tensor_spec){tensor->name, tensor->values ? tensor->values->desc : fallback, tensor->values,
-                             .resolution = tensor->resolution};
+                             .resolution = tensor->resolution, .is_gathered = tensor->is_gathered};
     spec->desc.dtype = dtype ? (oj_dtype)dtype->choice : fallback.dtype;
     if (holds_unnamed_bytes(tensor) && !name_bytes(r, spec)) return false;
     if (spec->values && tensor->is_stored &&
@@ -136,13 +138,22 @@ static bool check_patches(oj_resolver *r, const oj_tensor_spec *spec) {
     return true;
 }
 
+/* Only the host converts values, or makes them overlap. */
+static bool place_values(oj_resolver *r, oj_tensor_spec *spec) {
+    if (!spec->values || !spec->values->on_gpu || oj_has_ready_values(spec)) return true;
+    oj_array *moved = oj_duplicate(r->arena, spec->values, sizeof *moved);
+    spec->values = moved;
+    return oj_array_move(moved, false, r->arena, r->error);
+}
+
 bool oj_finish_tensor(oj_resolver *r, const oj_tensor_source *tensor, oj_fill fallback,
                       oj_tensor_spec *spec) {
     const oj_value *given = oj_pick(r, tensor->fill);
     r->place = tensor->place;
     spec->fill = given && !given->is_default ? *given->fill : fallback;
     join_patches(r, given ? given->fill : NULL, tensor, &spec->fill);
-    return resolve_layout(r, tensor, spec) && check_patches(r, spec) && oj_audit_values(spec, r->error);
+    return resolve_layout(r, tensor, spec) && check_patches(r, spec) && place_values(r, spec) &&
+           oj_audit_values(spec, r->error);
 }
 
 bool oj_resolve_like(oj_resolver *r, const oj_tensor_source *tensor, const oj_tensor_spec *like,

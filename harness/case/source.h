@@ -42,7 +42,8 @@ typedef struct oj_tensor_source {
     bool is_declared;
     oj_selector shape, dtype, fill, layout, present;
     const oj_array *values;
-    bool is_stored; /* its values come with a dtype of their own, as a file's do */
+    bool is_stored;   /* its values come with a dtype of their own, as a file's do */
+    bool is_gathered; /* see oj_tensor_spec */
     const oj_patch *patches;
     int patch_count;
     int stride_count; /* -1 without explicit strides */

@@ -21,7 +21,9 @@ typedef struct oj_source oj_source;
 typedef struct oj_given_tensors {
     const DLTensor *const *items;
     int count;
-    oj_arena *arena; /* for their copies, which need not last as long as the suite */
+    oj_arena *arena;     /* for their copies, which need not last as long as the suite */
+    bool are_safe;       /* no kernel runs in this process that could change them */
+    const DLDevice *gpu; /* the one on which tensors may stay; null: that of the first that is on one */
 } oj_given_tensors;
 
 /* Starts as {0}. */

@@ -1,75 +1,17 @@
-/* A tensor's values. Element i of a fill is a function of i and the tensor's key alone, in integer
- * arithmetic and correctly rounded +, -, *, / and sqrt: the same bits on any machine and thread. */
+/* A tensor's values. */
 #include "harness/case/case.h"
 
 #include "base/parallel.h"
-#include "base/random.h"
-
-#ifdef __clang__
-#pragma STDC FP_CONTRACT OFF /* GCC fuses nothing under -std=c11 */
-#endif
+#include "harness/case/fill.h"
 
 enum { BLOCK = 512, WORK_PER_ELEMENT = 4 };
 
-/* In [-1, 1), a multiple of 2^-52. */
-static inline double signed_unit(uint64_t word) {
-    return 2 * oj_random_unit(word) - 1;
-}
-
-/* Near 0 the upper 53 bits alone would leave the end of the mantissa empty; the other 11 fill it. */
-static inline double uniform(uint64_t word, double low, double high) {
-    double middle = low / 2 + high / 2, reach = high / 2 - low / 2;
-    double value = (middle + reach * signed_unit(word)) + reach * ((double)(int)(word & 0x7ff) * 0x1p-63);
-    return value < low ? low : value > high ? high : value;
-}
-
-/* For a normal x > 0: log(m 2^e) = 2 atanh((m - 1) / (m + 1)) + e log 2, with m in [sqrt(1/2), sqrt(2)). */
-static double logarithm(double x) {
-    const uint64_t root_half = UINT64_C(0x3fe6a09e667f3bcd),
-                   shifted = oj_double_bits(x) + (oj_double_bits(1) - root_half);
-    double m = oj_bits_double((shifted & ((UINT64_C(1) << 52) - 1)) + root_half);
-    double t = (m - 1) / (m + 1), series = 0;
-#pragma GCC unroll 10
-    for (int k = 19; k >= 1; k -= 2) series = series * (t * t) + 1.0 / k;
-    return 2 * t * series + ((int)(shifted >> 52) - 1023) * M_LN2;
-}
-
-/* Marsaglia's polar method, on the stream whose key is `word`. */
-static double standard_normal(uint64_t word) {
-    for (uint64_t counter = 0;; counter += 2) {
-        double u = signed_unit(oj_random(word, counter)), v = signed_unit(oj_random(word, counter + 1));
-        double s = u * u + v * v;
-        if (s > 0 && s < 1) return u * sqrt(-2 * logarithm(s) / s);
-    }
-}
-
-static void generate(const oj_fill *fill, uint64_t key, uint64_t first, int count, double *out) {
-    const double a = fill->a, b = fill->b;
-    switch (fill->kind) {
-    case OJ_FILL_UNIFORM:
-        for (int i = 0; i < count; i++) out[i] = uniform(oj_random(key, first + i), a, b);
-        break;
-    case OJ_FILL_NORMAL:
-        for (int i = 0; i < count; i++) out[i] = a + b * standard_normal(oj_random(key, first + i));
-        break;
-    case OJ_FILL_INTEGERS:
-        for (int i = 0; i < count; i++) {
-            uint64_t above =
-                oj_random_below(oj_random(key, first + i), (uint64_t)((int64_t)b - (int64_t)a + 1));
-            out[i] = (double)((int64_t)a + (int64_t)above) * oj_fill_scale(fill);
-        }
-        break;
-    case OJ_FILL_CONST:
-        for (int i = 0; i < count; i++) out[i] = a;
-        break;
-    case OJ_FILL_RAMP:
-        for (int i = 0; i < count; i++) out[i] = a + (double)(int64_t)(first + i) * b;
-        break;
-    case OJ_FILL_CHOICE:
-        for (int i = 0; i < count; i++)
-            out[i] = fill->choices[oj_random_below(oj_random(key, first + i), (uint64_t)fill->choice_count)];
-        break;
-    }
+static void generate(oj_fill fill, uint64_t key, int64_t first, int count, double *out) {
+    if (fill.kind ==
+        OJ_FILL_UNIFORM) /* NOLINT(bugprone-branch-clone): the usual kind gets a loop of its own */
+        for (int i = 0; i < count; i++) out[i] = oj_fill_value(&fill, key, first + i);
+    else
+        for (int i = 0; i < count; i++) out[i] = oj_fill_value(&fill, key, first + i);
 }
 
 /* oj_store, with a short cut for what stays a normal number: the largest tensors are of these types. */
@@ -103,7 +45,8 @@ static void store_block(const oj_array *to, int64_t first, int count, const doub
 }
 
 typedef struct job {
-    const oj_tensor_spec *spec;
+    const oj_array *values; /* or else the fill */
+    oj_fill fill;
     uint64_t key;
     oj_array out;
 } job;
@@ -114,10 +57,10 @@ static void fill_range(void *context, int thread, int64_t begin, int64_t end) {
     double block[BLOCK];
     for (int64_t first = begin; first < end; first += BLOCK) {
         int count = (int)oj_min(BLOCK, end - first);
-        if (j->spec->values)
-            for (int i = 0; i < count; i++) block[i] = oj_at(j->spec->values, first + i);
+        if (j->values)
+            for (int i = 0; i < count; i++) block[i] = oj_at(j->values, first + i);
         else
-            generate(&j->spec->fill, j->key, (uint64_t)first, count, block);
+            generate(j->fill, j->key, first, count, block);
         store_block(&j->out, first, count, block);
     }
 }
@@ -127,9 +70,37 @@ static void apply_patches(const oj_array *array, const oj_fill *fill) {
     for (int k = 0; k < fill->patch_count; k++) {
         const oj_patch *patch = &fill->patches[k];
         int64_t first = patch->first < 0 ? patch->first + count : patch->first;
-        for (int64_t i = oj_max(first, 0); i < oj_min(first + patch->count, count); i++)
-            oj_store(array->data, array->desc.dtype, i, patch->value);
+        int64_t end = oj_min(first + patch->count, count);
+        first = oj_max(first, 0);
+        if (!array->on_gpu)
+            for (int64_t i = first; i < end; i++) oj_store(array->data, array->desc.dtype, i, patch->value);
+        else if (first < end)
+            OJ_ENGINE(oj_engine_fill)(array, &(oj_fill){OJ_FILL_CONST, patch->value}, 0, first, end);
     }
+}
+
+static oj_array run_job(job j, bool on_gpu, oj_arena *arena) {
+    const int64_t count = oj_count(&j.out.desc);
+    j.out = (oj_array){j.out.desc, oj_room_on(on_gpu, arena, oj_bytes(&j.out.desc)), on_gpu};
+    j.fill.scale = oj_fill_scale(&j.fill);
+    if (on_gpu)
+        OJ_ENGINE(oj_engine_fill)(&j.out, &j.fill, j.key, 0, count);
+    else if (count)
+        oj_parallel_for(count, (double)count * WORK_PER_ELEMENT, fill_range, &j);
+    apply_patches(&j.out, &j.fill);
+    return j.out;
+}
+
+oj_array oj_filled(oj_arena *arena, const oj_desc *desc, const oj_fill *fill, uint64_t key, oj_home home) {
+    const job j = {NULL, *fill, key, {*desc}};
+    oj_error ignored;
+    /* Each kind of processor makes a NaN of its own from two infinities. */
+    bool is_portable = fill->kind == OJ_FILL_CONST || (isfinite(fill->a) && isfinite(fill->b));
+    if (home.on_gpu && is_portable && oj_gpu_enter(home.beside, &ignored)) {
+        oj_array array = run_job(j, true, arena);
+        if (oj_gpu_leave(&ignored)) return array;
+    }
+    return run_job(j, false, arena);
 }
 
 static bool overlaps(const oj_desc *desc, const oj_layout *layout) {
@@ -146,18 +117,27 @@ void oj_apply_overlap(oj_array *values, const oj_layout *layout) {
     oj_arena_free(&scratch);
 }
 
-oj_array oj_tensor_values(oj_arena *arena, const oj_case *c, const oj_tensor_spec *spec, uint64_t seed) {
-    bool is_ready = spec->values && spec->values->desc.dtype == spec->desc.dtype;
-    if (is_ready && !overlaps(&spec->desc, &spec->layout)) return (oj_array){spec->desc, spec->values->data};
+bool oj_has_ready_values(const oj_tensor_spec *spec) {
+    return spec->values && spec->values->desc.dtype == spec->desc.dtype &&
+           (spec->is_gathered || !overlaps(&spec->desc, &spec->layout));
+}
+
+oj_array oj_tensor_values_at(oj_arena *arena, const oj_case *c, const oj_tensor_spec *spec, uint64_t seed,
+                             oj_home home) {
+    if (oj_has_ready_values(spec)) return (oj_array){spec->desc, spec->values->data, spec->values->on_gpu};
     uint64_t case_key = oj_random_key(oj_random(oj_random(seed, 0), c->seed), c->name);
-    job j = {spec, oj_random_key(case_key, spec->name), oj_array_new(arena, &spec->desc)};
-    int64_t count = oj_count(&spec->desc);
-    if (count == 0) return j.out;
-    if (is_ready)
-        memcpy(j.out.data, spec->values->data, oj_bytes(&spec->desc));
+    oj_array out = {spec->desc};
+    home.on_gpu &= !overlaps(&spec->desc, &spec->layout);
+    if (!spec->values)
+        out = oj_filled(arena, &spec->desc, &spec->fill, oj_random_key(case_key, spec->name), home);
+    else if (spec->values->desc.dtype == spec->desc.dtype)
+        out.data = oj_duplicate(arena, spec->values->data, oj_bytes(&spec->desc));
     else
-        oj_parallel_for(count, (double)count * WORK_PER_ELEMENT, fill_range, &j);
-    if (!spec->values) apply_patches(&j.out, &spec->fill);
-    oj_apply_overlap(&j.out, &spec->layout);
-    return j.out;
+        out = run_job((job){spec->values, .out = out}, false, arena);
+    oj_apply_overlap(&out, &spec->layout);
+    return out;
+}
+
+oj_array oj_tensor_values(oj_arena *arena, const oj_case *c, const oj_tensor_spec *spec, uint64_t seed) {
+    return oj_tensor_values_at(arena, c, spec, seed, (oj_home){0});
 }

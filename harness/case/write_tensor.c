@@ -1,5 +1,6 @@
 #include "harness/case/write_tensor.h"
 
+#include "base/gpu.h"
 #include "base/json.h"
 #include "harness/case/npy.h"
 #include "harness/case/spelling.h"
@@ -68,12 +69,13 @@ static bool add_file(oj_writer *w, const oj_tensor_spec *spec, const oj_array *a
 static bool add_values(oj_writer *w, const oj_tensor_spec *spec) {
     oj_arena scratch = {0};
     oj_array array = oj_tensor_values(&scratch, w->c, spec, w->seed);
-    bool is_inline = !w->stem || fits_inline(&array);
+    bool ok = oj_array_move(&array, false, &scratch, w->error);
+    bool is_inline = ok && (!w->stem || fits_inline(&array));
     if (is_inline) {
         oj_text_add(&w->text, "\"data\": ");
         add_data(&w->text, &array, 0, 0);
     }
-    bool ok = is_inline || add_file(w, spec, &array);
+    ok = ok && (is_inline || add_file(w, spec, &array));
     oj_arena_free(&scratch);
     return ok;
 }

@@ -6,8 +6,8 @@
 #include "judge/survey.h"
 
 /* The inner product of a result with `weights`, and the most that rounding can have moved it. */
-static bool inner_product(oj_trial *t, int result, const oj_array *weights, oj_ball *product) {
-    const oj_array *got = &t->got[result];
+static bool inner_product(oj_trial *t, int result, oj_array weights, oj_ball *product) {
+    oj_array *got = &t->got[result];
     oj_arena scratch = {0};
     oj_survey survey;
     oj_answers answers = {.got = t->got, .arithmetic = t->support[OJ_FORWARD].arithmetic};
@@ -16,9 +16,11 @@ static bool inner_product(oj_trial *t, int result, const oj_array *weights, oj_b
     t->check->aborted = !oj_survey_make(&survey, NULL, &scratch, t->oracle, &answers, result,
                                         &t->judgements[result], t->check->error);
     long double sum = 0, magnitude = 0, radius = 0;
-    int64_t count = t->check->aborted ? 0 : oj_count(&got->desc);
+    bool ok =
+        oj_check_to_host(t->check, got, 1, t->arena) && oj_check_to_host(t->check, &weights, 1, &scratch);
+    int64_t count = ok ? oj_count(&got->desc) : 0;
     for (int64_t i = 0; i < count; i++) {
-        long double value = oj_at(got, i), weight = oj_at(weights, i);
+        long double value = oj_at(got, i), weight = oj_at(&weights, i);
         sum += value * weight;
         magnitude += fabsl(value * weight);
         /* Two radii, since the ball of a value between two sides is centred on the value itself. */
@@ -34,8 +36,8 @@ static void compare_sides(oj_trial *t, int input) {
     const oj_judgement *y = &t->judgements[0], *gradient = &t->judgements[grad];
     if (y->verdict || gradient->verdict || y->at_jumps + gradient->at_jumps == 0) return;
     oj_ball forward, backward;
-    if (!inner_product(t, 0, &t->oracle->upstream[0], &forward) ||
-        !inner_product(t, grad, &t->oracle->in[input], &backward))
+    if (!inner_product(t, 0, t->oracle->upstream[0], &forward) ||
+        !inner_product(t, grad, t->oracle->in[input], &backward))
         return;
     if (fabs(forward.v - backward.v) <= forward.r + backward.r) return;
 

@@ -57,9 +57,9 @@ static bool fails_in_replay(oj_check *victim, const oj_past_check *past) {
     if (past) {
         check.case_data = &case_data;
         check.variant = past->variant;
-        check.aborted =
-            !past->recipe.make(past->recipe.context, past->recipe.number, &case_data.arena, &c, check.error);
-        if (!check.aborted) oj_case_data_fill(&case_data, settings.probes);
+        check.aborted = !past->recipe.make(past->recipe.context, past->recipe.number, &case_data.arena, &c,
+                                           check.error) ||
+                        !oj_case_data_fill(&case_data, settings.probes, check.error);
     }
     if (!check.aborted) oj_check_run(&check);
     victim->aborted |= check.aborted;

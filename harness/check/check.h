@@ -19,6 +19,8 @@ typedef struct oj_settings {
     size_t most_replayed;        /* of the checks before a fault that does not come back alone; 0: all */
     /* Optional. Sees the data of each finding's call. */
     void (*witness)(void *context, const oj_oracle *oracle, const oj_finding *finding);
+    void (*before_redrawn)(void *context,
+                           const oj_oracle *oracle); /* optional: before the values probe runs */
     void *witness_context;
     double timed_seconds;          /* above 0, each phase is repeated and timed for about this long */
     bool unjudged;                 /* for a measurement of the machine, whose results nobody reads */
@@ -47,14 +49,22 @@ oj_call_data *oj_call_data_new(oj_arena *arena, const oj_case *c, int step, bool
 typedef struct oj_case_data {
     const oj_case *c;
     uint64_t seed;
-    bool reused; /* more than one check will run */
+    bool reused;  /* more than one check will run */
+    oj_home home; /* where its tensors stay between calls, as far as there is room */
     oj_arena arena;
     oj_array *inputs, *upstreams;
     oj_call_data **calls; /* by step; null for a step whose data depends on the backend */
 } oj_case_data;
 
-/* Generates the inputs, unless it has already. It starts with `c`, `seed` and `reused`. */
-void oj_case_data_fill(oj_case_data *case_data, unsigned probes);
+/* Generates the inputs, unless it has already. It starts with `c`, `seed`, `reused` and `home`. */
+bool oj_case_data_fill(oj_case_data *case_data, unsigned probes, oj_error *error);
+
+/* The home that suits a case, if its results can stay on the GPU too. */
+oj_home oj_home_for(const oj_case *c, const oj_settings *settings, bool has_backend);
+
+/* The values of one of the case's tensors, at its home if they can be. */
+bool oj_case_data_values(const oj_case_data *case_data, const oj_tensor_spec *spec, oj_arena *arena,
+                         oj_array *values, oj_error *error);
 
 typedef struct oj_check {
     const oj_settings *settings;
@@ -78,6 +88,9 @@ void oj_check_run(oj_check *check);
 
 /* Judges results that were recorded elsewhere. */
 void oj_check_observation(oj_check *check, const oj_observation *observation);
+
+/* Replaces those arrays that lie on the GPU by copies. A failure aborts the check. */
+bool oj_check_to_host(oj_check *check, oj_array *arrays, int count, oj_arena *arena);
 
 /* Records what the check left out, once for each `what`. */
 void oj_check_skip(oj_check *check, const char *what, const char *reason);

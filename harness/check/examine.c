@@ -1,5 +1,6 @@
 #include "harness/check/examine.h"
 
+#include "harness/case/bits.h"
 #include "harness/check/explain.h"
 #include "harness/check/faults.h"
 
@@ -77,7 +78,8 @@ static bool changes_with(const oj_trial *t, oj_patterns patterns, int result) {
     oj_trial other = oj_trial_again(t, &scratch);
     other.setup.patterns = patterns;
     bool changes = false;
-    if (!run_through(&other, oj_phase_of(t->oracle->p->op, result)) && other.got[result].data) {
+    if (!run_through(&other, oj_phase_of(t->oracle->p->op, result)) && other.got[result].data &&
+        oj_check_to_host(t->check, &other.got[result], 1, &scratch)) {
         int64_t worst = t->judgements[result].worst;
         double before = oj_at(&t->got[result], worst), after = oj_at(&other.got[result], worst);
         changes = isnan(before) ? !isnan(after) : before != after;
@@ -110,8 +112,7 @@ static void classify_mismatch(const oj_trial *t, int result, oj_finding *finding
 static oj_set changed_results(const oj_trial *t, oj_phase phase, const oj_trial *first) {
     oj_set results = oj_trial_results(t, phase);
     OJ_FOR_EACH(i, &results)
-    if (first->got[i].data && memcmp(t->got[i].data, first->got[i].data, oj_bytes(&t->got[i].desc)) == 0)
-        oj_set_remove(&results, i);
+    if (first->got[i].data && oj_same_bits(&t->got[i], &first->got[i])) oj_set_remove(&results, i);
     return results;
 }
 
@@ -131,6 +132,7 @@ static oj_set unsettled(const oj_trial *t, oj_phase phase, const oj_trial *first
 
 static bool report(oj_trial *t, const oj_answers *answers, int result) {
     oj_check *check = t->check;
+    if (!oj_check_to_host(check, &t->got[result], 1, t->arena)) return false;
     oj_finding *finding = oj_trial_sign(
         t, oj_finding_of(check->records, t->oracle->p->op, result, &t->got[result], &t->judgements[result]));
     if (is_repeat(check->result, finding)) return true;
@@ -159,7 +161,8 @@ bool oj_examine_results(oj_trial *t, oj_phase phase, const oj_trial *first) {
     return sound && !check->aborted;
 }
 
-static bool has_nan(const oj_array *array) {
+static bool has_nan(const oj_trial *t, oj_array *array) {
+    if (!oj_check_to_host(t->check, array, 1, t->arena)) return true;
     for (int64_t i = 0; i < oj_count(&array->desc); i++)
         if (isnan(oj_at(array, i))) return true;
     return false;
@@ -170,7 +173,7 @@ static bool has_nan(const oj_array *array) {
 static bool left_results(const oj_trial *t, const oj_finding *fault) {
     oj_set results = oj_trial_results(t, fault->phase);
     OJ_FOR_EACH(i, &results)
-    if (!t->got[i].data || (fault->fault == OJ_FAULT_OUT_OF_BOUNDS && has_nan(&t->got[i]))) return false;
+    if (!t->got[i].data || (fault->fault == OJ_FAULT_OUT_OF_BOUNDS && has_nan(t, &t->got[i]))) return false;
     return fault->fault == OJ_FAULT_INPUT_MODIFIED || fault->fault == OJ_FAULT_OUT_OF_BOUNDS;
 }
 

@@ -81,11 +81,21 @@ void oj_dump_trial(const oj_trial *trial, const oj_finding *finding) {
     oj_arena_free(&arena);
 }
 
-static const char *diagnose(const oj_check *check, const oj_oracle *oracle, const oj_answers *answers,
-                            int result, const oj_judgement *judgement, const oj_survey *survey) {
+static const char *diagnose(oj_check *check, const oj_oracle *given, const oj_answers *answers, int result,
+                            const oj_judgement *judgement, const oj_survey *survey, oj_arena *scratch) {
+    oj_oracle oracle = oj_oracle_derive(scratch, given);
+    oracle.arena = NULL;
+    const oj_op *op = oracle.p->op;
+    oj_array *got = oj_duplicate(scratch, answers->got, sizeof *got * (size_t)oj_result_count(op));
+    oj_answers on_host = *answers;
+    on_host.got = got;
+    if (!oj_check_to_host(check, oracle.in, op->input_count, scratch) ||
+        !oj_check_to_host(check, oracle.upstream, op->output_count, scratch) ||
+        !oj_check_to_host(check, got, oj_result_count(op), scratch))
+        return NULL;
     oj_text text = {0};
-    oj_try_neighbours(&text, oracle, answers, result, judgement);
-    if (!text.length) oj_describe_wrong_values(&text, &answers->got[result], survey);
+    oj_try_neighbours(&text, &oracle, &on_host, result, judgement);
+    if (!text.length) oj_describe_wrong_values(&text, &got[result], survey);
     oj_describe_wrong_places(&text, survey);
     if (!text.length) return NULL;
     text.data[--text.length] = '\0'; /* the last line's end */
@@ -108,7 +118,7 @@ void oj_explain(oj_check *check, oj_oracle *oracle, const oj_answers *answers, i
                                      judgement, check->error);
     if (!check->aborted && !is_large) {
         if (!finding->fault)
-            finding->diagnosis = diagnose(check, oracle, answers, result, judgement, &survey);
+            finding->diagnosis = diagnose(check, oracle, answers, result, judgement, &survey, &scratch);
         dump(check, finding, finding->tensor, ".expected", &survey.expected);
         dump(check, finding, finding->tensor, ".radius", &survey.radius);
     }

@@ -1,13 +1,11 @@
 #include "harness/check/guards.h"
 
-#include "base/parallel.h"
+#include "harness/case/bits.h"
 #include "harness/case/layout.h"
-
-#include <stdatomic.h>
 
 const oj_patterns oj_nan_patterns = {0x7ffa, 0xff, 0xa5}, oj_finite_patterns = {0x5a5a, 0x4b, 0xc3};
 
-enum { CANARY_BYTES = 256, MARGIN_BYTES = 1 << 20, BLOCK_BYTES = 1 << 16 };
+enum { CANARY_BYTES = 256, MARGIN_BYTES = 1 << 20 };
 
 static size_t element_bytes(const oj_desc *desc) {
     return oj_dtypes[desc->dtype].bytes;
@@ -36,148 +34,59 @@ size_t oj_window_alignment(const oj_window *window) {
     return (from_fence | 256) & -(from_fence | 256);
 }
 
-/* Work on a whole tensor's bytes, which is spread over threads where there are gigabytes of them. */
-typedef struct sweep {
-    enum { COPY, FILL, COUNT_CHANGED, COUNT_POISONED } kind;
-    char *memory;
-    const char *other;
-    size_t bytes, element;
-    uint16_t poison;
-    atomic_llong count;
-} sweep;
-
-#define COUNT_EQUAL(type) \
-    for (size_t i = 0; i < bytes / sizeof(type); i++) count += ((const type *)memory)[i] == (type)word
-
-static int64_t count_poisoned(const void *memory, size_t bytes, size_t element, uint16_t poison) {
-    uint64_t word = poison * UINT64_C(0x0001000100010001);
-    uint32_t count = 0;
-    if (element == 2) COUNT_EQUAL(uint16_t);
-    if (element == 4) COUNT_EQUAL(uint32_t);
-    if (element == 8) COUNT_EQUAL(uint64_t);
-    return count;
-}
-
-static int64_t count_changed(const char *memory, const char *other, size_t bytes, size_t element) {
-    if (memcmp(memory, other, bytes) == 0) return 0;
-    int64_t count = 0;
-    for (size_t at = 0; at < bytes; at += element) count += memcmp(memory + at, other + at, element) != 0;
-    return count;
-}
-
-static int64_t sweep_part(const sweep *s, size_t at, size_t bytes) {
-    switch (s->kind) {
-    case COPY: memcpy(s->memory + at, s->other + at, bytes); return 0;
-    case FILL: oj_fill_pattern(s->memory + at, s->poison, bytes); return 0;
-    case COUNT_CHANGED: return count_changed(s->memory + at, s->other + at, bytes, s->element);
-    default: return count_poisoned(s->memory + at, bytes, s->element, s->poison);
-    }
-}
-
-static void sweep_blocks(void *context, int thread, int64_t begin, int64_t end) {
-    (void)thread;
-    sweep *s = context;
-    for (size_t at = (size_t)begin * BLOCK_BYTES; at < (size_t)end * BLOCK_BYTES; at += BLOCK_BYTES) {
-        int64_t count = sweep_part(s, at, s->bytes - at < BLOCK_BYTES ? s->bytes - at : BLOCK_BYTES);
-        if (count) s->count += count;
-    }
-}
-
-static int64_t run_sweep(sweep *s) {
-    oj_parallel_for(oj_ceil_div((int64_t)s->bytes, BLOCK_BYTES), (double)s->bytes / 8, sweep_blocks, s);
-    return s->count;
-}
-
-static oj_breach find_elements(sweep *s, oj_fault fault) {
-    int64_t count = run_sweep(s);
-    size_t at = 0;
-    while (count && !sweep_part(s, at, s->element)) at += s->element;
-    return (oj_breach){count ? fault : OJ_NO_FAULT, count, (int64_t)(at / s->element)};
-}
-
-static bool is_row_major(const oj_guarded *t) {
-    return oj_tensor_is_contiguous(&(DLTensor){
-        .ndim = t->desc->rank, .shape = (int64_t *)t->desc->shape, .strides = (int64_t *)t->strides});
-}
-
 /* With overlapping elements, an extent of the tensor's own size may still have gaps. */
 static bool may_have_gaps(const oj_guarded *t) {
     return extent_bytes(t->desc, t->strides) != oj_bytes(t->desc) ||
            oj_layout_may_overlap(t->desc, t->strides);
 }
 
-static uint8_t canary_of(const oj_guarded *t, const oj_patterns *patterns) {
-    return t->values ? patterns->input_canary : patterns->output_canary;
+static uint16_t canary_of(const oj_guarded *t, const oj_patterns *patterns) {
+    return (uint16_t)((t->values.data ? patterns->input_canary : patterns->output_canary) * 0x101);
 }
 
-static void scatter_pattern(const oj_guarded *t, uint16_t pattern) {
-    oj_arena scratch = {0};
-    oj_array filled = oj_array_new(&scratch, t->desc);
-    oj_fill_pattern(filled.data, pattern, oj_bytes(t->desc));
-    oj_scatter(t->start + t->window.data_offset, t->strides, &filled);
-    oj_arena_free(&scratch);
+static oj_found walk_elements(const oj_guarded *t, oj_bit_walk_kind kind, void *dense, uint16_t pattern) {
+    return oj_walk_bits(&(oj_bit_walk){kind, t->on_gpu, t->desc, t->start + t->window.data_offset, t->strides,
+                                       dense, pattern});
+}
+
+/* All of the window, or all but the elements if those have no gaps. `first` counts from the data. */
+static oj_found walk_canaries(const oj_guarded *t, oj_bit_walk_kind kind, uint16_t canary) {
+    const int64_t lead = t->window.data_offset,
+                  end = lead + (may_have_gaps(t) ? 0 : (int64_t)oj_bytes(t->desc));
+    oj_desc bytes = {true, OJ_U8, 1, {lead}};
+    oj_bit_walk walk = {kind, t->on_gpu, &bytes, t->start, .pattern = canary};
+    const oj_found before = oj_walk_bits(&walk);
+    bytes.shape[0] = (int64_t)t->window.bytes - end;
+    walk.strided = t->start + end;
+    const oj_found after = oj_walk_bits(&walk);
+    return (oj_found){before.count + after.count, (before.count ? before.first : end + after.first) - lead};
 }
 
 void oj_guard_arm(const oj_guarded *t, const oj_patterns *patterns) {
-    size_t lead = (size_t)t->window.data_offset, bytes = oj_bytes(t->desc);
-    size_t end = may_have_gaps(t) ? lead : lead + bytes;
-    memset(t->start, canary_of(t, patterns), lead);
-    memset(t->start + end, canary_of(t, patterns), t->window.bytes - end);
-    if (is_row_major(t))
-        run_sweep(
-            &(sweep){t->values ? COPY : FILL, t->start + lead, t->values, bytes, .poison = patterns->poison});
-    else if (t->values)
-        oj_scatter(t->start + lead, t->strides, &(oj_array){*t->desc, (void *)t->values});
-    else
-        scatter_pattern(t, patterns->poison);
+    walk_canaries(t, OJ_PAINT, canary_of(t, patterns));
+    walk_elements(t, t->values.data ? OJ_SCATTER : OJ_PAINT, t->values.data, patterns->poison);
 }
 
-static void find_dead_canaries(const oj_guarded *t, size_t from, size_t to, uint8_t canary,
-                               oj_breach *breach) {
-    const uint8_t *bytes = (const uint8_t *)t->start;
-    if (from == to || (bytes[from] == canary && memcmp(bytes + from, bytes + from + 1, to - from - 1) == 0))
-        return;
-    for (size_t at = from; at < to; at++)
-        if (bytes[at] != canary && breach->count++ == 0) breach->first = (int64_t)at - t->window.data_offset;
-    breach->fault = OJ_FAULT_OUT_OF_BOUNDS;
+static oj_breach breach_of(oj_fault fault, oj_found found) {
+    return (oj_breach){found.count ? fault : OJ_NO_FAULT, found.count, found.first};
 }
 
-/* Overwrites the elements, so that canaries between them need no walk of their own. */
-static oj_breach inspect_canaries(const oj_guarded *t, uint8_t canary) {
-    oj_breach breach = {0};
-    size_t lead = (size_t)t->window.data_offset, end = lead + oj_bytes(t->desc);
-    if (may_have_gaps(t)) {
-        scatter_pattern(t, (uint16_t)(canary * 0x101));
-        end = lead;
-    }
-    find_dead_canaries(t, 0, lead, canary, &breach);
-    find_dead_canaries(t, end, t->window.bytes, canary, &breach);
-    return breach;
-}
-
-oj_breach oj_guard_inspect(const oj_guarded *t, const oj_patterns *patterns) {
-    oj_arena scratch = {0};
-    oj_array *got = t->got;
-    char *data = t->start + t->window.data_offset;
-    sweep look = {t->values ? COUNT_CHANGED : COUNT_POISONED,
-                  data,
-                  t->values,
-                  oj_bytes(t->desc),
-                  element_bytes(t->desc),
-                  patterns->poison};
-    if (!is_row_major(t)) {
-        oj_array gathered = got ? *got : oj_array_new(&scratch, t->desc);
-        oj_gather(&gathered, data, t->strides);
-        look.memory = gathered.data;
-    } else if (got) {
-        run_sweep(&(sweep){COPY, got->data, data, look.bytes});
-    }
+static oj_breach inspect_elements(const oj_guarded *t, const oj_patterns *patterns) {
+    if (t->room) walk_elements(t, OJ_GATHER, t->room, 0);
+    if (t->values.data && !t->room)
+        return breach_of(OJ_FAULT_INPUT_MODIFIED, walk_elements(t, OJ_FIND_CHANGED, t->values.data, 0));
     /* Any other poison is a value that the right answer may have. */
-    bool tells = oj_is_floating(t->desc->dtype) && patterns->poison == oj_nan_patterns.poison;
-    oj_breach inside = {0};
-    if (t->values ? !got : tells)
-        inside = find_elements(&look, t->values ? OJ_FAULT_INPUT_MODIFIED : OJ_FAULT_UNWRITTEN);
-    oj_breach outside = inspect_canaries(t, canary_of(t, patterns));
-    oj_arena_free(&scratch);
+    if (t->values.data || !oj_is_floating(t->desc->dtype) || patterns->poison != oj_nan_patterns.poison)
+        return (oj_breach){0};
+    return breach_of(OJ_FAULT_UNWRITTEN, oj_walk_bits(&(oj_bit_walk){OJ_FIND_PAINTED, t->on_gpu, t->desc,
+                                                                     t->room, .pattern = patterns->poison}));
+}
+
+/* It overwrites elements that have gaps, so that the canaries between them need no walk of their own. */
+oj_breach oj_guard_inspect(const oj_guarded *t, const oj_patterns *patterns) {
+    const oj_breach inside = inspect_elements(t, patterns);
+    const uint16_t canary = canary_of(t, patterns);
+    if (may_have_gaps(t)) walk_elements(t, OJ_PAINT, NULL, canary);
+    const oj_breach outside = breach_of(OJ_FAULT_OUT_OF_BOUNDS, walk_canaries(t, OJ_FIND_UNPAINTED, canary));
     return outside.fault ? outside : inside;
 }

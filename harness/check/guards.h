@@ -22,13 +22,16 @@ typedef struct oj_patterns {
 /* The first has a poison and an input canary that are NaN in every floating dtype; the second none. */
 extern const oj_patterns oj_nan_patterns, oj_finite_patterns;
 
+/* With `on_gpu` all its memory is the GPU's, and the guards run between oj_gpu_enter and oj_gpu_leave. */
 typedef struct oj_guarded {
     const oj_desc *desc;
     const int64_t *strides;
-    const void *values; /* row-major, for a tensor that the call reads */
+    oj_array values; /* of a tensor that the call reads */
     oj_window window;
-    char *start;   /* of the window, in the supervisor's mapping */
-    oj_array *got; /* for a tensor that the call writes: where it is copied to */
+    oj_array *got; /* for a tensor that the call writes: what is to hold its copy */
+    bool on_gpu;
+    char *start; /* of the window, in the supervisor's mapping */
+    void *room;  /* for that copy */
 } oj_guarded;
 
 /* `offset` counts unused elements before the first. */

@@ -14,7 +14,9 @@ void oj_check_observation(oj_check *check, const oj_observation *observation) {
     for (int i = 0; i < count; i++) {
         const oj_tensor_spec *spec = &observation->results[i];
         if (!spec->desc.present) continue;
-        outcome->got[i] = oj_tensor_values(check->tensors, case_data->c, spec, case_data->seed);
+        check->aborted =
+            !oj_case_data_values(case_data, spec, check->tensors, &outcome->got[i], check->error);
+        if (check->aborted) return;
         resolution[i] = spec->resolution;
         oj_set_add(&answers.results, i);
         check->result->backward |= oj_phase_of(oracle->p->op, i) == OJ_BACKWARD;
@@ -29,7 +31,8 @@ void oj_check_observation(oj_check *check, const oj_observation *observation) {
         if (!oj_set_has(&answers.results, i)) continue;
         check->result->bound_share = fmax(check->result->bound_share, oj_bound_share(judgement));
         oj_check_count(check, &outcome->got[i].desc, judgement);
-        if (judgement->verdict == OJ_PASS) continue;
+        if (judgement->verdict == OJ_PASS || !oj_check_to_host(check, &outcome->got[i], 1, check->tensors))
+            continue;
         oj_finding *finding = oj_finding_of(check->records, oracle->p->op, i, &outcome->got[i], judgement);
         oj_result_add(check->result, finding);
         oj_dump_call(check, oracle, outcome->got, finding);

@@ -1,5 +1,6 @@
 /* The inputs that the exact and layout probes put in place of a case's own. */
 #include "base/random.h"
+#include "harness/case/bits.h"
 #include "harness/check/probes.h"
 #include "harness/check/redraw.h"
 
@@ -17,19 +18,14 @@ static oj_oracle *derive(oj_call_data *call_data) {
 }
 
 /* No zeros, so that every term counts. */
-static void make_integers(oj_arena *arena, oj_array *array, uint64_t key, uint64_t largest) {
-    if (!array->data || !oj_is_floating(array->desc.dtype)) return;
-    *array = oj_array_new(arena, &array->desc);
-    size_t bytes = oj_dtypes[array->desc.dtype].bytes;
-    uint64_t values[6];
-    for (uint64_t k = 0; k < 2 * largest; k++)
-        oj_store(&values[k], array->desc.dtype, 0, (double)((k >> 1) + 1) * (k & 1 ? -1 : 1));
-    for (int64_t i = 0, count = oj_count(&array->desc); i < count; i++)
-        memcpy((char *)array->data + (size_t)i * bytes,
-               &values[oj_random_below(oj_random(key, (uint64_t)i), 2 * largest)], bytes);
+static void make_integers(oj_arena *arena, oj_array *array, uint64_t key, int largest, oj_home home) {
+    static const double integers[] = {1, -1, 2, -2, 3, -3};
+    const oj_fill fill = {OJ_FILL_CHOICE, .choices = integers, .choice_count = 2 * largest};
+    if (array->data && oj_is_floating(array->desc.dtype))
+        *array = oj_filled(arena, &array->desc, &fill, key, home);
 }
 
-oj_oracle *oj_small_integers(oj_call_data *call_data, uint64_t seed) {
+oj_oracle *oj_small_integers(oj_call_data *call_data, uint64_t seed, oj_home home) {
     const oj_problem *p = call_data->given.p;
     bool has_factor = false;
     for (int i = 0; i < p->op->input_count; i++)
@@ -38,13 +34,13 @@ oj_oracle *oj_small_integers(oj_call_data *call_data, uint64_t seed) {
 
     oj_oracle *oracle = call_data->small_integers = derive(call_data);
     oracle->integers = true;
-    uint64_t largest = p->op->fan_in(p) > LONGEST_SUM_OF_THREES ? 1 : 3;
+    int largest = p->op->fan_in(p) > LONGEST_SUM_OF_THREES ? 1 : 3;
     for (int i = 0; i < p->op->input_count; i++)
         if (p->op->inputs[i].flags & (OJ_FACTOR | OJ_ADDEND))
-            make_integers(call_data->arena, &oracle->in[i], oj_random(seed, (uint64_t)i), largest);
+            make_integers(call_data->arena, &oracle->in[i], oj_random(seed, (uint64_t)i), largest, home);
     for (int i = 0; i < p->op->output_count; i++)
         make_integers(call_data->arena, &oracle->upstream[i], oj_random(seed, OJ_MAX_INPUTS + (uint64_t)i),
-                      largest);
+                      largest, home);
     return oracle;
 }
 
@@ -67,7 +63,8 @@ static bool must_stay(const oj_op *op, int input, const oj_array *array) {
            (op->definition && (!oj_is_floating(array->desc.dtype) || oj_rows_belong_together(array)));
 }
 
-oj_oracle *oj_broadcast_data(oj_call_data *call_data, const oj_settings *settings, oj_layout *layouts) {
+oj_oracle *oj_broadcast_data(oj_call_data *call_data, oj_check *check, oj_layout *layouts) {
+    const oj_settings *settings = check->settings;
     bool is_new = !call_data->broadcast, any = false;
     if (is_new) call_data->broadcast = derive(call_data);
     const oj_op *op = call_data->given.p->op;
@@ -83,11 +80,11 @@ oj_oracle *oj_broadcast_data(oj_call_data *call_data, const oj_settings *setting
         if (!array->data || !broadcast_layout(&array->desc, upstream, layout)) continue;
         any = true;
         if (!is_new) continue;
-        double constant; /* dyadic, so that its sums are exact */
-        oj_store(&constant, array->desc.dtype, 0, -0.75);
-        const void *values = upstream ? &constant : array->data;
-        *array = oj_array_new(call_data->arena, &array->desc);
-        oj_gather(array, values, layout->strides);
+        const oj_fill constant = {OJ_FILL_CONST, -0.75}; /* dyadic, so that its sums are exact */
+        if (upstream)
+            *array = oj_filled(call_data->arena, &array->desc, &constant, 0, check->case_data->home);
+        else if (!oj_gathered(array, array, layout->strides, call_data->arena, check->error))
+            check->aborted = true;
     }
     return any ? call_data->broadcast : NULL;
 }

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "harness/check/probes.h"
 #include "harness/check/redraw.h"
+#include "harness/check/wild.h"
 #include "judge/place.h"
 #include "judge/results.h"
 
@@ -21,7 +22,10 @@ static oj_oracle *draw(const oj_trial *first, const oj_redraw *plans, oj_arena *
     for (int i = 0; i < op->input_count; i++) {
         if (plans[i].kind == OJ_STAYS) continue;
         oracle->in[i] = oj_redrawn(arena, &oracle->in[i], &plans[i], oj_random_key(key, op->inputs[i].name));
-        oj_apply_overlap(&oracle->in[i], &first->setup.layouts[oj_input_slot(i)]);
+        const oj_layout *layout = &first->setup.layouts[oj_input_slot(i)];
+        if (oj_layout_overlaps(layout, &oracle->in[i].desc) &&
+            oj_check_to_host(first->check, &oracle->in[i], 1, arena))
+            oj_apply_overlap(&oracle->in[i], layout);
     }
     return oracle;
 }
@@ -29,6 +33,7 @@ static oj_oracle *draw(const oj_trial *first, const oj_redraw *plans, oj_arena *
 typedef struct census {
     const oj_problem *p;
     atomic_llong wild;
+    int64_t *on_gpu; /* the rest of them */
 } census;
 
 static void count_tile(void *context, int thread, int result, const oj_tile *tile) {
@@ -36,11 +41,19 @@ static void count_tile(void *context, int thread, int result, const oj_tile *til
     census *c = context;
     oj_dtype dtype = oj_judged_desc(c->p, result)->dtype;
     int64_t wild = 0;
-    for (int64_t k = 0; k < tile->count && oj_is_floating(dtype); k++) {
-        oj_ball ball = oj_planes_at(&tile->planes, k);
-        wild += !(fabs(ball.v) <= oj_dtypes[dtype].highest) || oj_is_unspecified(ball);
-    }
+    for (int64_t k = 0; k < tile->count; k++) wild += oj_is_wild(oj_planes_at(&tile->planes, k), dtype);
     c->wild += wild;
+}
+
+static void count_gpu_tile(void *context, int result, const oj_gpu_tile *tile) {
+    const census *c = context;
+    OJ_ENGINE(oj_engine_count_wild)(c->on_gpu, tile, oj_judged_desc(c->p, result)->dtype);
+}
+
+static void expect_nothing(void *context, int result, const oj_balls *upstream) {
+    (void)context;
+    (void)result;
+    (void)upstream;
 }
 
 static void pass_over_jump(void *context, int thread, int result, int64_t i, const oj_jump *jump) {
@@ -52,8 +65,18 @@ static void pass_over_jump(void *context, int thread, int result, int64_t i, con
 }
 
 static bool take_census(void *context, oj_oracle *oracle, const oj_answers *answers, oj_error *error) {
-    ((census *)context)->wild = 0;
-    return oj_oracle_visit(oracle, answers, false, &(oj_sink){count_tile, pass_over_jump, context}, error);
+    census *c = context;
+    oj_arena scratch = {0};
+    int64_t more = 0;
+    c->wild = 0;
+    c->on_gpu = oracle->on_gpu ? oj_zeros_on(true, &scratch, sizeof more) : NULL;
+    const oj_sink sink = {count_tile, pass_over_jump, c, .gpu_tile = count_gpu_tile,
+                          .before_host = expect_nothing};
+    bool ok = oj_oracle_visit(oracle, answers, false, &sink, error);
+    if (c->on_gpu) OJ_ENGINE(oj_engine_download)(&more, c->on_gpu, sizeof more);
+    c->wild += more;
+    oj_arena_free(&scratch);
+    return ok;
 }
 
 /* The elements of the results that are not finite, or unspecified. All of them where the call is invalid. */

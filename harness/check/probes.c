@@ -1,6 +1,7 @@
 #include "harness/check/probes.h"
 
 #include "base/random.h"
+#include "harness/case/bits.h"
 #include "harness/check/examine.h"
 #include "harness/check/faults.h"
 
@@ -53,7 +54,10 @@ static bool repeats_bits(oj_trial *t, oj_phase phase, const oj_trial *first) {
     oj_finding *fault = oj_trial_run(t, phase);
     oj_set results = oj_trial_results(t, phase);
     OJ_FOR_EACH(i, &results) {
-        if (fault || !first->got[i].data) continue;
+        if (fault || !first->got[i].data || oj_same_bits(&first->got[i], &t->got[i])) continue;
+        if (!oj_check_to_host(t->check, &first->got[i], 1, first->arena) ||
+            !oj_check_to_host(t->check, &t->got[i], 1, t->arena))
+            return false;
         oj_disagreement d = oj_compare(&first->got[i], &t->got[i]);
         if (!d.count) continue;
         const char *name = oj_result_name(t->check->records, t->oracle->p->op, i);
@@ -177,7 +181,7 @@ static void probe_layout(prober *pr) {
     try_layout(pr, OJ_STRIDED, RESULTS, "the results strided");
     try_padded_rows(pr, RESULTS, "the results' rows padded");
     oj_setup setup = own_layouts(pr);
-    oj_oracle *broadcast = oj_broadcast_data(pr->call_data, pr->first->check->settings, setup.layouts);
+    oj_oracle *broadcast = oj_broadcast_data(pr->call_data, pr->first->check, setup.layouts);
     if (broadcast) try_on(pr, broadcast, &setup, "the inputs broadcast with stride 0");
 }
 
@@ -210,13 +214,16 @@ static void probe_exact(prober *pr) {
     const oj_set *fixed = pr->first->check->settings->fixed;
     if (fixed && oj_set_any(fixed)) return; /* its sums are exact only if every factor is an integer */
     oj_oracle *integers =
-        oj_small_integers(pr->call_data, oj_random_key(case_data->seed, case_data->c->name));
+        oj_small_integers(pr->call_data, oj_random_key(case_data->seed, case_data->c->name), case_data->home);
     if (integers) try_on(pr, integers, &setup, "small integers");
 }
 
 static void probe_values(prober *pr) {
     oj_oracle *redrawn = oj_redrawn_values(pr->first, &pr->arena);
-    if (redrawn) try_on(pr, redrawn, &pr->first->setup, "the floating inputs redrawn at their own scale");
+    const oj_settings *settings = pr->first->check->settings;
+    if (!redrawn) return;
+    if (settings->before_redrawn) settings->before_redrawn(settings->witness_context, redrawn);
+    try_on(pr, redrawn, &pr->first->setup, "the floating inputs redrawn at their own scale");
 }
 
 static void probe_adjoint(prober *pr) {

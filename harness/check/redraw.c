@@ -1,7 +1,7 @@
 #include "harness/check/redraw.h"
 
 #include "base/parallel.h"
-#include "base/random.h"
+#include "harness/check/redraw_rules.h"
 
 /* For a tensor of zeros, such as a new bias, which has no scale of its own. */
 static const double SCALE_OF_ZEROS = 0.1;
@@ -11,194 +11,140 @@ static const double HIGHEST_HIDDEN = -9984; /* -1e4 in bf16 */
 /* A shorter row is sorted by chance too often. */
 enum { SHORTEST_SORTED = 6, WORK_PER_ELEMENT = 20 };
 
-/* The elements along one axis. */
-typedef struct line {
-    int64_t first, step, length;
-} line;
+/* The next functions take an array on the GPU between oj_gpu_enter and oj_gpu_leave. */
 
-static line line_of(const oj_desc *desc, int axis, int64_t number) {
-    int64_t step = oj_span(desc, axis + 1, desc->rank), length = desc->shape[axis];
-    return (line){number / step * step * length + number % step, step, length};
-}
-
-static double square(double value) {
-    return value * value;
-}
-
-/* Whether term(element) sums to 1 along each line that is not all zeros. */
-static bool sums_to_one(const oj_array *array, int axis, double (*term)(double)) {
-    double slack = fmax(4 * oj_ulp(array->desc.dtype, 1), 1e-5);
-    for (int64_t number = 0; number < oj_count(&array->desc) / array->desc.shape[axis]; number++) {
-        line l = line_of(&array->desc, axis, number);
-        double total = 0;
-        for (int64_t k = 0; k < l.length; k++) total += term(oj_at(array, l.first + k * l.step));
-        if (total != 0 && fabs(total - 1) > slack) return false;
-    }
+static bool all(const oj_array *array, oj_property property, const oj_redraw *plan) {
+    const int64_t count =
+        oj_count(&array->desc) / (property <= OJ_SIZES_SUM_TO_ONE ? array->desc.shape[plan->axis] : 1);
+    if (array->on_gpu) return OJ_ENGINE(oj_engine_all_have)(array, plan, property, count);
+    for (int64_t i = 0; i < count; i++)
+        if (!oj_has_property(array, plan, property, i)) return false;
     return true;
 }
 
-static bool is_normalized(const oj_array *array, int axis, const oj_redraw *plan) {
-    if (array->desc.shape[axis] < 2 || (plan->low == 0 && plan->high == 0)) return false;
-    if (plan->high <= 0 && sums_to_one(array, axis, exp)) return true;
-    return sums_to_one(array, axis, square) || (plan->low >= 0 && sums_to_one(array, axis, fabs));
+static bool is_normalized(const oj_array *array, const oj_redraw *plan) {
+    if (array->desc.shape[plan->axis] < 2 || (plan->low == 0 && plan->high == 0)) return false;
+    if (plan->high <= 0 && all(array, OJ_EXPONENTIALS_SUM_TO_ONE, plan)) return true;
+    return all(array, OJ_SQUARES_SUM_TO_ONE, plan) ||
+           (plan->low >= 0 && all(array, OJ_SIZES_SUM_TO_ONE, plan));
 }
 
-static bool has_sorted_rows(const oj_array *array) {
-    int64_t length = array->desc.shape[array->desc.rank - 1];
-    bool rises = length >= SHORTEST_SORTED, falls = rises, moves = false;
-    for (int64_t i = 1; i < oj_count(&array->desc) && (rises || falls); i++) {
-        double step = i % length ? oj_at(array, i) - oj_at(array, i - 1) : 0;
-        rises &= step >= 0;
-        falls &= step <= 0;
-        moves |= step != 0;
-    }
-    return moves && (rises || falls);
-}
-
-static bool is_whole(double value, const oj_redraw *plan) {
-    (void)plan;
-    return value == trunc(value);
-}
-
-static bool is_an_end(double value, const oj_redraw *plan) {
-    return value == plan->low || value == plan->high;
-}
-
-/* As where -1e9 stands for -inf among the logits. */
-static bool is_hidden_or_far_smaller(double value, const oj_redraw *plan) {
-    return value == plan->low || fabs(value) < -plan->low / 100;
-}
-
-static bool is_power_of_two(double value, const oj_redraw *plan) {
-    (void)plan;
-    return oj_double_bits(value) << 12 == 0;
-}
-
-static bool all(const oj_array *array, bool (*holds)(double, const oj_redraw *), const oj_redraw *plan) {
-    for (int64_t i = 0, count = oj_count(&array->desc); i < count; i++)
-        if (!holds(oj_at(array, i), plan)) return false;
-    return true;
+/* Rows that both rise and fall are constant. */
+static bool has_sorted_rows(const oj_array *array, const oj_redraw *plan) {
+    return array->desc.shape[array->desc.rank - 1] >= SHORTEST_SORTED &&
+           all(array, OJ_ROW_RISES, plan) != all(array, OJ_ROW_FALLS, plan);
 }
 
 /* False where an element is not finite. */
 static bool measure(const oj_array *array, oj_redraw *plan) {
-    int64_t count = oj_count(&array->desc);
-    double low = INFINITY, high = -INFINITY, squares = 0;
-    for (int64_t i = 0; i < count; i++) {
-        double value = oj_at(array, i);
-        if (!isfinite(value)) return false;
-        low = value < low ? value : low;
-        high = value > high ? value : high;
-        squares += value * value;
-    }
-    double largest = fmax(-low, high);
-    plan->low = low;
-    plan->high = high;
-    plan->scale = largest == 0 ? SCALE_OF_ZEROS : isnormal(squares) ? sqrt(squares / (double)count) : largest;
-    return true;
+    const int64_t count = oj_count(&array->desc), part_count = oj_ceil_div(count, OJ_MEASURED_PART);
+    oj_arena scratch = {0};
+    oj_measures sum = {INFINITY, -INFINITY, 0},
+                *parts = array->on_gpu ? OJ_NEW(&scratch, oj_measures, part_count) : NULL;
+    if (parts) OJ_ENGINE(oj_engine_measure)(array, parts, part_count);
+    for (int64_t part = 0; part < part_count; part++)
+        oj_add_measures(&sum, parts ? parts[part] : oj_measure_part(array, part));
+    oj_arena_free(&scratch);
+    const double largest = fmax(-sum.low, sum.high);
+    plan->low = sum.low;
+    plan->high = sum.high;
+    plan->scale = largest == 0            ? SCALE_OF_ZEROS
+                  : isnormal(sum.squares) ? sqrt(sum.squares / (double)count)
+                                          : largest;
+    return isfinite(largest);
 }
 
-oj_redraw oj_plan_redraw(const oj_array *array) {
+static oj_redraw plan_in_place(const oj_array *array) {
     oj_redraw plan = {OJ_STAYS};
-    int64_t count = array->data && oj_is_floating(array->desc.dtype) ? oj_count(&array->desc) : 0;
-    if (!count || !measure(array, &plan)) return plan;
-    if (count > 2 && (plan.low == 0) != (plan.high == 0) && all(array, is_an_end, &plan)) return plan;
-    if (plan.low <= HIGHEST_HIDDEN && plan.low < plan.high && all(array, is_hidden_or_far_smaller, &plan))
+    const int64_t count = oj_count(&array->desc);
+    if (!measure(array, &plan)) return (oj_redraw){OJ_STAYS};
+    if (count > 2 && (plan.low == 0) != (plan.high == 0) && all(array, OJ_IS_AN_END, &plan)) return plan;
+    if (plan.low <= HIGHEST_HIDDEN && plan.low < plan.high && all(array, OJ_IS_HIDDEN_OR_FAR_SMALLER, &plan))
         return plan;
     plan.kind = OJ_ROTATED;
     for (plan.axis = array->desc.rank - 1; plan.axis >= 0; plan.axis--)
-        if (is_normalized(array, plan.axis, &plan)) return plan;
+        if (is_normalized(array, &plan)) return plan;
     plan.axis = array->desc.rank - 1;
-    plan.is_whole = count > 2 && plan.low < plan.high && all(array, is_whole, &plan);
+    plan.is_whole = count > 2 && plan.low < plan.high && all(array, OJ_IS_WHOLE, &plan);
     if (plan.low == plan.high)
         plan.kind = OJ_SCATTERED;
-    else if (count <= 2 || !all(array, is_power_of_two, &plan))
-        plan.kind = has_sorted_rows(array) ? OJ_ORDERED : OJ_MAPPED;
+    else if (count <= 2 || !all(array, OJ_IS_POWER_OF_TWO, &plan))
+        plan.kind = has_sorted_rows(array, &plan) ? OJ_ORDERED : OJ_MAPPED;
     return plan;
 }
 
 /* Triangular or symmetric, in its last two axes. */
-static bool has_diagonal(const oj_array *array) {
-    int rank = array->desc.rank;
-    int64_t n = rank < 2 ? 0 : array->desc.shape[rank - 1];
-    bool upper = n > 1 && array->desc.shape[rank - 2] == n, lower = upper, symmetric = upper;
-    for (int64_t i = 0; i < oj_count(&array->desc) && (upper || lower || symmetric); i++) {
-        int64_t below = i / n % n - i % n;
-        double value = oj_at(array, i);
-        upper &= below <= 0 || value == 0;
-        lower &= below >= 0 || value == 0;
-        symmetric &= value == oj_at(array, i - below * (n - 1));
+static bool has_diagonal(const oj_array *array, const oj_redraw *plan) {
+    const int rank = array->desc.rank;
+    const int64_t n = rank < 2 ? 0 : array->desc.shape[rank - 1];
+    return n > 1 && array->desc.shape[rank - 2] == n &&
+           (all(array, OJ_IS_UPPER, plan) || all(array, OJ_IS_LOWER, plan) ||
+            all(array, OJ_IS_SYMMETRIC, plan));
+}
+
+typedef struct study {
+    oj_redraw plan;
+    bool rows_belong_together;
+} study;
+
+static study study_in_place(const oj_array *array, bool of_rows) {
+    const oj_redraw plan = plan_in_place(array);
+    return (study){plan, of_rows && plan.kind != OJ_STAYS && plan.kind != OJ_SCATTERED &&
+                             ((plan.kind == OJ_ROTATED && plan.axis == 0) || has_diagonal(array, &plan))};
+}
+
+/* An array that a lost GPU holds stays. Its next use reports the loss. */
+static study study_of(oj_array array, bool of_rows) {
+    study s = {{OJ_STAYS}};
+    oj_error ignored;
+    if (!array.data || !oj_is_floating(array.desc.dtype) || !oj_count(&array.desc)) return s;
+    if (array.on_gpu && oj_gpu_enter(array.data, &ignored)) {
+        const study there = study_in_place(&array, of_rows);
+        if (oj_gpu_leave(&ignored)) return there;
     }
-    return upper || lower || symmetric;
+    oj_arena scratch = {0};
+    if (oj_array_move(&array, false, &scratch, &ignored)) s = study_in_place(&array, of_rows);
+    oj_arena_free(&scratch);
+    return s;
+}
+
+oj_redraw oj_plan_redraw(const oj_array *array) {
+    return study_of(*array, false).plan;
 }
 
 bool oj_rows_belong_together(const oj_array *array) {
-    oj_redraw plan = oj_plan_redraw(array);
-    if (plan.kind == OJ_STAYS || plan.kind == OJ_SCATTERED) return false;
-    return (plan.kind == OJ_ROTATED && plan.axis == 0) || has_diagonal(array);
+    return study_of(*array, true).rows_belong_together;
 }
 
 bool oj_redraw_adds_sign(const oj_redraw *plan) {
     return plan->kind != OJ_STAYS && plan->kind != OJ_ROTATED && !(plan->low < 0 && plan->high > 0);
 }
 
-typedef struct job {
-    const oj_array *old;
-    const oj_redraw *plan;
-    uint64_t key;
-    oj_array out;
-    double from, to;
-} job;
-
-static void draw_range(void *context, int thread, int64_t begin, int64_t end) {
+static void draw_range(void *drawing, int thread, int64_t begin, int64_t end) {
     (void)thread;
-    const job *j = context;
-    const oj_redraw *plan = j->plan;
-    for (int64_t i = begin; i < end; i++) {
-        double old = oj_at(j->old, i);
-        uint64_t counter = plan->kind == OJ_SCATTERED ? (uint64_t)i : oj_random(0, oj_double_bits(old));
-        double share = oj_random_unit(oj_random(j->key, counter));
-        if (plan->kind == OJ_ORDERED) {
-            share = (old / 2 - plan->low / 2) / (plan->high / 2 - plan->low / 2);
-            share *= (1 + share) / 2;
-        }
-        double value = plan->kind == OJ_MAPPED && old == 0 ? old : j->from * (1 - share) + j->to * share;
-        oj_store(j->out.data, j->out.desc.dtype, i, plan->is_whole ? round(value) : value);
-    }
-}
-
-/* Each element that is not 0 takes the place of the next such one. */
-static void rotate_lines(void *context, int thread, int64_t begin, int64_t end) {
-    (void)thread;
-    const job *j = context;
-    for (int64_t number = begin; number < end; number++) {
-        line l = line_of(&j->out.desc, j->plan->axis, number);
-        double carried = 0;
-        for (int64_t k = l.length - 1; k >= 0 && carried == 0; k--)
-            carried = oj_at(j->old, l.first + k * l.step);
-        for (int64_t k = 0; k < l.length; k++) {
-            double old = oj_at(j->old, l.first + k * l.step);
-            oj_store(j->out.data, j->out.desc.dtype, l.first + k * l.step, old == 0 ? old : carried);
-            carried = old == 0 ? carried : old;
-        }
-    }
+    for (int64_t i = begin; i < end; i++) oj_draw_item(drawing, i);
 }
 
 oj_array oj_redrawn(oj_arena *arena, const oj_array *array, const oj_redraw *plan, uint64_t key) {
     if (plan->kind == OJ_STAYS) return *array;
-    job j = {array, plan, key, oj_array_new(arena, &array->desc), plan->low, plan->high};
+    oj_drawing d = {*array, *array, *plan, key, plan->low, plan->high};
     if (plan->is_signed) {
-        j.to = fmin(sqrt(3) * plan->scale, oj_dtypes[array->desc.dtype].highest);
-        j.from = -j.to;
+        d.to = fmin(sqrt(3) * plan->scale, oj_dtypes[array->desc.dtype].highest);
+        d.from = -d.to;
     } else if (plan->kind == OJ_SCATTERED) {
-        j.to = plan->low == 0 ? plan->scale : plan->low;
-        j.from = j.to / 2;
+        d.to = plan->low == 0 ? plan->scale : plan->low;
+        d.from = d.to / 2;
     }
-    int64_t count = oj_count(&array->desc);
-    double work = (double)count * WORK_PER_ELEMENT;
-    if (plan->kind == OJ_ROTATED)
-        oj_parallel_for(count / array->desc.shape[plan->axis], work, rotate_lines, &j);
-    else
-        oj_parallel_for(count, work, draw_range, &j);
-    return j.out;
+    const int64_t elements = oj_count(&array->desc);
+    const int64_t count = plan->kind == OJ_ROTATED ? elements / array->desc.shape[plan->axis] : elements;
+    oj_error ignored;
+    if (array->on_gpu && oj_gpu_enter(array->data, &ignored)) {
+        d.out.data = oj_room_on(true, arena, oj_bytes(&array->desc));
+        OJ_ENGINE(oj_engine_draw)(&d, count);
+        if (oj_gpu_leave(&ignored)) return d.out;
+    }
+    if (!oj_array_move(&d.old, false, arena, &ignored)) return *array;
+    d.out = oj_array_new(arena, &array->desc);
+    oj_parallel_for(count, (double)elements * WORK_PER_ELEMENT, draw_range, &d);
+    return d.out;
 }

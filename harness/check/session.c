@@ -151,7 +151,10 @@ static bool compare(visit *v, oj_check *check, bool keep) {
     for (size_t i = 0; any && i < v->outcome_count; i++) {
         const oj_result *theirs = v->their_results[i];
         if (theirs->backend == result->backend && theirs->verdict == result->verdict) continue;
-        if (!oj_compare_outcomes(&result->differences, v->records, &v->case_data.calls[0]->given,
+        const int count = oj_result_count(v->case_data.c->steps[0].problem.op);
+        if (!oj_check_to_host(check, check->outcome.got, count, check->tensors) ||
+            !oj_check_to_host(check, v->outcomes[i]->got, count, &v->case_data.arena) ||
+            !oj_compare_outcomes(&result->differences, v->records, &v->case_data.calls[0]->given,
                                  &check->outcome, v->outcomes[i], v->error))
             return false;
     }
@@ -210,6 +213,12 @@ static bool run_target(visit *v, const oj_target *target, const char *case_name,
     return ok;
 }
 
+static bool all_reach_gpu(const oj_target *targets, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (targets[i].backend && !oj_pool_lends_slots(&targets[i].backend->pool)) return false;
+    return true;
+}
+
 bool oj_session_check(oj_session *session, const oj_case *c, const oj_recipe *recipe, oj_arena *records,
                       oj_results *results, oj_error *error) {
     size_t count;
@@ -220,9 +229,11 @@ bool oj_session_check(oj_session *session, const oj_case *c, const oj_recipe *re
     v.case_data.reused = count > 1 || (targets[0].backend && targets[0].backend->pool.profile.device_count);
     v.outcomes = OJ_NEW(&v.case_data.arena, const oj_outcome *, count);
     v.their_results = OJ_NEW(&v.case_data.arena, const oj_result *, count);
-    oj_case_data_fill(&v.case_data, session->settings.probes);
+    if (all_reach_gpu(targets, count))
+        v.case_data.home = oj_home_for(c, &session->settings, targets[0].backend);
+    bool filled = oj_case_data_fill(&v.case_data, session->settings.probes, error);
     const char *case_name = oj_copy_text(records, c->name);
-    while (results->count < count &&
+    while (filled && results->count < count &&
            run_target(&v, &targets[results->count], case_name, &results->items[results->count]))
         results->count++;
     oj_arena_free(&v.case_data.arena);

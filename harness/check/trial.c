@@ -1,5 +1,6 @@
 #include "harness/check/trial.h"
 
+#include "base/gpu.h"
 #include "harness/check/faults.h"
 #include "harness/worker/interrupt.h"
 
@@ -139,20 +140,20 @@ static bool uses_slot(oj_trial *t, oj_phase phase, const oj_set *outputs, int sl
     int input = slot - oj_input_slot(0), result = slot - oj_result_slot(op, 0),
         output = slot - oj_upstream_slot(op, 0);
     if (result < 0) {
-        tensor->values = t->oracle->in[input].data;
+        tensor->values = t->oracle->in[input];
         for (int i = 0; op->updates && forward && i < op->output_count; i++)
             if (oj_updated_input(op, i) == input && oj_set_has(outputs, i)) tensor->got = &t->got[i];
         return forward || keeps_all || (op->inputs[input].flags & OJ_KEPT);
     }
     if (output >= 0) {
-        tensor->values = t->oracle->upstream[output].data;
+        tensor->values = t->oracle->upstream[output];
         return !forward;
     }
     if (oj_phase_of(op, result) == phase) {
         tensor->got = &t->got[result];
         return !forward || (oj_set_has(outputs, result) && oj_updated_input(op, result) < 0);
     }
-    tensor->values = t->got[result].data;
+    tensor->values = t->got[result];
     return !forward && oj_set_has(outputs, result) && (keeps_all || (op->outputs[result].flags & OJ_KEPT));
 }
 
@@ -162,7 +163,7 @@ static void describe_buffers(oj_trial *t, oj_request *request, oj_guarded *tenso
     size_t saved = request->saved_bytes = t->support[OJ_FORWARD].saved_bytes;
     size_t workspace = request->workspace_bytes = t->support[request->phase].workspace_bytes;
     t->saved.desc = oj_desc_make(OJ_U8, 1, (int64_t[]){(int64_t)saved});
-    const void *values = request->phase == OJ_BACKWARD ? t->saved.data : NULL;
+    const oj_array values = request->phase == OJ_BACKWARD ? t->saved : (oj_array){0};
     tensors[OJ_SLOT_SAVED] = (oj_guarded){&t->saved.desc, UNIT_STRIDE, values};
     if (request->phase == OJ_FORWARD) tensors[OJ_SLOT_SAVED].got = &t->saved;
     tensors[OJ_SLOT_WORKSPACE] = (oj_guarded){&nothing, UNIT_STRIDE};
@@ -173,7 +174,44 @@ static void describe_buffers(oj_trial *t, oj_request *request, oj_guarded *tenso
     request->placed[OJ_SLOT_WORKSPACE].window = (oj_window){workspace > 0, false, gap, -(int64_t)workspace};
 }
 
-static oj_finding *stage(oj_trial *t, oj_request *request, oj_guarded *tensors) {
+/* `starts` has each window on the GPU, and is null for the host. It fails only if the GPU does. */
+static bool arm(oj_trial *t, oj_guarded *tensors, char *const *starts, oj_arena *scratch, oj_error *error) {
+    const oj_shared_memory *memory = &t->worker->process.memory;
+    for (int slot = 0; slot < oj_slot_count(t->oracle->p->op); slot++) {
+        oj_guarded *tensor = &tensors[slot];
+        if (!tensor->window.used) continue;
+        tensor->on_gpu = starts;
+        if (!oj_array_move(&tensor->values, tensor->on_gpu, scratch, error)) return false;
+        tensor->start =
+            starts ? starts[slot]
+                   : oj_window_start(&tensor->window, memory->mapped[slot], memory->slots[slot].capacity);
+        if (tensor->got) tensor->room = oj_room_on(tensor->on_gpu, t->arena, oj_bytes(tensor->desc));
+        oj_guard_arm(tensor, &t->setup.patterns);
+    }
+    return true;
+}
+
+/* Every call has a result. */
+static const void *any_window(const oj_guarded *tensors) {
+    while (!tensors->window.used) tensors++;
+    return tensors->start;
+}
+
+/* False where the windows have to come from the host. */
+static bool arm_on_gpu(oj_trial *t, oj_request *request, oj_guarded *tensors, oj_arena *scratch) {
+    if (!t->check->case_data->home.on_gpu || !oj_pool_lends_slots(t->worker->pool) || request->late)
+        return false;
+    const int count = oj_slot_count(t->oracle->p->op);
+    char **starts = OJ_NEW(scratch, char *, count);
+    oj_error ignored;
+    if (!oj_process_lend_windows(&t->worker->process, request, starts)) return false;
+    for (int slot = 0; slot < count; slot++) tensors[slot].start = starts[slot];
+    if (!oj_gpu_enter(any_window(tensors), &ignored)) return false;
+    bool armed = arm(t, tensors, starts, scratch, &ignored);
+    return oj_gpu_leave(&ignored) && armed;
+}
+
+static oj_finding *stage(oj_trial *t, oj_request *request, oj_guarded *tensors, oj_arena *scratch) {
     oj_phase phase = request->phase;
     int slot_count = oj_slot_count(t->oracle->p->op);
     oj_set outputs = oj_trial_results(t, OJ_FORWARD);
@@ -196,10 +234,10 @@ static oj_finding *stage(oj_trial *t, oj_request *request, oj_guarded *tensors) 
         if (!tensor->window.used) continue;
         size_t bytes = tensor->window.bytes + (slot == OJ_SLOT_WORKSPACE ? request->workspace_bytes : 0);
         if (!oj_shared_reserve(memory, slot, bytes, t->check->error)) return oj_abort(t->check);
-        tensor->start = oj_window_start(&tensor->window, memory->mapped[slot], memory->slots[slot].capacity);
-        oj_guard_arm(tensor, &t->setup.patterns);
     }
-    return NULL;
+    request->resident = arm_on_gpu(t, request, tensors, scratch);
+    t->worker->was_resident |= request->resident;
+    return request->resident || arm(t, tensors, NULL, scratch, t->check->error) ? NULL : oj_abort(t->check);
 }
 
 /* A write in the wrong place explains an element that is missing elsewhere, so it comes first. */
@@ -233,7 +271,7 @@ static oj_finding *run(oj_trial *t, oj_phase phase, oj_arena *scratch) {
     describe(t, scratch, &request);
     request.phase = phase;
     oj_guarded *tensors = OJ_NEW(scratch, oj_guarded, slot_count);
-    oj_finding *fault = stage(t, &request, tensors);
+    oj_finding *fault = stage(t, &request, tensors, scratch);
     if (fault) return fault;
     fault = exchange(t, &request);
     if (fault && declines_late(t, phase)) return NULL;
@@ -241,15 +279,18 @@ static oj_finding *run(oj_trial *t, oj_phase phase, oj_arena *scratch) {
 
     oj_breach gravest = {0};
     int culprit = 0;
+    if (request.resident && !oj_gpu_enter(any_window(tensors), t->check->error)) return oj_abort(t->check);
     for (int slot = 0; slot < slot_count; slot++) {
         if (!tensors[slot].window.used) continue;
-        if (tensors[slot].got) *tensors[slot].got = oj_array_new(t->arena, tensors[slot].desc);
+        if (tensors[slot].got)
+            *tensors[slot].got = (oj_array){*tensors[slot].desc, tensors[slot].room, request.resident};
         oj_breach breach = oj_guard_inspect(&tensors[slot], &t->setup.patterns);
         if (breach.fault == OJ_FAULT_INPUT_MODIFIED && is_scratch(t, slot)) continue;
         if (gravity(breach.fault) <= gravity(gravest.fault)) continue;
         gravest = breach;
         culprit = slot;
     }
+    if (request.resident && !oj_gpu_leave(t->check->error)) return oj_abort(t->check);
     if (!gravest.fault || (fault && gravest.fault == OJ_FAULT_UNWRITTEN)) return fault;
     t->refused = false;
     return oj_fault_of_breach(t, phase, culprit, &tensors[culprit], &gravest);

@@ -17,7 +17,10 @@ bool oj_read_question(oj_library_check *q) {
     if (question->tensor_count < 0 || (question->tensor_count && !question->tensors))
         return oj_fail(q->error, "the question has %d tensors, and no list of so many",
                        question->tensor_count);
-    suite->given = (oj_given_tensors){question->tensors, question->tensor_count, &q->arena};
+    const oj_backend_spec *spec = q->context ? &q->context->spec : &(oj_backend_spec){0};
+    const DLDevice gpu = {kDLCUDA, spec->device};
+    suite->given = (oj_given_tensors){question->tensors, question->tensor_count, &q->arena, !spec->table,
+                                      spec->name ? &gpu : NULL};
     if (!oj_suite_parse(suite, "text", question->text, strlen(question->text), q->error)) return false;
     if (suite->count != 1 || oj_combination_count(suite->sources[0]) != 1)
         return oj_fail(q->error, "the text has %s, expected one call",
@@ -75,6 +78,7 @@ static bool apply_question(oj_library_check *q, oj_settings *settings) {
     settings->seed = q->question.seed;
     settings->terse = q->question.terse;
     settings->witness = witness;
+    settings->before_redrawn = oj_spare_redrawn;
     settings->witness_context = q;
     settings->fixed = &q->fixed;
     settings->scratch = &q->scratch;
@@ -103,7 +107,7 @@ static bool run_check(void *argument, oj_error *error) {
 
     oj_report *report = &q->conclusion->report;
     oj_results results;
-    bool ok = oj_context_start(context, error) && apply_question(q, &session->settings) &&
+    bool ok = oj_context_start(context, error) && apply_question(q, &session->settings) && oj_spare_case(q) &&
               (!context->spec.table || prepare_table(q, &session->backends->pool)) &&
               oj_session_check(session, &q->c, NULL, &report->arena, &results, error);
     q->is_running = false;

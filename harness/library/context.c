@@ -84,7 +84,11 @@ bool oj_context_start(oj_context *context, oj_error *error) {
 }
 
 void oj_context_stop(oj_context *context) {
-    if (context->started_in == getpid()) oj_session_close(&context->session);
+    if (context->started_in == getpid()) {
+        oj_session_close(&context->session);
+        oj_release_pinned(&context->for_case);
+        oj_release_pinned(&context->for_redrawn);
+    }
     context->started_in = 0;
 }
 

@@ -9,6 +9,11 @@
 #include <opjudge/check.h>
 #include <signal.h>
 
+typedef struct oj_pinned {
+    char *memory;
+    size_t bytes;
+} oj_pinned;
+
 struct oj_context {
     oj_arena arena;
     oj_backend_spec spec; /* without a name, for observed results */
@@ -20,6 +25,7 @@ struct oj_context {
     bool shares_device; /* its hooks run in this process, and keep their state for all of it */
     atomic_bool cancelled, busy;
     void *signal_stack;
+    oj_pinned for_case, for_redrawn;
 };
 
 enum { OJ_FORMAT_COUNT = 4 };
@@ -39,8 +45,9 @@ typedef struct oj_library_check {
     fenv_t callers_mode;
     bool is_admitted, is_running;
     oj_whole_conclusion *conclusion;
-    oj_case c;
-    oj_arena arena; /* of the case and its tensors */
+    oj_case c, to_save;
+    const oj_array *redrawn; /* by input: those of the values probe, if they were spared */
+    oj_arena arena;          /* of the case and its tensors */
     oj_set fixed, scratch;
     oj_error *error, unsaved;
 
@@ -69,6 +76,11 @@ bool oj_read_question(oj_library_check *q);
 
 /* save.c. Writes the case once, if the question asks for that. `oracle` may be null. */
 void oj_save_call(oj_library_check *q, const oj_oracle *oracle, oj_probe probe);
+
+/* spare.c. The first sets `to_save`. */
+bool oj_spare_case(oj_library_check *q);
+void oj_spare_redrawn(void *check, const oj_oracle *oracle);
+void oj_release_pinned(oj_pinned *pinned);
 
 /* conclusion.c */
 void oj_put_result(FILE *out, const oj_result *result);

@@ -5,6 +5,7 @@ library_sources = files(
   'last_words.c',
   'save.c',
   'sigint.c',
+  'spare.c',
 )
 
 # It links no OpenMP, BLAS or CUDA, which would clash with a framework's own copies. An exit handler

@@ -25,18 +25,19 @@ static const char *new_folder(oj_arena *arena, const char *parent, const char *c
 }
 
 /* A run of the file repeats every probe but this one. */
-static void take_redrawn_values(oj_arena *arena, oj_case *c, const oj_oracle *oracle) {
+static void take_redrawn_values(oj_arena *arena, oj_case *c, const oj_array *inputs) {
     size_t bytes = sizeof *c->tensors * (size_t)c->tensor_count;
     c->tensors = memcpy(oj_alloc_uninitialized(arena, bytes), c->tensors, bytes);
     c->observation_count = 0;
-    for (int i = 0; i < oracle->p->op->input_count; i++)
-        if (oracle->in[i].data) c->tensors[c->steps[0].in[i]].values = &oracle->in[i];
+    for (int i = 0; i < c->steps[0].problem.op->input_count; i++)
+        if (inputs[i].data) c->tensors[c->steps[0].in[i]].values = &inputs[i];
 }
 
 void oj_save_call(oj_library_check *q, const oj_oracle *oracle, oj_probe probe) {
     if (!q->question.save || q->conclusion->shown.saved || *q->unsaved.text) return;
-    oj_case c = q->c;
-    if (probe == OJ_PROBE_VALUES && c.step_count == 1) take_redrawn_values(&q->arena, &c, oracle);
+    oj_case c = q->to_save;
+    if (probe == OJ_PROBE_VALUES && c.step_count == 1)
+        take_redrawn_values(&q->arena, &c, q->redrawn ? q->redrawn : oracle->in);
     oj_error error;
     const char *folder = new_folder(&q->arena, q->question.save, c.name, &error);
     const char *path = folder ? oj_format(&q->conclusion->report.arena, "%s/case.json", folder) : NULL;

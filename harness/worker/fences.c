@@ -28,7 +28,8 @@ static bool map_host(const oj_fences *fences, oj_fenced_slot *s, oj_slot slot, o
     return false;
 }
 
-static bool place(oj_fences *fences, oj_fenced_slot *s, const oj_window *window, oj_error *error) {
+static bool place(oj_fences *fences, oj_fenced_slot *s, const oj_window *window, bool travels,
+                  oj_error *error) {
     char *start = oj_window_start(window, s->host, s->slot.capacity);
     if (fences->device) {
         if (!s->device) {
@@ -38,11 +39,19 @@ static bool place(oj_fences *fences, oj_fenced_slot *s, const oj_window *window,
         if (!s->device) return oj_fail(error, "the device has no room for %zu bytes", s->slot.capacity);
         oj_transfer transfer = {sizeof transfer, start,
                                 oj_window_start(window, s->device, s->device_capacity), window->bytes};
-        if (window->bytes) fences->transfers[fences->transfer_count++] = transfer;
+        if (window->bytes && travels) fences->transfers[fences->transfer_count++] = transfer;
         start = transfer.device;
     }
     s->data = start + window->data_offset;
     return true;
+}
+
+void oj_fences_follow(oj_fences *fences, const oj_slot *slots, int count) {
+    for (int i = 0; i < fences->count; i++) {
+        oj_fenced_slot *s = &fences->slots[i];
+        s->data = NULL;
+        if (i < count && memcmp(&s->slot, &slots[i], sizeof s->slot) != 0) unmap(fences, s);
+    }
 }
 
 bool oj_fences_arrange(oj_fences *fences, const oj_request *request, oj_error *error) {
@@ -54,17 +63,12 @@ bool oj_fences_arrange(oj_fences *fences, const oj_request *request, oj_error *e
         fences->count = needed;
     }
     fences->transfer_count = 0;
-    for (int i = 0; i < fences->count; i++) {
-        oj_fenced_slot *s = &fences->slots[i];
-        s->data = NULL;
-        if (i < request->slot_count && memcmp(&s->slot, &request->slots[i], sizeof s->slot) != 0)
-            unmap(fences, s);
-    }
+    oj_fences_follow(fences, request->slots, request->slot_count);
     for (int i = 0; i < needed; i++) {
         oj_fenced_slot *s = &fences->slots[i];
         if (!request->placed[i].window.used) continue;
         if (!s->host && !map_host(fences, s, request->slots[i], error)) return false;
-        if (!place(fences, s, &request->placed[i].window, error)) return false;
+        if (!place(fences, s, &request->placed[i].window, !request->resident, error)) return false;
     }
     return true;
 }

@@ -20,6 +20,9 @@ typedef struct oj_fences {
     int count, transfer_count;
 } oj_fences;
 
+/* Unmaps the slots that are no longer these. */
+void oj_fences_follow(oj_fences *fences, const oj_slot *slots, int count);
+
 /* Follows the request's slots, and sets each `data` and the list of transfers. */
 bool oj_fences_arrange(oj_fences *fences, const oj_request *request, oj_error *error);
 

@@ -75,7 +75,7 @@ bool oj_local_prepare(const oj_local *local, oj_error *error) {
                "the device has been lost to this process by an earlier error; only a worker outlives that");
 }
 
-const oj_fences *oj_local_fences(const oj_local *local) {
+oj_fences *oj_local_fences(oj_local *local) {
     return &local->server.fences;
 }
 

@@ -16,7 +16,7 @@ void oj_local_stop(oj_local *local);
 /* Selects the backend's device on this thread. Fails where an earlier error sticks to it. */
 bool oj_local_prepare(const oj_local *local, oj_error *error);
 
-const oj_fences *oj_local_fences(const oj_local *local);
+oj_fences *oj_local_fences(oj_local *local);
 
 /* False where the backend tried to end the process, with the status that it gave. */
 bool oj_local_handle(oj_local *local, oj_request *request, oj_reply *reply, int *exit_status);

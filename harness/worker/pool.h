@@ -22,8 +22,9 @@ typedef struct oj_worker {
     struct oj_pool *pool;
     struct oj_worker *next_idle, *older;
     int ordinal;
-    bool has_run;    /* so its next process is a replacement */
-    bool recovering; /* it has been replaced since it was acquired */
+    bool has_run;      /* so its next process is a replacement */
+    bool recovering;   /* it has been replaced since it was acquired */
+    bool was_resident; /* since then, a call's windows have stayed on the GPU */
     oj_turn turn;
     /* While a call is under way: for the last words of a process that the backend shares. */
     struct oj_trial *_Atomic trial;
@@ -86,6 +87,11 @@ void oj_pool_close(oj_pool *pool);
 /* Waits for a free worker. Its process may not be running: see oj_worker_ensure. */
 oj_worker *oj_pool_acquire(oj_pool *pool);
 void oj_pool_release(oj_worker *worker);
+
+/* Whether the supervisor can reach the slots of the pool's workers on their GPU. */
+static inline bool oj_pool_lends_slots(const oj_pool *pool) {
+    return pool->profile.on_cuda && pool->limits.mode == OJ_IN_PROCESS;
+}
 
 /* Starts the worker's process unless it runs. */
 bool oj_worker_ensure(oj_worker *worker, oj_error *error);

@@ -253,3 +253,21 @@ oj_ending oj_process_exchange(oj_process *process, oj_request *request, double s
     if (request->eager) oj_spin_on(process->socket);
     return await_reply(process, seconds); /* which also finds out why a send failed */
 }
+
+bool oj_process_lend_windows(oj_process *process, oj_request *request, char **starts) {
+    oj_fences *fences = oj_local_fences(process->local);
+    oj_error ignored;
+    request->slots = process->memory.slots;
+    request->slot_count = process->memory.count;
+    if (!oj_fences_arrange(fences, request, &ignored)) return false;
+    for (int i = 0; i < oj_slot_count(request->problem->op); i++)
+        if (request->placed[i].window.used)
+            starts[i] = fences->slots[i].data - request->placed[i].window.data_offset;
+    return true;
+}
+
+void oj_process_trim(oj_process *process, size_t bytes) {
+    oj_shared_trim(&process->memory, bytes);
+    if (process->local)
+        oj_fences_follow(oj_local_fences(process->local), process->memory.slots, process->memory.count);
+}

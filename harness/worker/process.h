@@ -55,6 +55,13 @@ static inline bool oj_process_runs(const oj_process *process) {
 /* With any ending but OJ_ANSWERED, the process has been stopped. */
 oj_ending oj_process_exchange(oj_process *process, oj_request *request, double seconds);
 
+/* Maps the request's slots on a CUDA device, and sets the address that each window has there for this
+ * process, by slot. False where that cannot be done. */
+bool oj_process_lend_windows(oj_process *process, oj_request *request, char **starts);
+
+/* Gives back slots until at most `bytes` are left. */
+void oj_process_trim(oj_process *process, size_t bytes);
+
 /* Kills the worker and its children. Does nothing where there is none. */
 void oj_process_stop(oj_process *process);
 

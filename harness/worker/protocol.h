@@ -67,9 +67,10 @@ typedef struct oj_placed {
 
 /* harness/worker/wire.h sends it with all that it points to. */
 typedef struct oj_request {
-    bool query; /* ask `supports`, for backward too if a gradient is wanted; else run `phase` */
-    bool eager; /* both sides spin before they sleep */
-    bool late;  /* use a stream whose inputs arrive late */
+    bool query;    /* ask `supports`, for backward too if a gradient is wanted; else run `phase` */
+    bool eager;    /* both sides spin before they sleep */
+    bool late;     /* use a stream whose inputs arrive late */
+    bool resident; /* the supervisor fills and reads the windows on the device, so none travels */
     bool is_defined;
     bool from_steps, with_graph; /* see oj_pool_takes_steps; the second, if the call is valid too */
     int opset;
@@ -88,7 +89,7 @@ typedef struct oj_request {
 typedef struct oj_profile {
     char name[OJ_NAME_CAPACITY], fallback[OJ_NAME_CAPACITY];
     uint32_t flags, arithmetic;
-    bool has_streams;
+    bool has_streams, on_cuda;
     int device_count; /* 0 on the host; in a refusal, 0 unless there is a device */
 } oj_profile;
 

@@ -83,7 +83,7 @@ static void run(oj_arena *arena, oj_server *server, const oj_request *request, o
     const oj_fences *fences = &server->fences;
     oj_error error;
     if (!oj_fences_arrange(&server->fences, request, &error)) {
-        reply->status = OJ_ERROR;
+        reply->status = OJ_MISDECLARED; /* which ends the run: a lack of memory is no finding */
         snprintf(reply->text, OJ_MESSAGE_CAPACITY, "%s", error.text);
         return;
     }

@@ -36,6 +36,7 @@ static bool open_device(oj_server *server, const oj_greeting *greeting, oj_reply
         return oj_fail(error, "the device's table needs its size, and every hook from `count` to `check`");
     device = own;
     reply->profile.has_streams = own->upload_late && own->release_late;
+    reply->profile.on_cuda = server->backend.device == kDLCUDA;
     reply->profile.device_count = oj_device_count(device, error);
     if (reply->profile.device_count <= 0) return false;
     if (device->open(greeting->ordinal, &(oj_note){sizeof(oj_note), reply->text, OJ_MESSAGE_CAPACITY}) !=

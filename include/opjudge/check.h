@@ -51,9 +51,10 @@ typedef struct oj_question {
      * a tensor would have "data" or "file", {"given": 2} stands for tensors[2]. That goes for inputs,
      * upstream gradients and observed results. */
     const char *text;
-    /* In host memory, with any strides (null: row-major), and read only during the call. Each brings
-     * its dtype and shape. The kernel gets a copy of an input with the same strides, unless one is
-     * negative or the case gives "layout" or "strides" itself. */
+    /* In host or CUDA memory, in any mix and with any strides (null: row-major), and read only during
+     * the call. Each brings its dtype and shape. The kernel gets a copy of an input with the same
+     * strides, unless one is negative or the case gives "layout" or "strides" itself.
+     * A kDLCUDA tensor is judged on its GPU. All work that writes it must have ended. */
     const DLTensor *const *tensors;
     int32_t tensor_count;
 

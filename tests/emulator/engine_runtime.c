@@ -2,6 +2,9 @@
  * can be touched only during a launch or a copy. OPJUDGE_EMULATED_MEMORY says how many bytes there are. */
 #include "engine/runtime.h"
 
+#include "base/gpu_memory.h"
+#include "tests/emulator/engine_access.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +25,7 @@ static allocation *allocations;
 static size_t allocated;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int depth;
+static bool is_lost;
 static oj_error failure;
 static oj_engine_gpu gpu = {.budget = BUDGET};
 static _Alignas(ALIGNMENT) char nowhere;
@@ -69,7 +73,7 @@ bool oj_engine_open(const char *version, oj_error *error) {
 
 bool oj_engine_enter(const void *resident, oj_error *error) {
     (void)resident;
-    (void)error;
+    if (is_lost) return oj_fail(error, "the CUDA engine has failed: the GPU is lost");
     pthread_mutex_lock(&lock);
     depth++;
     return true;
@@ -82,11 +86,16 @@ bool oj_engine_leave(oj_error *error) {
     return ok;
 }
 
-void *oj_engine_allocate(size_t bytes) {
+size_t oj_engine_free_bytes(void) {
     const char *most = getenv("OPJUDGE_EMULATED_MEMORY");
+    size_t all = most ? strtoull(most, NULL, 10) : SIZE_MAX;
+    return all > allocated ? all - allocated : 0;
+}
+
+void *oj_engine_allocate(size_t bytes) {
     bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     size_t whole = (bytes / PAGE + 1) * PAGE;
-    if (most && allocated + whole > strtoull(most, NULL, 10)) oj_engine_fail("out of memory");
+    if (whole > oj_engine_free_bytes()) oj_engine_fail("out of memory");
     if (!oj_gpu_now() || oj_engine_has_failed()) return &nowhere;
     char *pages = mmap(NULL, whole + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     allocation *a = malloc(sizeof *a);
@@ -123,4 +132,20 @@ void oj_engine_upload(void *to, const void *from, size_t bytes) {
 void oj_engine_download(void *to, const void *from, size_t bytes) {
     oj_engine_upload(to, from, bytes);
     if (oj_engine_has_failed()) memset(to, 0, bytes);
+}
+
+void *oj_engine_pin(size_t bytes) {
+    return malloc(bytes);
+}
+
+void oj_engine_unpin(void *memory) {
+    free(memory);
+}
+
+void oj_emulated_access(bool open) {
+    protect(open ? PROT_READ | PROT_WRITE : PROT_NONE);
+}
+
+void oj_emulated_lose_gpu(void) {
+    is_lost = true;
 }

@@ -7,19 +7,19 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from opjudge.call import Tensor as Place
+from opjudge.checking import resident
 from opjudge.checking.libopjudge import Conclusion, Context, Question
 from opjudge.checking.reference import Trace
 from opjudge.errors import CheckError, Untraceable
 from opjudge.options import Options
 from opjudge.tracing import graph
-from opjudge.tracing.contents import NAMES
 
 
-def _given(number: int, tensor: Tensor) -> dict[str, Any]:
-    if tensor.is_cpu or tensor.is_contiguous():
+def _given(number: int, tensor: Tensor, *, stays: bool) -> dict[str, Any]:
+    if stays or tensor.is_cpu or tensor.is_contiguous():
         return {"given": number}
     return {"given": number, "strides": tensor.stride()}  # its copy on the host has no gaps
 
@@ -46,7 +46,7 @@ class Case:
         # A kernel that keeps its weights in another form would not see new ones.
         return self._unshared is not None or not isinstance(state[0].tensor, nn.Parameter)
 
-    def _text(self, tensors: dict[str, Tensor]) -> str:
+    def _text(self, tensors: dict[str, Tensor], *, stay: bool) -> str:
         trace, inputs = self._trace, self._definition.inputs
         operator = {
             "name": trace.name,
@@ -59,7 +59,9 @@ class Case:
         case = {
             "name": trace.name,
             "op": trace.name,
-            "inputs": {name: _given(i, tensor) for i, (name, tensor) in enumerate(tensors.items())},
+            "inputs": {
+                name: _given(i, tensor, stays=stay) for i, (name, tensor) in enumerate(tensors.items())
+            },
             "grads": [name for name, value in inputs.items() if value.differentiable and name not in without],
         }
         return json.dumps({"version": 1, "operators": [operator], "cases": [case]})
@@ -67,10 +69,13 @@ class Case:
     def ask(self, context: Context, fixed: list[str], scratch: list[str], options: Options) -> Conclusion:
         inputs, given = self._definition.inputs, self._trace.arguments.given
         tensors = {name: given.get(name, value.constant) for name, value in inputs.items()}
-        copies = [tensor.resolve_neg().cpu() for tensor in tensors.values()]
+        stay = resident.stay(tensors.values())
+        copies = [tensor.resolve_neg() if stay else tensor.resolve_neg().cpu() for tensor in tensors.values()]
+        for device in {tensor.device for tensor in copies if tensor.is_cuda}:
+            torch.cuda.current_stream(device).synchronize()
         question = Question(
-            self._text(tensors),
-            [Place(NAMES[t.dtype], tuple(t.shape), t.stride(), t.data_ptr()) for t in copies],
+            self._text(tensors, stay=stay),
+            [resident.place_of(tensor) for tensor in copies],
             options.seed,
             options.probe_list,
             options.folder,

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from opjudge import abi
 from opjudge.adapter import Adapter, Job, Support
-from opjudge.call import Call, Declined, Failure, Overran
+from opjudge.call import Call, Declined, Failure, Misdeclared, Overran
 from opjudge.call import Tensor as Place
 from opjudge.checking.allocations import Allocations
 from opjudge.checking.arguments import Arguments, Filled, results_in
@@ -88,6 +88,8 @@ class _Run(Job):
                     torch.cuda.synchronize()
         except (Failure, torch.AcceleratorError, *DEFECTS):
             raise
+        except torch.OutOfMemoryError as error:  # no finding: the check's own copies may be why
+            raise Misdeclared(f"the GPU has no room to check the kernel: {error}") from None
         except Exception as error:
             if self._is_unusual():
                 raise Declined(f"{type(error).__name__}: {error}") from None

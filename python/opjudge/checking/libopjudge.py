@@ -101,20 +101,25 @@ def _words(words: Iterable[str]) -> Any:
     return (c_char_p * (len(encoded) + 1))(*encoded)
 
 
+class OnGpu(Tensor):
+    """In CUDA memory, which no work may still be writing."""
+
+    __slots__ = ()
+
+
 def _described(tensor: Tensor) -> Any:
     sizes, (code, bits) = ctypes.c_int64 * tensor.rank, abi.DTYPES[tensor.dtype]
     shape, strides = sizes(*tensor.shape), sizes(*tensor.strides)
+    device = (abi.DEVICES["cuda"], tensor.device_id) if isinstance(tensor, OnGpu) else (abi.DEVICES["cpu"], 0)
     return ctypes.pointer(
-        abi.DLTensor(
-            tensor.address, abi.DEVICES["cpu"], 0, tensor.rank, code, bits, max(8 // bits, 1), shape, strides
-        )
+        abi.DLTensor(tensor.address, *device, tensor.rank, code, bits, max(8 // bits, 1), shape, strides)
     )
 
 
 @dataclass
 class Question:
     text: str
-    tensors: Sequence[Tensor]  # in host memory
+    tensors: Sequence[Tensor]  # in host memory, but for those that are OnGpu
     seed: int = 0
     probes: str | None = None
     save: str | None = None

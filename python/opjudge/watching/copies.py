@@ -16,41 +16,59 @@ _ALIGNMENT = 64
 _MOST_SPAN_PER_ELEMENT = 4  # beyond it, the gaps are not copied
 
 
-def _span(tensor: Tensor) -> int:
+def span_of(tensor: Tensor) -> int:
+    if tensor.is_contiguous():
+        return int(tensor.numel())
     reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     return reach + 1 if tensor.numel() else 0
+
+
+def room_for(tensor: Tensor) -> int:
+    """In bytes."""
+    return -(-span_of(tensor) * int(tensor.itemsize) // _ALIGNMENT) * _ALIGNMENT
 
 
 def place_of(tensor: Tensor, address: int) -> Place:
     return Place(NAMES[tensor.dtype], tuple(tensor.shape), tensor.stride(), address)
 
 
-def on_host(journal: Journal, place: Place, dtype: torch.dtype, span: int) -> Tensor:
-    return torch.frombuffer(journal.memory, dtype=dtype, count=span, offset=place.address - journal.address)
+def on_host(journal: Journal, place: Place, like: Tensor) -> Tensor:
+    """All the memory of a copy that is not empty."""
+    offset, span = place.address - journal.address, span_of(like)
+    is_pinned = journal.pinned and offset + span * like.itemsize <= len(journal.pinned)
+    memory = journal.pinned if is_pinned else journal.memory
+    return torch.frombuffer(memory, dtype=like.dtype, count=span, offset=offset)
+
+
+def _is_block(tensor: Tensor, span: int) -> bool:
+    return bool(span <= _MOST_SPAN_PER_ELEMENT * tensor.numel())
+
+
+def copy_to(target: Tensor, tensor: Tensor) -> None:
+    """Where it can, as one block of bytes, since the kernels that copy are under suspicion too."""
+    span, strides = target.numel(), tensor.stride()
+    with torch.no_grad():
+        if tensor.is_contiguous():  # a young device need have no views
+            target.view(tensor.shape).copy_(tensor)
+        elif _is_block(tensor, span):
+            target.copy_(tensor.as_strided([span], [1]))
+        else:
+            shape = [size if stride else 1 for size, stride in zip(tensor.shape, strides, strict=True)]
+            target.as_strided(shape, strides).copy_(tensor.as_strided(shape, strides))
 
 
 def _copy(tensor: Tensor, journal: Journal, place: Place) -> None:
-    """Where it can, as one block of bytes, since the kernels that copy are under suspicion too."""
-    if not (span := _span(tensor)):
+    if not (span := span_of(tensor)):
         return
-    is_block = span <= _MOST_SPAN_PER_ELEMENT * tensor.numel()
-    if is_block and tensor.is_cpu:
+    if tensor.is_cpu and _is_block(tensor, span):
         ctypes.memmove(place.address, tensor.data_ptr(), span * tensor.itemsize)
-        return
-    target = on_host(journal, place, tensor.dtype, span)
-    with torch.no_grad():
-        if tensor.is_contiguous():  # a young device need have no views
-            target.view(place.shape).copy_(tensor)
-        elif is_block:
-            target.copy_(tensor.as_strided([span], [1]))
-        else:
-            shape = [size if stride else 1 for size, stride in zip(place.shape, place.strides, strict=True)]
-            target.as_strided(shape, place.strides).copy_(tensor.as_strided(shape, place.strides))
+    else:
+        copy_to(on_host(journal, place, tensor), tensor)
 
 
 def copy_into(journal: Journal, tensors: Sequence[Tensor]) -> list[Place]:
     """Each copy has its tensor's strides."""
-    sizes = [-(-_span(t) * t.itemsize // _ALIGNMENT) * _ALIGNMENT for t in tensors]
+    sizes = list(map(room_for, tensors))
     journal.reserve(sum(sizes))
     places, address = [], journal.address
     for tensor, size in zip(tensors, sizes, strict=True):
@@ -65,8 +83,6 @@ def results_on_host(scratch: Journal, tensors: Sequence[Tensor]) -> list[Place]:
     return [place_of(t, t.data_ptr()) if t.is_cpu else next(copies) for t in tensors]
 
 
-def lower_zeros(journal: Journal, place: Place, like: Tensor) -> None:
+def lower_zeros(copy: Tensor) -> None:
     """Makes a ReLU's result an input that has this result, and no element at the kink."""
-    if span := _span(like):
-        copy = on_host(journal, place, like.dtype, span)
-        copy.masked_fill_(copy == 0, -1)
+    copy.masked_fill_(copy == 0, -1)

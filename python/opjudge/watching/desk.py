@@ -11,8 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from opjudge.checking import resident
+from opjudge.checking.libopjudge import Question
 from opjudge.tracing.contents import NAMES
-from opjudge.watching import copies
+from opjudge.watching import copies, gpu_copies
 from opjudge.watching.events import Called, Judged, LeftOut
 from opjudge.watching.journal import Entry, Journal
 from opjudge.watching.keepers import Judge, Task
@@ -70,13 +72,44 @@ class Desk:
         if settings.takes_site(event.call.site) and settings.takes_op(event.call.name):
             self._keeper.tell(event)
 
-    def _copy_inputs(self, tasks: Sequence[Task]) -> None:
-        tensors = [task.operands[position] for task in tasks for position in task.plan.reads]
-        places = iter(copies.copy_into(self._journal, tensors))
-        for task in tasks:
-            task.inputs = {position: next(places) for position in task.plan.reads}
-            if (position := task.plan.rectified) is not None:
-                copies.lower_zeros(self._journal, task.inputs[position], task.tensors[position])
+    def _hold_on_gpu(self, tasks: Sequence[Task]) -> set[tuple[int, int]]:
+        """Returns the inputs that the journal does without, each as its task's number and its position."""
+        wanted = [
+            (number, position)
+            for number, task in enumerate(tasks)
+            if task.call.device == "cuda" and resident.stay(task.inputs_now.values())
+            for position, tensor in task.inputs_now.items()
+            if tensor.is_cuda
+        ]
+        tensors = [tasks[number].inputs_now[position] for number, position in wanted]
+        if not (held := gpu_copies.hold(tensors)):
+            return set()
+        for (number, position), copy in zip(wanted, held, strict=True):
+            tasks[number].held[position] = copy
+        self._journal.pin()
+        return set(wanted) - {wanted[i] for i in gpu_copies.worth_journaling(tensors)}
+
+    def _copy_inputs(self, tasks: Sequence[Task]) -> list[Question]:
+        """Returns the calls as the journal has them."""
+        left_out = self._hold_on_gpu(tasks)
+        tensors = [
+            tensor
+            for number, task in enumerate(tasks)
+            for position, tensor in task.inputs_now.items()
+            if (number, position) not in left_out
+        ]
+        places, questions = iter(copies.copy_into(self._journal, tensors)), []
+        for number, task in enumerate(tasks):
+            now = task.inputs_now
+            inputs = {i: copies.place_of(now[i], 0) if (number, i) in left_out else next(places) for i in now}
+            if (i := task.plan.rectified) is not None:
+                if inputs[i].address and inputs[i].count:
+                    copies.lower_zeros(copies.on_host(self._journal, inputs[i], now[i]))
+                if i in task.held:
+                    copies.lower_zeros(task.held[i])
+            questions.append(task.plan.question(task.head, inputs))
+            task.inputs = inputs | {i: resident.place_of(now[i], copy) for i, copy in task.held.items()}
+        return questions
 
     def begin(self, called: Called, tasks: list[Task], patience: float = 1) -> None:
         """`patience` is in timeouts. Takes from `tasks` those that cannot be judged."""
@@ -88,8 +121,7 @@ class Desk:
                 self.leave_out(LeftOut(called, "it is recorded into a CUDA graph, and runs unseen"))
                 tasks.clear()
             if self._keeper.needs_values:
-                self._copy_inputs(tasks)
-                entry.questions = [task.plan.question(task.head, task.inputs) for task in tasks]
+                entry.questions = self._copy_inputs(tasks)
         self._entries.append(entry)
         self._failure = None
         self._journal.open(entry, patience * self._keeper.settings.timeout)
@@ -125,14 +157,22 @@ class Desk:
         self._journal.close()
         with own_work():
             for task in tasks if self._keeper.needs_values else ():
-                self._finish(task, results_of(task.call.part))
+                self._finish(task, results_of(task.call.part), device)
 
-    def _finish(self, task: Task, returned: list[Any]) -> None:
-        results = {}
+    def _finish(self, task: Task, returned: list[Any], device: torch.device) -> None:
+        results: dict[int, Any] = {}
         for name, (position, _) in task.plan.observed.items():
             results[position] = task.tensors[position] if position < 0 else [*returned, None][position]
             if event := _malformed(task, name, results[position]):
                 self._keeper.tell(event)
                 return
-        places = copies.results_on_host(self._scratch, list(results.values()))
+        tensors = list(results.values())
+        for other in {tensor.device for tensor in (*tensors, *task.held.values())} - {device}:
+            _wait_for(other)
+        if (task.held or resident.stay(tensors)) and all(
+            (t.is_cuda or t.is_cpu) and not t.is_neg() for t in tensors
+        ):
+            places = [resident.place_of(tensor) for tensor in tensors]
+        else:
+            places = copies.results_on_host(self._scratch, tensors)
         self._keeper.after(task, dict(zip(results, places, strict=True)))

@@ -16,6 +16,9 @@ from opjudge.watching.events import Called
 _CLOSE_ON_EXEC = 1
 _HEADER = struct.Struct("dQ")  # the deadline, and the length of the pickled entry that follows
 _TENSORS = 1 << 27  # where they begin: past the longest text of a case. The file has holes.
+PINNED_BYTES = 1 << 27
+_FOR_ANY_CONTEXT = 1
+_STILL_PINNED: list[mmap.mmap] = []  # the driver would take other memory at their address for them
 
 
 def memory_file() -> int:
@@ -24,6 +27,10 @@ def memory_file() -> int:
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), "cannot create a file in memory")
     return descriptor
+
+
+def _address(memory: mmap.mmap) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
 
 @dataclass
@@ -40,16 +47,29 @@ class Journal:
         self.descriptor = memory_file() if descriptor is None else descriptor
         self.memory = mmap.mmap(-1, 1)
         self.address = 0
+        self.pinned: mmap.mmap | None = None  # the start of `memory` again, which a GPU writes faster
+        self._has_asked = False
 
     def _map(self, size: int) -> None:
         self.memory = mmap.mmap(self.descriptor, size, offset=_TENSORS)
-        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        self.address = _address(self.memory)
 
     def reserve(self, size: int) -> None:
         """Room for tensors, at `address`."""
         if size >= len(self.memory) or not self.address:
             os.ftruncate(self.descriptor, _TENSORS + 2 * size + 1)
             self._map(2 * size + 1)
+
+    def pin(self) -> None:
+        """On a thread that has used a GPU. The driver may refuse."""
+        if self._has_asked:
+            return
+        self._has_asked = True
+        self.reserve(PINNED_BYTES)
+        memory = mmap.mmap(self.descriptor, PINNED_BYTES, offset=_TENSORS)
+        start, size = ctypes.c_void_p(_address(memory)), ctypes.c_size_t(PINNED_BYTES)
+        if ctypes.CDLL("libcuda.so.1").cuMemHostRegister_v2(start, size, _FOR_ANY_CONTEXT) == 0:
+            self.pinned = memory
 
     def open(self, entry: Entry, seconds: float) -> None:
         entry.address = self.address
@@ -60,6 +80,11 @@ class Journal:
         os.pwrite(self.descriptor, _HEADER.pack(0, 0), 0)
 
     def discard(self) -> None:
+        if self.pinned and ctypes.CDLL("libcuda.so.1").cuMemHostUnregister(
+            ctypes.c_void_p(_address(self.pinned))
+        ):
+            _STILL_PINNED.append(self.pinned)
+        self.pinned = None
         self.memory = mmap.mmap(-1, 1)
         os.close(self.descriptor)
 

@@ -6,7 +6,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from opjudge.call import Declined
 from opjudge.call import Tensor as Place
-from opjudge.checking.libopjudge import Conclusion, Context, Question
+from opjudge.checking.libopjudge import Conclusion, Context, OnGpu, Question
 from opjudge.errors import CheckError
 from opjudge.frameworks import torch_adapter
 from opjudge.watching import files
@@ -31,10 +32,17 @@ class Task:
     plan: Plan
     tensors: list[Tensor]
     inputs: Mapping[int, Place]  # copies from before the call, by position
+    held: dict[int, Tensor] = field(default_factory=dict)  # the memory of those that are on a GPU
 
     @property
     def operands(self) -> list[Tensor]:
         return self.tensors + self.plan.constants
+
+    @cached_property
+    def inputs_now(self) -> dict[int, Tensor]:
+        """The operands that its case reads, by position."""
+        operands = self.operands
+        return {position: operands[position] for position in self.plan.reads}
 
     @property
     def head(self) -> dict[str, Any]:
@@ -73,7 +81,12 @@ class Judge:
         def question(inputs: Mapping[int, Place], own_results: Mapping[int, Place]) -> Question:
             return self._question(replace(task, inputs=inputs), own_results, {"name": task.plan.op})
 
-        return self._pieces.passing(task.inputs, results, question) if task.plan.is_pointwise else None
+        on_gpu = any(isinstance(place, OnGpu) for place in (*task.inputs.values(), *results.values()))
+        return (
+            self._pieces.passing(task.inputs, results, question)
+            if task.plan.is_pointwise and not on_gpu
+            else None
+        )
 
     def _conclude(self, question: Question) -> tuple[Conclusion, str]:
         """With why a wrong call could not be saved."""
