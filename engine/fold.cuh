@@ -110,9 +110,11 @@ template <class Fold, class F, bool LEADS> struct oj_part_walker {
 };
 
 /* Calls `[=] __device__(state &, int64_t line, int64_t k) { ... }` for each k along the `count` lines from
- * `first` on, perhaps twice, and leaves their states in `to`. */
-template <class Fold, class F>
-void oj_fold(const oj_walk &walk, int64_t first, int64_t count, F add, typename Fold::state *to) {
+ * `first` on, and leaves their states in `to`. The first walk calls `rough`, which may leave out all errors.
+ */
+template <class Fold, class F, class Rough>
+void oj_fold(const oj_walk &walk, int64_t first, int64_t count, F add, Rough rough,
+             typename Fold::state *to) {
     using lead = typename Fold::lead;
     using state = typename Fold::state;
     constexpr int THREADS = 128;
@@ -126,12 +128,18 @@ void oj_fold(const oj_walk &walk, int64_t first, int64_t count, F add, typename 
         const int64_t lines = oj_min(at_once, count - done), all = lines * walk.parts;
         if constexpr (!std::is_empty_v<lead>)
             if (cut) {
-                oj_each<THREADS>(all, oj_part_walker<Fold, F, true>{add, walk, first + done, lines, leads});
+                oj_each<THREADS>(all,
+                                 oj_part_walker<Fold, Rough, true>{rough, walk, first + done, lines, leads});
                 oj_scan_leads<Fold>(leads, lines, walk.parts);
             }
         oj_each<THREADS>(all, oj_part_walker<Fold, F, false>{add, walk, first + done, lines, leads, states});
         if (cut) oj_join_parts<Fold>(walk.how, states, lines, walk.parts, to + done);
     }
+}
+
+template <class Fold, class F>
+void oj_fold(const oj_walk &walk, int64_t first, int64_t count, F add, typename Fold::state *to) {
+    oj_fold<Fold>(walk, first, count, add, add, to);
 }
 
 #endif

@@ -1,5 +1,5 @@
-/* What all sums share, whatever their terms. */
-#include "engine/sums.cuh"
+/* What all walks along lines and groups share, whatever their terms. */
+#include "engine/groups.cuh"
 
 namespace {
 
@@ -28,4 +28,30 @@ void oj_total_sums(const oj_rounding *given, const oj_sum *sums, int64_t count, 
     const oj_rounding how = *given;
     const oj_planes to = planes;
     oj_each<64>(count, [=] __device__(int64_t k) { oj_planes_set(&to, k, oj_sum_total(&how, &sums[k])); });
+}
+
+oj_some_axes::oj_some_axes(const oj_desc &desc, unsigned axes) {
+    bool adjoins = false;
+    int64_t span = 1;
+    for (int axis = desc.rank - 1; axis >= 0; span *= desc.shape[axis--]) {
+        if (desc.shape[axis] == 1) continue;
+        const bool is_taken = axes & OJ_BIT(axis);
+        if (is_taken) {
+            if (!adjoins) stride[count++] = span;
+            size[count - 1] = size[count - 1].by * desc.shape[axis];
+            positions *= desc.shape[axis];
+        }
+        adjoins = is_taken;
+    }
+}
+
+oj_groups oj_groups_of(oj_lines lines, bool along_middle) {
+    const int64_t shape[] = {lines.outer, lines.length, lines.inner};
+    return {oj_desc_make(OJ_F64, 3, shape), along_middle ? OJ_BIT(1) : ~OJ_BIT(1)};
+}
+
+bool oj_can_keep(const oj_groups &groups, const oj_balls &x, size_t bytes) {
+    const double own = x.data ? (double)oj_bytes(&x.desc) : (double)oj_count(&x.desc) * sizeof(oj_ball);
+    return oj_count(&x.desc) > 0 &&
+           (double)groups.across.positions * bytes <= fmax((double)oj_gpu_now()->budget, own);
 }

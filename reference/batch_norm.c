@@ -1,5 +1,5 @@
-#include "ops/batch_norm.h"
 #include "reference/normalize.h"
+#include "reference/running_statistics.h"
 
 static int64_t channel_count(const oj_problem *p) {
     return oj_batch_norm_of(p).channels;
@@ -16,40 +16,19 @@ static oj_population channel_of(const oj_batch_norm *norm, int64_t channel) {
 static oj_statistics statistics_of(const oj_ref *ref, const oj_batch_norm *norm,
                                    const oj_population *channel) {
     if (norm->training) return oj_measure(ref, channel, true, norm->eps, (oj_common_shares){1, 1});
-    return oj_fixed_statistics(ref, oj_get(ref->how, &ref->in[OJ_RUNNING_MEAN], channel->parameter),
+    const oj_rounding how = oj_rounding_of_statistics(ref);
+    return oj_fixed_statistics(&how, oj_get(ref->how, &ref->in[OJ_RUNNING_MEAN], channel->parameter),
                                oj_get(ref->how, &ref->in[OJ_RUNNING_VAR], channel->parameter), norm->eps);
-}
-
-/* Where the running statistics are of a half type, the factors and the product are stages. */
-static oj_ball product(const oj_rounding *how, const oj_problem *p, oj_ball a, oj_ball b) {
-    return oj_is_half(p->in[OJ_RUNNING_MEAN].dtype)
-               ? oj_stage(how, oj_mul(how, oj_stage(how, a), oj_stage(how, b)))
-               : oj_mul(how, a, b);
-}
-
-/* The extra radius covers the form old + momentum (batch - old). */
-static oj_ball blended(const oj_rounding *how, const oj_problem *p, oj_ball old, oj_ball batch,
-                       double momentum) {
-    oj_ball share = oj_const(how, momentum);
-    oj_ball blend =
-        oj_add(how, product(how, p, oj_sub(how, oj_exact(1), share), old), product(how, p, share, batch));
-    return oj_widen(blend, 2 * how->u * fabs(momentum) * (fabs(old.v) + fabs(batch.v)));
 }
 
 static void put_running_statistics(oj_ref *ref, const oj_batch_norm *norm, int64_t c,
                                    const oj_statistics *s) {
-    const oj_rounding *how = ref->how;
-    oj_ball mean = oj_get(how, &ref->in[OJ_RUNNING_MEAN], c),
-            variance = oj_get(how, &ref->in[OJ_RUNNING_VAR], c);
-    if (norm->count > 0) {
-        oj_ball correction =
-            oj_div(how, oj_const(how, (double)norm->count), oj_const(how, (double)norm->count - 1));
-        mean = blended(how, ref->p, mean, s->mean, norm->momentum);
-        variance = blended(how, ref->p, variance, oj_mul(how, s->variance, correction), norm->momentum);
+    for (int k = 0; k < 2; k++) {
+        const oj_sides sides =
+            oj_running_statistic(ref->how, norm, OJ_NEW_RUNNING_MEAN + k, ref->p->in[OJ_RUNNING_MEAN].dtype,
+                                 oj_get(ref->how, &ref->in[OJ_RUNNING_MEAN + k], c), s);
+        oj_put_sides(ref, OJ_NEW_RUNNING_MEAN + k, c, &sides);
     }
-    /* A running update of the mean turns an infinity into NaN at the next element. */
-    oj_put_any(ref, OJ_NEW_RUNNING_MEAN, c, (oj_ball[]){mean, oj_exact(NAN)}, isinf(mean.v) ? 2 : 1);
-    oj_put(ref, OJ_NEW_RUNNING_VAR, c, variance);
 }
 
 static void forward(oj_ref *ref, int64_t begin, int64_t end) {

@@ -5,21 +5,31 @@ OJ_RULE static double rise(double p, double log_p, double by) {
     return by <= 1 ? p * by * (1 + by * (0.5 + by / 4)) : exp(log_p + by);
 }
 
+OJ_RULE void oj_logit_tally_add(oj_logit_tally *tally, oj_ball logit, double p, double log_sum) {
+    if (logit.r == 0) return;
+    tally->risen += rise(p, logit.v - log_sum, logit.r);
+    tally->widest = oj_most(tally->widest, logit.r);
+    tally->deviation += p * sqrt(logit.s2);
+    tally->s2 += p * p * logit.s2;
+    tally->e += p * logit.e;
+}
+
+OJ_RULE oj_logit_tally oj_logit_tally_of_both(oj_logit_tally a, oj_logit_tally b) {
+    return (oj_logit_tally){a.risen + b.risen, oj_most(a.widest, b.widest), a.deviation + b.deviation,
+                            a.s2 + b.s2, a.e + b.e};
+}
+
+OJ_RULE oj_logit_errors oj_logit_errors_from(const oj_logit_tally *tally, double log_sum) {
+    double r = oj_least(log1p(tally->risen), tally->widest);
+    if (r > 1) return (oj_logit_errors){log_sum, oj_around(0, r), r};
+    return (oj_logit_errors){log_sum, {0, r, tally->s2, tally->e}, tally->deviation};
+}
+
 OJ_RULE oj_logit_errors oj_logit_errors_of(const oj_ball *logits, const oj_ball *p, int64_t count,
                                            double log_sum) {
-    oj_logit_errors errors = {log_sum};
-    double risen = 0, widest = 0;
-    for (int64_t k = 0; k < count; k++) {
-        if (logits[k].r == 0) continue;
-        risen += rise(p[k].v, logits[k].v - log_sum, logits[k].r);
-        widest = oj_most(widest, logits[k].r);
-        errors.deviation += p[k].v * sqrt(logits[k].s2);
-        errors.shift.s2 += p[k].v * p[k].v * logits[k].s2;
-        errors.shift.e += p[k].v * logits[k].e;
-    }
-    errors.shift.r = oj_least(log1p(risen), widest);
-    if (errors.shift.r > 1) errors.shift = oj_around(0, errors.deviation = errors.shift.r);
-    return errors;
+    oj_logit_tally tally = {0};
+    for (int64_t k = 0; k < count; k++) oj_logit_tally_add(&tally, logits[k], p[k].v, log_sum);
+    return oj_logit_errors_from(&tally, log_sum);
 }
 
 /* The errors of p exp(d), where d is the ball `exponent`. Far from linear, only the radius is known. */

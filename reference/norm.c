@@ -78,15 +78,23 @@ static void put_parameter_gradients(oj_ref *ref, int64_t begin, int64_t end) {
     oj_norm norm = oj_norm_of(ref->p);
     const oj_statistics *rows = ref->shared;
     oj_projection *projections = OJ_NEW(ref->scratch, oj_projection, end - begin);
-    /* instance_norm is usually batch_norm of one item, with a copy of the parameters for each. */
-    bool by_item = ref->p->op->tag == OJ_INSTANCE_NORM && oj_rounds_to_half(ref->how);
+    const oj_rounding *how = ref->how;
+    const bool by_item = oj_stores_items(ref);
     for (int64_t item = 0; item < norm.outer && norm.inner > 0; item++)
         for (int64_t parameter = begin; parameter < end; parameter++) {
             oj_population plane = {.start = (item * norm.groups * norm.channels + parameter) * norm.inner,
                                    .runs = 1,
                                    .length = norm.inner};
             const oj_statistics *row = &rows[item * norm.groups + parameter / norm.channels];
-            (by_item ? oj_project_stored : oj_project)(ref, &plane, row, &projections[parameter - begin]);
+            oj_projection *to = &projections[parameter - begin];
+            if (by_item) {
+                oj_projection own = {0};
+                oj_project(ref, &plane, row, &own);
+                oj_sum_add(how, &to->plain, oj_stage(how, oj_sum_total(how, &own.plain)));
+                oj_sum_add(how, &to->along, oj_stage(how, oj_total_along(how, &own)));
+            } else {
+                oj_project(ref, &plane, row, to);
+            }
         }
     for (int64_t parameter = begin; parameter < end; parameter++)
         oj_put_parameter_gradients(ref, parameter, &projections[parameter - begin]);

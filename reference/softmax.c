@@ -1,5 +1,4 @@
 #include "ops/softmax.h"
-#include "reference/deviation.h"
 #include "reference/logits.h"
 
 static int64_t line_count(const oj_problem *p) {
@@ -20,12 +19,8 @@ static const void *prepare(oj_ref *ref) {
 }
 
 static oj_logits logits_of(const oj_ref *ref) {
-    return oj_logits_of(ref, &ref->in[OJ_SOFTMAX_X], oj_softmax_lines(ref->p), *(const double *)ref->shared);
-}
-
-static bool evaluate_line(const oj_ref *ref, const oj_logits *logits, int64_t line, oj_ball *y) {
-    return ref->p->op->tag == OJ_SOFTMAX ? oj_softmax_line(logits, line, y)
-                                         : oj_log_softmax_line(logits, line, y);
+    return oj_logits_of(ref, &ref->in[OJ_SOFTMAX_X], oj_softmax_lines(ref->p),
+                        ref->p->op->tag == OJ_LOG_SOFTMAX, *(const double *)ref->shared);
 }
 
 static void forward(oj_ref *ref, int64_t begin, int64_t end) {
@@ -34,41 +29,33 @@ static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_ball *y = OJ_NEW(ref->scratch, oj_ball, lines.length);
     for (int64_t line = begin; line < end; line++) {
         int64_t start = oj_line_start(&lines, line);
-        evaluate_line(ref, &logits, line, y);
+        oj_softmax_line(&logits, line, y);
         for (int64_t k = 0; k < lines.length; k++) oj_put(ref, 0, start + k * lines.inner, y[k]);
     }
 }
 
-/* Both gradients are t - p sum(t), where p is the probability, and t is g y for softmax and g for
- * log_softmax. This form rounds no less than y (g - sum(g y)), so it covers that too, unless
- * the difference overflows. */
 OJ_INNER_LOOP static void backward(oj_ref *ref, int64_t begin, int64_t end) {
     const oj_rounding *how = ref->how;
     oj_logits logits = logits_of(ref);
     oj_lines lines = logits.lines;
-    bool logarithmic = ref->p->op->tag == OJ_LOG_SOFTMAX;
+    const bool logarithmic = logits.logarithmic;
     oj_ball *y = OJ_NEW(ref->scratch, oj_ball, lines.length),
             *t = OJ_NEW(ref->scratch, oj_ball, lines.length);
     for (int64_t line = begin; line < end; line++) {
         int64_t start = oj_line_start(&lines, line);
-        bool defined = evaluate_line(ref, &logits, line, y);
+        const oj_logit_range range = oj_softmax_line(&logits, line, y);
         oj_sum sum = {0};
         for (int64_t k = 0; k < lines.length; k++) {
             oj_ball g = oj_get(how, ref->upstream, start + k * lines.inner);
             y[k] = oj_stored(how, y[k]);
-            t[k] = logarithmic ? g : oj_stage(how, oj_mul(how, g, y[k]));
+            t[k] = oj_softmax_term(how, logarithmic, g, y[k]);
             oj_sum_add(how, &sum, t[k]);
         }
-        oj_ball total =
-            defined ? oj_shared_sum(&sum, oj_half_stage(how, oj_sum_total(how, &sum))) : oj_unspecified();
-        for (int64_t k = 0; k < lines.length; k++) {
-            oj_ball probability = logarithmic ? oj_exp(how, y[k]) : y[k];
-            int64_t i = start + k * lines.inner;
-            double difference = logarithmic ? 0 : oj_reach(oj_get(how, ref->upstream, i)) + oj_reach(total);
+        const oj_ball total = oj_total_of_softmax_terms(how, &range, &sum);
+        for (int64_t k = 0, i = start; k < lines.length; k++, i += lines.inner)
             oj_put(ref, OJ_GRAD(OJ_SOFTMAX_X), i,
-                   oj_regrouped(how, oj_sub(how, t[k], oj_half_stage(how, oj_mul(how, probability, total))),
-                                difference));
-        }
+                   oj_softmax_gradient(how, logarithmic, oj_get(how, ref->upstream, i), t[k],
+                                       logarithmic ? oj_exp(how, y[k]) : y[k], total));
     }
 }
 
