@@ -38,11 +38,11 @@ typedef struct oj_attention {
 oj_attention oj_attention_of(const oj_problem *p);
 
 /* The band leaves query i the keys in [first, end). */
-static inline int64_t oj_first_key(const oj_attention *at, int64_t i) {
+OJ_INLINE_RULE int64_t oj_first_key(const oj_attention *at, int64_t i) {
     return oj_min(oj_max(i + at->band.lowest, 0), at->keys);
 }
 
-static inline int64_t oj_end_key(const oj_attention *at, int64_t i) {
+OJ_INLINE_RULE int64_t oj_end_key(const oj_attention *at, int64_t i) {
     return oj_min(oj_max(i + at->band.highest + 1, 0), at->keys);
 }
 

@@ -4,37 +4,39 @@ oj_rows oj_matrix_lines(oj_ref *ref, const oj_balls *array, int axis) {
     return oj_rows_of(ref->how, ref->scratch, array, oj_lines_along(&array->desc, axis));
 }
 
-static const double *largest_of(oj_ref *ref, const oj_balls *array) {
+/* By matrix. It clears `is_tame` unless the tensor is. */
+OJ_INNER_LOOP static const double *largest_of(oj_ref *ref, const oj_balls *array, bool *is_tame) {
     const oj_desc *desc = &array->desc;
     int64_t matrices = oj_span(desc, 0, desc->rank - 2), size = oj_span(desc, desc->rank - 2, desc->rank);
     double *largest = OJ_NEW(ref->scratch, double, matrices);
-    for (int64_t m = 0; m < matrices; m++)
-        for (int64_t i = 0; i < size; i++)
-            largest[m] = oj_most(largest[m], oj_reach(oj_get(ref->how, array, m * size + i)));
+    bool tame = true;
+    for (int64_t m = 0; m < matrices; m++) {
+        double most = 0;
+        for (int64_t i = m * size; i < (m + 1) * size; i++) {
+            oj_ball element = oj_get(ref->how, array, i);
+            most = oj_most(most, oj_reach(element));
+            tame &= oj_is_tame_ball(element);
+        }
+        largest[m] = most;
+    }
+    *is_tame &= tame;
     return largest;
 }
 
-/* Backward multiplies up to three tensors and the scale, and sums twice. */
-bool oj_is_tame(const oj_attention_operands *o, const oj_balls *array) {
-    const double most = 0x1p24;
-    bool tame = fabs(o->at.scale) <= most;
-    for (int64_t i = 0, count = oj_count(&array->desc); i < count && tame; i++) {
-        oj_ball element = oj_read(array, i);
-        tame = fabs(element.v) + element.r <= most;
-    }
+bool oj_is_tame(const oj_balls *array) {
+    bool tame = true;
+    for (int64_t i = 0, count = oj_count(&array->desc); i < count && tame; i++)
+        tame = oj_is_tame_ball(oj_read(array, i));
     return tame;
 }
 
 oj_attention_operands oj_attention_operands_of(oj_ref *ref) {
-    oj_attention_operands o = {ref,
-                               oj_attention_of(ref->p),
-                               oj_matrix_lines(ref, &ref->in[K], -2),
-                               oj_matrix_lines(ref, &ref->in[V], -1),
-                               largest_of(ref, &ref->in[Q]),
-                               largest_of(ref, &ref->in[K])};
-    bool has_band = o.at.band.lowest > 1 - o.at.queries || o.at.band.highest < o.at.keys - 1;
-    o.is_tame = has_band && !ref->p->in[MASK].present && oj_is_tame(&o, &ref->in[Q]) &&
-                oj_is_tame(&o, &ref->in[K]) && oj_is_tame(&o, &ref->in[V]);
+    oj_attention_operands o = {ref, oj_attention_of(ref->p), oj_matrix_lines(ref, &ref->in[K], -2),
+                               oj_matrix_lines(ref, &ref->in[V], -1)};
+    o.is_tame = oj_may_skip_keys(&o.at);
+    o.largest_q = largest_of(ref, &ref->in[Q], &o.is_tame);
+    o.largest_k = largest_of(ref, &ref->in[K], &o.is_tame);
+    o.is_tame = o.is_tame && oj_is_tame(&ref->in[V]);
     return o;
 }
 
@@ -56,14 +58,14 @@ static void eval_forward(oj_ref *ref, int64_t begin, int64_t end) {
     const oj_attention_operands *o = ref->shared;
     const oj_attention *at = &o->at;
     const int64_t length = oj_block_length(at), blocks = blocks_of_a_batch(at);
-    oj_query *queries = oj_queries_new(ref->scratch, at, length);
+    oj_query *queries = oj_queries_new(ref, at, length);
     for (int64_t slice = begin; slice < end && !oj_is_interrupted(ref->sink); slice++) {
         oj_query_block block = oj_query_block_at(o, slice / blocks, slice % blocks * length, queries);
         oj_attend(&block);
         for (int64_t i = 0, query = block.batch * at->queries + block.first; i < block.count; i++, query++) {
             for (int64_t e = 0; e < at->value_depth; e++)
                 oj_put(ref, OJ_ATTENTION_Y, query * at->value_depth + e, queries[i].y[e]);
-            oj_put(ref, OJ_ATTENTION_LSE, query, queries[i].lse);
+            oj_put(ref, OJ_ATTENTION_LSE, query, queries[i].softmax.lse);
         }
     }
 }

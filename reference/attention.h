@@ -1,28 +1,18 @@
-/* What forward and backward of attention share: the way from a block of queries to their rows of y.
- *
- * With the weights P = softmax(scale q k' + mask) and the upstream gradient g:
- *
- *     y = P v        dP = g v'        dS = P (dP - sum(P dP))
- *     grad q = scale dS k        grad k = scale dS' q        grad v = P' g        grad mask = dS
- *
- * With a soft cap, the dS in the gradients of q and k is multiplied by the cap's slope.
- *
- * A weight is exactly 0, with no radius, just where its key is hidden. */
+/* What forward and backward of attention share on the host: the way from a block of queries to their rows of
+ * y.
+ */
 #ifndef OJ_REFERENCE_ATTENTION_H
 #define OJ_REFERENCE_ATTENTION_H
 
-#include "ops/attention.h"
-#include "reference/logit_errors.h"
+#include "reference/attention_lines.h"
 #include "reference/summands.h"
-
-enum { Q = OJ_ATTENTION_Q, K = OJ_ATTENTION_K, V = OJ_ATTENTION_V, MASK = OJ_ATTENTION_MASK };
 
 typedef struct oj_attention_operands {
     const oj_ref *ref;
     oj_attention at;
     oj_rows columns_of_k, v;
     const double *largest_q, *largest_k; /* finite magnitudes, by matrix */
-    bool is_tame; /* nothing is near overflow, so keys outside the band change nothing */
+    bool is_tame;                        /* so keys outside the band are skipped */
 } oj_attention_operands;
 
 oj_attention_operands oj_attention_operands_of(oj_ref *ref);
@@ -30,18 +20,19 @@ oj_attention_operands oj_attention_operands_of(oj_ref *ref);
 /* The rows (axis -1) or the columns (axis -2) of a tensor's matrices. */
 oj_rows oj_matrix_lines(oj_ref *ref, const oj_balls *array, int axis);
 
-/* Whether no sum of products of two such tensors nears overflow. */
-bool oj_is_tame(const oj_attention_operands *o, const oj_balls *array);
+/* Whether all its balls are. */
+bool oj_is_tame(const oj_balls *array);
 
 typedef struct oj_query {
-    oj_ball *scores, *cap_tanh; /* by key, as are the weights */
-    oj_ball *weights;           /* without the scores' errors, which are in `errors` */
-    oj_logit_errors errors;
-    oj_ball *y, lse;
-    double exponent_error; /* relative, of a weight that is found again from lse */
+    oj_ball *scores;  /* by key, as are the next two */
+    oj_ball *weights; /* without the scores' errors, which are in `softmax` */
+    oj_ball
+        *cap_tanh; /* the same array as `scores`, unless there is a cap or the mask's gradient is wanted */
+    oj_query_softmax softmax;
+    oj_ball *y;
 } oj_query;
 
-oj_query *oj_queries_new(oj_arena *arena, const oj_attention *at, int64_t count);
+oj_query *oj_queries_new(oj_ref *ref, const oj_attention *at, int64_t count);
 
 /* Neighbouring queries of one batch, and the keys that matter to them. */
 typedef struct oj_query_block {
@@ -67,40 +58,6 @@ void oj_multiply_by_keys(const oj_query_block *block, const oj_ball *factors, in
 
 static inline int64_t oj_matrix_of(const oj_attention *at, int input, int64_t batch) {
     return oj_batch_source(&at->own_batches[input], &at->batches, batch);
-}
-
-static inline bool oj_is_hidden(oj_ball weight) {
-    return weight.v == 0 && weight.r == 0;
-}
-
-/* As a factor of a row. */
-static inline oj_ball oj_unless_hidden(oj_ball weight) {
-    return oj_is_hidden(weight) ? oj_absent() : weight;
-}
-
-/* A kernel may multiply each factor by the rounded root of the scale, which is 3 more roundings.
- * Or it may scale the other factors, of which `largest` is the largest, or the sum of all `terms`.
- * With a scale of 0, BLAS does not read the factors. */
-static inline oj_ball oj_with_scale(const oj_rounding *how, oj_ball scale, oj_ball factor, double largest,
-                                    int64_t terms) {
-    if (fabs(scale.v) < 1) factor = oj_regrouped(how, factor, oj_reach(factor) * largest * (double)terms);
-    if (fabs(scale.v) > 1) factor = oj_regrouped(how, factor, fabs(scale.v) * largest);
-    if (scale.v == 0 && scale.r == 0) return oj_is_finite(factor) ? oj_exact(0) : oj_unspecified();
-    oj_ball product = oj_mul(how, factor, scale);
-    return oj_widen(product, 3 * how->u * fabs(product.v));
-}
-
-/* A half-precision kernel may scale q, k or both before their product, and round them. It may fold log2(e)
- * in, so this is a rounding even for a scale of 1. */
-static inline oj_ball oj_prescaled(const oj_rounding *how, oj_ball factor, double by) {
-    if (!oj_rounds_to_half(how) || !oj_is_finite(factor)) return factor;
-    return oj_disturbed(factor, oj_times(oj_half_stage(how, oj_exact(factor.v * by)), 1 / by));
-}
-
-/* A fused kernel stores a weight before it is normalized, and a score's gradient before or after it
- * is scaled. So the rounding is known only relative to the value, not by its binade. */
-static inline oj_ball oj_staged(const oj_rounding *how, oj_ball a) {
-    return oj_rounds_to_half(how) ? oj_stored_scaled(how, a) : a;
 }
 
 /* The backward pass. */

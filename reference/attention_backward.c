@@ -2,10 +2,9 @@
  * strip at a time and added to the gradients' sums, so that few scores are held at once. */
 #include "base/parallel.h"
 #include "reference/attention.h"
-#include "reference/deviation.h"
 #include "reference/pulls.h"
 
-enum { BLOCKS_OF_A_STRIP = 8, KEYS_AT_ONCE = 128 };
+enum { BLOCKS_OF_A_STRIP = 8, KEYS_AT_ONCE = 128, TERMS_AT_ONCE = 256 };
 
 /* A score costs about this many operations. */
 static const double SCORE_COST = 200;
@@ -20,7 +19,7 @@ const void *oj_prepare_attention_backward(oj_ref *ref) {
     *o = (operands){oj_attention_operands_of(ref), oj_matrix_lines(ref, &ref->in[Q], -1),
                     oj_matrix_lines(ref, &ref->in[K], -1), oj_matrix_lines(ref, &ref->in[V], -2),
                     oj_matrix_lines(ref, ref->upstream, -1)};
-    o->shared.is_tame = o->shared.is_tame && oj_is_tame(&o->shared, ref->upstream);
+    o->shared.is_tame = o->shared.is_tame && oj_is_tame(ref->upstream);
     return o;
 }
 
@@ -37,20 +36,15 @@ int64_t oj_attention_groups(const oj_problem *p) {
     return groups;
 }
 
-/* The deviations of two relative errors that a row of a gradient may have as a whole. */
-typedef struct gain {
-    double own, common; /* the second is the same in all rows */
-} gain;
-
 /* The sums of an input's gradient: of all its matrices in a group, or of one where none is shared. */
 typedef struct gradient {
     int64_t matrices, height, width; /* `matrices` is 0 if it is not wanted */
     bool is_shared;
     oj_row_sums *rows;
-    oj_ball *totals;   /* room for those of a row */
-    oj_sum *elements;  /* instead, for the mask */
-    double *variances; /* for q: more of them, by element */
-    gain *gains;       /* for k and v, by row */
+    oj_ball *totals;    /* room for those of a row */
+    oj_sum *elements;   /* instead, for the mask */
+    double *variances;  /* for q: more of them, by element */
+    oj_key_gain *gains; /* for k and v, by row */
 } gradient;
 
 /* Once a query is differentiated, its `weights` are those of backward and its `scores` are dS. `cap_tanh` has
@@ -71,37 +65,23 @@ static int64_t first_row(const strip *s, int input, int64_t batch) {
 
 /* ---- By query ---- */
 
-/* Backward may find a weight again as exp(score - saved log(sum(exp(scores)))). That costs a
- * logarithm and two roundings in the exponent, and the score need not have the errors that it had. The sum
- * may be that of the weights as they were stored. */
-static oj_ball recomputed(const oj_rounding *how, const oj_query *query, int64_t j) {
-    oj_ball weight = query->weights[j];
-    if (!oj_is_finite(weight)) return oj_unspecified();
-    weight = oj_rarely_staged(how, oj_widen(weight, weight.v * query->exponent_error));
-    return oj_disturbed(weight, oj_probability_errors(&query->errors, query->scores[j], weight.v, false));
-}
-
-static oj_ball through_cap(const oj_rounding *how, oj_ball grad, oj_ball cap_tanh) {
-    if (!oj_is_finite(cap_tanh)) return oj_unspecified();
-    return oj_staged(how, oj_mul(how, grad, oj_sub(how, oj_exact(1), oj_mul(how, cap_tanh, cap_tanh))));
-}
-
-/* sum(P dP) equals sum(g y), and fused kernels take the second, from the saved y. */
+/* It also makes each dP a half stage. */
 OJ_INNER_LOOP static oj_ball mean_weight_grad(const oj_query_block *block, const oj_query *query,
                                               const oj_ball *upstream) {
-    const oj_rounding *how = block->o->ref->how;
+    const oj_rounding how = *block->o->ref->how;
     oj_sum by_weights = {0}, by_results = {0};
-    for (int64_t j = block->first_key; j < block->end_key; j++)
-        oj_sum_add(how, &by_weights, oj_mul(how, query->weights[j], query->scores[j]));
+    oj_ball terms[TERMS_AT_ONCE];
+    for (int64_t j = block->first_key; j < block->end_key; j += TERMS_AT_ONCE) {
+        const int64_t count = oj_min(block->end_key - j, TERMS_AT_ONCE);
+        oj_weigh_grads(&how, query->weights + j, query->scores + j, count, terms);
+        for (int64_t k = 0; k < count; k++) oj_sum_add(&how, &by_weights, terms[k]);
+    }
     for (int64_t e = 0; e < block->o->at.value_depth; e++)
-        oj_sum_add(how, &by_results, oj_mul(how, upstream[e], oj_stored(how, query->y[e])));
-    oj_ball mean = oj_sum_total(how, &by_weights), other = oj_sum_total(how, &by_results);
-    if (!oj_is_finite(mean) || !oj_is_finite(other)) return oj_unspecified();
-    /* The elements of y share the weights' errors, which only the first form adds up rightly. */
-    return (oj_ball){mean.v, fmax(mean.r, other.r), mean.s2 + other.s2, other.e};
+        oj_sum_add(&how, &by_results, oj_term_by_result(&how, upstream[e], query->y[e]));
+    const oj_sum sums[] = {by_weights, by_results}; /* so that the others stay in registers */
+    return oj_mean_weight_grad(oj_sum_total(&how, &sums[0]), oj_sum_total(&how, &sums[1]));
 }
 
-/* A query's dS all have the one error of sum(P dP), which so moves its gradient along P k. */
 static void add_mean_variance(const strip *s, const oj_query_block *block, int64_t i, double variance,
                               double *mixed) {
     const oj_attention *at = &block->o->at;
@@ -111,37 +91,39 @@ static void add_mean_variance(const strip *s, const oj_query_block *block, int64
     oj_mix_rows(mixed, block->queries[i].weights + block->first_key, &s->o->k, first_key + block->first_key,
                 block->end_key - block->first_key);
     for (int64_t e = 0; e < at->depth; e++)
-        variances[e] += variance * (at->scale * mixed[e]) * (at->scale * mixed[e]);
+        variances[e] += oj_variance_of_mean(variance, at->scale, mixed[e]);
 }
 
 static oj_ball *score_grads_of(const oj_query *query) {
     return query->scores;
 }
 
-OJ_INNER_LOOP static void recompute_weights(const oj_query_block *block, const oj_query *query) {
-    const oj_rounding how = *block->o->ref->how;
-    for (int64_t j = block->first_key; j < block->end_key; j++)
-        query->weights[j] = oj_staged(&how, recomputed(&how, query, j));
+static void recompute_weights(const oj_query_block *block, const oj_query *query) {
+    oj_ball errors[TERMS_AT_ONCE];
+    for (int64_t j = block->first_key; j < block->end_key; j += TERMS_AT_ONCE) {
+        const int64_t count = oj_min(block->end_key - j, TERMS_AT_ONCE);
+        for (int64_t k = 0; k < count; k++)
+            errors[k] =
+                oj_errors_of_recomputed(&query->softmax, query->scores[j + k], query->weights[j + k].v);
+        oj_recompute_weights(block->o->ref->how, query->weights + j, count, query->softmax.exponent_error,
+                             errors);
+    }
 }
 
-/* From dP to dS, and on to its factor. The other one, k or q, may be the prescaled copy. */
-OJ_INNER_LOOP static void differentiate_scores(const oj_query_block *block, const oj_query *query,
-                                               oj_ball mean) {
+/* From dP to dS, and on to its factor. */
+static void differentiate_scores(const oj_query_block *block, const oj_query *query, oj_ball mean) {
     const oj_attention_operands *o = block->o;
     const oj_attention *at = &o->at;
-    const oj_rounding how = *o->ref->how;
-    const oj_ball scale = oj_const(&how, at->scale);
+    const oj_rounding *how = o->ref->how;
     const double largest = fmax(o->largest_q[oj_matrix_of(at, Q, block->batch)],
                                 o->largest_k[oj_matrix_of(at, K, block->batch)]);
-    const int64_t terms = oj_max(at->queries, at->keys);
-    for (int64_t j = block->first_key; j < block->end_key; j++) {
-        oj_ball grad = oj_staged(&how, oj_mul(&how, query->weights[j], oj_sub(&how, query->scores[j], mean)));
-        query->scores[j] = grad;
-        if (at->softcap > 0) grad = through_cap(&how, grad, query->cap_tanh[j]);
-        if (!oj_is_hidden(grad))
-            grad = oj_prescaled(&how, oj_with_scale(&how, scale, grad, largest, terms), M_LOG2E);
-        query->cap_tanh[j] = oj_unless_hidden(grad);
-    }
+    const int64_t first = block->first_key, count = block->end_key - first;
+    oj_ball *grads = query->scores + first, *factors = query->cap_tanh + first;
+    oj_differentiate_scores(how, query->weights + first, grads, count, mean);
+    for (int64_t j = 0; at->softcap > 0 && j < count; j++)
+        factors[j] = oj_through_cap(how, grads[j], factors[j]);
+    oj_grad_factors(how, at->softcap > 0 ? factors : grads, count, oj_const(how, at->scale), largest,
+                    (double)oj_max(at->queries, at->keys), factors);
 }
 
 static void differentiate(const strip *s, const oj_query_block *block) {
@@ -159,8 +141,6 @@ static void differentiate(const strip *s, const oj_query_block *block) {
     double *mixed = OJ_NEW(&scratch, double, at->depth + OJ_LANES);
     for (int64_t i = 0; i < block->count; i++) {
         const oj_query *query = &block->queries[i];
-        oj_ball *grads = query->scores;
-        for (int64_t j = block->first_key; j < block->end_key; j++) grads[j] = oj_half_stage(&how, grads[j]);
         oj_ball mean = mean_weight_grad(block, query, upstream + i * depth);
         differentiate_scores(block, query, mean);
         if (s->gradients[Q].matrices) add_mean_variance(s, block, i, mean.s2, mixed);
@@ -242,9 +222,7 @@ static void add_to_mask(const strip *s, const oj_query_block *block) {
     }
 }
 
-/* A key that is scaled and rounded has one error for all queries. As far as they point one way, it changes
- * all of the key's weights by one factor, and so its rows of the gradients. Likewise all weights of a query
- * have the error of its log-sum-exp, whose variances add up to `shifts`. */
+/* `shifts` is as in oj_common_gain. */
 static void note_gains(const strip *s, int64_t batch, double shifts) {
     const oj_ref *ref = s->o->shared.ref;
     const oj_attention *at = &s->o->shared.at;
@@ -258,28 +236,19 @@ static void note_gains(const strip *s, int64_t batch, double shifts) {
         squares += q * q;
     }
     for (int64_t e = 0; e < at->depth; e++) aligned += mean[e] * mean[e];
-    double common = sqrt(shifts / 2 * aligned / squares); /* half of a score's variance is the key's */
+    double common = oj_common_gain(shifts, aligned, squares);
     for (int64_t j = 0, first = oj_matrix_of(at, K, batch) * at->keys; j < at->keys; j++) {
         double variance = 0;
-        for (int64_t e = 0; e < at->depth; e++) {
-            double term = mean[e] * oj_value_at(&ref->in[K], (first + j) * at->depth + e);
-            variance += oj_prescaled(ref->how, oj_exact(term), M_LOG2E).s2;
-        }
+        for (int64_t e = 0; e < at->depth; e++)
+            variance +=
+                oj_variance_of_key(ref->how, mean[e] * oj_value_at(&ref->in[K], (first + j) * at->depth + e));
         for (int input = K; input <= V; input++) {
             if (!s->gradients[input].gains) continue;
-            gain *g = &s->gradients[input].gains[first_row(s, input, batch) + j];
-            *g = (gain){fmax(g->own, sqrt(variance)), fmax(g->common, common)};
+            oj_key_gain *g = &s->gradients[input].gains[first_row(s, input, batch) + j];
+            *g = oj_larger_gain(*g, (oj_key_gain){sqrt(variance), common});
         }
     }
     oj_arena_free(&scratch);
-}
-
-/* The run takes a row's own error at one deviation, up and down by turns, and the common one at 2. */
-static oj_ball with_gain(oj_ball total, gain g, int64_t row) {
-    double own = fmin(fabs(total.v) * g.own, total.r), common = fmin(fabs(total.v) * g.common, total.r / 2);
-    double away_from_zero = 2 * common + (row % 2 ? own : -own);
-    return oj_disturbed(
-        total, (oj_ball){.s2 = own * own + common * common, .e = away_from_zero * copysign(1, total.v)});
 }
 
 /* ---- A group ---- */
@@ -297,7 +266,7 @@ static void add_batch(strip *s, int64_t batch) {
         oj_parallel_for(s->block_count, work, take_blocks, s);
         oj_parallel_for(oj_ceil_div(o->at.keys, KEYS_AT_ONCE), work / 2, take_keys, s);
         for (int i = 0; s->gradients[MASK].matrices && i < s->block_count; i++) add_to_mask(s, &s->blocks[i]);
-        for (int64_t i = 0; i < count; i++) shifts += s->queries[i].errors.shift.s2;
+        for (int64_t i = 0; i < count; i++) shifts += s->queries[i].softmax.errors.shift.s2;
         first += count;
     }
     if (s->gradients[K].gains || s->gradients[V].gains) note_gains(s, batch, shifts);
@@ -316,7 +285,8 @@ static gradient gradient_for(oj_ref *ref, const oj_attention *at, int input, int
         g.rows = oj_lines_of_sums(ref->how, ref->scratch, rows, g.width);
     g.totals = OJ_NEW(ref->scratch, oj_ball, g.width);
     if (input == Q) g.variances = OJ_NEW(ref->scratch, double, rows *g.width);
-    if ((input == K || input == V) && oj_rounds_to_half(ref->how)) g.gains = OJ_NEW(ref->scratch, gain, rows);
+    if ((input == K || input == V) && oj_rounds_to_half(ref->how))
+        g.gains = OJ_NEW(ref->scratch, oj_key_gain, rows);
     return g;
 }
 
@@ -327,13 +297,13 @@ static void put(oj_ref *ref, const gradient *g, int input, int64_t matrix) {
         for (int64_t e = 0; e < g->width; e++, i++) {
             oj_ball total = g->rows ? g->totals[e] : oj_sum_total(ref->how, &g->elements[i]);
             if (g->variances) total = oj_disturbed(total, (oj_ball){.s2 = g->variances[i]});
-            if (g->gains) total = with_gain(total, g->gains[row], row);
+            if (g->gains) total = oj_with_gain(total, g->gains[row], row);
             oj_put(ref, OJ_GRAD(input), matrix * g->height * g->width + i, total);
             if (g->variances) g->variances[i] = 0;
             if (g->elements) g->elements[i] = (oj_sum){0};
         }
         if (g->rows) oj_row_sums_clear(&g->rows[row]);
-        if (g->gains) g->gains[row] = (gain){0};
+        if (g->gains) g->gains[row] = (oj_key_gain){0};
     }
 }
 
@@ -341,8 +311,7 @@ void oj_eval_attention_backward(oj_ref *ref, int64_t begin, int64_t end) {
     strip s = {ref->shared};
     const oj_attention *at = &s.o->shared.at;
     const int64_t groups = oj_attention_groups(ref->p), batches = oj_count(&at->batches) / groups;
-    s.queries =
-        oj_queries_new(ref->scratch, at, oj_min(at->queries, BLOCKS_OF_A_STRIP * oj_block_length(at)));
+    s.queries = oj_queries_new(ref, at, oj_min(at->queries, BLOCKS_OF_A_STRIP * oj_block_length(at)));
     for (int input = Q; input <= MASK; input++) s.gradients[input] = gradient_for(ref, at, input, groups);
     for (int64_t group = begin; group < end; group++) {
         for (int64_t batch = group * batches; batch < (group + 1) * batches; batch++) {

@@ -1,18 +1,18 @@
 #include "reference/attention.h"
-#include "reference/deviation.h"
 #include "reference/pulls.h"
 
 enum { SHORTEST_BLOCK = 8, LONGEST_BLOCK = 64, SCORES_OF_A_BLOCK = 1 << 18, KEYS_AT_ONCE = 512 };
 
-oj_query *oj_queries_new(oj_arena *arena, const oj_attention *at, int64_t count) {
-    oj_query *queries = OJ_NEW(arena, oj_query, count);
-    int64_t each = 3 * at->keys + at->value_depth;
-    oj_ball *balls = oj_alloc_uninitialized(arena, (size_t)(count * each) * sizeof *balls);
-    for (int64_t i = 0; i < count; i++, balls += each)
-        queries[i] = (oj_query){.y = balls,
-                                .scores = balls + at->value_depth,
-                                .weights = balls + at->value_depth + at->keys,
-                                .cap_tanh = balls + each - at->keys};
+oj_query *oj_queries_new(oj_ref *ref, const oj_attention *at, int64_t count) {
+    oj_query *queries = OJ_NEW(ref->scratch, oj_query, count);
+    const int64_t third = at->softcap > 0 || oj_wants(ref, OJ_GRAD(MASK)) ? 2 * at->keys : 0;
+    /* An odd number of cache lines, so that a key's balls do not all fall into one set of the cache. */
+    const int64_t each = (at->value_depth + oj_max(third, at->keys) + at->keys + 1) / 4 * 4 + 2;
+    oj_ball *balls = oj_alloc_uninitialized(ref->scratch, (size_t)(count * each) * sizeof *balls);
+    for (int64_t i = 0; i < count; i++, balls += each) {
+        oj_ball *by_key = balls + at->value_depth;
+        queries[i] = (oj_query){by_key, by_key + at->keys, by_key + third, .y = balls};
+    }
     return queries;
 }
 
@@ -76,12 +76,9 @@ static void score(const oj_query_block *block, oj_arena *scratch) {
     int64_t k = oj_matrix_of(at, K, block->batch), count = block->count * at->depth;
     oj_ball *factors = oj_alloc_uninitialized(scratch, (size_t)count * sizeof *factors),
             scale = oj_const(how, at->scale);
-    for (int64_t i = 0; i < count; i++) {
-        oj_ball factor =
-            oj_with_scale(how, scale, oj_get(how, &o->ref->in[Q], first + i), o->largest_k[k], at->depth);
+    for (int64_t i = 0; i < count; i++)
         factors[i] =
-            oj_unless_hidden(oj_prescaled(how, oj_prescaled(how, factor, M_LOG2E), M_SQRT2 * M_LOG2E));
-    }
+            oj_query_factor(how, scale, oj_get(how, &o->ref->in[Q], first + i), o->largest_k[k], at->depth);
     oj_multiply_by_keys(block, factors, at->depth, &o->columns_of_k, k, scores_of);
 }
 
@@ -89,14 +86,9 @@ static void cap_scores(const oj_query_block *block, oj_query *query) {
     const oj_rounding *how = block->o->ref->how;
     oj_ball cap = oj_const(how, block->o->at.softcap);
     for (int64_t j = block->first_key; j < block->end_key; j++) {
-        query->cap_tanh[j] = oj_tanh(how, oj_div(how, query->scores[j], cap));
+        query->cap_tanh[j] = oj_cap_tanh(how, query->scores[j], cap);
         query->scores[j] = oj_mul(how, cap, query->cap_tanh[j]);
     }
-}
-
-/* A hidden score can be replaced by -inf, or have -inf added. */
-static oj_ball hidden(oj_ball score) {
-    return oj_is_finite(score) || score.v == -INFINITY ? oj_exact(-INFINITY) : oj_unspecified();
 }
 
 static void apply_mask(const oj_query_block *block, int64_t i, oj_ball *scores) {
@@ -105,25 +97,17 @@ static void apply_mask(const oj_query_block *block, int64_t i, oj_ball *scores) 
     const oj_balls *mask = &o->ref->in[MASK];
     int64_t height = oj_size_from_end(&mask->desc, 2), width = oj_size_from_end(&mask->desc, 1);
     int64_t start = (oj_matrix_of(at, MASK, block->batch) * height + (height > 1 ? i : 0)) * width;
-    for (int64_t j = 0; j < at->keys; j++) {
-        oj_ball entry = oj_get(o->ref->how, mask, start + (width > 1 ? j : 0));
-        if (mask->desc.dtype == OJ_BOOL && entry.r > 0)
-            scores[j] = oj_unspecified();
-        else if (entry.v == (mask->desc.dtype == OJ_BOOL ? 0 : -INFINITY))
-            scores[j] = hidden(scores[j]);
-        else if (mask->desc.dtype != OJ_BOOL)
-            scores[j] = oj_add(o->ref->how, scores[j], entry);
-        if (j < oj_first_key(at, i) || j >= oj_end_key(at, i)) scores[j] = hidden(scores[j]);
-    }
+    for (int64_t j = 0; j < at->keys; j++)
+        scores[j] = oj_masked_score(o->ref->how, scores[j], mask->desc.dtype,
+                                    oj_get(o->ref->how, mask, start + (width > 1 ? j : 0)));
 }
 
-/* The band comes last, since a kernel need not read the mask outside it. */
 static void mask_scores(const oj_query_block *block, int64_t i, oj_ball *scores) {
     const oj_attention *at = &block->o->at;
     if (block->o->ref->p->in[MASK].present) apply_mask(block, i, scores);
-    for (int64_t j = block->first_key; j < oj_first_key(at, i); j++) scores[j] = hidden(scores[j]);
+    for (int64_t j = block->first_key; j < oj_first_key(at, i); j++) scores[j] = oj_hidden_score(scores[j]);
     for (int64_t j = oj_max(oj_end_key(at, i), block->first_key); j < block->end_key; j++)
-        scores[j] = hidden(scores[j]);
+        scores[j] = oj_hidden_score(scores[j]);
 }
 
 /* ---- The weights, and y ---- */
@@ -132,73 +116,48 @@ static void fill(oj_ball *balls, int64_t count, oj_ball with) {
     for (int64_t j = 0; j < count; j++) balls[j] = with;
 }
 
-/* Turns the scores into weights. */
+/* Turns the scores into weights, and lowers them. */
 OJ_INNER_LOOP static void softmax(const oj_rounding *how, oj_query *query, int64_t first, int64_t keys) {
     oj_ball *scores = query->scores + first, *w = query->weights + first;
-    double top = -INFINITY;
-    bool unspecified = false, poisoned = false;
-    for (int64_t j = 0; j < keys; j++) {
-        unspecified |= oj_is_unspecified(scores[j]);
-        poisoned |= !(scores[j].v < INFINITY);
-        top = scores[j].v > top ? scores[j].v : top;
-    }
-    query->errors = (oj_logit_errors){0};
-    query->exponent_error = 0;
-    if (unspecified || poisoned || top == -INFINITY) {
-        fill(w, keys, unspecified ? oj_unspecified() : oj_exact(poisoned ? NAN : 0));
+    oj_score_range range = {-INFINITY};
+    for (int64_t j = 0; j < keys; j++) range = oj_range_of_both(range, oj_range_of_score(scores[j]));
+    if (!oj_has_softmax(range)) {
+        fill(w, keys, oj_lost_weight(range));
         fill(scores, keys, oj_exact(-INFINITY));
-        /* A score of +inf gives +inf or NaN, by how the largest is taken out. */
-        query->lse = unspecified || top == INFINITY ? oj_unspecified() : oj_exact(poisoned ? NAN : -INFINITY);
+        query->softmax = (oj_query_softmax){.lse = oj_lost_lse(range)};
         return;
     }
+    oj_lower_scores(how, scores, keys, range.top);
+    for (int64_t j = 0; j < keys; j++) w[j] = oj_raw_weight(how, scores[j].v);
     oj_sum sum = {0};
-    for (int64_t j = 0; j < keys; j++) {
-        /* Any shift cancels, so `top` has no radius. Not oj_sub: a difference that overflows gives 0. */
-        scores[j] = oj_tightened(how, oj_shifted(scores[j], -top), 1);
-        w[j] = oj_exp(how, oj_widen(oj_exact(scores[j].v), how->u * fabs(scores[j].v)));
-        if (!oj_is_hidden(w[j])) oj_sum_add(how, &sum, w[j]);
-    }
-    oj_ball total = oj_sum_total(how, &sum), reciprocal = oj_div(how, oj_exact(1), total);
     for (int64_t j = 0; j < keys; j++)
-        if (!oj_is_hidden(w[j])) w[j] = oj_mul(how, w[j], reciprocal);
-    double reach = fabs(top) + log(fmax(total.v, 1));
-    query->exponent_error = expm1(fmin(8 * how->u * reach, 1));
-    query->errors = oj_logit_errors_of(scores, w, keys, log(total.v));
-    /* A kernel may work in base 2, and convert at the end. It may sum the weights as it stored them. */
-    oj_ball lse =
-        oj_widen(oj_add(how, oj_exact(top), oj_log(how, oj_half_stage(how, total))), 4 * how->u * reach);
-    /* All scores have the errors of one q. */
-    oj_ball shift = query->errors.shift;
-    query->lse =
-        oj_disturbed(lse, (oj_ball){0, shift.r, query->errors.deviation * query->errors.deviation, shift.e});
+        if (!oj_is_hidden(w[j])) oj_sum_add(how, &sum, w[j]);
+    oj_ball total = oj_sum_total(how, &sum);
+    oj_normalize_weights(how, w, keys, oj_div(how, oj_exact(1), total));
+    query->softmax =
+        oj_query_softmax_of(how, range.top, total, oj_logit_errors_of(scores, w, keys, log(total.v)));
 }
 
-OJ_INNER_LOOP static void weights_of(const void *context, int64_t line, int64_t begin, int64_t end,
-                                     oj_ball *factors) {
+static void weights_of(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
     const oj_query_block *block = context;
-    const oj_rounding how = *block->o->ref->how;
-    const oj_ball *weights = block->queries[line].weights + block->first_key;
-    for (int64_t j = begin; j < end; j++) factors[j - begin] = oj_unless_hidden(oj_staged(&how, weights[j]));
+    oj_weight_factors(block->o->ref->how, block->queries[line].weights + block->first_key + begin,
+                      end - begin, factors);
 }
 
-/* y is a mean of the rows of v. So a score's error draws it toward that key's row, and never beyond. */
 static void add_score_errors(const oj_query_block *block, oj_query *query, oj_pulls *pulls,
                              int64_t first_row) {
     const oj_attention_operands *o = block->o;
-    const oj_rounding *how = o->ref->how;
-    double rounding =
-        16 * how->u * sqrt((double)o->at.keys) + (oj_rounds_to_half(how) ? oj_ulp(how->storage, 1) : 0);
+    const double rounding = oj_rounding_of_mean(o->ref->how, o->at.keys);
     oj_pulls_start(pulls, query->y);
     for (int64_t j = block->first_key; j < block->end_key; j++)
         if (query->scores[j].v > -INFINITY)
-            oj_pulls_add(pulls, oj_own_errors(&query->errors, query->scores[j], query->weights[j].v), &o->v,
-                         first_row + j);
+            oj_pulls_add(pulls, oj_own_errors(&query->softmax.errors, query->scores[j], query->weights[j].v),
+                         &o->v, first_row + j);
     for (int64_t e = 0; e < o->at.value_depth; e++) query->y[e] = oj_pulled(pulls, e, query->y[e], rounding);
 }
 
 void oj_attend(const oj_query_block *block) {
     const oj_attention_operands *o = block->o;
-    const oj_rounding *how = o->ref->how;
     const oj_attention *at = &o->at;
     const int64_t first_row = oj_matrix_of(at, V, block->batch) * at->keys,
                   keys = block->end_key - block->first_key;
@@ -207,9 +166,9 @@ void oj_attend(const oj_query_block *block) {
     for (int64_t i = 0; i < block->count; i++) {
         if (at->softcap > 0) cap_scores(block, &block->queries[i]);
         mask_scores(block, block->first + i, block->queries[i].scores);
-        softmax(how, &block->queries[i], block->first_key, keys);
+        softmax(o->ref->how, &block->queries[i], block->first_key, keys);
     }
-    oj_row_sums *sums = oj_lines_of_sums(how, &scratch, block->count, at->value_depth);
+    oj_row_sums *sums = oj_lines_of_sums(o->ref->how, &scratch, block->count, at->value_depth);
     oj_add_summands(
         o->ref, sums,
         &(oj_summands){block->count, keys, weights_of, block, o->v, first_row + block->first_key});

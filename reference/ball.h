@@ -70,9 +70,9 @@ OJ_INLINE_RULE double oj_round_bits(double v, int dropped, bool truncates) {
 /* Half of oj_ulp, for a floating dtype and a finite value. */
 OJ_INLINE_RULE double oj_half_ulp(oj_dtype dtype, double v) {
     const oj_dtype_info *info = &oj_dtypes[dtype];
-    int exponent = (int)(oj_double_bits(fabs(v)) >> 52), lowest = info->min_exponent + 1023;
-    exponent = (exponent > lowest ? exponent : lowest) - info->digits;
-    return exponent > 0 ? oj_bits_double((uint64_t)exponent << 52) : oj_ulp(dtype, v) / 2;
+    double binade = oj_bits_double(oj_double_bits(v) & UINT64_C(0x7ff) << 52);
+    double lowest = oj_bits_double((uint64_t)(info->min_exponent + 1023) << 52);
+    return oj_most(binade, lowest) * oj_bits_double((uint64_t)(1023 - info->digits) << 52);
 }
 
 /* The error of the ball's run once it is rounded to a floating dtype, whose range it must not pass. */
@@ -90,6 +90,7 @@ typedef struct oj_rounding {
     unsigned declared; /* enum oj_arithmetic */
     bool worst;        /* sums take their worst-case radius, not the typical one */
     bool integers;     /* the factors are small integers, whose sums and products are exact */
+    bool in_range;     /* set for a loop in which nothing nears overflow, so that it runs on vectors */
     double u;          /* unit roundoff of the compute type; for f64 it covers the reference's too */
     double tiny, huge; /* the compute type's smallest normal number, and its largest */
     double factor_u;   /* what a factor of a matrix multiplication may lose before it is used */
@@ -170,7 +171,7 @@ OJ_RULE oj_ball oj_beyond_range(double v, double a_value, double a_radius, doubl
 /* `y`, the unrounded result of an operation on a and b, rounded once. One that underflows may be 0. */
 OJ_INLINE_RULE oj_ball oj_rounded(const oj_rounding *how, oj_ball y, oj_ball a, oj_ball b, bool multiplies) {
     double reach = fabs(y.v) + y.r, step = how->u * reach + how->tiny;
-    if (__builtin_expect(!(reach <= how->huge), 0))
+    if (__builtin_expect(!(reach <= how->huge) && !how->in_range, 0))
         return oj_beyond_range(y.v, a.v, a.r, b.v, b.r, multiplies);
     if (reach == 0) return y;
     if (__builtin_expect(how->integers, 0) && y.r == 0 && reach <= 0x1p24 && y.v == (int32_t)y.v) return y;
@@ -270,7 +271,7 @@ OJ_RULE oj_ball oj_hull(oj_ball a, oj_ball b);
 OJ_ALWAYS_INLINE oj_ball oj_stored_as(const oj_rounding *how, oj_ball a, bool scaled) {
     const oj_dtype storage = how->storage;
     double reach = fabs(a.v) + a.r;
-    if (__builtin_expect(!(reach <= oj_dtypes[storage].highest), 0)) {
+    if (__builtin_expect(!(reach <= oj_dtypes[storage].highest) && !how->in_range, 0)) {
         if (!oj_is_finite(a)) return a;
         if (isinf(oj_round_to(storage, reach))) return oj_unspecified();
     }

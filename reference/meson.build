@@ -42,7 +42,7 @@ if 'move' in families
   reference_sources += files('view.c')
 endif
 if 'attention' in families
-  reference_sources += files('attention_backward.c', 'attention_query.c')
+  reference_sources += files('attention_backward.c', 'attention_lines.c', 'attention_query.c')
 endif
 
 # Fused multiply-adds would make the balls depend on the machine. Nothing reads the exception flags, so

@@ -1,7 +1,5 @@
 #include "reference/pulls.h"
 
-#include "reference/deviation.h"
-
 /* The loops below take whole blocks, which the compiler vectorizes. oj_rows has room for that. */
 static int64_t in_whole_blocks(int64_t width) {
     return oj_ceil_div(width, OJ_LANES) * OJ_LANES;
@@ -64,10 +62,7 @@ void oj_pulls_add(oj_pulls *pulls, oj_ball errors, const oj_rows *rows, int64_t 
 
 oj_ball oj_pulled(oj_pulls *pulls, int64_t j, oj_ball mean, double rounding) {
     if (pulls->waiting_count > 0) pull_waiting_rows(pulls);
-    if (!oj_is_finite(mean)) return mean;
-    double low = pulls->low[j], high = pulls->high[j];
-    return oj_within(oj_disturbed(mean, oj_planes_at(&pulls->sums, j)), low, high,
-                     mean.r + rounding * fmax(-low, high));
+    return oj_pulled_mean(mean, oj_planes_at(&pulls->sums, j), pulls->low[j], pulls->high[j], rounding);
 }
 
 OJ_FOR_EACH_INSTRUCTION_SET static void mix(double *restrict sums, const oj_ball *weights,

@@ -3,7 +3,15 @@
 #ifndef OJ_REFERENCE_PULLS_H
 #define OJ_REFERENCE_PULLS_H
 
+#include "reference/deviation.h"
 #include "reference/row_sums.h"
+
+/* `pull` has the sums, over the rows, of the weights' errors times the distances. The rows lie from `low` to
+ * `high`, and `rounding` is how far, relative to them, the mean may leave that range. */
+OJ_INLINE_RULE oj_ball oj_pulled_mean(oj_ball mean, oj_ball pull, double low, double high, double rounding) {
+    if (!oj_is_finite(mean)) return mean;
+    return oj_within(oj_disturbed(mean, pull), low, high, mean.r + rounding * fmax(-low, high));
+}
 
 typedef struct oj_pulls {
     int64_t width;
@@ -19,8 +27,7 @@ void oj_pulls_start(const oj_pulls *pulls, const oj_ball *mean);
 /* `errors` are those of the row's weight. */
 void oj_pulls_add(oj_pulls *pulls, oj_ball errors, const oj_rows *rows, int64_t row);
 
-/* Element j of the mean with those errors. `rounding` is how far, relative to the rows, it may leave their
- * range. */
+/* oj_pulled_mean of element j. */
 oj_ball oj_pulled(oj_pulls *pulls, int64_t j, oj_ball mean, double rounding);
 
 /* The plain sum of `count` rows from `first` on, times the values of their weights. `sums` has room for whole
