@@ -17,6 +17,7 @@ judge_sources = files(
   'tally.c',
   'variations.c',
   'verdict.c',
+  'weigh.c',
 )
 
 judge = declare_dependency(

@@ -25,25 +25,11 @@ static oj_judgement *judgement_of(tally *t, int thread, int result) {
     return &t->threads[thread][result];
 }
 
-OJ_ALWAYS_INLINE void weigh_all(oj_judgement *whole, oj_gauge gauge, oj_dtype dtype, oj_tile tile) {
-    oj_judgement j = *whole;
-    for (int64_t k = 0, i = tile.first; k < tile.count; k++, i += tile.step) {
-        oj_ball ball = oj_planes_at(&tile.planes, k);
-        if (oj_is_jump_mark(ball)) continue;
-        oj_weigh_ball(&j, &gauge, dtype, i, ball);
-        if (dtype == OJ_I64) oj_weigh_long_integer(&j, &gauge, i, ball);
-    }
-    *whole = j;
-}
-
 static void judge_tile(void *context, int thread, int result, const oj_tile *tile) {
     tally *t = context;
     result_tally *r = &t->results[result];
     oj_judgement *j = judgement_of(t, thread, result);
-    if (r->gauge.got.desc.dtype == OJ_F32)
-        weigh_all(j, r->gauge, OJ_F32, *tile);
-    else
-        weigh_all(j, r->gauge, r->gauge.got.desc.dtype, *tile);
+    oj_weigh_tile(j, &r->gauge, tile);
     if (t->is_typical) oj_moments_add(&r->moments, tile, r->gauge.more);
     if (t->is_typical && r->gauge.more == 0) oj_cuts_add(&r->cuts, &r->gauge.got, tile);
 }

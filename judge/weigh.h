@@ -67,6 +67,9 @@ OJ_INLINE_RULE void oj_weigh_jump(oj_judgement *j, const oj_gauge *g, int64_t i,
     oj_note_share(j, share, i, side);
 }
 
+/* On the host: oj_weigh_ball and oj_weigh_long_integer for each ball that is no jump mark. */
+void oj_weigh_tile(oj_judgement *j, const oj_gauge *g, const oj_tile *tile);
+
 /* Adds what was found of some other elements. */
 OJ_INLINE_RULE void oj_add_judgement(oj_judgement *sum, const oj_judgement *part) {
     sum->wrong += part->wrong;

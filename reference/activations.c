@@ -4,11 +4,8 @@
 #define HALF oj_exact(0.5)
 #define ONE oj_exact(1)
 
-static const double GELU_CUBIC = 0.044715, ROOT_2_OVER_PI = M_2_SQRTPI * M_SQRT1_2;
-
-/* Beyond +-10 both forms of GELU's P are flat to well within their radius, even in f64. */
 OJ_RULE static oj_ball gelu_argument(oj_ball x) {
-    return oj_smaller(oj_larger(x, oj_exact(-10)), oj_exact(10));
+    return oj_smaller(oj_larger(x, oj_exact(-OJ_GELU_FLAT)), oj_exact(OJ_GELU_FLAT));
 }
 
 /* 1 + c x^2 */
@@ -17,10 +14,14 @@ OJ_RULE static oj_ball one_plus_square(const oj_rounding *how, double c, oj_ball
 }
 
 /* Kernels also take (1 + tanh u) / 2 as sigmoid(2u). Near 0 that has 9u of 1/2, where tanh has none. */
-OJ_RULE static oj_ball gelu_tanh(const oj_rounding *how, oj_ball x) {
-    oj_ball t = oj_tanh(
-        how, oj_mul(how, oj_mul(how, oj_const(how, ROOT_2_OVER_PI), x), one_plus_square(how, GELU_CUBIC, x)));
+OJ_RULE oj_ball oj_tanh_of_gelu(const oj_rounding *how, oj_ball u) {
+    oj_ball t = oj_tanh(how, u);
     return oj_widen(t, 9 * how->u * (1 - t.v * t.v));
+}
+
+OJ_RULE static oj_ball gelu_tanh(const oj_rounding *how, oj_ball x) {
+    return oj_tanh_of_gelu(how, oj_mul(how, oj_mul(how, oj_const(how, OJ_ROOT_2_OVER_PI), x),
+                                       one_plus_square(how, OJ_GELU_CUBIC, x)));
 }
 
 OJ_RULE static oj_ball gelu_gate(const oj_rounding *how, oj_unary f, oj_ball x) {
@@ -35,14 +36,14 @@ OJ_RULE static oj_ball gelu_gate(const oj_rounding *how, oj_unary f, oj_ball x) 
 OJ_RULE static oj_ball gelu_density(const oj_rounding *how, oj_unary f, oj_ball x) {
     if (f == OJ_GELU) return oj_exp(how, oj_neg(oj_mul(how, HALF, oj_square(how, x))));
     oj_ball t = gelu_tanh(how, x);
-    return oj_mul(how, oj_sub(how, ONE, oj_square(how, t)), one_plus_square(how, 3 * GELU_CUBIC, x));
+    return oj_mul(how, oj_sub(how, ONE, oj_square(how, t)), one_plus_square(how, 3 * OJ_GELU_CUBIC, x));
 }
 
 OJ_RULE static oj_ball gelu_slope(const oj_rounding *how, oj_unary f, oj_ball x) {
     if (f == OJ_GELU_TANH && fabs(x.v * x.v * x.v) > how->huge) return oj_unspecified();
     x = gelu_argument(x);
     return oj_add(how, gelu_gate(how, f, x),
-                  oj_mul(how, oj_mul(how, x, oj_const(how, ROOT_2_OVER_PI / 2)), gelu_density(how, f, x)));
+                  oj_mul(how, oj_mul(how, x, oj_const(how, OJ_ROOT_2_OVER_PI / 2)), gelu_density(how, f, x)));
 }
 
 /* x times a gate that rises from 0 to 1. */

@@ -5,6 +5,14 @@
 #include "ops/unary.h"
 #include "reference/piecewise.h"
 
+#define OJ_GELU_CUBIC 0.044715
+#define OJ_ROOT_2_OVER_PI (M_2_SQRTPI * M_SQRT1_2)
+
+/* Beyond this, on either side, both forms of GELU's P are flat to well within their radius, even in f64. */
+#define OJ_GELU_FLAT 10.0
+
+OJ_RULE oj_ball oj_tanh_of_gelu(const oj_rounding *how, oj_ball u);
+
 /* x is specified. */
 OJ_RULE oj_sides oj_activation(const oj_rounding *how, const oj_function *function, oj_ball x);
 

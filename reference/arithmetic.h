@@ -16,7 +16,9 @@ static inline oj_operation oj_operation_of(const oj_problem *p) {
 
 /* Carries errors through a step whose one rounding is the result's own. */
 OJ_INLINE_RULE oj_rounding oj_unrounded(const oj_rounding *how) {
-    return how->storage == OJ_F64 ? *how : (oj_rounding){.storage = OJ_F64, .huge = DBL_MAX};
+    return how->storage == OJ_F64
+               ? *how
+               : (oj_rounding){.storage = OJ_F64, .in_range = how->in_range, .huge = DBL_MAX};
 }
 
 /* Double has more than twice the digits of f32, so the judge's second rounding changes nothing. In f64 the

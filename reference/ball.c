@@ -1,9 +1,4 @@
-#include "reference/ball.h"
-
-/* The error of each function, in units of u. One unit in the last place is at most 2u, and the
- * counts of those are OpenCL's. A reciprocal root may be a root and a division. */
-enum { DIV_U = 5, SQRT_U = 6, RSQRT_U = 8, EXP_U = 6, LOG_U = 6, SIN_U = 8, TANH_U = 10, POW_U = 32 };
-enum { ERF_ABSOLUTE_U = 16, ACTIVATION_ABSOLUTE_U = 8 };
+#include "reference/approximation.h"
 
 /* The errors of __tanhf, __logf, __log2f and __cosf in NVIDIA's CUDA C++ Programming Guide. The first is
  * relative, and the others are absolute. */
@@ -38,39 +33,22 @@ OJ_RULE oj_ball oj_in_tf32(const oj_rounding *how, oj_ball a) {
     return (oj_ball){a.v, a.r + step, a.s2 + step * step / 3, held - a.v};
 }
 
-/* `y`, with the errors of its arguments, from a function that is good to `units` of u. */
-OJ_ALWAYS_INLINE oj_ball approximated(const oj_rounding *how, oj_ball y, double units) {
-    if (isnan(y.v) || isinf(y.v)) return oj_exact(y.v);
-    y.s2 += DBL_MIN;
-    return oj_widen(y, units * how->u * (fabs(y.v) + y.r) + how->tiny);
-}
-
 OJ_RULE oj_ball oj_div(const oj_rounding *how, oj_ball a, oj_ball b) {
     if (isnan(a.v) || isnan(b.v)) return oj_exact(NAN);
     if (oj_is_unspecified(a) || oj_is_unspecified(b) || may_be_zero(b)) return oj_unspecified();
-    double v = a.v / b.v, least = fabs(b.v) - b.r;
-    if (b.v == 0) return may_be_zero(a) ? oj_unspecified() : oj_exact(v);
-    if (isinf(a.v) || isinf(b.v) || (a.v == 0 && a.r == 0)) return oj_exact(v);
-    if (a.r + b.r == 0) return approximated(how, oj_exact(v), DIV_U);
-    return approximated(how,
-                        (oj_ball){v, (a.r + fabs(v) * b.r) / least, (a.s2 + v * (v * b.s2)) / least / least,
-                                  (a.e - v * b.e) / b.v},
-                        DIV_U);
+    if (b.v == 0) return may_be_zero(a) ? oj_unspecified() : oj_exact(a.v / b.v);
+    return isinf(a.v) || isinf(b.v) ? oj_exact(a.v / b.v) : oj_finite_quotient(how, a, b);
 }
 
-/* The deviation takes the steeper of the secants to the ball's ends, and the run the one between them. */
 OJ_RULE oj_ball oj_smooth(const oj_rounding *how, double (*f)(double), oj_ball a, double curvature,
                           double units) {
     if (oj_is_unspecified(a)) return a;
     double v = f(a.v);
-    if (a.r == 0) return approximated(how, oj_exact(v), isinf(a.v) ? 0 : units);
+    if (a.r == 0) return oj_approximated(how, oj_exact(v), isinf(a.v) ? 0 : units);
     double low = f(a.v - a.r), high = f(a.v + a.r);
     if (!isfinite(low) || !isfinite(high))
         return isnan(low) && isnan(high) ? oj_exact(NAN) : oj_unspecified();
-    double moved = fmax(fabs(high - v), fabs(low - v)) + curvature * a.r * a.r / 8;
-    double share = fmin(a.s2 / a.r / a.r, 1);
-    return approximated(how, (oj_ball){v, moved, moved * moved * share, (high - low) / 2 * (a.e / a.r)},
-                        units);
+    return oj_approximated(how, oj_by_secants(a, low, v, high, curvature), units);
 }
 
 OJ_RULE static double reciprocal_root(double x) {
@@ -82,16 +60,16 @@ OJ_RULE static double logistic(double x) {
 }
 
 OJ_RULE oj_ball oj_sqrt(const oj_rounding *how, oj_ball a) {
-    return oj_smooth(how, sqrt, a, 0, SQRT_U);
+    return oj_smooth(how, sqrt, a, 0, OJ_SQRT_U);
 }
 
 OJ_RULE oj_ball oj_rsqrt(const oj_rounding *how, oj_ball a) {
-    return oj_smooth(how, reciprocal_root, a, 0, RSQRT_U);
+    return oj_smooth(how, reciprocal_root, a, 0, OJ_RSQRT_U);
 }
 
 /* Argument reduction multiplies by a rounded log2(e) and rounds: 2u of the argument. */
 OJ_RULE static double exp_units(double x) {
-    return EXP_U + 2 * oj_least(fabs(x), -log(DBL_MIN));
+    return OJ_EXP_U + 2 * oj_least(fabs(x), -log(DBL_MIN));
 }
 
 OJ_RULE oj_ball oj_exp(const oj_rounding *how, oj_ball a) {
@@ -101,11 +79,11 @@ OJ_RULE oj_ball oj_exp(const oj_rounding *how, oj_ball a) {
     /* Far below the compute type's range the deviation would be subnormal, and slow. */
     oj_ball y =
         v < how->tiny * how->u ? oj_exact(v) : (oj_ball){v, v * a.r * (1 + a.r), v * v * a.s2, v * a.e};
-    return approximated(how, y, exp_units(a.v));
+    return oj_approximated(how, y, exp_units(a.v));
 }
 
 OJ_RULE oj_ball oj_log(const oj_rounding *how, oj_ball a) {
-    return oj_approximate(how, oj_smooth(how, log, a, 0, LOG_U), FAST_LOG);
+    return oj_approximate(how, oj_smooth(how, log, a, 0, OJ_LOG_U), FAST_LOG);
 }
 
 OJ_RULE oj_ball oj_exp2(const oj_rounding *how, oj_ball a) {
@@ -118,11 +96,11 @@ OJ_RULE oj_ball oj_expm1(const oj_rounding *how, oj_ball a) {
 
 /* It may be the natural logarithm times a rounded constant. */
 OJ_RULE oj_ball oj_log2(const oj_rounding *how, oj_ball a) {
-    return oj_approximate(how, oj_smooth(how, log2, a, 0, LOG_U + 2), FAST_LOG2);
+    return oj_approximate(how, oj_smooth(how, log2, a, 0, OJ_LOG_U + 2), FAST_LOG2);
 }
 
 OJ_RULE oj_ball oj_log1p(const oj_rounding *how, oj_ball a) {
-    return oj_smooth(how, log1p, a, 0, LOG_U);
+    return oj_smooth(how, log1p, a, 0, OJ_LOG_U);
 }
 
 OJ_RULE static double softplus(double x) {
@@ -131,14 +109,14 @@ OJ_RULE static double softplus(double x) {
 
 /* log(1 + exp(x)), in which the sum loses up to u, or else all of a smaller exponential. */
 OJ_RULE oj_ball oj_softplus(const oj_rounding *how, oj_ball a) {
-    oj_ball y = oj_smooth(how, softplus, a, 0, LOG_U + exp_units(fmin(a.v, 1)));
+    oj_ball y = oj_smooth(how, softplus, a, 0, OJ_LOG_U + exp_units(fmin(a.v, 1)));
     return oj_approximate(how, oj_widen(y, fmin(how->u, 2 * oj_reach(y))), FAST_LOG);
 }
 
 /* The hardware's sine and cosine round the argument as they scale it. */
 OJ_RULE static oj_ball wave(const oj_rounding *how, double (*f)(double), oj_ball a) {
-    if (isfinite(a.r) && a.r > 2) return oj_around(0, 1 + SIN_U * how->u);
-    return oj_approximate(how, oj_smooth(how, f, a, 1, SIN_U), FAST_SIN + 2 * how->u * oj_reach(a));
+    if (isfinite(a.r) && a.r > 2) return oj_around(0, 1 + OJ_SIN_U * how->u);
+    return oj_approximate(how, oj_smooth(how, f, a, 1, OJ_SIN_U), FAST_SIN + 2 * how->u * oj_reach(a));
 }
 
 OJ_RULE oj_ball oj_sin(const oj_rounding *how, oj_ball a) {
@@ -150,23 +128,24 @@ OJ_RULE oj_ball oj_cos(const oj_rounding *how, oj_ball a) {
 }
 
 OJ_RULE static oj_ball activation(const oj_rounding *how, oj_ball a) {
-    return oj_widen(a, how->declared & OJ_ABSOLUTE_ACTIVATIONS ? ACTIVATION_ABSOLUTE_U * how->u : 0);
+    return oj_widen(a, how->declared & OJ_ABSOLUTE_ACTIVATIONS ? OJ_ACTIVATION_ABSOLUTE_U * how->u : 0);
 }
 
 OJ_RULE oj_ball oj_tanh(const oj_rounding *how, oj_ball a) {
-    oj_ball y = activation(how, oj_smooth(how, tanh, a, 0, TANH_U));
+    oj_ball y = activation(how, oj_smooth(how, tanh, a, 0, OJ_TANH_U));
     return oj_approximate(how, y, FAST_TANH * oj_reach(y));
 }
 
 /* 1 / (1 + exp(-x)): the exponential's error counts by its share of the denominator. With the hardware's
  * tanh it is (1 + tanh(x / 2)) / 2. */
 OJ_RULE oj_ball oj_sigmoid(const oj_rounding *how, oj_ball a) {
-    oj_ball y = activation(how, oj_smooth(how, logistic, a, 0, DIV_U + 1 + exp_units(a.v) * logistic(-a.v)));
+    oj_ball y =
+        activation(how, oj_smooth(how, logistic, a, 0, OJ_DIV_U + 1 + exp_units(a.v) * logistic(-a.v)));
     return oj_approximate(how, y, FAST_TANH * (fabs(y.v - 0.5) + y.r));
 }
 
 OJ_RULE oj_ball oj_erf(const oj_rounding *how, oj_ball a) {
-    return oj_widen(oj_smooth(how, erf, a, 0, 0), isinf(a.v) ? 0 : ERF_ABSOLUTE_U * how->u);
+    return oj_widen(oj_smooth(how, erf, a, 0, 0), isinf(a.v) ? 0 : OJ_ERF_ABSOLUTE_U * how->u);
 }
 
 /* Whether a power is not continuous between the balls' corners: a negative base has a value only at whole
@@ -199,7 +178,7 @@ OJ_RULE oj_ball oj_pow(const oj_rounding *how, oj_ball base, oj_ball exponent) {
         y.s2 *= fmin(base.s2 / base.r / base.r, 1);
         y.e = exponent.v * v * (base.e / base.v);
     }
-    y = approximated(how, y, POW_U + (v == 0 ? 0 : 2 * fabs(log(fabs(v)))));
+    y = oj_approximated(how, y, OJ_POW_U + (v == 0 ? 0 : 2 * fabs(log(fabs(v)))));
     return isfinite(exponent.v) ? oj_approximate(how, y, oj_reach(y) * fmin(FAST_LOG2 * fabs(exponent.v), 1))
                                 : y;
 }

@@ -1,6 +1,7 @@
 #include "reference/chain_step.h"
 
 #include "base/parallel.h"
+#include "reference/vector_sweeps.h"
 
 /* Of a tensor that goes to the sink on the GPU. */
 enum { GPU_TILE_LENGTH = 1 << 24 };
@@ -13,9 +14,10 @@ static const oj_planes *kept_planes(const oj_sink *sink, int result) {
 
 static void send_tile(const oj_sink *sink, int thread, int result, const oj_tile *tile) {
     const oj_planes *kept = kept_planes(sink, result);
-    if (!kept) sink->tile(sink->context, thread, result, tile);
-    for (int64_t k = 0; kept && k < tile->count; k++)
-        oj_planes_set(kept, tile->first + k * tile->step, oj_planes_at(&tile->planes, k));
+    if (!kept)
+        sink->tile(sink->context, thread, result, tile);
+    else
+        oj_scatter_tile(kept, tile);
 }
 
 static void send_jump(const oj_sink *sink, int thread, int result, int64_t i, const oj_jump *jump) {
@@ -82,11 +84,10 @@ typedef struct receiver {
     bool *inexact;        /* then: some element is not. It lies beside the data. */
 } receiver;
 
-OJ_INNER_LOOP static void receive_tile(void *context, int thread, int result, const oj_tile *tile) {
+static void receive_tile(void *context, int thread, int result, const oj_tile *tile) {
     const receiver *r = context;
     const oj_receipt *receipt = &r->receipts[result];
-    for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step)
-        oj_planes_set(&tile->planes, k, oj_receive(receipt, i, oj_planes_at(&tile->planes, k)));
+    oj_receive_all(receipt, tile);
     if (receipt->is_judged) send_tile(r->sink, thread, r->call->deliveries[result].result, tile);
 }
 
@@ -137,9 +138,7 @@ static void store_tile(void *context, int thread, int result, const oj_tile *til
     (void)thread;
     (void)result;
     const receiver *r = context;
-    for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step)
-        if (!oj_store_exactly(&r->stored, i, oj_planes_at(&tile->planes, k)))
-            __atomic_store_n(r->inexact, true, __ATOMIC_RELAXED);
+    if (!oj_store_all_exactly(&r->stored, tile)) __atomic_store_n(r->inexact, true, __ATOMIC_RELAXED);
 }
 
 static void store_jump(void *context, int thread, int result, int64_t i, const oj_jump *jump) {

@@ -1,4 +1,5 @@
 #include "reference/comparison.h"
+#include "reference/vector_pointwise.h"
 
 static oj_sides comparison(const oj_ref *ref, const oj_elements *at) {
     oj_ball b = ref->p->op->input_count > 1 ? oj_get(ref->how, &ref->in[1], at->in[1]) : oj_exact(0);
@@ -20,8 +21,14 @@ static oj_sides share(const oj_ref *ref, int input, const oj_elements *at) {
     return oj_choice_term(ref->how, ref->in, ref->upstream, input, at);
 }
 
+static oj_sides open_choice(const oj_ref *ref, int result, const oj_elements *at) {
+    (void)result;
+    return choice(ref, at);
+}
+
 static void where(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_put_each(ref, begin, end, choice);
+    if (!oj_put_on_vectors(ref, 0, begin, end, oj_where_formula, open_choice))
+        oj_put_each(ref, begin, end, choice);
 }
 
 static void gradient_of_a(oj_ref *ref, int64_t begin, int64_t end) {

@@ -26,11 +26,15 @@ reference_sources = files(
   'row_sums.c',
   'rows.c',
   'short_sum.c',
+  'stretch.c',
   'submatrix.c',
   'sum.c',
   'summands.c',
   'sweeps.c',
   'totals.c',
+  'vector_pointwise.c',
+  'vector_sweeps.c',
+  'vectors.c',
 )
 foreach family : families
   reference_sources += files(family + '.c')

@@ -11,6 +11,7 @@ unit_tests = [
   'row_sums',
   'turn',
   'values',
+  'vectors',
   'write',
   'reports',
 ]

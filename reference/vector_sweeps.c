@@ -1,0 +1,111 @@
+#include "reference/vector_sweeps.h"
+
+#include "reference/rows.h"
+#include "reference/vectors.h"
+
+static oj_planes held(oj_vectors *w, const oj_holding *holding, oj_planes a) {
+    const oj_dtype own = holding->own.storage, narrow = holding->narrow.storage;
+    if (oj_is_half(narrow)) a = oj_vector_stored_as(w, OJ_F32, a, false);
+    if (oj_are_two_halves(own, narrow)) a = oj_vector_stored_as(w, own, a, true);
+    return oj_vector_stored_as(w, narrow, a, true);
+}
+
+bool oj_hold_on_vectors(const oj_hold_job *job, int64_t begin, int64_t end) {
+    if (job->scaled || !oj_suits_vectors(&job->holding.compute, end - begin)) return false;
+    oj_arena arena = {0};
+    oj_vectors w = {&job->holding.compute, &arena};
+    for (int64_t first = begin; first < end; first += w.length) {
+        oj_vectors_restart(&w, oj_min(end - first, OJ_VECTOR_LENGTH));
+        const oj_planes balls = held(&w, &job->holding, oj_vector_read(&w, &job->from, first));
+        if (!oj_copy_balls(oj_planes_from(&job->to, first), balls, w.length)) continue;
+        for (int64_t k = 0; k < w.length; k++)
+            if (oj_is_open(&balls, k)) oj_hold_at(job, first + k);
+    }
+    oj_arena_free(&arena);
+    return true;
+}
+
+/* Each lane has a sum of its own, so the order is the same on any processor. */
+OJ_FOR_EACH_INSTRUCTION_SET static void cohere(const oj_planes *planes, int64_t first, int64_t blocks,
+                                               double *part) {
+    const double *r = planes->r + first, *s2 = planes->s2 + first, *e = planes->e + first;
+    double squares[OJ_LANES] = {0}, counted[OJ_LANES] = {0};
+    for (int64_t i = 0; i < blocks * OJ_LANES; i += OJ_LANES) {
+#pragma omp simd
+        for (int lane = 0; lane < OJ_LANES; lane++) {
+            const int64_t k = i + lane;
+            const double square = e[k] * e[k] / s2[k], variance = r[k] < INFINITY ? s2[k] : 0;
+            squares[lane] += variance > 0 ? square : 0;
+            counted[lane] += variance > 0 ? 1.0 : 0.0;
+        }
+    }
+    for (int lane = 0; lane < OJ_LANES; lane++) part[0] += squares[lane], part[1] += counted[lane];
+}
+
+bool oj_cohere_on_vectors(const oj_cohere_job *job, int64_t begin, int64_t end) {
+    if (job->step != 1 || job->part_length % OJ_LANES) return false;
+    for (int64_t k = begin; k < end; k++) {
+        const int64_t first = k * job->part_step;
+        job->parts[k][0] = job->parts[k][1] = 0;
+        if (first + job->part_length <= job->count)
+            cohere(&job->planes, first, job->part_length / OJ_LANES, job->parts[k]);
+        else
+            oj_cohere_at(job, k);
+    }
+    return true;
+}
+
+OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP bool oj_tighten_on_vectors(const oj_tighten_job *given,
+                                                                     int64_t begin, int64_t end) {
+    if (given->how.worst) return false;
+    const oj_tighten_job job = {given->planes, .coherence = given->coherence};
+#pragma omp simd
+    for (int64_t k = begin; k < end; k++) oj_tighten_at(&job, k);
+    return true;
+}
+
+void oj_scatter_tile(const oj_planes *to, const oj_tile *tile) {
+    if (tile->step == 1)
+        oj_copy_balls(oj_planes_from(to, tile->first), tile->planes, tile->count);
+    else
+        for (int64_t k = 0; k < tile->count; k++)
+            oj_planes_set(to, tile->first + k * tile->step, oj_planes_at(&tile->planes, k));
+}
+
+OJ_FOR_EACH_INSTRUCTION_SET static bool are_finite(const double *values, int64_t count) {
+    double zero = 0;
+#pragma omp simd reduction(+ : zero)
+    for (int64_t k = 0; k < count; k++) zero += 0 * values[k];
+    return zero == 0;
+}
+
+OJ_INNER_LOOP void oj_receive_all(const oj_receipt *r, const oj_tile *tile) {
+    if (r->shown.data || (r->is_judged && r->is_widened) ||
+        (r->is_gradient && !are_finite(tile->planes.v, tile->count)))
+        for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step)
+            oj_planes_set(&tile->planes, k, oj_receive(r, i, oj_planes_at(&tile->planes, k)));
+    else if (r->tensor.v)
+        oj_scatter_tile(&r->tensor, tile);
+}
+
+/* A NaN counts as inexact. */
+OJ_FOR_EACH_INSTRUCTION_SET static bool store_floats(float *to, const double *v, const double *r,
+                                                     int64_t count) {
+    double lost = 0;
+#pragma omp simd reduction(+ : lost)
+    for (int64_t k = 0; k < count; k++) {
+        to[k] = (float)v[k];
+        lost += fabs((float)v[k] - v[k]) + r[k];
+    }
+    return lost == 0;
+}
+
+bool oj_store_all_exactly(const oj_array *stored, const oj_tile *tile) {
+    if (stored->desc.dtype == OJ_F32 && tile->step == 1 &&
+        store_floats((float *)stored->data + tile->first, tile->planes.v, tile->planes.r, tile->count))
+        return true;
+    bool exact = true;
+    for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step)
+        exact &= oj_store_exactly(stored, i, oj_planes_at(&tile->planes, k));
+    return exact;
+}

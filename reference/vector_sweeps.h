@@ -1,0 +1,22 @@
+/* What a chain does to its tensors most often, on the host's vectors. */
+#ifndef OJ_REFERENCE_VECTOR_SWEEPS_H
+#define OJ_REFERENCE_VECTOR_SWEEPS_H
+
+#include "reference/sweeps.h"
+
+/* Each does the sweep for k in [begin, end), or else nothing, and says which. */
+bool oj_hold_on_vectors(const oj_hold_job *job, int64_t begin, int64_t end);
+bool oj_cohere_on_vectors(const oj_cohere_job *job, int64_t begin, int64_t end);
+bool oj_tighten_on_vectors(const oj_tighten_job *job, int64_t begin, int64_t end);
+
+#define OJ_SWEEP_ON_VECTORS(job, begin, end) \
+    _Generic(job, const oj_hold_job *: oj_hold_on_vectors((const void *)(job), begin, end), \
+        const oj_cohere_job *: oj_cohere_on_vectors((const void *)(job), begin, end),        \
+        const oj_tighten_job *: oj_tighten_on_vectors((const void *)(job), begin, end), default: false)
+
+/* oj_planes_set, oj_receive and oj_store_exactly for each ball of a tile. */
+void oj_scatter_tile(const oj_planes *to, const oj_tile *tile);
+void oj_receive_all(const oj_receipt *receipt, const oj_tile *tile);
+bool oj_store_all_exactly(const oj_array *stored, const oj_tile *tile);
+
+#endif

@@ -1,0 +1,255 @@
+#include "reference/vectors.h"
+
+#include "reference/approximation.h"
+#include "reference/arithmetic.h"
+#include "reference/rows.h"
+
+/* Planes begin on cache lines, and not all on the same few of a page. */
+enum { LINE = 64, PLANE = OJ_VECTOR_LENGTH + LINE / sizeof(double) };
+
+/* No rule treats a ball that reaches no further in a special way. */
+static const double ORDINARY = FLT_MAX / 4;
+
+/* The errors of exact balls. Nothing writes to it. */
+static _Alignas(LINE) double none[OJ_VECTOR_LENGTH];
+
+oj_planes oj_vector_new(oj_vectors *w) {
+    double **memory = &w->memory[w->used++];
+    if (!*memory) {
+        char *bytes = oj_alloc_uninitialized(w->arena, PLANE * sizeof(oj_ball) + LINE);
+        *memory = (double *)(void *)(bytes + -(uintptr_t)bytes % LINE);
+    }
+    return oj_planes_over(*memory, PLANE);
+}
+
+static oj_planes new_exact(oj_vectors *w) {
+    return (oj_planes){oj_vector_new(w).v, none, none, none};
+}
+
+/* ---- In and out ---- */
+
+OJ_FOR_EACH_INSTRUCTION_SET bool oj_copy_balls(oj_planes to, oj_planes from, int64_t count) {
+    double open = 0;
+#pragma omp simd reduction(+ : open)
+    for (int64_t k = 0; k < count; k++) {
+        open += oj_is_open(&from, k) ? 1.0 : 0.0;
+        oj_planes_set(&to, k, oj_planes_at(&from, k));
+    }
+    return open > 0;
+}
+
+OJ_ALWAYS_INLINE void load_neighbours(double *to, const void *data, oj_dtype dtype, int64_t first,
+                                      int64_t count) {
+#pragma omp simd
+    for (int64_t k = 0; k < count; k++) to[k] = oj_load(data, dtype, first + k);
+}
+
+OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP void oj_load_all(double *to, const void *data, oj_dtype dtype,
+                                                           int64_t first, int64_t step, int64_t count) {
+    if (step == 1 && dtype == OJ_F32)
+        load_neighbours(to, data, OJ_F32, first, count);
+    else if (step == 1 && dtype == OJ_BF16)
+        load_neighbours(to, data, OJ_BF16, first, count);
+    else
+        for (int64_t k = 0; k < count; k++) to[k] = oj_load(data, dtype, first + k * step);
+}
+
+oj_planes oj_vector_read(oj_vectors *w, const oj_balls *x, int64_t first) {
+    if (!x->data) return x->planes.v ? oj_planes_from(&x->planes, first) : oj_vector_of(w, oj_exact(0));
+    if (x->desc.dtype != OJ_I64) {
+        const oj_planes y = new_exact(w);
+        oj_load_all(y.v, x->data, x->desc.dtype, first, 1, w->length);
+        return y;
+    }
+    const oj_planes y = oj_vector_new(w);
+    for (int64_t k = 0; k < w->length; k++) oj_planes_set(&y, k, oj_read(x, first + k));
+    return y;
+}
+
+OJ_FOR_EACH_INSTRUCTION_SET static void fill(double *plane, int64_t count, double value) {
+#pragma omp simd
+    for (int64_t k = 0; k < count; k++) plane[k] = value;
+}
+
+static double *plane_of(double *room, int64_t count, double value) {
+    if (oj_double_bits(value) == 0) return none;
+    fill(room, count, value);
+    return room;
+}
+
+oj_planes oj_vector_of(oj_vectors *w, oj_ball a) {
+    const oj_planes y = oj_vector_new(w);
+    return (oj_planes){plane_of(y.v, w->length, a.v), plane_of(y.r, w->length, a.r),
+                       plane_of(y.s2, w->length, a.s2), plane_of(y.e, w->length, a.e)};
+}
+
+/* ---- One rule over a vector ---- */
+
+typedef oj_ball rule_of_two(const oj_rounding *how, oj_ball a, oj_ball b);
+
+OJ_ALWAYS_INLINE double extent(oj_ball a) {
+    return fabs(a.v) + a.r;
+}
+
+/* With these known to the compiler, the rules have no calls, and their branches become selections. */
+OJ_ALWAYS_INLINE oj_rounding plain(const oj_rounding *how, oj_dtype storage) {
+    return (oj_rounding){.storage = storage, .in_range = true, .u = how->u, .tiny = how->tiny};
+}
+
+OJ_ALWAYS_INLINE void apply_at(const oj_rounding *how, rule_of_two *rule, const oj_planes *a,
+                               const oj_planes *b, double most, const oj_planes *to, int64_t k) {
+    const oj_ball first = oj_planes_at(a, k), second = oj_planes_at(b, k);
+    oj_ball y = rule(how, first, second);
+    y.r = extent(first) + extent(second) + extent(y) <= most ? y.r : NAN;
+    oj_planes_set(to, k, y);
+}
+
+OJ_ALWAYS_INLINE oj_planes apply_in(oj_vectors *w, oj_dtype storage, double most, rule_of_two *rule,
+                                    oj_planes a, oj_planes b) {
+    const oj_rounding how = plain(w->how, storage);
+    const oj_planes room = oj_vector_new(w), y = {room.v, room.r, room.s2, room.e};
+    const int64_t length = w->length;
+#pragma omp simd
+    for (int64_t k = 0; k < length; k++) apply_at(&how, rule, &a, &b, most, &y, k);
+    return y;
+}
+
+/* For a rule that is the same in all storage types that are computed in f32. */
+OJ_ALWAYS_INLINE oj_planes apply(oj_vectors *w, rule_of_two *rule, oj_planes a, oj_planes b) {
+    return apply_in(w, OJ_F32, ORDINARY, rule, a, b);
+}
+
+#define ON_VECTORS OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP
+
+#define OF_TWO(name, rule)                                                           \
+    ON_VECTORS oj_planes oj_vector_##name(oj_vectors *w, oj_planes a, oj_planes b) { \
+        return apply(w, rule, a, b);                                                 \
+    }
+
+OJ_ALWAYS_INLINE oj_ball unless(bool is_open, oj_ball a) {
+    return (oj_ball){a.v, is_open ? NAN : a.r, a.s2, a.e};
+}
+
+OJ_ALWAYS_INLINE oj_ball quotient(const oj_rounding *how, oj_ball a, oj_ball b) {
+    return unless(fabs(b.v) <= b.r, oj_finite_quotient(how, a, b));
+}
+
+OF_TWO(add, oj_add)
+OF_TWO(sub, oj_sub)
+OF_TWO(mul, oj_mul)
+OF_TWO(div, quotient)
+OF_TWO(last_sum, oj_last_sum)
+OF_TWO(last_product, oj_last_product)
+
+/* The rules of one operand get it twice. */
+#define AS_RULE(name, result)                                                        \
+    OJ_ALWAYS_INLINE oj_ball name(const oj_rounding *how, oj_ball a, oj_ball same) { \
+        (void)how;                                                                   \
+        (void)same;                                                                  \
+        return result;                                                               \
+    }
+
+OJ_ALWAYS_INLINE oj_ball root_of(const oj_rounding *how, oj_ball a) {
+    const double v = sqrt(a.v), low = sqrt(a.v - a.r), high = sqrt(a.v + a.r);
+    const oj_ball y = a.r == 0 ? oj_exact(v) : oj_by_secants(a, low, v, high, 0);
+    return unless(a.v < a.r, oj_approximated(how, y, OJ_SQRT_U));
+}
+
+AS_RULE(negative, oj_neg(a))
+AS_RULE(square, oj_square(how, a))
+AS_RULE(root, root_of(how, a))
+AS_RULE(exact_root, root_of(how, oj_exact(a.v)))
+AS_RULE(flushed, oj_flushable(how, a))
+AS_RULE(stored, oj_stored(how, a))
+AS_RULE(stored_scaled, oj_stored_scaled(how, a))
+
+ON_VECTORS oj_planes oj_vector_neg(oj_vectors *w, oj_planes a) {
+    return apply(w, negative, a, a);
+}
+
+ON_VECTORS oj_planes oj_vector_square(oj_vectors *w, oj_planes a) {
+    return apply(w, square, a, a);
+}
+
+ON_VECTORS oj_planes oj_vector_sqrt(oj_vectors *w, oj_planes a) {
+    return a.r == none ? apply(w, exact_root, a, a) : apply(w, root, a, a);
+}
+
+ON_VECTORS oj_planes oj_vector_flushable(oj_vectors *w, oj_planes a) {
+    const double tiny = w->how->tiny;
+    const int64_t length = w->length;
+    double subnormal = 0;
+#pragma omp simd reduction(+ : subnormal)
+    for (int64_t k = 0; k < length; k++) subnormal += fabs(a.v[k]) < tiny ? fabs(a.v[k]) : 0;
+    return subnormal > 0 ? apply(w, flushed, a, a) : a;
+}
+
+OJ_ALWAYS_INLINE oj_planes stored_in(oj_vectors *w, oj_dtype storage, oj_planes a, bool scaled) {
+    const double most = oj_dtypes[storage].highest;
+    return scaled ? apply_in(w, storage, most, stored_scaled, a, a)
+                  : apply_in(w, storage, most, stored, a, a);
+}
+
+ON_VECTORS oj_planes oj_vector_stored_as(oj_vectors *w, oj_dtype storage, oj_planes a, bool scaled) {
+    return storage == OJ_F32   ? stored_in(w, OJ_F32, a, scaled)
+           : storage == OJ_F16 ? stored_in(w, OJ_F16, a, scaled)
+                               : stored_in(w, OJ_BF16, a, scaled);
+}
+
+/* ---- Selections ---- */
+
+ON_VECTORS oj_planes oj_vector_within(oj_vectors *w, oj_planes a, double most) {
+    double *r = oj_vector_new(w).r;
+    const int64_t length = w->length;
+#pragma omp simd
+    for (int64_t k = 0; k < length; k++) r[k] = fabs(a.v[k]) + a.r[k] <= most ? a.r[k] : NAN;
+    return (oj_planes){a.v, r, a.s2, a.e};
+}
+
+OJ_ALWAYS_INLINE oj_ball the_first(const oj_rounding *how, oj_ball a, oj_ball other) {
+    (void)how;
+    (void)other;
+    return a;
+}
+
+OF_TWO(beside, the_first)
+
+OJ_ALWAYS_INLINE oj_ball either(bool first, oj_ball a, oj_ball b) {
+    return (oj_ball){first ? a.v : b.v, first ? a.r : b.r, first ? a.s2 : b.s2, first ? a.e : b.e};
+}
+
+OJ_ALWAYS_INLINE oj_ball beside_zero(const oj_rounding *how, oj_ball x, oj_ball above) {
+    (void)how;
+    return unless(fabs(x.v) <= x.r, either(x.v > 0, above, oj_exact(0)));
+}
+
+OJ_ALWAYS_INLINE oj_ball up_to_zero(const oj_rounding *how, oj_ball x, oj_ball above) {
+    (void)how;
+    return unless(fabs(x.v) < x.r, either(x.v > 0, above, oj_exact(0)));
+}
+
+ON_VECTORS oj_planes oj_vector_rectified(oj_vectors *w, oj_planes x, oj_planes above, bool or_at) {
+    return or_at ? apply(w, up_to_zero, x, above) : apply(w, beside_zero, x, above);
+}
+
+OJ_ALWAYS_INLINE void choose_at(const oj_planes *condition, const oj_planes *a, const oj_planes *b,
+                                const oj_planes *to, int64_t k) {
+    oj_planes_set(
+        to, k,
+        unless(condition->r[k] != 0, either(condition->v[k] >= 0.5, oj_planes_at(a, k), oj_planes_at(b, k))));
+}
+
+ON_VECTORS oj_planes oj_vector_chosen(oj_vectors *w, oj_planes condition, oj_planes a, oj_planes b) {
+    const oj_planes room = oj_vector_new(w), y = {room.v, room.r, room.s2, room.e};
+    const int64_t length = w->length;
+#pragma omp simd
+    for (int64_t k = 0; k < length; k++) choose_at(&condition, &a, &b, &y, k);
+    return y;
+}
+
+oj_planes oj_vector_each(oj_vectors *w, oj_ball (*rule)(const oj_rounding *, oj_ball), oj_planes a) {
+    const oj_planes y = oj_vector_new(w);
+    for (int64_t k = 0; k < w->length; k++)
+        oj_planes_set(&y, k, oj_is_open(&a, k) ? oj_planes_at(&a, k) : rule(w->how, oj_planes_at(&a, k)));
+    return y;
+}
