@@ -38,7 +38,7 @@ foreach name, source : engine_kernels
     command: compile_cu + portable_code + engine_arguments + ['--extended-lambda', '--fmad=false',
       '--diag-suppress=177'])
 endforeach
-modules += shared_module('engine', 'runtime.c', 'cublas.c', objects, name_prefix: '', gnu_symbol_visibility: 'hidden',
+modules += shared_module('engine', 'runtime.c', 'borrowed.c', 'cublas.c', objects, name_prefix: '', gnu_symbol_visibility: 'hidden',
   c_args: 'cublas' in nvidia ? '-DOJ_HAS_CUBLAS' : [],
   dependencies: [judge, dl, nvidia['cudart']], link_args: ['-Wl,--no-undefined', '-Wl,-Bsymbolic'],
   build_rpath: rpath, install_rpath: rpath, install: true, install_dir: module_dir / 'engine')

@@ -29,9 +29,9 @@ def emulated(build_plugin, tmp_path):
 def in_both_places(opjudge, emulated, inner, *words, **variables):
     """The checks, which must be the same, and whether any window went over the bus."""
     plugin, env = emulated
-    found = []
+    found, words = [], (*words, "--in-process") if "IN_PROCESS" in variables else words
     for backend, own in ((inner, {"OPJUDGE_ENGINE": "scalar"}), (plugin, env | variables)):
-        outcome = opjudge.run(*words, "--in-process", "--backend", backend, env=own | {"INNER": str(inner)})
+        outcome = opjudge.run(*words, "--backend", backend, env=own | {"INNER": str(inner)})
         found.append([essentials(check) for check in outcome.checks])
     assert found[0] == found[1]
     return found[1], bool(Path(env["TRAFFIC"]).read_text())
@@ -84,8 +84,12 @@ def test_fills_and_probes_give_the_same_values(opjudge, write_case, emulated):
         }
         for i, (fill, dtype) in enumerate(zip(fills, ["bf16", "f32", "f16", "f32", "bf16"], strict=True))
     ]
-    checks, travelled = in_both_places(opjudge, emulated, CPU, write_case(cases[:1]))
-    checks += in_both_places(opjudge, emulated, CPU, write_case(cases), "--probes", "values")[0]
+    checks, travelled = in_both_places(
+        opjudge, emulated, CPU, write_case(cases[:1]), "--probes", "layout,repeat"
+    )
+    checks += in_both_places(opjudge, emulated, CPU, write_case(cases), "--probes", "values", IN_PROCESS="1")[
+        0
+    ]
     assert {check["verdict"] for check in checks} == {"pass"}
     assert not travelled
 
@@ -94,14 +98,21 @@ def test_the_host_serves_where_the_gpu_has_room_only_for_the_slots(opjudge, writ
     slots = 2 * ((2 << 20) + 4096) + 4096  # and x
     case = write_case(RELU | {"grads": []})
     (check,), travelled = in_both_places(
-        opjudge, emulated, CPU, case, "--probes", "values", OPJUDGE_EMULATED_MEMORY=str(slots)
+        opjudge, emulated, CPU, case, "--probes", "values", IN_PROCESS="1", OPJUDGE_EMULATED_MEMORY=str(slots)
+    )
+    assert (check["verdict"], travelled) == ("pass", True)
+
+
+def test_windows_travel_to_a_worker_that_lends_no_memory(opjudge, write_case, emulated):
+    (check,), travelled = in_both_places(
+        opjudge, emulated, CPU, write_case(RELU), "--probes", "none", REFUSES="1"
     )
     assert (check["verdict"], travelled) == ("pass", True)
 
 
 def test_a_gpu_without_room_for_the_slots_is_an_error(opjudge, write_case, emulated):
     plugin, env = emulated
-    env |= {"INNER": str(CPU), "OPJUDGE_EMULATED_MEMORY": "100000"}
+    env |= {"INNER": str(CPU), "IN_PROCESS": "1", "OPJUDGE_EMULATED_MEMORY": "100000"}
     outcome = opjudge.run(write_case(RELU), "--in-process", "--backend", plugin, env=env)
     assert outcome.status == 2
     assert "the device has no room" in outcome.stderr
@@ -184,7 +195,7 @@ show(Context(table(sys.argv[1])).check(question))
 """
     plugin, env = emulated
     ((verdict, saved, text),) = run_given(
-        script, env | {"INNER": str(CPU), "LOST_IN": str(call)}, tmp_path, plugin
+        script, env | {"INNER": str(CPU), "IN_PROCESS": "1", "LOST_IN": str(call)}, tmp_path, plugin
     )
     assert (verdict, "the GPU is lost" in text, "redrawn" in text) == ("fault", True, bool(probe))
     x = np.float32(json.loads((tmp_path / saved).read_text())["inputs"]["x"]["data"])

@@ -14,6 +14,9 @@ const char *oj_memory_open(int ordinal);
 void *oj_memory_map(size_t *bytes);
 void oj_memory_unmap(void *memory, size_t bytes);
 
+/* See oj_lend_memory in harness/worker/module.h. */
+int opjudge_lend_memory(void *memory);
+
 /* transfer.c */
 cudaError_t oj_transfer_open(void);
 void oj_upload(const oj_transfer *list, int count);

@@ -5,14 +5,15 @@
 
 #include <cuda.h>
 #include <dlfcn.h>
+#include <opjudge/backend.h>
 
 /* Address space costs nothing, and a wide hole also catches an index that is off by many rows. */
 static const size_t HOLE_BYTES = (size_t)256 << 20;
 
-#define DRIVER_FUNCTIONS(X)          \
-    X(cuMemGetAllocationGranularity) \
-    X(cuMemAddressReserve)           \
-    X(cuMemAddressFree) X(cuMemCreate) X(cuMemRelease) X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess)
+#define DRIVER_FUNCTIONS(X)                                                                             \
+    X(cuMemGetAllocationGranularity)                                                                    \
+    X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemCreate) X(cuMemRelease) X(cuMemMap) X(cuMemUnmap) \
+        X(cuMemSetAccess) X(cuMemRetainAllocationHandle) X(cuMemExportToShareableHandle)
 
 #define MEMBER(name) __typeof__(name) *(name);
 static struct { DRIVER_FUNCTIONS(MEMBER) } driver;
@@ -36,7 +37,11 @@ const char *oj_memory_open(int ordinal) {
 
 static bool back_with_memory(CUdeviceptr start, size_t bytes) {
     CUmemGenericAllocationHandle handle;
-    if (driver.cuMemCreate(&handle, bytes, &properties, 0)) return false;
+    CUmemAllocationProp lendable = properties; /* which not every driver has */
+    lendable.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    if (driver.cuMemCreate(&handle, bytes, &lendable, 0) &&
+        driver.cuMemCreate(&handle, bytes, &properties, 0))
+        return false;
     CUresult failed = driver.cuMemMap(start, bytes, 0, handle, 0);
     driver.cuMemRelease(handle); /* the mapping keeps the memory */
     if (failed) return false;
@@ -63,4 +68,14 @@ void oj_memory_unmap(void *memory, size_t bytes) {
     oj_synchronize();
     driver.cuMemUnmap(start, bytes);
     driver.cuMemAddressFree(start - HOLE_BYTES, bytes + 2 * HOLE_BYTES);
+}
+
+OJ_EXPORT int opjudge_lend_memory(void *memory) {
+    CUmemGenericAllocationHandle handle;
+    int fd = -1;
+    if (driver.cuMemRetainAllocationHandle(&handle, memory)) return -1;
+    CUresult failed =
+        driver.cuMemExportToShareableHandle(&fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    driver.cuMemRelease(handle);
+    return failed ? -1 : fd;
 }

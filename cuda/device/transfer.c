@@ -105,12 +105,13 @@ static bool reserve_late_data(size_t bytes) {
     return false;
 }
 
-/* Without room for a second copy of the data, this is a plain upload on the default stream. */
+/* Without room for a second copy of the data, this is a plain upload on the default stream. Either all ranges
+ * have a `host`, or the data of all is on the device already. */
 void *oj_upload_late(const oj_transfer *list, int count) {
     size_t used = 0;
     for (int i = 0; i < count; i++) used += room_for(&list[i]);
     if (!reserve_late_data(used)) {
-        oj_upload(list, count);
+        if (count && list->host) oj_upload(list, count);
         return NULL;
     }
     oj_batch batch = {0};
@@ -118,7 +119,10 @@ void *oj_upload_late(const oj_transfer *list, int count) {
     for (const oj_transfer *range = list; range < list + count; range++) {
         oj_transfer held = *range;
         held.device = take(late_data, &used, range);
-        upload_range(&batch, &held);
+        if (range->host)
+            upload_range(&batch, &held);
+        else
+            cudaMemcpy(held.device, range->device, range->bytes, cudaMemcpyDeviceToDevice);
         oj_batch_fill(&batch, range->device, NAN_IN_EVERY_DTYPE, range->bytes);
     }
     oj_batch_flush(&batch);

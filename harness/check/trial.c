@@ -1,6 +1,6 @@
 #include "harness/check/trial.h"
 
-#include "base/gpu.h"
+#include "base/gpu_memory.h"
 #include "harness/check/faults.h"
 #include "harness/worker/interrupt.h"
 
@@ -191,24 +191,28 @@ static bool arm(oj_trial *t, oj_guarded *tensors, char *const *starts, oj_arena 
     return true;
 }
 
-/* Every call has a result. */
-static const void *any_window(const oj_guarded *tensors) {
-    while (!tensors->window.used) tensors++;
-    return tensors->start;
+static bool can_stay_on_gpu(const oj_trial *t) {
+    const oj_home *home = &t->check->case_data->home;
+    const oj_pool *pool = t->worker->pool;
+    oj_error ignored;
+    if (!home->on_gpu || !oj_pool_lends_slots(pool) || (t->setup.late && !pool->profile.lends) ||
+        !oj_gpu_enter(home->beside, &ignored))
+        return false;
+    const int ordinal = OJ_ENGINE(oj_engine_ordinal)();
+    return oj_gpu_leave(&ignored) && ordinal == t->worker->ordinal;
 }
 
-/* False where the windows have to come from the host. */
-static bool arm_on_gpu(oj_trial *t, oj_request *request, oj_guarded *tensors, oj_arena *scratch) {
-    if (!t->check->case_data->home.on_gpu || !oj_pool_lends_slots(t->worker->pool) || request->late)
-        return false;
-    const int count = oj_slot_count(t->oracle->p->op);
-    char **starts = OJ_NEW(scratch, char *, count);
+/* Sets `resident`, unless the windows have to come from the host. */
+static oj_ending arm_on_gpu(oj_trial *t, oj_request *request, oj_guarded *tensors, oj_arena *scratch) {
+    const void *beside = t->check->case_data->home.beside;
+    const oj_loan loan =
+        oj_process_borrow(&t->worker->process, request, beside, t->worker->pool->limits.timeout, scratch);
     oj_error ignored;
-    if (!oj_process_lend_windows(&t->worker->process, request, starts)) return false;
-    for (int slot = 0; slot < count; slot++) tensors[slot].start = starts[slot];
-    if (!oj_gpu_enter(any_window(tensors), &ignored)) return false;
-    bool armed = arm(t, tensors, starts, scratch, &ignored);
-    return oj_gpu_leave(&ignored) && armed;
+    if (!loan.starts || !oj_gpu_enter(beside, &ignored)) return loan.ending;
+    const bool armed = arm(t, tensors, loan.starts, scratch, &ignored);
+    request->resident = oj_gpu_leave(&ignored) && armed;
+    t->worker->was_resident |= request->resident;
+    return OJ_ANSWERED;
 }
 
 static oj_finding *stage(oj_trial *t, oj_request *request, oj_guarded *tensors, oj_arena *scratch) {
@@ -235,8 +239,8 @@ static oj_finding *stage(oj_trial *t, oj_request *request, oj_guarded *tensors, 
         size_t bytes = tensor->window.bytes + (slot == OJ_SLOT_WORKSPACE ? request->workspace_bytes : 0);
         if (!oj_shared_reserve(memory, slot, bytes, t->check->error)) return oj_abort(t->check);
     }
-    request->resident = arm_on_gpu(t, request, tensors, scratch);
-    t->worker->was_resident |= request->resident;
+    const oj_ending ending = can_stay_on_gpu(t) ? arm_on_gpu(t, request, tensors, scratch) : OJ_ANSWERED;
+    if (ending != OJ_ANSWERED) return oj_fault_of_ending(t, request, ending);
     return request->resident || arm(t, tensors, NULL, scratch, t->check->error) ? NULL : oj_abort(t->check);
 }
 
@@ -279,7 +283,8 @@ static oj_finding *run(oj_trial *t, oj_phase phase, oj_arena *scratch) {
 
     oj_breach gravest = {0};
     int culprit = 0;
-    if (request.resident && !oj_gpu_enter(any_window(tensors), t->check->error)) return oj_abort(t->check);
+    if (request.resident && !oj_gpu_enter(t->check->case_data->home.beside, t->check->error))
+        return oj_abort(t->check);
     for (int slot = 0; slot < slot_count; slot++) {
         if (!tensors[slot].window.used) continue;
         if (tensors[slot].got)

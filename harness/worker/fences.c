@@ -39,7 +39,8 @@ static bool place(oj_fences *fences, oj_fenced_slot *s, const oj_window *window,
         if (!s->device) return oj_fail(error, "the device has no room for %zu bytes", s->slot.capacity);
         oj_transfer transfer = {sizeof transfer, start,
                                 oj_window_start(window, s->device, s->device_capacity), window->bytes};
-        if (window->bytes && travels) fences->transfers[fences->transfer_count++] = transfer;
+        if (!travels) transfer.host = NULL;
+        if (window->bytes) fences->transfers[fences->transfer_count++] = transfer;
         start = transfer.device;
     }
     s->data = start + window->data_offset;
@@ -77,7 +78,7 @@ void oj_fences_release(oj_fences *fences) {
     for (int i = 0; i < fences->count; i++) unmap(fences, &fences->slots[i]);
     free(fences->slots);
     free(fences->transfers);
-    *fences = (oj_fences){fences->memory_fd, fences->device};
+    *fences = (oj_fences){fences->memory_fd, fences->device, fences->lend};
 }
 
 int oj_fence_at(const oj_fences *fences, uintptr_t address) {

@@ -3,6 +3,7 @@
 #ifndef OJ_HARNESS_WORKER_FENCES_H
 #define OJ_HARNESS_WORKER_FENCES_H
 
+#include "harness/worker/module.h"
 #include "harness/worker/protocol.h"
 
 typedef struct oj_fenced_slot {
@@ -15,6 +16,7 @@ typedef struct oj_fenced_slot {
 typedef struct oj_fences {
     int memory_fd;
     const oj_device *device; /* null on the host */
+    oj_lend_memory lend;     /* optional */
     oj_fenced_slot *slots;
     oj_transfer *transfers;
     int count, transfer_count;

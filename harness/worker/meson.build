@@ -2,6 +2,7 @@
 harness_sources += files(
   'catalog.c',
   'interrupt.c',
+  'lending.c',
   'local.c',
   'memory.c',
   'fork_server.c',

@@ -22,9 +22,11 @@ static void *open_module(const char *path, const char *entry, void *function, oj
     return handle;
 }
 
-static const oj_device *load_device(const char *path, oj_error *error) {
+static const oj_device *load_device(const char *path, oj_lend_memory *lend, oj_error *error) {
     const oj_device *(*entry)(void);
-    return open_module(path, "opjudge_device", &entry, error) ? entry() : NULL;
+    void *handle = open_module(path, "opjudge_device", &entry, error);
+    if (handle && lend) find_function(handle, "opjudge_lend_memory", lend);
+    return handle ? entry() : NULL;
 }
 
 int oj_device_count(const oj_device *device, oj_error *error) {
@@ -38,18 +40,20 @@ bool oj_module_load(oj_module *module, const char *path, oj_error *error) {
     char sibling[PATH_MAX];
     const char *slash = strrchr(path, '/');
     snprintf(sibling, sizeof sibling, "%.*s" OJ_DEVICE_MODULE, slash ? (int)(slash + 1 - path) : 0, path);
-    const oj_device *device = access(sibling, F_OK) == 0 ? load_device(sibling, error) : NULL;
+    const oj_device *device = access(sibling, F_OK) == 0 ? load_device(sibling, NULL, error) : NULL;
     if (device && oj_device_count(device, error) == 0) return false;
 
     const oj_backend *(*entry)(void);
     void *handle = open_module(path, "opjudge_backend", &entry, error);
     if (!handle) return false;
     find_function(handle, "opjudge_launch_error", &module->launch_error);
+    find_function(handle, "opjudge_lend_memory", &module->lend);
     module->table = entry();
     return module->table || oj_fail(error, "opjudge_backend in %s returned null", path);
 }
 
-const oj_device *oj_device_hooks(const char *modules, DLDeviceType type, oj_error *error) {
+const oj_device *oj_device_hooks(const char *modules, DLDeviceType type, oj_lend_memory *lend,
+                                 oj_error *error) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/cuda/" OJ_DEVICE_MODULE, modules);
     if (type != kDLCUDA)
@@ -58,6 +62,6 @@ const oj_device *oj_device_hooks(const char *modules, DLDeviceType type, oj_erro
     else if (access(path, F_OK) != 0)
         oj_error_set(error, "opjudge was built without the CUDA toolkit");
     else
-        return load_device(path, error);
+        return load_device(path, lend, error);
     return NULL;
 }

@@ -11,7 +11,7 @@
 enum { MOST_INTERPRETERS = 4, MOST_RECOVERING = 7 };
 enum { CORES_FOR_SPINNING = 8 }; /* for each worker: several backends may spin at once, on both sides */
 enum { MOST_BYTES_IN_TURN = 512 << 10 };
-enum { MORE_KEPT_ON_GPU = 8 }; /* where mapping a slot takes longer than a call on it */
+static const size_t KEPT_ON_GPU = (size_t)2 << 30; /* where mapping a slot takes longer than a call on it */
 static const double SECONDS_TO_START = 180, SECONDS_TO_WATCH = 1e-3;
 
 static oj_worker *add_worker(oj_pool *pool) {
@@ -209,9 +209,10 @@ void oj_pool_release(oj_worker *worker) {
     oj_pool *pool = worker->pool;
     oj_turn_end(&worker->turn);
     suspend_if_timed(worker, true);
-    if (oj_process_runs(&worker->process))
-        oj_process_trim(&worker->process,
-                        pool->limits.kept_bytes * (worker->was_resident ? MORE_KEPT_ON_GPU : 1));
+    if (oj_process_runs(&worker->process)) {
+        oj_shared_trim(&worker->process.memory, worker->was_resident ? KEPT_ON_GPU : pool->limits.kept_bytes);
+        oj_process_follow_slots(&worker->process);
+    }
     pthread_mutex_lock(&pool->lock);
     oj_worker **place = &pool->idle; /* one that is ready goes first, and one without a process last */
     while (*place && !oj_process_runs(&worker->process)) place = &(*place)->next_idle;

@@ -90,7 +90,7 @@ void oj_pool_release(oj_worker *worker);
 
 /* Whether the supervisor can reach the slots of the pool's workers on their GPU. */
 static inline bool oj_pool_lends_slots(const oj_pool *pool) {
-    return pool->profile.on_cuda && pool->limits.mode == OJ_IN_PROCESS;
+    return pool->profile.on_cuda && (pool->profile.lends || pool->limits.mode == OJ_IN_PROCESS);
 }
 
 /* Starts the worker's process unless it runs. */

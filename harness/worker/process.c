@@ -139,7 +139,7 @@ static oj_ending receive(oj_process *process, oj_reply *reply, double seconds) {
         if (ready > 0 && fds[2].revents) return OJ_INTERRUPTED;
         if (ready > 0 && fds[1].revents) read_output(process);
         if (ready > 0 && fds[0].revents) {
-            ssize_t got = recv(process->socket, reply, sizeof *reply, 0);
+            ssize_t got = oj_receive_reply(process->socket, reply);
             /* A worker that dies with a request unread resets the socket before its last words are read. */
             if (got < 0 && (errno == EINTR || errno == ECONNRESET)) continue;
             if (got <= (ssize_t)offsetof(oj_reply, text)) return OJ_DIED;
@@ -166,6 +166,7 @@ void oj_process_stop(oj_process *process) {
     oj_shared_close(&process->memory);
     process->pid = 0;
     process->local = NULL;
+    oj_process_follow_slots(process);
 }
 
 /* Keeps the last stack that a dying worker sends as the reply's text. */
@@ -252,22 +253,4 @@ oj_ending oj_process_exchange(oj_process *process, oj_request *request, double s
     oj_send_request(process->socket, request);
     if (request->eager) oj_spin_on(process->socket);
     return await_reply(process, seconds); /* which also finds out why a send failed */
-}
-
-bool oj_process_lend_windows(oj_process *process, oj_request *request, char **starts) {
-    oj_fences *fences = oj_local_fences(process->local);
-    oj_error ignored;
-    request->slots = process->memory.slots;
-    request->slot_count = process->memory.count;
-    if (!oj_fences_arrange(fences, request, &ignored)) return false;
-    for (int i = 0; i < oj_slot_count(request->problem->op); i++)
-        if (request->placed[i].window.used)
-            starts[i] = fences->slots[i].data - request->placed[i].window.data_offset;
-    return true;
-}
-
-void oj_process_trim(oj_process *process, size_t bytes) {
-    oj_shared_trim(&process->memory, bytes);
-    if (process->local)
-        oj_fences_follow(oj_local_fences(process->local), process->memory.slots, process->memory.count);
 }

@@ -14,6 +14,8 @@ typedef struct oj_process {
     int socket, output_fd;
     struct oj_local *local; /* in place of a process, for a debugger */
     oj_shared_memory memory;
+    struct oj_borrowed *borrowed; /* by slot */
+    int borrowed_count;
     oj_reply reply;
     int wait_status;
     size_t output_bytes;
@@ -55,12 +57,18 @@ static inline bool oj_process_runs(const oj_process *process) {
 /* With any ending but OJ_ANSWERED, the process has been stopped. */
 oj_ending oj_process_exchange(oj_process *process, oj_request *request, double seconds);
 
-/* Maps the request's slots on a CUDA device, and sets the address that each window has there for this
- * process, by slot. False where that cannot be done. */
-bool oj_process_lend_windows(oj_process *process, oj_request *request, char **starts);
+typedef struct oj_loan {
+    char **starts; /* by slot: where each window lies for this process. Null where one cannot be had */
+    oj_ending ending;
+} oj_loan;
 
-/* Gives back slots until at most `bytes` are left. */
-void oj_process_trim(oj_process *process, size_t bytes);
+/* Maps the request's slots on the worker's CUDA device, which is the GPU that oj_gpu_enter takes for
+ * `beside`. */
+oj_loan oj_process_borrow(oj_process *process, oj_request *request, const void *beside, double seconds,
+                          oj_arena *arena);
+
+/* Unmaps what this process has on a device of the slots that are gone. */
+void oj_process_follow_slots(oj_process *process);
 
 /* Kills the worker and its children. Does nothing where there is none. */
 void oj_process_stop(oj_process *process);

@@ -8,6 +8,7 @@
 
 #include <limits.h>
 #include <opjudge/backend.h>
+#include <sys/types.h>
 
 enum { OJ_SOCKET_FD = 3, OJ_MEMORY_FD = 4 };
 
@@ -68,12 +69,13 @@ typedef struct oj_placed {
 /* harness/worker/wire.h sends it with all that it points to. */
 typedef struct oj_request {
     bool query;    /* ask `supports`, for backward too if a gradient is wanted; else run `phase` */
+    bool lends;    /* in place of that run, map its slots and lend `lent_slot` */
     bool eager;    /* both sides spin before they sleep */
     bool late;     /* use a stream whose inputs arrive late */
     bool resident; /* the supervisor fills and reads the windows on the device, so none travels */
     bool is_defined;
     bool from_steps, with_graph; /* see oj_pool_takes_steps; the second, if the call is valid too */
-    int opset;
+    int opset, lent_slot;
     oj_phase phase;
     double timed_seconds; /* above 0, the phase is repeated for about this long */
     uint16_t poison;
@@ -90,6 +92,7 @@ typedef struct oj_profile {
     char name[OJ_NAME_CAPACITY], fallback[OJ_NAME_CAPACITY];
     uint32_t flags, arithmetic;
     bool has_streams, on_cuda;
+    bool lends;       /* see oj_lend_memory */
     int device_count; /* 0 on the host; in a refusal, 0 unless there is a device */
 } oj_profile;
 
@@ -121,6 +124,8 @@ typedef struct oj_reply {
     oj_phase phase;
     oj_support support[2];
     double seconds; /* of one timed call */
+    int fd;         /* of a slot that is lent, or -1. The sender closes its own */
+    size_t lent_bytes;
 
     int signal;
     bool has_address;
@@ -138,6 +143,9 @@ uint64_t oj_protocol_stamp(void);
 /* Sends the reply with its text up to `text_bytes`, or up to its null where that is 0. Safe in a
  * signal handler. */
 bool oj_send_reply(oj_reply *reply);
+
+/* As recv. */
+ssize_t oj_receive_reply(int socket, oj_reply *reply);
 
 /* Looks at the socket for a short while before the caller goes to sleep on it. Waking a thread
  * costs as much as a small call on a GPU does, so this pays where there are cores to spare. */

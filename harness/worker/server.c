@@ -65,7 +65,7 @@ static void *deliver(const oj_server *server, const oj_request *request, oj_repl
         (device ? device->fill : oj_fill_pattern)(workspace, request->poison, even_bytes);
     if (!device) return NULL;
     if (!request->late) {
-        device->upload(fences->transfers, fences->transfer_count);
+        if (!request->resident) device->upload(fences->transfers, fences->transfer_count);
         return NULL;
     }
     if (even_bytes) check_device(server, reply); /* the late stream would not wait for the poison */
@@ -106,8 +106,17 @@ static void run(oj_arena *arena, oj_server *server, const oj_request *request, o
     if (fences->device && request->late) fences->device->release_late();
     check_device(server, reply);
     if (prepared && backend->finish) finish(server, &w.call, reply);
-    if (fences->device && reply->device_status == OJ_OK)
+    if (fences->device && !request->resident && reply->device_status == OJ_OK)
         fences->device->download(fences->transfers, fences->transfer_count);
+}
+
+/* Whatever fails here, the call itself then reports. */
+static void lend(oj_server *server, const oj_request *request, oj_reply *reply) {
+    oj_error ignored;
+    if (!oj_fences_arrange(&server->fences, request, &ignored)) return;
+    const oj_fenced_slot *slot = &server->fences.slots[request->lent_slot];
+    reply->fd = server->fences.lend(slot->device);
+    reply->lent_bytes = slot->device_capacity;
 }
 
 /* A mode that a call leaves behind would change its caller's arithmetic, and that of the next check. */
@@ -128,6 +137,8 @@ void oj_server_handle(oj_server *server, oj_request *request, oj_reply *reply) {
     fegetenv(&mode);
     if (request->query)
         query(&server->scratch, server, request, reply);
+    else if (request->lends)
+        lend(server, request, reply);
     else
         run(&server->scratch, server, request, reply);
     oj_arena_free(&server->scratch);

@@ -27,7 +27,8 @@ static bool adopt_table(oj_backend *backend, const oj_backend *table, oj_error *
 static bool open_device(oj_server *server, const oj_greeting *greeting, oj_reply *reply, oj_error *error) {
     const oj_device *device = server->backend.hooks;
     if (!device && server->backend.device == kDLCPU) return true;
-    if (!device) device = oj_device_hooks(greeting->modules, server->backend.device, error);
+    if (!device)
+        device = oj_device_hooks(greeting->modules, server->backend.device, &server->fences.lend, error);
     if (!device) return false;
     oj_device *own = &server->device;
     memcpy(own, device, device->size < sizeof *own ? device->size : sizeof *own);
@@ -37,6 +38,7 @@ static bool open_device(oj_server *server, const oj_greeting *greeting, oj_reply
     device = own;
     reply->profile.has_streams = own->upload_late && own->release_late;
     reply->profile.on_cuda = server->backend.device == kDLCUDA;
+    reply->profile.lends = server->fences.lend;
     reply->profile.device_count = oj_device_count(device, error);
     if (reply->profile.device_count <= 0) return false;
     if (device->open(greeting->ordinal, &(oj_note){sizeof(oj_note), reply->text, OJ_MESSAGE_CAPACITY}) !=
@@ -117,7 +119,7 @@ static bool describe(const oj_server *server, oj_reply *reply, oj_error *error) 
 
 void oj_server_start(oj_server *server, const oj_module *module, const oj_greeting *greeting, int memory_fd,
                      oj_reply *reply) {
-    *server = (oj_server){.launch_error = module->launch_error, .fences.memory_fd = memory_fd};
+    *server = (oj_server){.launch_error = module->launch_error, .fences = {memory_fd, .lend = module->lend}};
     oj_reply_reset(reply, OJ_REPLY_READY);
     oj_error error;
     if (adopt_table(&server->backend, module->table, &error) &&

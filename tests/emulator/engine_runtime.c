@@ -92,20 +92,25 @@ size_t oj_engine_free_bytes(void) {
     return all > allocated ? all - allocated : 0;
 }
 
+static void *add_allocation(char *pages, char *memory, size_t bytes) {
+    allocation *a = malloc(sizeof *a);
+    if (!a) abort();
+    *a = (allocation){allocations, pages, memory, bytes};
+    allocations = a;
+    allocated += bytes;
+    return memory;
+}
+
 void *oj_engine_allocate(size_t bytes) {
     bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     size_t whole = (bytes / PAGE + 1) * PAGE;
     if (whole > oj_engine_free_bytes()) oj_engine_fail("out of memory");
     if (!oj_gpu_now() || oj_engine_has_failed()) return &nowhere;
     char *pages = mmap(NULL, whole + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    allocation *a = malloc(sizeof *a);
-    if (pages == MAP_FAILED || !a) abort();
+    if (pages == MAP_FAILED) abort();
     memset(pages, 0xff, whole);
     mprotect(pages, whole + PAGE, PROT_NONE);
-    *a = (allocation){allocations, pages, pages + whole - bytes, whole};
-    allocations = a;
-    allocated += whole;
-    return a->memory;
+    return add_allocation(pages, pages + whole - bytes, whole);
 }
 
 void oj_engine_release(void *memory) {
@@ -140,6 +145,21 @@ void *oj_engine_pin(size_t bytes) {
 
 void oj_engine_unpin(void *memory) {
     free(memory);
+}
+
+int oj_engine_ordinal(void) {
+    return 0;
+}
+
+/* The descriptor is that of a file. */
+void *oj_engine_borrow(int fd, size_t bytes) {
+    char *pages = mmap(NULL, bytes + PAGE, PROT_NONE, MAP_SHARED, fd, 0);
+    return pages == MAP_FAILED ? NULL : add_allocation(pages, pages, bytes);
+}
+
+void oj_engine_give_back(void *memory, size_t bytes) {
+    (void)bytes;
+    oj_engine_release(memory);
 }
 
 void oj_emulated_access(bool open) {

@@ -1,12 +1,16 @@
 /* The host backend in the module $INNER as one on a CUDA device, whose memory is that of the emulated engine
  * $OPJUDGE_ENGINE. It appends the bytes of each transfer to the file $TRAFFIC, and loses the GPU in the call
- * that has the number $LOST_IN. */
+ * that has the number $LOST_IN. It needs $IN_PROCESS where it is in no worker, and with $REFUSES it lends no
+ * memory. */
+#define _GNU_SOURCE
 #include "tests/emulator/engine_access.h"
 
 #include <opjudge/backend.h>
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static void *engine;
 static const oj_backend *inner;
@@ -25,8 +29,25 @@ static oj_status open_device(int ordinal, oj_note *note) {
     return OJ_OK;
 }
 
+/* A worker's memory is in files, which the supervisor's engine can map. */
+static struct {
+    void *memory;
+    int fd;
+} files[1024];
+static int file_count;
+
+static bool is_worker(void) {
+    return !getenv("IN_PROCESS");
+}
+
 static void *map(size_t *bytes) {
     oj_error error;
+    if (is_worker()) {
+        const int fd = memfd_create("slot", MFD_CLOEXEC);
+        if (ftruncate(fd, (off_t)*bytes) != 0) return NULL;
+        files[file_count].fd = fd;
+        return files[file_count++].memory = mmap(NULL, *bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    }
     ENGINE(oj_engine_enter)(NULL, &error);
     void *memory = ENGINE(oj_engine_allocate)(*bytes);
     return ENGINE(oj_engine_leave)(&error) ? memory : NULL;
@@ -34,7 +55,13 @@ static void *map(size_t *bytes) {
 
 static void unmap(void *memory, size_t bytes) {
     (void)bytes;
-    ENGINE(oj_engine_release)(memory);
+    if (!is_worker()) ENGINE(oj_engine_release)(memory);
+}
+
+int opjudge_lend_memory(void *memory) {
+    for (int i = 0; i < file_count && !getenv("REFUSES"); i++)
+        if (files[i].memory == memory) return dup(files[i].fd);
+    return -1;
 }
 
 static void transfer(const oj_transfer *list, int length, bool up) {
