@@ -22,6 +22,11 @@ foreach family : families
   endif
 endforeach
 configure_file(output: 'engine_families.h', configuration: {'OJ_ENGINE_FAMILIES(X)': ' '.join(rows)})
+if 'attention' in families
+  foreach name : ['attention_backward', 'attention_pulls', 'attention_strip']
+    engine_kernels += {name: files(name + '.cu')}
+  endforeach
+endif
 engine_arguments = ['-DOJ_IN_ENGINE', '-Iengine']
 if meson.is_subproject()
   engine_arguments += '-I' + meson.current_build_dir()
