@@ -36,7 +36,8 @@ int64_t oj_attention_groups(const oj_problem *p) {
     return groups;
 }
 
-/* The sums of an input's gradient: of all its matrices in a group, or of one where none is shared. */
+/* The sums of an input's gradient: of all its matrices in a group, or of one where none is shared. Of a
+ * q that is not, those of a strip. */
 typedef struct gradient {
     int64_t matrices, height, width; /* `matrices` is 0 if it is not wanted */
     bool is_shared;
@@ -63,6 +64,10 @@ static int64_t first_row(const strip *s, int input, int64_t batch) {
     return oj_matrix_of(&s->o->shared.at, input, batch) % g->matrices * g->height;
 }
 
+static int64_t first_row_of_queries(const strip *s, const oj_query_block *block) {
+    return block->first + (s->gradients[Q].is_shared ? first_row(s, Q, block->batch) : -s->blocks->first);
+}
+
 /* ---- By query ---- */
 
 /* It also makes each dP a half stage. */
@@ -82,16 +87,19 @@ OJ_INNER_LOOP static oj_ball mean_weight_grad(const oj_query_block *block, const
     return oj_mean_weight_grad(oj_sum_total(&how, &sums[0]), oj_sum_total(&how, &sums[1]));
 }
 
-static void add_mean_variance(const strip *s, const oj_query_block *block, int64_t i, double variance,
-                              double *mixed) {
+static void add_mean_variances(const strip *s, const oj_query_block *block, const double *of_means,
+                               oj_arena *scratch) {
     const oj_attention *at = &block->o->at;
-    int64_t first_key = oj_matrix_of(at, K, block->batch) * at->keys;
-    double *variances =
-        s->gradients[Q].variances + (first_row(s, Q, block->batch) + block->first + i) * at->depth;
-    oj_mix_rows(mixed, block->queries[i].weights + block->first_key, &s->o->k, first_key + block->first_key,
-                block->end_key - block->first_key);
-    for (int64_t e = 0; e < at->depth; e++)
-        variances[e] += oj_variance_of_mean(variance, at->scale, mixed[e]);
+    const int64_t first_key = oj_matrix_of(at, K, block->batch) * at->keys, room = at->depth + OJ_LANES;
+    double *mixed = OJ_NEW(scratch, double, block->count *room);
+    for (int64_t j = block->first_key; j < block->end_key; j += OJ_CACHED_ROWS)
+        for (int64_t i = 0; i < block->count; i++)
+            oj_mix_rows(mixed + i * room, block->queries[i].weights + j, &s->o->k, first_key + j,
+                        oj_min(block->end_key - j, OJ_CACHED_ROWS));
+    double *variances = s->gradients[Q].variances + first_row_of_queries(s, block) * at->depth;
+    for (int64_t i = 0; i < block->count; i++)
+        for (int64_t e = 0; e < at->depth; e++)
+            *variances++ += oj_variance_of_mean(of_means[i], at->scale, mixed[i * room + e]);
 }
 
 static oj_ball *score_grads_of(const oj_query *query) {
@@ -138,13 +146,14 @@ static void differentiate(const strip *s, const oj_query_block *block) {
     for (int64_t i = 0; i < block->count * depth; i++) upstream[i] = oj_get(&how, ref->upstream, first + i);
     oj_multiply_by_keys(block, upstream, depth, &s->o->columns_of_v, oj_matrix_of(at, V, block->batch),
                         score_grads_of);
-    double *mixed = OJ_NEW(&scratch, double, at->depth + OJ_LANES);
+    double *variances = OJ_NEW(&scratch, double, block->count);
     for (int64_t i = 0; i < block->count; i++) {
         const oj_query *query = &block->queries[i];
         oj_ball mean = mean_weight_grad(block, query, upstream + i * depth);
         differentiate_scores(block, query, mean);
-        if (s->gradients[Q].matrices) add_mean_variance(s, block, i, mean.s2, mixed);
+        variances[i] = mean.s2;
     }
+    if (s->gradients[Q].matrices) add_mean_variances(s, block, variances, &scratch);
     oj_arena_free(&scratch);
 }
 
@@ -162,7 +171,7 @@ static void take_blocks(void *context, int thread, int64_t begin, int64_t end) {
     for (const oj_query_block *block = s->blocks + begin; block < s->blocks + end; block++) {
         differentiate(s, block);
         if (!s->gradients[Q].matrices) continue;
-        oj_add_summands(block->o->ref, s->gradients[Q].rows + first_row(s, Q, block->batch) + block->first,
+        oj_add_summands(block->o->ref, s->gradients[Q].rows + first_row_of_queries(s, block),
                         &(oj_summands){block->count, block->end_key - block->first_key, factors_of_query,
                                        block, s->o->k,
                                        oj_matrix_of(at, K, block->batch) * at->keys + block->first_key});
@@ -253,7 +262,47 @@ static void note_gains(const strip *s, int64_t batch, double shifts) {
 
 /* ---- A group ---- */
 
-static void add_batch(strip *s, int64_t batch) {
+static int64_t strip_length(const oj_attention *at) {
+    return oj_min(at->queries, BLOCKS_OF_A_STRIP * oj_block_length(at));
+}
+
+static gradient gradient_for(oj_ref *ref, const oj_attention *at, int input, int64_t groups) {
+    if (!oj_wants(ref, OJ_GRAD(input))) return (gradient){0};
+    bool is_shared = oj_batch_copies(&at->own_batches[input], &at->batches) != 1;
+    gradient g = {is_shared ? oj_count(&at->own_batches[input]) / groups : 1,
+                  oj_size_from_end(&at->shapes[input], 2), oj_size_from_end(&at->shapes[input], 1),
+                  is_shared};
+    if (input == Q && !is_shared) g.height = strip_length(at);
+    int64_t rows = g.matrices * g.height;
+    if (input == MASK)
+        g.elements = OJ_NEW(ref->scratch, oj_sum, rows * g.width);
+    else
+        g.rows = oj_lines_of_sums(ref->how, ref->scratch, rows, g.width);
+    g.totals = OJ_NEW(ref->scratch, oj_ball, g.width);
+    if (input == Q) g.variances = OJ_NEW(ref->scratch, double, rows *g.width);
+    if ((input == K || input == V) && oj_rounds_to_half(ref->how))
+        g.gains = OJ_NEW(ref->scratch, oj_key_gain, rows);
+    return g;
+}
+
+/* Puts the sums of `count` rows as those from `first` on, and clears them. */
+static void put(oj_ref *ref, const gradient *g, int input, int64_t first, int64_t count) {
+    for (int64_t row = 0, i = 0; row < count; row++) {
+        if (g->rows) oj_row_sums_totals(&g->rows[row], 0, g->width, g->totals);
+        for (int64_t e = 0; e < g->width; e++, i++) {
+            oj_ball total = g->rows ? g->totals[e] : oj_sum_total(ref->how, &g->elements[i]);
+            if (g->variances) total = oj_disturbed(total, (oj_ball){.s2 = g->variances[i]});
+            if (g->gains) total = oj_with_gain(total, g->gains[row], row);
+            oj_put(ref, OJ_GRAD(input), first * g->width + i, total);
+            if (g->variances) g->variances[i] = 0;
+            if (g->elements) g->elements[i] = (oj_sum){0};
+        }
+        if (g->rows) oj_row_sums_clear(&g->rows[row]);
+        if (g->gains) g->gains[row] = (oj_key_gain){0};
+    }
+}
+
+static void add_batch(oj_ref *ref, strip *s, int64_t batch) {
     const oj_attention_operands *o = &s->o->shared;
     double shifts = 0;
     for (int64_t first = 0; first < o->at.queries && !oj_is_interrupted(o->ref->sink);) {
@@ -267,65 +316,33 @@ static void add_batch(strip *s, int64_t batch) {
         oj_parallel_for(oj_ceil_div(o->at.keys, KEYS_AT_ONCE), work / 2, take_keys, s);
         for (int i = 0; s->gradients[MASK].matrices && i < s->block_count; i++) add_to_mask(s, &s->blocks[i]);
         for (int64_t i = 0; i < count; i++) shifts += s->queries[i].softmax.errors.shift.s2;
+        if (s->gradients[Q].matrices && !s->gradients[Q].is_shared && !oj_is_interrupted(ref->sink))
+            put(ref, &s->gradients[Q], Q, batch * o->at.queries + first, count);
         first += count;
     }
     if (s->gradients[K].gains || s->gradients[V].gains) note_gains(s, batch, shifts);
-}
-
-static gradient gradient_for(oj_ref *ref, const oj_attention *at, int input, int64_t groups) {
-    if (!oj_wants(ref, OJ_GRAD(input))) return (gradient){0};
-    bool is_shared = oj_batch_copies(&at->own_batches[input], &at->batches) != 1;
-    gradient g = {is_shared ? oj_count(&at->own_batches[input]) / groups : 1,
-                  oj_size_from_end(&at->shapes[input], 2), oj_size_from_end(&at->shapes[input], 1),
-                  is_shared};
-    int64_t rows = g.matrices * g.height;
-    if (input == MASK)
-        g.elements = OJ_NEW(ref->scratch, oj_sum, rows * g.width);
-    else
-        g.rows = oj_lines_of_sums(ref->how, ref->scratch, rows, g.width);
-    g.totals = OJ_NEW(ref->scratch, oj_ball, g.width);
-    if (input == Q) g.variances = OJ_NEW(ref->scratch, double, rows *g.width);
-    if ((input == K || input == V) && oj_rounds_to_half(ref->how))
-        g.gains = OJ_NEW(ref->scratch, oj_key_gain, rows);
-    return g;
-}
-
-/* Puts the sums as the matrices from `matrix` on, and clears them. */
-static void put(oj_ref *ref, const gradient *g, int input, int64_t matrix) {
-    for (int64_t row = 0, i = 0; row < g->matrices * g->height; row++) {
-        if (g->rows) oj_row_sums_totals(&g->rows[row], 0, g->width, g->totals);
-        for (int64_t e = 0; e < g->width; e++, i++) {
-            oj_ball total = g->rows ? g->totals[e] : oj_sum_total(ref->how, &g->elements[i]);
-            if (g->variances) total = oj_disturbed(total, (oj_ball){.s2 = g->variances[i]});
-            if (g->gains) total = oj_with_gain(total, g->gains[row], row);
-            oj_put(ref, OJ_GRAD(input), matrix * g->height * g->width + i, total);
-            if (g->variances) g->variances[i] = 0;
-            if (g->elements) g->elements[i] = (oj_sum){0};
-        }
-        if (g->rows) oj_row_sums_clear(&g->rows[row]);
-        if (g->gains) g->gains[row] = (oj_key_gain){0};
-    }
 }
 
 void oj_eval_attention_backward(oj_ref *ref, int64_t begin, int64_t end) {
     strip s = {ref->shared};
     const oj_attention *at = &s.o->shared.at;
     const int64_t groups = oj_attention_groups(ref->p), batches = oj_count(&at->batches) / groups;
-    s.queries = oj_queries_new(ref, at, oj_min(at->queries, BLOCKS_OF_A_STRIP * oj_block_length(at)));
+    s.queries = oj_queries_new(ref, at, strip_length(at));
     for (int input = Q; input <= MASK; input++) s.gradients[input] = gradient_for(ref, at, input, groups);
     for (int64_t group = begin; group < end; group++) {
         for (int64_t batch = group * batches; batch < (group + 1) * batches; batch++) {
-            add_batch(&s, batch);
+            add_batch(ref, &s, batch);
             if (oj_is_interrupted(ref->sink)) return;
             for (int input = Q; input <= MASK; input++) {
                 const gradient *g = &s.gradients[input];
-                if (!g->is_shared) put(ref, g, input, batch);
+                if (!g->is_shared && input != Q) put(ref, g, input, batch * g->height, g->height);
                 for (int64_t row = 0; g->is_shared && g->rows && row < g->height; row++)
                     oj_row_sums_stage(&g->rows[first_row(&s, input, batch) + row]);
             }
         }
-        for (int input = Q; input <= MASK; input++)
-            if (s.gradients[input].is_shared)
-                put(ref, &s.gradients[input], input, group * s.gradients[input].matrices);
+        for (int input = Q; input <= MASK; input++) {
+            const gradient *g = &s.gradients[input];
+            if (g->is_shared) put(ref, g, input, group * g->matrices * g->height, g->matrices * g->height);
+        }
     }
 }

@@ -144,16 +144,24 @@ static void weights_of(const void *context, int64_t line, int64_t begin, int64_t
                       end - begin, factors);
 }
 
-static void add_score_errors(const oj_query_block *block, oj_query *query, oj_pulls *pulls,
-                             int64_t first_row) {
+static void add_score_errors(const oj_query_block *block, int64_t first_row, oj_arena *scratch) {
     const oj_attention_operands *o = block->o;
     const double rounding = oj_rounding_of_mean(o->ref->how, o->at.keys);
-    oj_pulls_start(pulls, query->y);
-    for (int64_t j = block->first_key; j < block->end_key; j++)
-        if (query->scores[j].v > -INFINITY)
-            oj_pulls_add(pulls, oj_own_errors(&query->softmax.errors, query->scores[j], query->weights[j].v),
-                         &o->v, first_row + j);
-    for (int64_t e = 0; e < o->at.value_depth; e++) query->y[e] = oj_pulled(pulls, e, query->y[e], rounding);
+    oj_pulls *pulls = oj_alloc_uninitialized(scratch, (size_t)block->count * sizeof *pulls);
+    for (int64_t i = 0; i < block->count; i++)
+        pulls[i] = oj_pulls_new(scratch, block->queries[i].y, o->at.value_depth);
+    for (int64_t first = block->first_key; first < block->end_key; first += OJ_CACHED_ROWS)
+        for (int64_t i = 0, end = oj_min(first + OJ_CACHED_ROWS, block->end_key); i < block->count; i++) {
+            const oj_query *query = &block->queries[i];
+            for (int64_t j = first; j < end; j++)
+                if (query->scores[j].v > -INFINITY)
+                    oj_pulls_add(&pulls[i],
+                                 oj_own_errors(&query->softmax.errors, query->scores[j], query->weights[j].v),
+                                 &o->v, first_row + j);
+        }
+    for (int64_t i = 0; i < block->count; i++)
+        for (int64_t e = 0; e < o->at.value_depth; e++)
+            block->queries[i].y[e] = oj_pulled(&pulls[i], e, block->queries[i].y[e], rounding);
 }
 
 void oj_attend(const oj_query_block *block) {
@@ -172,10 +180,8 @@ void oj_attend(const oj_query_block *block) {
     oj_add_summands(
         o->ref, sums,
         &(oj_summands){block->count, keys, weights_of, block, o->v, first_row + block->first_key});
-    oj_pulls pulls = oj_pulls_new(&scratch, at->value_depth);
-    for (int64_t i = 0; i < block->count; i++) {
+    for (int64_t i = 0; i < block->count; i++)
         oj_row_sums_totals(&sums[i], 0, at->value_depth, block->queries[i].y);
-        add_score_errors(block, &block->queries[i], &pulls, first_row);
-    }
+    add_score_errors(block, first_row, &scratch);
     oj_arena_free(&scratch);
 }

@@ -5,19 +5,15 @@ static int64_t in_whole_blocks(int64_t width) {
     return oj_ceil_div(width, OJ_LANES) * OJ_LANES;
 }
 
-oj_pulls oj_pulls_new(oj_arena *arena, int64_t width) {
+oj_pulls oj_pulls_new(oj_arena *arena, const oj_ball *mean, int64_t width) {
     int64_t room = in_whole_blocks(width);
     oj_pulls pulls = {width, oj_planes_new(arena, room), OJ_NEW(arena, double, room),
                       OJ_NEW(arena, double, room)};
-    for (int64_t j = 0; j < room; j++) oj_planes_set(&pulls.sums, j, oj_exact(0));
-    return pulls;
-}
-
-void oj_pulls_start(const oj_pulls *pulls, const oj_ball *mean) {
-    for (int64_t j = 0; j < pulls->width; j++) {
-        oj_planes_set(&pulls->sums, j, oj_exact(mean[j].v));
-        pulls->low[j] = pulls->high[j] = mean[j].v;
+    for (int64_t j = 0; j < room; j++) {
+        pulls.low[j] = pulls.high[j] = j < width ? mean[j].v : 0;
+        oj_planes_set(&pulls.sums, j, oj_exact(pulls.low[j]));
     }
+    return pulls;
 }
 
 OJ_FOR_EACH_INSTRUCTION_SET static void pull_waiting_rows(oj_pulls *pulls) {
@@ -68,7 +64,6 @@ oj_ball oj_pulled(oj_pulls *pulls, int64_t j, oj_ball mean, double rounding) {
 OJ_FOR_EACH_INSTRUCTION_SET static void mix(double *restrict sums, const oj_ball *weights,
                                             const oj_rows *rows, int64_t first, int64_t count) {
     const int64_t room = in_whole_blocks(rows->width);
-    memset(sums, 0, (size_t)room * sizeof *sums);
     for (int64_t k = 0; k < count; k++) {
         const double *restrict row = rows->planes.v + oj_row_start(rows, first + k), weight = weights[k].v;
         if (weight == 0) continue;

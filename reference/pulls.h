@@ -13,6 +13,9 @@ OJ_INLINE_RULE oj_ball oj_pulled_mean(oj_ball mean, oj_ball pull, double low, do
     return oj_within(oj_disturbed(mean, pull), low, high, mean.r + rounding * fmax(-low, high));
 }
 
+/* Many means take this many rows at a time, which stay in the cache. */
+enum { OJ_CACHED_ROWS = 128 };
+
 typedef struct oj_pulls {
     int64_t width;
     oj_planes sums; /* `v` has the mean */
@@ -21,8 +24,7 @@ typedef struct oj_pulls {
     int waiting_count;
 } oj_pulls;
 
-oj_pulls oj_pulls_new(oj_arena *arena, int64_t width);
-void oj_pulls_start(const oj_pulls *pulls, const oj_ball *mean);
+oj_pulls oj_pulls_new(oj_arena *arena, const oj_ball *mean, int64_t width);
 
 /* `errors` are those of the row's weight. */
 void oj_pulls_add(oj_pulls *pulls, oj_ball errors, const oj_rows *rows, int64_t row);
@@ -30,8 +32,8 @@ void oj_pulls_add(oj_pulls *pulls, oj_ball errors, const oj_rows *rows, int64_t 
 /* oj_pulled_mean of element j. */
 oj_ball oj_pulled(oj_pulls *pulls, int64_t j, oj_ball mean, double rounding);
 
-/* The plain sum of `count` rows from `first` on, times the values of their weights. `sums` has room for whole
- * blocks of OJ_LANES. */
+/* Adds `count` rows from `first` on, times the values of their weights. `sums` has room for whole blocks of
+ * OJ_LANES. */
 void oj_mix_rows(double *sums, const oj_ball *weights, const oj_rows *rows, int64_t first, int64_t count);
 
 #endif
