@@ -194,8 +194,10 @@ static bool calls_agree(oj_oracle *oracle, oj_answers answers, uint64_t word, oj
 
 static void try_case(const oj_case *c, uint64_t seed) {
     oj_case_data data = {c, seed};
-    oj_case_data_fill(&data, 0);
-    for (int s = 0; s < c->step_count; s++) {
+    oj_error error;
+    const bool filled = oj_case_data_fill(&data, 0, &error);
+    if (!filled && totals.failed++ < 5) printf("%s: %s\n", c->name, error.text);
+    for (int s = 0; filled && s < c->step_count; s++) {
         if (!data.calls[s]) continue;
         oj_oracle *oracle = &data.calls[s]->given;
         const char *id = oj_format(&data.arena, "%s%s", c->name, c->combination ? c->combination : "");
@@ -204,7 +206,6 @@ static void try_case(const oj_case *c, uint64_t seed) {
                               .arithmetic = ARITHMETICS[word / 32 % OJ_LENGTH(ARITHMETICS)]};
         oj_set gradients = oj_phase_results(oracle->p, OJ_BACKWARD, &oracle->grads);
         oj_set_unite(&answers.results, &gradients);
-        oj_error error;
         oracle->means.engine->least_flops = 0;
         if (options.verbose) printf("%s, arithmetic %u\n", id, answers.arithmetic);
         if (!calls_agree(oracle, answers, word, &data.arena, &error) && totals.failed++ < 5)
