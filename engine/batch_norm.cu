@@ -1,4 +1,5 @@
 /* reference/batch_norm.c. */
+#include "engine/calls.cuh"
 #include "engine/normalize.cuh"
 
 extern "C" {

@@ -1,4 +1,5 @@
 /* reference/cross_entropy.c. */
+#include "engine/calls.cuh"
 #include "engine/logits.cuh"
 
 extern "C" {

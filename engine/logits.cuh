@@ -2,12 +2,7 @@
 #ifndef OJ_ENGINE_LOGITS_CUH
 #define OJ_ENGINE_LOGITS_CUH
 
-#include "engine/groups.cuh"
-
-extern "C" {
-#include "reference/logit_errors.c"
-#include "reference/softmax_rules.h"
-}
+#include "engine/tallies.cuh"
 
 struct oj_gpu_logits {
     oj_rounding how;
@@ -35,32 +30,5 @@ struct oj_gpu_logits {
 
 /* Sets `lines`. */
 void oj_measure_logits(oj_ref *ref, const oj_gpu_logits &logits);
-
-struct oj_power_fold {
-    using state = oj_power_tally;
-
-    struct lead {
-        oj_sum_fold::lead sum;
-        double record;
-    };
-
-    __device__ static lead lead_of(const state &s) { return {oj_sum_fold::lead_of(s.sum), s.record}; }
-
-    __device__ static lead then(const lead &a, const lead &b) {
-        return {oj_sum_fold::then(a.sum, b.sum), oj_most(a.record, b.record)};
-    }
-
-    __device__ static state resumed(const oj_rounding *how, const lead &before) {
-        return {oj_sum_fold::resumed(how, before.sum), before.record};
-    }
-
-    __device__ static state since(const oj_rounding *how, const state &end, const state &start) {
-        return {oj_sum_fold::since(how, end.sum, start.sum), end.record, end.rescaled};
-    }
-
-    __device__ static state joined(const oj_rounding *how, const state &a, const state &b) {
-        return {oj_sum_fold::joined(how, a.sum, b.sum), b.record, a.rescaled + b.rescaled};
-    }
-};
 
 #endif

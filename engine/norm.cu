@@ -1,6 +1,8 @@
 /* The norms of reference/norm.c, and what batch_norm shares with them. */
+#define OJ_INLINE_STAGES
+#include "engine/calls.cuh"
 #include "engine/normalize.cuh"
-#include "engine/variance.cuh"
+#include "engine/tallies.cuh"
 
 namespace {
 

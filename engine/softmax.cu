@@ -1,4 +1,6 @@
 /* reference/softmax.c, and the lines of logits that cross_entropy has too. */
+#define OJ_INLINE_STAGES
+#include "engine/calls.cuh"
 #include "engine/logits.cuh"
 
 extern "C" {

@@ -1,27 +1,9 @@
 /* A slice is a plane. */
-#include "ops/pool.h"
-#include "reference/peak.h"
+#include "reference/pool_rules.h"
 
 enum { Y = OJ_POOL_Y, INDICES = OJ_POOL_INDICES, GRAD_X = OJ_GRAD(OJ_POOL_X) };
 
-/* A window along one axis: its positions in x are begin, begin + step, ... below `end`. */
-typedef struct span {
-    int64_t begin, end, step;
-    int64_t terms; /* what a mean divides by */
-} span;
-
-static span span_of(const oj_pooling *pool, const oj_pooling_axis *axis, int64_t i) {
-    if (pool->adaptive) {
-        __extension__ __int128 size = axis->size;
-        int64_t begin = (int64_t)(i * size / axis->windows);
-        int64_t end = (int64_t)(((i + 1) * size + axis->windows - 1) / axis->windows);
-        return (span){begin, end, 1, end - begin};
-    }
-    int64_t start = i * axis->stride - axis->padding, stop = start + (axis->kernel - 1) * axis->dilation + 1;
-    int64_t begin = start < 0 ? start + oj_ceil_div(-start, axis->dilation) * axis->dilation : start;
-    int64_t end = oj_min(stop, axis->size), padded_end = oj_min(stop, axis->size + axis->padding_end);
-    return (span){begin, end, axis->dilation, pool->counts_padding ? padded_end - start : end - begin};
-}
+typedef oj_span_of_window span;
 
 typedef struct windows {
     oj_pooling pool;
@@ -32,7 +14,7 @@ typedef struct windows {
 
 static const span *spans_of(oj_ref *ref, const oj_pooling *pool, const oj_pooling_axis *axis) {
     span *spans = OJ_NEW(ref->scratch, span, axis->windows);
-    for (int64_t i = 0; i < axis->windows; i++) spans[i] = span_of(pool, axis, i);
+    for (int64_t i = 0; i < axis->windows; i++) spans[i] = oj_window_along(pool, axis, i);
     return spans;
 }
 
@@ -89,10 +71,7 @@ static void mean_forward(oj_ref *ref, int64_t begin, int64_t end) {
             oj_sum sum = {0};
             for (int64_t k = 0; k < at.count; k++)
                 oj_sum_add(how, &sum, oj_get(how, &ref->in[OJ_POOL_X], plane * w->area + at.elements[k]));
-            oj_ball mean = oj_div(how, oj_sum_total(how, &sum), oj_const(how, at.terms));
-            /* A kernel may scale each term before it adds, or average rows and then columns. */
-            double scaled_first = 2 * how->u * sum.terms.magnitude / at.terms + (double)at.count * how->tiny;
-            oj_put(ref, Y, plane * w->count + o, oj_widen(mean, sum.terms.magnitude > 0 ? scaled_first : 0));
+            oj_put(ref, Y, plane * w->count + o, oj_mean_of_window(how, &sum, at.count, at.terms));
         }
 }
 
@@ -105,8 +84,7 @@ static void mean_backward(oj_ref *ref, int64_t begin, int64_t end) {
         for (int64_t o = 0; o < w->count; o++) {
             move_to(&at, w, o);
             oj_ball share =
-                oj_div(how, oj_get(how, ref->upstream, plane * w->count + o), oj_const(how, at.terms));
-            share = oj_stage(how, share); /* a tensor of y's shape, which is then summed as a broadcast is */
+                oj_share_of_window(how, oj_get(how, ref->upstream, plane * w->count + o), at.terms);
             for (int64_t k = 0; k < at.count; k++) oj_sum_add(how, &sums[at.elements[k]], share);
         }
         for (int64_t i = 0; i < w->area; i++) {

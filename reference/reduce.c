@@ -34,14 +34,10 @@ typedef struct winners {
     int64_t count;
 } winners;
 
-static bool may_win(const oj_peak *peak, oj_ball x, int64_t k) {
-    return k == peak->first || (oj_contends(peak, x) && !(oj_is_certain(x) && oj_is_certain(peak->top)));
-}
-
 static winners winners_of(oj_group *g, const oj_peak *peak) {
     winners w = {{oj_exact((double)peak->first)}, 1};
     for (int64_t k = 0; peak->inexact && k < g->at.count; k++)
-        if (may_win(peak, oj_read(g->x, oj_next_member(g)), k) && k != peak->first)
+        if (oj_may_win(peak, oj_read(g->x, oj_next_member(g)), k) && k != peak->first)
             w.positions[w.count++ % MOST_SIDES] = oj_exact((double)k);
     return w;
 }
@@ -70,20 +66,17 @@ OJ_FOR_GROUP(amax_backward, ref, g) {
     }
 }
 
-/* Where more than one element may win, the backend's position decides, if it shows one of them. */
 OJ_FOR_GROUP(max_backward, ref, g) {
     const oj_peak peak = peak_of(ref, g);
-    const winners w = winners_of(g, &peak);
-    const oj_ball sides[] = {oj_get(ref->how, ref->upstream, g->slice), oj_exact(0)};
-    int64_t winner = w.count == 1 ? peak.first : -1;
-    for (int k = 0; ref->got && ref->got[1].data && k < oj_min(w.count, MOST_SIDES); k++)
-        if (w.positions[k].v == oj_at(&ref->got[1], g->slice)) winner = (int64_t)w.positions[k].v;
+    const oj_ball upstream = oj_get(ref->how, ref->upstream, g->slice);
+    const double named = ref->got && ref->got[1].data ? oj_at(&ref->got[1], g->slice) : -1;
+    oj_rivals rivals = {0};
+    for (int64_t k = 0; peak.inexact && k < g->at.count; k++)
+        oj_add_rival(&rivals, &peak, oj_read(g->x, oj_next_member(g)), k, named);
     for (int64_t k = 0; k < g->at.count; k++) {
-        int64_t i = oj_next_member(g);
-        if (winner < 0 && may_win(&peak, oj_read(g->x, i), k))
-            oj_put_any(ref, GRAD_X, i, sides, 2);
-        else
-            oj_put(ref, GRAD_X, i, sides[k != winner]);
+        const int64_t i = oj_next_member(g);
+        const oj_sides sides = oj_gradient_of_winner(&peak, rivals, named, oj_read(g->x, i), k, upstream);
+        oj_put_sides(ref, GRAD_X, i, &sides);
     }
 }
 

@@ -1,29 +1,5 @@
 #include "reference/totals.h"
 
-/* `rough` is the total in double, which is far from `whole` only if that has wrapped. */
-static oj_ball integer_total(oj_dtype dtype, double rough, uint64_t whole) {
-    const double value = (double)(int64_t)whole;
-    if (!(fabs(rough - value) < 0x1p62)) return oj_unspecified();
-    if (dtype == OJ_BOOL) return oj_exact(whole != 0);
-    bool fits = dtype == OJ_I64 || (value >= oj_dtypes[dtype].lowest && value <= oj_dtypes[dtype].highest);
-    return fits ? oj_exact_integer((int64_t)whole) : oj_unspecified();
-}
-
-oj_ball oj_tally_total(const oj_rounding *how, const oj_tally *tally) {
-    const oj_sum *sum = &tally->sum;
-    if (oj_is_floating(tally->dtype)) return oj_sum_total(how, sum);
-    if (!tally->in_doubt) return integer_total(tally->dtype, sum->value, tally->whole);
-    bool fits = tally->dtype != OJ_BOOL &&
-                sum->terms.magnitude + sum->r <= fmin(oj_dtypes[tally->dtype].highest, 0x1p53);
-    return fits ? oj_around(sum->value, sum->r) : oj_unspecified();
-}
-
-oj_ball oj_mean_of(const oj_rounding *how, const oj_sum *sum, int64_t count) {
-    if (count == 0) return oj_exact(NAN);
-    return oj_div(how, oj_widen(oj_sum_total(how, sum), how->u * sum->terms.magnitude),
-                  oj_const(how, (double)count));
-}
-
 oj_factors oj_no_factors(bool in_order) {
     return (oj_factors){in_order, oj_exact(1), 1, 1, 1, 1, 1, 1};
 }
@@ -57,7 +33,7 @@ oj_ball oj_among_products(const oj_rounding *how, const oj_factors *f, oj_ball a
 
 oj_ball oj_product_in(const oj_rounding *how, const oj_factors *f, oj_dtype dtype) {
     if (oj_is_floating(dtype)) return f->count < 2 ? f->product : oj_among_products(how, f, f->product, 1);
-    return integer_total(dtype, f->plain, f->whole);
+    return oj_integer_total(dtype, f->plain, f->whole);
 }
 
 double oj_quotient_error(const oj_rounding *how, oj_ball product, oj_ball x) {

@@ -14,17 +14,37 @@ typedef struct oj_tally {
     bool in_doubt;
 } oj_tally;
 
-static inline void oj_tally_add(const oj_rounding *how, oj_tally *tally, oj_ball term) {
+OJ_INLINE_RULE void oj_tally_add(const oj_rounding *how, oj_tally *tally, oj_ball term) {
     oj_sum_add(how, &tally->sum, term);
     if (oj_is_floating(tally->dtype)) return;
     tally->whole += (uint64_t)oj_integer_of(term);
     tally->in_doubt |= !oj_is_certain(term);
 }
 
-oj_ball oj_tally_total(const oj_rounding *how, const oj_tally *tally);
+/* `rough` is the total in double, which is far from `whole` only if that has wrapped. */
+OJ_INLINE_RULE oj_ball oj_integer_total(oj_dtype dtype, double rough, uint64_t whole) {
+    const double value = (double)(int64_t)whole;
+    if (!(fabs(rough - value) < 0x1p62)) return oj_unspecified();
+    if (dtype == OJ_BOOL) return oj_exact(whole != 0);
+    bool fits = dtype == OJ_I64 || (value >= oj_dtypes[dtype].lowest && value <= oj_dtypes[dtype].highest);
+    return fits ? oj_exact_integer((int64_t)whole) : oj_unspecified();
+}
+
+OJ_INLINE_RULE oj_ball oj_tally_total(const oj_rounding *how, const oj_tally *tally) {
+    const oj_sum *sum = &tally->sum;
+    if (oj_is_floating(tally->dtype)) return oj_sum_total(how, sum);
+    if (!tally->in_doubt) return oj_integer_total(tally->dtype, sum->value, tally->whole);
+    bool fits = tally->dtype != OJ_BOOL &&
+                sum->terms.magnitude + sum->r <= fmin(oj_dtypes[tally->dtype].highest, 0x1p53);
+    return fits ? oj_around(sum->value, sum->r) : oj_unspecified();
+}
 
 /* A kernel may as well divide each term, which rounds each. */
-oj_ball oj_mean_of(const oj_rounding *how, const oj_sum *sum, int64_t count);
+OJ_INLINE_RULE oj_ball oj_mean_of(const oj_rounding *how, const oj_sum *sum, int64_t count) {
+    if (count == 0) return oj_exact(NAN);
+    return oj_div(how, oj_widen(oj_sum_total(how, sum), how->u * sum->terms.magnitude),
+                  oj_const(how, (double)count));
+}
 
 /* A product that a kernel may group in any way. */
 typedef struct oj_factors {
