@@ -12,7 +12,8 @@ enum { X = OJ_SAMPLER_X, GRID = OJ_SAMPLER_GRID, MOST_TAPS = 5, MOST_PIXELS = 27
 /* The gradient of x is scattered for this many channels at once, which share the work of locating. */
 enum { GROUP = 4 };
 
-enum { SAMPLES_AT_ONCE = 64 };
+/* So many are put plane by plane, since the judge reads a result fastest in its order. */
+enum { SAMPLES_AT_ONCE = 64, PIXELS_AT_ONCE = 256 };
 
 static const double KEYS_A = -0.75;
 
@@ -273,7 +274,6 @@ static inline void put_sample(oj_ref *ref, const oj_sampler *s, const sample *at
     }
 }
 
-/* Some samples at a time and then plane by plane, since the judge reads a result fastest in its order. */
 OJ_INNER_LOOP static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_sampler s = oj_sampler_of(ref->p);
     plane_ranges ranges = {0};
@@ -433,7 +433,7 @@ static int find_weights(const oj_sampler *s, const sample *at, oj_ball *weights)
     return count;
 }
 
-/* A sum takes 64 bytes, so a large plane is gathered in bands, each of which goes over all samples. */
+/* A sum takes over 100 bytes, so a large plane is gathered in bands, each of which goes over all samples. */
 static int64_t bands_of(const oj_sampler *s) {
     return oj_min(oj_ceil_div(s->pixels, 1 << 19), 16);
 }
@@ -484,9 +484,9 @@ OJ_INNER_LOOP static void scatter_all(const oj_ref *ref, const oj_sampler *s, in
     }
 }
 
-static void put_gathered(oj_ref *ref, const oj_sampler *s, int64_t plane, const gathered *g) {
-    for (int64_t i = g->begin; i < g->end; i++)
-        for (int64_t c = 0; c < g->width; c++) {
+static void put_gathered(oj_ref *ref, const oj_sampler *s, int64_t plane, const gathered *g, int64_t first) {
+    for (int64_t c = 0; c < g->width; c++)
+        for (int64_t i = first; i < oj_min(first + PIXELS_AT_ONCE, g->end); i++) {
             int64_t from = (i - g->begin) * g->width + c;
             oj_ball total = oj_sum_total(ref->how, &g->sums[from]);
             if (g->anywhere[c] != 0)
@@ -526,7 +526,8 @@ static void backward_x(oj_ref *ref, int64_t begin, int64_t end) {
         memset(g.sums, 0, count * sizeof(oj_sum));
         if (g.tied) memset(g.tied, 0, count * sizeof(oj_tied));
         scatter_all(ref, &s, plane, &g);
-        put_gathered(ref, &s, plane, &g);
+        for (int64_t first = g.begin; first < g.end; first += PIXELS_AT_ONCE)
+            put_gathered(ref, &s, plane, &g, first);
     }
 }
 
