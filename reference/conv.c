@@ -74,34 +74,36 @@ static point point_at(int64_t i, int64_t height, int64_t width) {
 
 /* What the factors of a part's lines are found from. An `item` is one group of one image. */
 typedef struct source {
-    const oj_rounding *how;
     const operands *o;
     int64_t item, first_line;
-    int64_t *places; /* by tap */
+    int64_t *of_tap; /* the place in a plane */
     const point
         *copy; /* to the image: if not null, the place of the padded image that stands for the line's */
 } source;
 
 static source source_for(oj_ref *ref, oj_arena *arena, const oj_submatrix *part) {
     const operands *o = ref->shared;
-    return (source){ref->how, o, part->matrix, part->first_line, OJ_NEW(arena, int64_t, o->conv.taps)};
+    return (source){o, part->matrix, part->first_line, OJ_NEW(arena, int64_t, o->conv.taps)};
 }
 
-static oj_summands terms_of(const oj_submatrix *part, const source *s, oj_factors_fn factors, int64_t depth,
+static oj_summands terms_of(const oj_submatrix *part, const source *s, oj_places_fn places, int64_t depth,
                             int64_t matrix) {
-    return (oj_summands){
-        part->lines,   depth, factors, s, oj_columns_of(&s->o->rows, part->first_column, part->width),
-        matrix * depth};
+    return (oj_summands){part->lines,
+                         depth,
+                         NULL,
+                         s,
+                         oj_columns_of(&s->o->rows, part->first_column, part->width),
+                         matrix * depth,
+                         places,
+                         s->o->product.factors.tensor};
 }
 
 /* Factor k is in plane k / taps of the item's `planes`, each of `size`, at the place of tap k % taps. */
 static void gather(const source *s, int64_t planes, int64_t size, int64_t begin, int64_t end,
-                   oj_ball *factors) {
-    const oj_balls tensor = *s->o->product.factors.tensor;
+                   int64_t *restrict places) {
     int64_t taps = s->o->conv.taps, plane = (s->item * planes + begin / taps) * size;
     for (int64_t k = begin, tap = begin % taps; k < end; k++) {
-        factors[k - begin] =
-            s->places[tap] == OJ_NOWHERE ? oj_absent() : oj_get(s->how, &tensor, plane + s->places[tap]);
+        places[k - begin] = s->of_tap[tap] == OJ_NOWHERE ? OJ_NOWHERE : plane + s->of_tap[tap];
         if (++tap < taps) continue;
         tap = 0;
         plane += size;
@@ -142,13 +144,14 @@ static const void *prepare_response(oj_ref *ref) {
     return new_operands(ref, OJ_TO_RESPONSE);
 }
 
-static void window_of(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+static void window_of(const void *context, int64_t line, int64_t begin, int64_t end,
+                      int64_t *restrict places) {
     const source *s = context;
     const oj_conv *c = &s->o->conv;
     point at = point_at(s->first_line + line, c->h.response, c->w.response);
     for (int64_t k = begin; k < oj_min(end, begin + c->taps); k++)
-        s->places[k % c->taps] = oj_pixel_under(c, at, point_at(k % c->taps, c->h.taps, c->w.taps));
-    gather(s, c->channels, c->pixels, begin, end, factors);
+        s->of_tap[k % c->taps] = oj_pixel_under(c, at, point_at(k % c->taps, c->h.taps, c->w.taps));
+    gather(s, c->channels, c->pixels, begin, end, places);
 }
 
 static void response_part(oj_ref *ref, const oj_submatrix *part) {
@@ -192,13 +195,14 @@ static int64_t list_copies(oj_conv_mode mode, const oj_conv_axis *axis, int64_t 
 }
 
 /* What all windows give to one place of the padded image. */
-static void windows_over(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+static void windows_over(const void *context, int64_t line, int64_t begin, int64_t end,
+                         int64_t *restrict places) {
     const source *s = context;
     const oj_conv *c = &s->o->conv;
     point at = s->copy ? *s->copy : point_at(s->first_line + line, c->h.image, c->w.image);
     for (int64_t k = begin; k < oj_min(end, begin + c->taps); k++)
-        s->places[k % c->taps] = oj_position_over(c, at, point_at(k % c->taps, c->h.taps, c->w.taps));
-    gather(s, c->filters, c->positions, begin, end, factors);
+        s->of_tap[k % c->taps] = oj_position_over(c, at, point_at(k % c->taps, c->h.taps, c->w.taps));
+    gather(s, c->filters, c->positions, begin, end, places);
 }
 
 /* Adds what the pixels get through their copies in the padding. */
@@ -251,22 +255,26 @@ static const void *prepare_filter(oj_ref *ref) {
 }
 
 /* The pixels of a channel that one tap sees. */
-static void seen_by_tap(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+static void seen_by_tap(const void *context, int64_t line, int64_t begin, int64_t end,
+                        int64_t *restrict places) {
     const source *s = context;
     const oj_conv c = s->o->conv;
-    const oj_balls image = *s->o->product.factors.tensor;
     int64_t plane = (s->item * c.channels + (s->first_line + line) / c.taps) * c.pixels;
     point tap = point_at((s->first_line + line) % c.taps, c.h.taps, c.w.taps);
-    point at = point_at(begin, c.h.response, c.w.response);
-    for (int64_t k = begin; k < end; k++) {
-        int64_t pixel = oj_pixel_under(&c, at, tap);
-        factors[k - begin] = pixel == OJ_NOWHERE ? oj_absent() : oj_get(s->how, &image, plane + pixel);
-        if (++at.x == c.w.response) at = point_at(k + 1, c.h.response, c.w.response);
+    for (int64_t k = begin; k < end;) {
+        const point at = point_at(k, c.h.response, c.w.response);
+        const point start = {oj_source_under(c.mode, &c.d, at.z, tap.z),
+                             oj_source_under(c.mode, &c.h, at.y, tap.y)};
+        const int64_t row = oj_index_of(start, c.h.image, c.w.image);
+        for (int64_t x = at.x; x < c.w.response && k < end; x++, k++) {
+            int64_t column = oj_source_under(c.mode, &c.w, x, tap.x);
+            places[k - begin] = (row | column) < 0 ? OJ_NOWHERE : plane + row + column;
+        }
     }
 }
 
 static void filter_part(oj_ref *ref, const oj_submatrix *part) {
-    source s = {ref->how, ref->shared, part->matrix, part->first_line};
+    source s = {ref->shared, part->matrix, part->first_line};
     const oj_conv *c = &s.o->conv;
     for (; s.item < c->batch * c->groups; s.item += c->groups) {
         oj_summands terms = terms_of(part, &s, seen_by_tap, c->positions, s.item);

@@ -56,25 +56,23 @@ static const void *prepare(oj_ref *ref) {
 }
 
 typedef struct left_matrix {
-    const oj_rounding *how;
-    oj_balls tensor;
     int64_t first, line_step, step;
 } left_matrix;
 
-static void factors_of(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
+static void places_of(const void *context, int64_t line, int64_t begin, int64_t end, int64_t *places) {
     const left_matrix m = *(const left_matrix *)context;
-    for (int64_t k = begin; k < end; k++)
-        factors[k - begin] = oj_get(m.how, &m.tensor, m.first + line * m.line_step + k * m.step);
+#pragma omp simd
+    for (int64_t k = begin; k < end; k++) places[k - begin] = m.first + line * m.line_step + k * m.step;
 }
 
 static void eval_part(oj_ref *ref, const oj_submatrix *part) {
     const operands *o = ref->shared;
     const product *it = &o->product;
     const int64_t height = it->stack.height, copies = oj_batch_copies(&it->batches, &it->all_batches);
-    left_matrix left = {ref->how, *it->left.tensor, 0, it->left.transposed ? 1 : it->depth,
-                        it->left.transposed ? height : 1};
-    oj_summands terms = {part->lines, it->depth, factors_of, &left,
-                         oj_columns_of(&o->rows, part->first_column, part->width)};
+    left_matrix left = {0, it->left.transposed ? 1 : it->depth, it->left.transposed ? height : 1};
+    oj_summands terms = {
+        part->lines, it->depth,      NULL, &left, oj_columns_of(&o->rows, part->first_column, part->width), 0,
+        places_of,   it->left.tensor};
     for (int64_t copy = 0; copy < copies; copy++) {
         left.first = oj_matmul_source(it, &it->left, part->matrix, copy) * height * it->depth +
                      part->first_line * left.line_step;

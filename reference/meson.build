@@ -22,6 +22,7 @@ reference_sources = files(
   'peak.c',
   'pulls.c',
   'reference.c',
+  'rhythm.c',
   'rounding.c',
   'row_sums.c',
   'rows.c',

@@ -4,7 +4,7 @@
 
 #include "reference/sum_total.h"
 
-enum { LANES = OJ_LANES, CACHE_LINE = 64, BIASES_AT_ONCE = 64 };
+enum { LANES = OJ_LANES, CACHE_LINE = 64, BIASES_AT_ONCE = 64, TOTALS_AT_ONCE = 128 };
 
 typedef oj_sum_block block;
 
@@ -17,11 +17,15 @@ static void *allocate_aligned(oj_arena *arena, size_t bytes) {
     return memory + (CACHE_LINE - (uintptr_t)memory % CACHE_LINE);
 }
 
-oj_row_sums oj_row_sums_new(const oj_rounding *how, oj_arena *arena, int64_t width) {
-    oj_row_sums sums = {how, width,
-                        .blocks = allocate_aligned(arena, (size_t)block_count(width) * sizeof(block))};
-    if (how->declared & OJ_ROUNDS_STAGES)
-        sums.staged = oj_alloc_uninitialized(arena, (size_t)width * sizeof(oj_stages));
+oj_row_sums *oj_lines_of_sums(const oj_rounding *how, oj_arena *arena, int64_t lines, int64_t width) {
+    oj_row_sums *sums = oj_alloc_uninitialized(arena, (size_t)lines * sizeof *sums);
+    block *blocks = allocate_aligned(arena, (size_t)(lines * block_count(width)) * sizeof(block));
+    oj_stages *staged = how->declared & OJ_ROUNDS_STAGES
+                            ? oj_alloc_uninitialized(arena, (size_t)(lines * width) * sizeof *staged)
+                            : NULL;
+    for (int64_t line = 0; line < lines; line++)
+        sums[line] = (oj_row_sums){how, width, .blocks = blocks + line * block_count(width),
+                                   .staged = staged ? staged + line * width : NULL};
     return sums;
 }
 
@@ -158,62 +162,69 @@ void oj_row_sums_skip(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
             add_term(sums, j, oj_unspecified());
 }
 
-typedef struct block_totals {
-    double v[LANES], r[LANES], s2[LANES], e[LANES];
-} block_totals;
+/* Counts a sum that `matters` and is not plain among the `others`. */
+OJ_ALWAYS_INLINE oj_ball plain_total(const oj_rounding *how, const block *b, int lane, int64_t terms,
+                                     const oj_regularity *regularity, int64_t *others, bool matters) {
+    oj_sum sum = sum_in(b, lane, terms);
+    oj_add_product_roundings(how, &sum, false);
+    *others += matters & !oj_sum_is_plain(how, &sum);
+    return oj_finite_total(how, &sum, regularity, true);
+}
 
-OJ_FOR_EACH_INSTRUCTION_SET static void total_plain_sums(const oj_row_sums *sums, const block *restrict b,
-                                                         block_totals *restrict totals) {
-    const oj_rounding how = *sums->how;
+/* Returns how many of the sums are not plain. */
+OJ_ALWAYS_INLINE int64_t total_blocks(const oj_row_sums *sums, const oj_rounding *how,
+                                      const block *restrict b, int64_t count, oj_planes totals) {
     const oj_regularity regularity = sums->terms;
-    const int64_t count = sums->factors.count;
-    for (int lane = 0; lane < LANES; lane++) {
-        oj_sum sum = sum_in(b, lane, count);
-        oj_add_product_roundings(&how, &sum, false);
-        oj_ball total = oj_finite_total(&how, &sum, &regularity, true);
-        totals->v[lane] = total.v;
-        totals->r[lane] = total.r;
-        totals->s2[lane] = total.s2;
-        totals->e[lane] = total.e;
-    }
-}
-
-/* Of the block that starts at sum `first`. Returns their number. */
-static int64_t unstaged_totals(const oj_row_sums *sums, int64_t first, oj_ball *totals) {
-    const oj_rounding *how = sums->how;
-    const block *b = &sums->blocks[first / LANES];
-    const int64_t count = oj_min(sums->width - first, LANES);
-    const bool plain = count > 1 && oj_sums_are_plain(how, sums->factors.count, &sums->terms);
-    block_totals all;
-    if (plain) total_plain_sums(sums, b, &all);
-    for (int64_t lane = 0; lane < count; lane++) {
-        oj_sum sum = sum_in(b, lane, sums->factors.count);
-        oj_round_products(how, &sum);
-        if (plain && oj_sum_is_plain(how, &sum)) {
-            totals[lane] = (oj_ball){all.v[lane], all.r[lane], all.s2[lane], all.e[lane]};
-        } else {
-            oj_sum copy = sum; /* so that the other stays in registers */
-            totals[lane] = oj_sum_total_with(how, &copy, &sums->terms);
+    const int64_t terms = sums->factors.count;
+    double *restrict v = totals.v, *restrict r = totals.r, *restrict s2 = totals.s2, *restrict e = totals.e;
+    int64_t others[LANES] = {0}, all = 0;
+    for (int64_t first = 0; first < count; first += LANES, b++)
+#pragma omp simd
+        for (int lane = 0; lane < LANES; lane++) {
+            oj_ball total =
+                plain_total(how, b, lane, terms, &regularity, &others[lane], first + lane < count);
+            v[first + lane] = total.v;
+            r[first + lane] = total.r;
+            s2[first + lane] = total.s2;
+            e[first + lane] = total.e;
         }
-    }
-    return count;
+    for (int lane = 0; lane < LANES; lane++) all += others[lane];
+    return all;
 }
 
-OJ_INNER_LOOP static void mark_stages(const oj_row_sums *sums, int64_t first, int64_t count,
-                                      const oj_ball *totals) {
-    for (int64_t lane = 0; lane < count; lane++) {
-        oj_stages *s = &sums->staged[first + lane];
-        if (sums->stages == 0) *s = (oj_stages){0};
-        oj_mark_stage(sums->how, s, sums->blocks[first / LANES].value[lane], totals[lane].r);
+/* The compiler must know which terms the rule has. */
+OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP static bool total_plain_sums(const oj_row_sums *sums, int64_t first,
+                                                                       int64_t count, oj_planes totals) {
+    oj_rounding how = *sums->how;
+    if (how.part_u != 0 && sums->factors.count > OJ_SHORTEST_PART)
+        return total_blocks(sums, &how, &sums->blocks[first / LANES], count, totals) == 0;
+    how.part_u = 0;
+    return total_blocks(sums, &how, &sums->blocks[first / LANES], count, totals) == 0;
+}
+
+static void unstaged_totals(const oj_row_sums *sums, int64_t first, int64_t count, oj_planes totals) {
+    const oj_rounding *how = sums->how;
+    const bool plain = count > 1 && oj_sums_are_plain(how, sums->factors.count, &sums->terms);
+    if (plain && total_plain_sums(sums, first, count, totals)) return;
+    for (int64_t j = 0; j < count; j++) {
+        oj_sum sum = sum_in(&sums->blocks[(first + j) / LANES], j % LANES, sums->factors.count);
+        oj_round_products(how, &sum);
+        if (!plain || !oj_sum_is_plain(how, &sum))
+            oj_planes_set(&totals, j, oj_sum_total_with(how, &sum, &sums->terms));
     }
 }
 
 void oj_row_sums_stage(oj_row_sums *sums) {
     if (!(sums->how->declared & OJ_ROUNDS_STAGES)) return;
     oj_row_sums_settle(sums);
-    for (int64_t first = 0; first < sums->width; first += LANES) {
-        oj_ball totals[LANES];
-        mark_stages(sums, first, unstaged_totals(sums, first, totals), totals);
+    oj_ball room[TOTALS_AT_ONCE];
+    const oj_planes totals = oj_planes_over(room, TOTALS_AT_ONCE);
+    for (int64_t j = 0; j < sums->width; j++) {
+        if (j % TOTALS_AT_ONCE == 0)
+            unstaged_totals(sums, j, oj_min(TOTALS_AT_ONCE, sums->width - j), totals);
+        if (sums->stages == 0) sums->staged[j] = (oj_stages){0};
+        oj_mark_stage(sums->how, &sums->staged[j], sums->blocks[j / LANES].value[j % LANES],
+                      totals.r[j % TOTALS_AT_ONCE]);
     }
     sums->stages++;
 }
@@ -225,16 +236,28 @@ void oj_row_sums_add_bias(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
     sums->terms = oj_regularity_with_bias(sums->terms, ++sums->factors.count);
 }
 
-void oj_row_sums_totals(oj_row_sums *sums, int64_t begin, int64_t end, oj_ball *totals) {
+void oj_row_sums_totals_in(oj_row_sums *sums, int64_t begin, int64_t end, oj_planes totals) {
     oj_row_sums_settle(sums);
-    for (int64_t first = begin; first < end; first += LANES)
-        unstaged_totals(sums, first, totals + first - begin);
-    for (int64_t j = begin; j < end && sums->stages > 0; j++)
-        totals[j - begin] =
-            oj_with_stages(totals[j - begin], sums->staged[j].errors, sums->stages, sums->terms.alike);
-    for (int64_t j = begin; j < end && sums->slack != 0; j++)
-        totals[j - begin] = oj_with_slack(
-            totals[j - begin], oj_slack(sums->slack, sums->slack_shares ? &sums->slack_shares[j] : NULL));
+    unstaged_totals(sums, begin, end - begin, totals);
+    for (int64_t j = begin; j < end && (sums->stages > 0 || sums->slack != 0); j++) {
+        oj_ball total = oj_planes_at(&totals, j - begin);
+        if (sums->stages > 0)
+            total = oj_with_stages(total, sums->staged[j].errors, sums->stages, sums->terms.alike);
+        if (sums->slack != 0)
+            total = oj_with_slack(total,
+                                  oj_slack(sums->slack, sums->slack_shares ? &sums->slack_shares[j] : NULL));
+        oj_planes_set(&totals, j - begin, total);
+    }
+}
+
+void oj_row_sums_totals(oj_row_sums *sums, int64_t begin, int64_t end, oj_ball *totals) {
+    oj_ball room[TOTALS_AT_ONCE];
+    const oj_planes some = oj_planes_over(room, TOTALS_AT_ONCE);
+    for (int64_t first = begin; first < end; first += TOTALS_AT_ONCE) {
+        const int64_t count = oj_min(TOTALS_AT_ONCE, end - first);
+        oj_row_sums_totals_in(sums, first, first + count, some);
+        for (int64_t j = 0; j < count; j++) totals[first - begin + j] = oj_planes_at(&some, j);
+    }
 }
 
 void oj_put_bias_gradient(oj_ref *ref, int result, oj_lines upstream, int64_t begin, int64_t end) {

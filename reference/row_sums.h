@@ -46,8 +46,8 @@ typedef struct oj_row_sums {
     oj_regularity terms; /* once nothing is waiting */
 } oj_row_sums;
 
-/* The sums start at 0. While they are, `width` may be set to anything up to its first value. */
-oj_row_sums oj_row_sums_new(const oj_rounding *how, oj_arena *arena, int64_t width);
+/* Rows of sums that start at 0. While they are, `width` may be set to anything up to its first value. */
+oj_row_sums *oj_lines_of_sums(const oj_rounding *how, oj_arena *arena, int64_t lines, int64_t width);
 void oj_row_sums_clear(oj_row_sums *sums);
 
 /* Adds factor * rows[row][j] to each sum j. */
@@ -71,6 +71,9 @@ void oj_row_sums_add_bias(oj_row_sums *sums, const oj_rows *rows, int64_t row);
 
 /* Of the sums [begin, end). Each is a multiple of OJ_LANES, or the width. */
 void oj_row_sums_totals(oj_row_sums *sums, int64_t begin, int64_t end, oj_ball *totals);
+
+/* The same into planes that have room for whole blocks. */
+void oj_row_sums_totals_in(oj_row_sums *sums, int64_t begin, int64_t end, oj_planes totals);
 
 /* The gradient of a bias: for each j in [begin, end), the sum of upstream[:, j, :]. */
 void oj_put_bias_gradient(oj_ref *ref, int result, oj_lines upstream, int64_t begin, int64_t end);

@@ -1,6 +1,7 @@
 #include "reference/rows.h"
 
 #include "base/parallel.h"
+#include "reference/vectors.h"
 
 /* Rows that are neighbours in the tensor are read together, a few columns at a time. */
 enum { ROWS_AT_ONCE = 32, COLUMNS_AT_ONCE = 64 };
@@ -9,6 +10,17 @@ static double *new_plane(oj_arena *arena, int64_t count) {
     double *plane = oj_alloc_uninitialized(arena, (size_t)(count + OJ_LANES) * sizeof(double));
     memset(plane + count, 0, OJ_LANES * sizeof(double));
     return plane;
+}
+
+OJ_FOR_EACH_INSTRUCTION_SET bool oj_are_plain(const oj_rounding *given, const double *numbers,
+                                              int64_t count) {
+    const oj_rounding how = {.tiny = given->tiny, .huge = given->huge};
+    int64_t others = 0;
+#pragma omp simd reduction(+ : others)
+    for (int64_t k = 0; k < count; k++)
+        others += (!oj_is_ordinary(&how, oj_exact(numbers[k]))) |
+                  ((fabs(numbers[k]) < how.tiny) & (numbers[k] != 0));
+    return others == 0;
 }
 
 typedef struct reading {
@@ -22,8 +34,13 @@ static void read_part(const reading *r, int64_t row, int64_t begin, int64_t end)
     const oj_balls source = *r->rows->source;
     const oj_planes planes = r->rows->planes;
     const int64_t step = r->rows->lines.inner, first = oj_row_start(r->rows, row);
+    const int64_t start = oj_line_start(&r->rows->lines, row) + begin * step;
+    if (!planes.r && oj_may_be_plain(&how, &source)) {
+        oj_load_all(planes.v + first + begin, source.data, source.desc.dtype, start, step, end - begin);
+        if (oj_are_plain(&how, planes.v + first + begin, end - begin)) return;
+    }
     bool special = false, inexact = false;
-    for (int64_t j = begin, i = oj_line_start(&r->rows->lines, row) + j * step; j < end; j++, i += step) {
+    for (int64_t j = begin, i = start; j < end; j++, i += step) {
         oj_ball element = oj_factor(&how, oj_get(&how, &source, i));
         planes.v[first + j] = element.v;
         if (planes.r) oj_planes_set(&planes, first + j, element);

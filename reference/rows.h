@@ -49,6 +49,14 @@ static inline oj_ball oj_row_element(const oj_rounding *how, const oj_rows *rows
                   oj_line_start(&rows->lines, row) + (rows->first_column + j) * rows->lines.inner);
 }
 
+/* Whether a tensor's elements may be exact as factors. */
+static inline bool oj_may_be_plain(const oj_rounding *how, const oj_balls *tensor) {
+    return tensor->data && tensor->desc.dtype != OJ_I64 && how->factor_u == 0 && !how->integers;
+}
+
+/* Whether these of them are, and ordinary too. */
+bool oj_are_plain(const oj_rounding *how, const double *numbers, int64_t count);
+
 /* The worst kind among `count` rows. */
 oj_row_kind oj_kind_of_rows(const oj_rows *rows, int64_t first, int64_t count);
 

@@ -1,7 +1,9 @@
 #include "reference/submatrix.h"
 
-/* A large part suits an engine, and many parts suit the threads. */
-enum { FEWEST_LINES = 32, MOST_LINES = 256, MOST_COLUMNS = 1024, ENOUGH_PARTS = 32 };
+#include "reference/vectors.h"
+
+/* A large, square part suits an engine, and many parts suit the threads. */
+enum { MOST_LINES = OJ_TILE_LENGTH, MOST_COLUMNS = 512, FEWEST_SUMS = 4096, ENOUGH_PARTS = 16 };
 
 /* The size of each of the fewest equal parts that are at most `most`. */
 static int64_t even_part(int64_t size, int64_t most) {
@@ -9,10 +11,12 @@ static int64_t even_part(int64_t size, int64_t most) {
 }
 
 static oj_submatrix largest_part(oj_stack stack) {
-    int64_t width = even_part(stack.width, MOST_COLUMNS);
-    int64_t lines = stack.matrices * stack.height * oj_ceil_div(stack.width, width) / ENOUGH_PARTS;
-    return (oj_submatrix){.lines = even_part(stack.height, oj_min(oj_max(lines, FEWEST_LINES), MOST_LINES)),
-                          .width = width};
+    const int64_t sums = oj_max(stack.matrices * stack.height * stack.width / ENOUGH_PARTS, FEWEST_SUMS);
+    const int64_t side = oj_max((int64_t)sqrt((double)sums), sums / oj_max(stack.width, 1));
+    const int64_t lines = even_part(stack.height, oj_min(side, MOST_LINES));
+    const int64_t width = even_part(stack.width, oj_min(sums / lines, MOST_COLUMNS));
+    return (oj_submatrix){.lines = lines,
+                          .width = oj_min(oj_ceil_div(width, OJ_LANES) * OJ_LANES, oj_max(stack.width, 1))};
 }
 
 int64_t oj_submatrix_count(oj_stack stack) {
@@ -48,22 +52,52 @@ void oj_submatrix_add_bias(const oj_submatrix *part, const oj_rows *bias, int64_
     for (int64_t line = 0; line < part->lines; line++) oj_row_sums_add_bias(&part->sums[line], &columns, row);
 }
 
+/* Neighbouring elements. The sink may change their balls. */
+static void put_run(oj_ref *ref, int result, oj_tile run) {
+    oj_outlet *outlet = &ref->outlets[result];
+    outlet->put += run.count;
+    if (outlet->kept)
+        oj_copy_balls(oj_planes_from(&outlet->tile.planes, run.first), run.planes, run.count);
+    else
+        ref->sink->tile(ref->sink->context, ref->thread, result, &run);
+}
+
+static void put_lines(const oj_submatrix *part, oj_ref *ref, int result, int64_t start, int64_t line_step) {
+    oj_ball room[OJ_TILE_LENGTH];
+    const oj_planes totals = oj_planes_over(room, OJ_TILE_LENGTH);
+    for (int64_t line = 0; line < part->lines; line++)
+        for (int64_t j = 0; j < part->width; j += OJ_TILE_LENGTH) {
+            const int64_t count = oj_min(part->width - j, OJ_TILE_LENGTH);
+            oj_row_sums_totals_in(&part->sums[line], j, j + count, totals);
+            put_run(ref, result, (oj_tile){start + line * line_step + j, 1, count, totals});
+        }
+}
+
+static void put_columns(const oj_submatrix *part, oj_ref *ref, int result, int64_t start,
+                        int64_t column_step) {
+    enum { COLUMNS = 4 * OJ_LANES };
+    oj_arena scratch = {0};
+    const oj_planes all = oj_planes_new(&scratch, part->lines * COLUMNS),
+                    column = oj_planes_new(&scratch, part->lines);
+    for (int64_t j = 0; j < part->width; j++) {
+        for (int64_t line = 0; j % COLUMNS == 0 && line < part->lines; line++)
+            oj_row_sums_totals_in(&part->sums[line], j, oj_min(j + COLUMNS, part->width),
+                                  oj_planes_from(&all, line * COLUMNS));
+        for (int64_t line = 0; line < part->lines; line++)
+            oj_planes_set(&column, line, oj_planes_at(&all, line * COLUMNS + j % COLUMNS));
+        put_run(ref, result, (oj_tile){start + j * column_step, 1, part->lines, column});
+    }
+    oj_arena_free(&scratch);
+}
+
 /* In the order of the result, which the judge reads far faster than any other. */
 void oj_submatrix_put(const oj_submatrix *part, oj_ref *ref, int result, oj_stack stack, bool transposed) {
-    int64_t start = part->matrix * stack.height * stack.width;
-    oj_ball totals[MOST_LINES * OJ_LANES];
-    _Static_assert(MOST_COLUMNS <= OJ_LENGTH(totals), "it holds a line too");
-    for (int64_t line = 0; !transposed && line < part->lines; line++) {
-        int64_t first = start + (part->first_line + line) * stack.width + part->first_column;
-        oj_row_sums_totals(&part->sums[line], 0, part->width, totals);
-        for (int64_t j = 0; j < part->width; j++) oj_put(ref, result, first + j, totals[j]);
-    }
-    for (int64_t j = 0; transposed && j < part->width; j++) {
-        for (int64_t line = 0; j % OJ_LANES == 0 && line < part->lines; line++)
-            oj_row_sums_totals(&part->sums[line], j, oj_min(j + OJ_LANES, part->width),
-                               totals + line * OJ_LANES);
-        int64_t first = start + (part->first_column + j) * stack.height + part->first_line;
-        for (int64_t line = 0; line < part->lines; line++)
-            oj_put(ref, result, first + line, totals[line * OJ_LANES + j % OJ_LANES]);
-    }
+    const int64_t start = part->matrix * stack.height * stack.width;
+    if (!oj_wants(ref, result)) return;
+    if (transposed)
+        put_columns(part, ref, result, start + part->first_column * stack.height + part->first_line,
+                    stack.height);
+    else
+        put_lines(part, ref, result, start + part->first_line * stack.width + part->first_column,
+                  stack.width);
 }

@@ -1,20 +1,28 @@
 #include "reference/summands.h"
 
 #include "reference/panel.h"
+#include "reference/rhythm.h"
 
 /* Below these an engine gains nothing. */
 enum { FEWEST_LINES = 4, FEWEST_COLUMNS = 16, FEWEST_TERMS = 16 };
 
-oj_row_sums *oj_lines_of_sums(const oj_rounding *how, oj_arena *arena, int64_t lines, int64_t width) {
-    oj_row_sums *sums = oj_alloc_uninitialized(arena, (size_t)lines * sizeof *sums);
-    for (int64_t line = 0; line < lines; line++) sums[line] = oj_row_sums_new(how, arena, width);
-    return sums;
+void oj_factors_of(const oj_rounding *how, const oj_summands *terms, int64_t line, int64_t begin, int64_t end,
+                   oj_ball *factors) {
+    if (terms->factors) {
+        terms->factors(terms->context, line, begin, end, factors);
+        return;
+    }
+    const oj_balls tensor = *terms->tensor;
+    int64_t places[OJ_PANEL_DEPTH];
+    terms->places(terms->context, line, begin, end, places);
+    for (int64_t k = 0; k < end - begin; k++)
+        factors[k] = places[k] < 0 ? oj_absent() : oj_get(how, &tensor, places[k]);
 }
 
 static void add_one_by_one(oj_row_sums *sums, const oj_summands *terms, int64_t line, int64_t begin,
                            int64_t end) {
     oj_ball factors[OJ_PANEL_DEPTH];
-    terms->factors(terms->context, line, begin, end, factors);
+    oj_factors_of(sums->how, terms, line, begin, end, factors);
     for (int64_t k = begin; k < end; k++)
         if (oj_is_absent(factors[k - begin]))
             oj_row_sums_skip(sums, &terms->rows, terms->first_row + k);
@@ -34,29 +42,70 @@ typedef struct member {
     bool inexact;
 } member;
 
-/* Makes a line's factors the panel's next. False for a line that the engine cannot take. */
-OJ_INNER_LOOP static bool admit(oj_panel *panel, member *m, oj_row_sums *sums, const oj_summands *terms,
-                                int64_t begin) {
+OJ_ALWAYS_INLINE void load_places(double *restrict v, bool *restrict absent, const void *data, oj_dtype dtype,
+                                  const int64_t *places, int64_t count) {
+    for (int64_t k = 0; k < count; k++) {
+        absent[k] = places[k] < 0;
+        v[k] = places[k] < 0 ? 0 : oj_load(data, dtype, places[k]);
+    }
+}
+
+/* Reads a line's values, if they are stored numbers that are exact and ordinary as factors. */
+OJ_INNER_LOOP static bool read_numbers(const oj_panel *panel, const oj_summands *terms, int64_t line,
+                                       int64_t begin, double *v, bool *absent) {
+    if (!terms->places || !oj_may_be_plain(panel->how, terms->tensor)) return false;
+    const oj_dtype dtype = terms->tensor->desc.dtype;
+    int64_t places[OJ_PANEL_DEPTH];
+    terms->places(terms->context, line, begin, begin + panel->depth, places);
+    if (dtype == OJ_F32)
+        load_places(v, absent, terms->tensor->data, OJ_F32, places, panel->depth);
+    else if (dtype == OJ_BF16)
+        load_places(v, absent, terms->tensor->data, OJ_BF16, places, panel->depth);
+    else
+        load_places(v, absent, terms->tensor->data, dtype, places, panel->depth);
+    return oj_are_plain(panel->how, v, panel->depth);
+}
+
+/* False unless all are ordinary. */
+OJ_INNER_LOOP static bool read_balls(const oj_panel *panel, const oj_summands *terms, int64_t line,
+                                     int64_t begin, oj_planes planes, bool *absent, bool *inexact) {
     const oj_rounding how = *panel->how;
-    const oj_planes planes = oj_planes_from(&panel->factors, panel->lines * panel->depth);
     oj_ball factors[OJ_PANEL_DEPTH];
-    terms->factors(terms->context, m->line, begin, begin + panel->depth, factors);
-    oj_rhythm rhythm = sums->factors;
-    bool ordinary = true, inexact = false;
-    for (int64_t k = 0; k < panel->depth; k++) {
+    oj_factors_of(&how, terms, line, begin, begin + panel->depth, factors);
+    bool ordinary = true, any = false;
+    for (int64_t k = 0, depth = panel->depth; k < depth; k++) {
+        absent[k] = oj_is_absent(factors[k]);
         oj_ball factor = oj_is_absent(factors[k]) ? oj_exact(0) : oj_factor(&how, factors[k]);
         ordinary &= oj_is_ordinary(&how, factor);
-        inexact |= factor.r > 0;
-        if (!oj_is_absent(factors[k])) oj_rhythm_add(&rhythm, factor);
+        any |= factor.r > 0;
         oj_planes_set(&planes, k, factor);
     }
-    if (!ordinary || oj_rounds_in_step(&how, fmin(oj_regularity_of(&rhythm).equal, terms->rows.down.equal)))
+    *inexact = any;
+    return ordinary;
+}
+
+/* Makes a line's factors the panel's next; if they are exact, perhaps only their values. False for a line
+ * that the engine cannot take. */
+static bool admit(oj_panel *panel, member *m, oj_row_sums *sums, const oj_summands *terms, int64_t begin) {
+    const oj_planes planes = oj_planes_from(&panel->factors, panel->lines * panel->depth);
+    bool absent[OJ_PANEL_DEPTH], inexact = false;
+    if (!read_numbers(panel, terms, m->line, begin, planes.v, absent) &&
+        !read_balls(panel, terms, m->line, begin, planes, absent, &inexact))
+        return false;
+    oj_rhythm rhythm = sums->factors;
+    oj_rhythm_add_all(&rhythm, inexact ? planes : (oj_planes){planes.v}, absent, panel->depth);
+    if (oj_rounds_in_step(panel->how, fmin(oj_regularity_of(&rhythm).equal, terms->rows.down.equal)))
         return false;
     *m = (member){m->line, rhythm, inexact};
     oj_row_sums_settle(sums);
     panel->sums[panel->lines++] = sums->blocks;
     panel->inexact_factors |= inexact;
     return true;
+}
+
+static void clear_errors(const oj_panel *panel, int64_t line) {
+    const oj_planes planes = oj_planes_from(&panel->factors, line * panel->depth);
+    for (int64_t k = 0; k < panel->depth; k++) planes.r[k] = planes.s2[k] = planes.e[k] = 0;
 }
 
 static void add_by_engine(oj_panel *panel, member *members, oj_row_sums *sums, const oj_summands *terms,
@@ -67,6 +116,9 @@ static void add_by_engine(oj_panel *panel, member *members, oj_row_sums *sums, c
         if (!admit(panel, &members[panel->lines], &sums[line], terms, begin))
             add_one_by_one(&sums[line], terms, line, begin, end);
     }
+    for (int64_t line = 0; line < panel->lines; line++)
+        if (!members[line].inexact && (panel->inexact_factors || panel->kind == OJ_INEXACT_ROW))
+            clear_errors(panel, line);
     bool added = panel->lines > 0 && oj_panel_add(panel);
     const char *none = NULL;
     if (added)

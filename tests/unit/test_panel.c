@@ -2,6 +2,7 @@
 #include "base/blas.h"
 #include "base/random.h"
 #include "ops/table.h"
+#include "reference/rhythm.h"
 #include "reference/summands.h"
 #include "tests/unit/unit.h"
 
@@ -130,7 +131,29 @@ START_TEST(a_wrong_library_is_not_believed) {
 }
 END_TEST
 
+/* The bits of the number say whether there are zeros, absent terms and errors. */
+START_TEST(a_rhythm_of_many_terms_is_that_of_one_at_a_time) {
+    oj_ball room[OJ_PANEL_DEPTH];
+    const oj_planes terms = oj_planes_over(room, OJ_PANEL_DEPTH);
+    bool absent[OJ_PANEL_DEPTH];
+    oj_rhythm got = {0}, expected = {0};
+    for (int64_t count = 1; count <= OJ_PANEL_DEPTH; count += count / 4 + 1) {
+        for (int64_t k = 0; k < count; k++) {
+            const uint64_t word = oj_random((uint64_t)count, (uint64_t)k);
+            const double v = (double)(word % 8) - (_i & 1 ? 4 : 3.5),
+                         r = _i & 4 ? (double)(word >> 8 & 1) : 0;
+            absent[k] = (_i & 2) && (word >> 16) % 4 == 0;
+            oj_planes_set(&terms, k, absent[k] ? oj_exact(0) : oj_around(v, r));
+            if (!absent[k]) oj_rhythm_add(&expected, oj_around(v, r));
+        }
+        oj_rhythm_add_all(&got, _i & 4 ? terms : (oj_planes){terms.v}, absent, count);
+        ck_assert_mem_eq(&got, &expected, sizeof got);
+    }
+}
+END_TEST
+
 void oj_add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_engine_gives_the_scalar_balls, 0, OJ_LENGTH(arithmetics) * DATA_KINDS);
+    tcase_add_loop_test(tests, a_rhythm_of_many_terms_is_that_of_one_at_a_time, 0, 8);
     tcase_add_test(tests, a_wrong_library_is_not_believed);
 }

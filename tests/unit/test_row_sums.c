@@ -58,7 +58,7 @@ START_TEST(a_row_of_sums_equals_as_many_scalar_sums) {
     oj_balls matrix = filled(&arena, kind, 0, (int64_t)TERMS * WIDTH),
              factors = filled(&arena, kind, 1, TERMS);
     oj_rows rows = oj_rows_of(how, &arena, &matrix, (oj_lines){TERMS, WIDTH, 1});
-    oj_row_sums sums = oj_row_sums_new(how, &arena, WIDTH);
+    oj_row_sums sums = *oj_lines_of_sums(how, &arena, 1, WIDTH);
     oj_sum scalar[WIDTH] = {0};
     for (int64_t k = 0; k < TERMS; k++) {
         oj_ball factor = oj_widen(oj_get(how, &factors, k), kind == SIGNED && k % 3 == 0 ? 1e-7 : 0);
@@ -76,7 +76,7 @@ START_TEST(a_skipped_row_matters_only_where_it_is_not_finite) {
     oj_arena arena = {0};
     oj_balls row = {oj_desc_make(OJ_F32, 1, (int64_t[]){3}), (float[]){INFINITY, 3e38F, NAN}};
     oj_rows rows = oj_rows_of(how, &arena, &row, (oj_lines){1, 3, 1});
-    oj_row_sums sums = oj_row_sums_new(how, &arena, 3);
+    oj_row_sums sums = *oj_lines_of_sums(how, &arena, 1, 3);
     oj_row_sums_skip(&sums, &rows, 0);
     ck_assert(oj_is_unspecified(total_of(&sums, 0)));
     assert_same(total_of(&sums, 1), oj_exact(0));
