@@ -30,6 +30,7 @@ bool oj_is_under_quota(void) {
 }
 
 static atomic_int budget, looping;
+static _Thread_local bool is_in_outer_loop;
 
 void oj_set_thread_budget(int threads) {
     budget = threads;
@@ -56,6 +57,7 @@ typedef struct loop {
     atomic_size_t failed;
     pthread_t helpers[OJ_MAX_THREADS];
     int started, most_helpers;
+    bool is_outer;
 } loop;
 
 static void *help(void *argument);
@@ -84,17 +86,20 @@ static bool take_ranges(void *argument) {
 
 static void *help(void *argument) {
     loop *l = argument;
+    is_in_outer_loop = l->is_outer;
     size_t failed = oj_rescue_part(l->rescuer, take_ranges, l);
+    is_in_outer_loop = false;
     if (failed) l->failed = failed;
     looping--;
     return NULL;
 }
 
-void oj_parallel_for(int64_t count, double work, oj_range_fn body, void *context) {
+static void run_loop(int64_t count, double work, oj_range_fn body, void *context, bool is_outer) {
     int64_t threads = oj_min(count, (int64_t)fmin(work / WORK_PER_THREAD, OJ_MAX_THREADS));
-    if (threads > 1) threads = oj_min(threads, most_threads());
-    if (threads <= 1) {
-        if (count > 0) body(context, 0, 0, count);
+    threads = threads > 1 ? oj_min(threads, most_threads()) : 1;
+    if (count <= 0) return;
+    if (is_in_outer_loop || (threads == 1 && !is_outer)) {
+        body(context, 0, 0, count);
         return;
     }
     loop l = {.body = body,
@@ -102,11 +107,20 @@ void oj_parallel_for(int64_t count, double work, oj_range_fn body, void *context
               .count = count,
               .chunk = oj_ceil_div(count, threads * 16),
               .rescuer = oj_rescuer_now(),
-              .most_helpers = (int)threads - 1};
+              .most_helpers = (int)threads - 1,
+              .is_outer = is_outer};
     looping++;
     help(&l);
     while (l.started > 0) pthread_join(l.helpers[--l.started], NULL);
     if (l.failed) oj_out_of_memory(l.failed);
+}
+
+void oj_parallel_for(int64_t count, double work, oj_range_fn body, void *context) {
+    run_loop(count, work, body, context, false);
+}
+
+void oj_parallel_outer_for(int64_t count, double work, oj_range_fn body, void *context) {
+    run_loop(count, work, body, context, true);
 }
 
 double oj_seconds(void) {

@@ -22,6 +22,9 @@ void oj_set_thread_budget(int threads);
 typedef void (*oj_range_fn)(void *context, int thread, int64_t begin, int64_t end);
 void oj_parallel_for(int64_t count, double work, oj_range_fn body, void *context);
 
+/* The same, where a loop within `body` stays on its thread. */
+void oj_parallel_outer_for(int64_t count, double work, oj_range_fn body, void *context);
+
 /* Monotonic. */
 double oj_seconds(void);
 

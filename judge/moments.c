@@ -1,6 +1,7 @@
 #include "judge/moments.h"
 
 #include "reference/rows.h"
+#include "reference/vectors.h"
 
 enum { SHORTEST_ROW = 32, BATCH = 256 };
 
@@ -24,25 +25,31 @@ OJ_ALWAYS_INLINE void measure_one(batch *restrict b, int64_t k, oj_dtype dtype, 
     for (int m = 0; m < OJ_MOMENT_COUNT; m++) b->of[m][k] = own.of[m];
 }
 
-OJ_ALWAYS_INLINE void measure(batch *restrict b, const oj_moments *moments, oj_dtype dtype, oj_tile tile,
-                              double more) {
-    const void *data = moments->got->data;
-    for (int64_t k = 0, i = tile.first, length = moments->row_length; k < tile.count; k++, i += tile.step) {
-        b->got[k] = oj_load(data, dtype, i);
-        b->before[k] = i > 0 ? oj_load(data, dtype, i - 1) : NAN;
-        b->above[k] = i >= length ? oj_load(data, dtype, i - length) : NAN;
-    }
+/* For each element of the tile, the one so far before it, or NaN. */
+static void load_earlier(double *to, const oj_array *got, const oj_tile *tile, int64_t distance) {
+    const int64_t first = tile->first - distance, last = first + (tile->count - 1) * tile->step;
+    if (first >= 0 && last >= 0)
+        oj_load_all(to, got->data, got->desc.dtype, first, tile->step, tile->count);
+    else
+        for (int64_t k = 0, i = first; k < tile->count; k++, i += tile->step)
+            to[k] = i < 0 ? NAN : oj_at(got, i);
+}
+
+OJ_ALWAYS_INLINE void measure(batch *restrict b, oj_dtype dtype, oj_tile tile, double more) {
 #pragma omp simd
     for (int64_t k = 0; k < tile.count; k++) measure_one(b, k, dtype, oj_planes_at(&tile.planes, k), more);
 }
 
 OJ_FOR_EACH_INSTRUCTION_SET static void add_batch(const oj_moments *moments, oj_tile tile, double more) {
-    batch b;
+    _Alignas(64) batch b;
+    load_earlier(b.got, moments->got, &tile, 0);
+    load_earlier(b.before, moments->got, &tile, 1);
+    load_earlier(b.above, moments->got, &tile, moments->row_length);
     switch (moments->got->desc.dtype) {
-    case OJ_F32: measure(&b, moments, OJ_F32, tile, more); break;
-    case OJ_F64: measure(&b, moments, OJ_F64, tile, more); break;
-    case OJ_F16: measure(&b, moments, OJ_F16, tile, more); break;
-    default: measure(&b, moments, OJ_BF16, tile, more);
+    case OJ_F32: measure(&b, OJ_F32, tile, more); break;
+    case OJ_F64: measure(&b, OJ_F64, tile, more); break;
+    case OJ_F16: measure(&b, OJ_F16, tile, more); break;
+    default: measure(&b, OJ_BF16, tile, more);
     }
     for (int64_t begin = 0, end; begin < tile.count; begin = end) {
         int64_t i = tile.first + begin * tile.step, row = i / moments->row_length;
@@ -57,16 +64,18 @@ OJ_FOR_EACH_INSTRUCTION_SET static void add_batch(const oj_moments *moments, oj_
     }
 }
 
-static bool is_exact(const oj_tile *tile) {
-    for (int64_t k = 0; k < tile->count; k++)
-        if (tile->planes.r[k] > 0) return false;
-    return true;
+OJ_FOR_EACH_INSTRUCTION_SET static bool is_exact(const double *r, int64_t count) {
+    if (r[0] > 0) return false;
+    double inexact = 0;
+#pragma omp simd reduction(+ : inexact)
+    for (int64_t k = 0; k < count; k++) inexact += r[k] > 0 ? 1.0 : 0.0;
+    return inexact == 0;
 }
 
 void oj_moments_add(const oj_moments *moments, const oj_tile *tile, double more) {
     for (int64_t k = 0; moments->rows && k < tile->count; k += BATCH) {
         oj_tile part = {tile->first + k * tile->step, tile->step, oj_min(tile->count - k, BATCH),
                         oj_planes_from(&tile->planes, k)};
-        if (more > 0 || !is_exact(&part)) add_batch(moments, part, more);
+        if (more > 0 || !is_exact(part.planes.r, part.count)) add_batch(moments, part, more);
     }
 }

@@ -1,5 +1,6 @@
 #include "ops/matmul.h"
 #include "ops/softmax.h"
+#include "reference/chain_blocks.h"
 #include "reference/chain_plan.h"
 #include "reference/chain_step.h"
 #include "reference/integer.h"
@@ -318,6 +319,8 @@ static void free_all(oj_intermediate *tensors, int count) {
 }
 
 bool oj_evaluate_chain(const oj_chain_request *request, oj_error *error) {
+    oj_blocking blocking;
+    if (oj_find_blocking(request, &blocking)) return oj_evaluate_blocks(request, &blocking, error);
     const oj_graph *graph = request->graph;
     oj_arena arena = {0};
     chain c = {request,

@@ -4,6 +4,7 @@ reference_sources = files(
   'balls.c',
   'casts.c',
   'chain.c',
+  'chain_blocks.c',
   'chain_patterns.c',
   'chain_plan.c',
   'chain_step.c',

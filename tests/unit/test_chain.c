@@ -5,7 +5,7 @@
 #include "harness/case/shipped.h"
 #include "judge/results.h"
 #include "ops/draw.h"
-#include "reference/chain.h"
+#include "reference/chain_blocks.h"
 #include "tests/unit/unit.h"
 
 enum { BUDGET = 64, DRAWS = 24, POINTS = 4 };
@@ -193,7 +193,68 @@ START_TEST(the_gradients_of_shipped_definitions_match_differences) {
 }
 END_TEST
 
+/* A lerp in f32 with its result and the gradients of x and `end`. */
+static oj_chain_request lerp_request(sample *s, const int64_t *shape, const int64_t *shape_of_weight) {
+    const oj_op_table *table;
+    oj_error error;
+    ck_assert_msg(oj_shipped_operators(&table, &error), "%s", error.text);
+    s->p = oj_problem_new(&s->arena, oj_table_find(table, "lerp"), OJ_F32);
+    s->operands = OJ_NEW(&s->arena, oj_balls, s->count = 4);
+    for (int i = 0; i < s->count; i++) {
+        const oj_desc desc = oj_desc_make(OJ_F32, 3, i == 2 ? shape_of_weight : shape);
+        oj_array x = oj_array_new(&s->arena, &desc);
+        for (int64_t k = 0; k < oj_count(&desc); k++)
+            ((float *)x.data)[k] = (float)(oj_random_unit(oj_random((uint64_t)i, (uint64_t)k)) - 0.3);
+        s->operands[i] = oj_balls_of(&x);
+        if (i < 3) s->p.in[i] = desc;
+    }
+    ck_assert_msg(oj_infer(&s->p, &s->arena, &error), "%s", error.text);
+    oj_chain_request request = {s->p.graph, s->operands, s->operands + 3};
+    oj_planes *kept = OJ_NEW(&s->arena, oj_planes, s->count);
+    for (int result = 0; result < 3; result++) {
+        oj_set_add(&request.wanted, result);
+        kept[result] = oj_planes_new(&s->arena, oj_count(s->p.out));
+    }
+    request.sink = oj_duplicate(&s->arena, &(oj_sink){.jump = keep_all_sides, .context = kept, .kept = kept},
+                                sizeof(oj_sink));
+    return request;
+}
+
+START_TEST(blocks_give_the_balls_of_the_whole) {
+    static const int64_t shape[] = {5, 11, 100}, weights[][3] = {{1, 1, 1}, {5, 1, 100}, {1, 11, 1}};
+    sample whole = {0}, cut = {0};
+    const oj_chain_request at_once = lerp_request(&whole, shape, weights[_i % 3]),
+                           in_blocks = lerp_request(&cut, shape, weights[_i % 3]);
+    oj_error error;
+    ck_assert(oj_evaluate_chain(&at_once, &error));
+    ck_assert(oj_evaluate_blocks(&in_blocks, &(oj_blocking){cut.p.out[0], _i / 3, 3}, &error));
+    double farthest = 0;
+    for (int result = 0; result < 3; result++)
+        for (int64_t i = 0; i < oj_count(cut.p.out); i++) {
+            oj_ball a = oj_planes_at(&at_once.sink->kept[result], i),
+                    b = oj_planes_at(&in_blocks.sink->kept[result], i);
+            farthest = fmax(farthest, a.v == b.v ? fabs(log(a.r / b.r)) : INFINITY);
+        }
+    ck_assert_double_lt(farthest, 0.01);
+    oj_arena_free(&whole.arena);
+    oj_arena_free(&cut.arena);
+}
+END_TEST
+
+START_TEST(a_gradient_that_is_a_sum_takes_the_whole) {
+    sample s = {0};
+    oj_chain_request request = lerp_request(&s, (int64_t[]){2, 40, 1000}, (int64_t[]){1, 40, 1});
+    oj_blocking blocking;
+    ck_assert(oj_find_blocking(&request, &blocking) && blocking.axis == 1 && blocking.ranges == 5);
+    oj_set_add(&request.wanted, 3);
+    ck_assert(!oj_find_blocking(&request, &blocking));
+    oj_arena_free(&s.arena);
+}
+END_TEST
+
 void oj_add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, blocks_give_the_balls_of_the_whole, 0, 9);
+    tcase_add_test(tests, a_gradient_that_is_a_sum_takes_the_whole);
     tcase_add_loop_test(tests, balls_hold_the_result_for_any_inputs_within_theirs, 0, oj_primitives()->count);
     tcase_add_test(tests, the_gradients_of_shipped_definitions_match_differences);
 }

@@ -15,13 +15,12 @@ from torch import Tensor
 
 from opjudge.call import Declined
 from opjudge.call import Tensor as Place
-from opjudge.checking.libopjudge import Conclusion, Context, OnGpu, Question
+from opjudge.checking.libopjudge import Conclusion, Context, Question
 from opjudge.errors import CheckError
 from opjudge.frameworks import torch_adapter
 from opjudge.watching import files
 from opjudge.watching.copies import place_of
 from opjudge.watching.events import Called, Event, Judged, LeftOut, Wrote
-from opjudge.watching.pieces import Pieces
 from opjudge.watching.plan import Plan, Source
 from opjudge.watching.settings import Settings
 
@@ -63,7 +62,6 @@ class Judge:
     def __init__(self, settings: Settings, tell: Callable[[Event], None]) -> None:
         self.settings, self.tell = settings, tell
         self._context = Context()
-        self._pieces = Pieces()
         self._causes: set[tuple[str, ...]] = set()
 
     def before(self, task: Task) -> None:
@@ -76,17 +74,6 @@ class Judge:
             declared -= torch_adapter.HALF_SUMS
         arithmetic = sorted({*declared, *plan.arithmetic, *self.settings.arithmetic})
         return plan.question(head, task.inputs, results, (f"torch-{device}", arithmetic))
-
-    def _passing_in_pieces(self, task: Task, results: Mapping[int, Place]) -> tuple[float, bool] | None:
-        def question(inputs: Mapping[int, Place], own_results: Mapping[int, Place]) -> Question:
-            return self._question(replace(task, inputs=inputs), own_results, {"name": task.plan.op})
-
-        on_gpu = any(isinstance(place, OnGpu) for place in (*task.inputs.values(), *results.values()))
-        return (
-            self._pieces.passing(task.inputs, results, question)
-            if task.plan.is_pointwise and not on_gpu
-            else None
-        )
 
     def _conclude(self, question: Question) -> tuple[Conclusion, str]:
         """With why a wrong call could not be saved."""
@@ -101,9 +88,6 @@ class Judge:
         call, plan = task.call, task.plan
         cause = (call.name, call.device, plan.dtype)
         try:
-            if passing := self._passing_in_pieces(task, results):
-                self.tell(Judged(call, plan.op, plan.dtype, *passing))
-                return
             question = self._question(task, results, task.head)
             question.terse = cause in self._causes
             question.save = None if question.terse else self.settings.folder
@@ -187,7 +171,7 @@ class Collector(Judge):
     def after(self, task: Task, results: Mapping[int, Place]) -> None:
         try:
             question = replace(self._question(task, results, task.head), terse=True)
-            passes = self._passing_in_pieces(task, results) or self._context.check(question).verdict == "pass"
+            passes = self._context.check(question).verdict == "pass"
         except (CheckError, Declined) as error:
             self.tell(LeftOut(task.call, _refusal(error)))
             return

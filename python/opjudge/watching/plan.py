@@ -44,7 +44,6 @@ class Plan:
     constants: list[Tensor] = field(
         default_factory=list
     )  # their positions follow those of the call's tensors
-    is_pointwise: bool = False  # any slice of its tensors is such a call too
     reads: list[int] = field(init=False)  # the positions of the tensors that it needs
 
     def __post_init__(self) -> None:

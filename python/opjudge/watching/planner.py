@@ -157,9 +157,6 @@ class Planner:
         is_the_call = not call.op._schema.is_mutable and plan and len(plan.reads) == len(plan.inputs) > 0
         if not (plan and (is_the_call or self._prefers_primitives)):
             plan = _defined(call, values, results)
-        has_blanks = any(isinstance(given, dict) and "fill" in given for given in plan.inputs.values())
-        has_axes = {"dim", "dims", "keepdim"} & _attributes(results)
-        plan.is_pointwise = _holds_for_any_size(call, results) and not (has_axes or has_blanks)
         return plan
 
 

@@ -21,8 +21,8 @@ from opjudge.watching.events import Called, LeftOut
 from opjudge.watching.gradients import NORMS
 from opjudge.watching.journal import Journal
 from opjudge.watching.keepers import Judge, Task
-from opjudge.watching.pieces import OWN_THREADS
 from opjudge.watching.planner import Planner
+from opjudge.watching.region_plan import OWN_THREADS
 from opjudge.watching.sites import Locator
 
 aten = torch.ops.aten

@@ -16,9 +16,10 @@ from opjudge.tracing import graph
 from opjudge.tracing.contents import NAMES
 from opjudge.tracing.graph import Value
 from opjudge.tracing.tracer import Tracer
-from opjudge.watching.pieces import OWN_THREADS
 from opjudge.watching.plan import Plan, Source, zeros
 from opjudge.watching.planner import check_tensors, constant_of, reason_of
+
+OWN_THREADS = "opjudge"  # how their names begin, so that they are not watched
 
 
 @dataclass
