@@ -1,6 +1,5 @@
 #include "judge/moments.h"
 
-#include "reference/rows.h"
 #include "reference/vectors.h"
 
 enum { SHORTEST_ROW = 32, BATCH = 256 };

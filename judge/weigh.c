@@ -1,6 +1,5 @@
 #include "judge/weigh.h"
 
-#include "reference/rows.h"
 #include "reference/vectors.h"
 
 enum { FEWEST_SIFTED = 16 };
@@ -33,8 +32,7 @@ OJ_ALWAYS_INLINE bool sift_as(oj_dtype dtype, const oj_judgement *j, const oj_ga
 }
 
 /* Marks the elements that may change a judgement whose `rejects_zero` is settled. False if there is none. */
-OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP static bool sift(const oj_judgement *j, const oj_gauge *g,
-                                                           const oj_tile *tile, double *marks) {
+OJ_ON_VECTORS static bool sift(const oj_judgement *j, const oj_gauge *g, const oj_tile *tile, double *marks) {
     const oj_dtype dtype = g->got.desc.dtype;
     oj_load_all(marks, g->got.data, dtype, tile->first, tile->step, tile->count);
     return dtype == OJ_F32   ? sift_as(OJ_F32, j, g, tile, marks)

@@ -84,11 +84,24 @@ typedef struct receiver {
     bool *inexact;        /* then: some element is not. It lies beside the data. */
 } receiver;
 
-static void receive_tile(void *context, int thread, int result, const oj_tile *tile) {
+/* The tile may be an operand's own planes, so balls that change go into a copy. */
+OJ_INNER_LOOP static void receive_tile(void *context, int thread, int result, const oj_tile *tile) {
     const receiver *r = context;
     const oj_receipt *receipt = &r->receipts[result];
-    oj_receive_all(receipt, tile);
-    if (receipt->is_judged) send_tile(r->sink, thread, r->call->deliveries[result].result, tile);
+    const int judged = r->call->deliveries[result].result;
+    if (oj_receive_unchanged(receipt, tile)) {
+        if (receipt->is_judged) send_tile(r->sink, thread, judged, tile);
+        return;
+    }
+    double room[4 * OJ_TILE_LENGTH];
+    oj_tile part = {.step = tile->step, .planes = oj_planes_over(room, OJ_TILE_LENGTH)};
+    for (int64_t begin = 0; begin < tile->count; begin += part.count) {
+        part.first = tile->first + begin * tile->step;
+        part.count = oj_min(tile->count - begin, OJ_TILE_LENGTH);
+        for (int64_t k = 0, i = part.first; k < part.count; k++, i += part.step)
+            oj_planes_set(&part.planes, k, oj_receive(receipt, i, oj_planes_at(&tile->planes, begin + k)));
+        if (receipt->is_judged) send_tile(r->sink, thread, judged, &part);
+    }
 }
 
 static void receive_jump(void *context, int thread, int result, int64_t i, const oj_jump *jump) {

@@ -40,17 +40,13 @@ static void put_one_by_one(oj_ref *ref, const oj_stretch *s, const oj_planes *ba
     }
 }
 
-/* False if a ball is open. */
-static bool put_at_once(oj_ref *ref, const oj_stretch *s, oj_planes balls) {
-    oj_outlet *outlet = &ref->outlets[s->result];
-    const oj_tile tile = {s->first, 1, s->w->length,
-                          outlet->kept ? oj_planes_from(&outlet->tile.planes, s->first)
-                                       : oj_vector_new(s->w)};
-    if (oj_copy_balls(tile.planes, balls, tile.count))
-        return false; /* a copy, since the sink may change it */
-    outlet->put += tile.count;
-    if (!outlet->kept) ref->sink->tile(ref->sink->context, ref->thread, s->result, &tile);
-    return true;
+static void put_at_once(oj_ref *ref, int result, const oj_tile *tile) {
+    oj_outlet *outlet = &ref->outlets[result];
+    outlet->put += tile->count;
+    if (outlet->kept)
+        oj_copy_balls(oj_planes_from(&outlet->tile.planes, tile->first), tile->planes, tile->count);
+    else
+        ref->sink->tile(ref->sink->context, ref->thread, result, tile);
 }
 
 bool oj_put_on_vectors(oj_ref *ref, int result, int64_t begin, int64_t end, oj_formula *formula,
@@ -65,7 +61,10 @@ bool oj_put_on_vectors(oj_ref *ref, int result, int64_t begin, int64_t end, oj_f
     for (oj_stretch s = {&w, ref, result, &walk, begin}; s.first < end; s.first += w.length) {
         oj_vectors_restart(&w, oj_min(end - s.first, OJ_VECTOR_LENGTH));
         const oj_planes balls = formula(&s);
-        if (!put_at_once(ref, &s, balls)) put_one_by_one(ref, &s, &balls, value);
+        if (oj_any_is_open(balls, w.length))
+            put_one_by_one(ref, &s, &balls, value);
+        else
+            put_at_once(ref, result, &(oj_tile){s.first, 1, w.length, balls});
     }
     return true;
 }

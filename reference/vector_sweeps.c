@@ -1,12 +1,12 @@
 #include "reference/vector_sweeps.h"
 
-#include "reference/rows.h"
 #include "reference/vectors.h"
 
-static oj_planes held(oj_vectors *w, const oj_holding *holding, oj_planes a) {
+static oj_planes held(oj_vectors *w, const oj_holding *holding, oj_planes a, oj_planes to) {
     const oj_dtype own = holding->own.storage, narrow = holding->narrow.storage;
     if (oj_is_half(narrow)) a = oj_vector_stored_as(w, OJ_F32, a, false);
     if (oj_are_two_halves(own, narrow)) a = oj_vector_stored_as(w, own, a, true);
+    w->next = to;
     return oj_vector_stored_as(w, narrow, a, true);
 }
 
@@ -16,8 +16,9 @@ bool oj_hold_on_vectors(const oj_hold_job *job, int64_t begin, int64_t end) {
     oj_vectors w = {&job->holding.compute, &arena};
     for (int64_t first = begin; first < end; first += w.length) {
         oj_vectors_restart(&w, oj_min(end - first, OJ_VECTOR_LENGTH));
-        const oj_planes balls = held(&w, &job->holding, oj_vector_read(&w, &job->from, first));
-        if (!oj_copy_balls(oj_planes_from(&job->to, first), balls, w.length)) continue;
+        const oj_planes balls =
+            held(&w, &job->holding, oj_vector_read(&w, &job->from, first), oj_planes_from(&job->to, first));
+        if (!oj_any_is_open(balls, w.length)) continue;
         for (int64_t k = 0; k < w.length; k++)
             if (oj_is_open(&balls, k)) oj_hold_at(job, first + k);
     }
@@ -26,8 +27,7 @@ bool oj_hold_on_vectors(const oj_hold_job *job, int64_t begin, int64_t end) {
 }
 
 /* Each lane has a sum of its own, so the order is the same on any processor. */
-OJ_FOR_EACH_INSTRUCTION_SET static void cohere(const oj_planes *planes, int64_t first, int64_t blocks,
-                                               double *part) {
+OJ_ON_VECTORS static void cohere(const oj_planes *planes, int64_t first, int64_t blocks, double *part) {
     const double *r = planes->r + first, *s2 = planes->s2 + first, *e = planes->e + first;
     double squares[OJ_LANES] = {0}, counted[OJ_LANES] = {0};
     for (int64_t i = 0; i < blocks * OJ_LANES; i += OJ_LANES) {
@@ -43,24 +43,25 @@ OJ_FOR_EACH_INSTRUCTION_SET static void cohere(const oj_planes *planes, int64_t 
 }
 
 bool oj_cohere_on_vectors(const oj_cohere_job *job, int64_t begin, int64_t end) {
-    if (job->step != 1 || job->part_length % OJ_LANES) return false;
+    if (job->step != 1) return false;
     for (int64_t k = begin; k < end; k++) {
-        const int64_t first = k * job->part_step;
-        job->parts[k][0] = job->parts[k][1] = 0;
-        if (first + job->part_length <= job->count)
-            cohere(&job->planes, first, job->part_length / OJ_LANES, job->parts[k]);
-        else
-            oj_cohere_at(job, k);
+        const int64_t first = k * job->part_step, length = oj_min(job->part_length, job->count - first),
+                      rest = length % OJ_LANES;
+        oj_cohere_at(&(oj_cohere_job){oj_planes_from(&job->planes, first), rest, 0, rest, 1, job->parts + k},
+                     0);
+        cohere(&job->planes, first + rest, length / OJ_LANES, job->parts[k]);
     }
     return true;
 }
 
-OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP bool oj_tighten_on_vectors(const oj_tighten_job *given,
-                                                                     int64_t begin, int64_t end) {
-    if (given->how.worst) return false;
+OJ_ON_VECTORS static void tighten(const oj_tighten_job *given, int64_t begin, int64_t end) {
     const oj_tighten_job job = {given->planes, .coherence = given->coherence};
 #pragma omp simd
     for (int64_t k = begin; k < end; k++) oj_tighten_at(&job, k);
+}
+
+bool oj_tighten_on_vectors(const oj_tighten_job *job, int64_t begin, int64_t end) {
+    if (!job->how.worst) tighten(job, begin, end);
     return true;
 }
 
@@ -72,25 +73,23 @@ void oj_scatter_tile(const oj_planes *to, const oj_tile *tile) {
             oj_planes_set(to, tile->first + k * tile->step, oj_planes_at(&tile->planes, k));
 }
 
-OJ_FOR_EACH_INSTRUCTION_SET static bool are_finite(const double *values, int64_t count) {
+OJ_ON_VECTORS static bool are_finite(const double *values, int64_t count) {
     double zero = 0;
 #pragma omp simd reduction(+ : zero)
     for (int64_t k = 0; k < count; k++) zero += 0 * values[k];
     return zero == 0;
 }
 
-OJ_INNER_LOOP void oj_receive_all(const oj_receipt *r, const oj_tile *tile) {
+bool oj_receive_unchanged(const oj_receipt *r, const oj_tile *tile) {
     if (r->shown.data || (r->is_judged && r->is_widened) ||
         (r->is_gradient && !are_finite(tile->planes.v, tile->count)))
-        for (int64_t k = 0, i = tile->first; k < tile->count; k++, i += tile->step)
-            oj_planes_set(&tile->planes, k, oj_receive(r, i, oj_planes_at(&tile->planes, k)));
-    else if (r->tensor.v)
-        oj_scatter_tile(&r->tensor, tile);
+        return false;
+    if (r->tensor.v) oj_scatter_tile(&r->tensor, tile);
+    return true;
 }
 
 /* A NaN counts as inexact. */
-OJ_FOR_EACH_INSTRUCTION_SET static bool store_floats(float *to, const double *v, const double *r,
-                                                     int64_t count) {
+OJ_ON_VECTORS static bool store_floats(float *to, const double *v, const double *r, int64_t count) {
     double lost = 0;
 #pragma omp simd reduction(+ : lost)
     for (int64_t k = 0; k < count; k++) {

@@ -14,9 +14,11 @@ bool oj_tighten_on_vectors(const oj_tighten_job *job, int64_t begin, int64_t end
         const oj_cohere_job *: oj_cohere_on_vectors((const void *)(job), begin, end),        \
         const oj_tighten_job *: oj_tighten_on_vectors((const void *)(job), begin, end), default: false)
 
-/* oj_planes_set, oj_receive and oj_store_exactly for each ball of a tile. */
+/* oj_planes_set and oj_store_exactly for each ball of a tile. */
 void oj_scatter_tile(const oj_planes *to, const oj_tile *tile);
-void oj_receive_all(const oj_receipt *receipt, const oj_tile *tile);
 bool oj_store_all_exactly(const oj_array *stored, const oj_tile *tile);
+
+/* The same of oj_receive, if that would change no ball. Else it does nothing, and is false. */
+bool oj_receive_unchanged(const oj_receipt *receipt, const oj_tile *tile);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "reference/approximation.h"
 #include "reference/arithmetic.h"
-#include "reference/rows.h"
 
 /* Planes begin on cache lines, and not all on the same few of a page. */
 enum { LINE = 64, PLANE = OJ_VECTOR_LENGTH + LINE / sizeof(double) };
@@ -14,6 +13,9 @@ static const double ORDINARY = FLT_MAX / 4;
 static _Alignas(LINE) double none[OJ_VECTOR_LENGTH];
 
 oj_planes oj_vector_new(oj_vectors *w) {
+    const oj_planes given = w->next;
+    w->next.v = NULL;
+    if (given.v) return given;
     double **memory = &w->memory[w->used++];
     if (!*memory) {
         char *bytes = oj_alloc_uninitialized(w->arena, PLANE * sizeof(oj_ball) + LINE);
@@ -28,14 +30,23 @@ static oj_planes new_exact(oj_vectors *w) {
 
 /* ---- In and out ---- */
 
-OJ_FOR_EACH_INSTRUCTION_SET bool oj_copy_balls(oj_planes to, oj_planes from, int64_t count) {
-    double open = 0;
-#pragma omp simd reduction(+ : open)
-    for (int64_t k = 0; k < count; k++) {
-        open += oj_is_open(&from, k) ? 1.0 : 0.0;
-        oj_planes_set(&to, k, oj_planes_at(&from, k));
-    }
-    return open > 0;
+OJ_ON_VECTORS static double sum_of(const double *plane, int64_t count) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t k = 0; k < count; k++) sum += plane[k];
+    return sum;
+}
+
+bool oj_any_is_open(oj_planes a, int64_t count) {
+    return a.r != none && isnan(sum_of(a.r, count));
+}
+
+void oj_copy_balls(oj_planes to, oj_planes from, int64_t count) {
+    const size_t bytes = (size_t)count * sizeof(double);
+    memcpy(to.v, from.v, bytes);
+    memcpy(to.r, from.r, bytes);
+    memcpy(to.s2, from.s2, bytes);
+    memcpy(to.e, from.e, bytes);
 }
 
 OJ_ALWAYS_INLINE void load_neighbours(double *to, const void *data, oj_dtype dtype, int64_t first,
@@ -44,14 +55,18 @@ OJ_ALWAYS_INLINE void load_neighbours(double *to, const void *data, oj_dtype dty
     for (int64_t k = 0; k < count; k++) to[k] = oj_load(data, dtype, first + k);
 }
 
-OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP void oj_load_all(double *to, const void *data, oj_dtype dtype,
-                                                           int64_t first, int64_t step, int64_t count) {
+OJ_ON_VECTORS static void load(double *to, const void *data, oj_dtype dtype, int64_t first, int64_t step,
+                               int64_t count) {
     if (step == 1 && dtype == OJ_F32)
         load_neighbours(to, data, OJ_F32, first, count);
     else if (step == 1 && dtype == OJ_BF16)
         load_neighbours(to, data, OJ_BF16, first, count);
     else
         for (int64_t k = 0; k < count; k++) to[k] = oj_load(data, dtype, first + k * step);
+}
+
+void oj_load_all(double *to, const void *data, oj_dtype dtype, int64_t first, int64_t step, int64_t count) {
+    load(to, data, dtype, first, step, count);
 }
 
 oj_planes oj_vector_read(oj_vectors *w, const oj_balls *x, int64_t first) {
@@ -66,7 +81,7 @@ oj_planes oj_vector_read(oj_vectors *w, const oj_balls *x, int64_t first) {
     return y;
 }
 
-OJ_FOR_EACH_INSTRUCTION_SET static void fill(double *plane, int64_t count, double value) {
+OJ_ON_VECTORS static void fill(double *plane, int64_t count, double value) {
 #pragma omp simd
     for (int64_t k = 0; k < count; k++) plane[k] = value;
 }
@@ -119,11 +134,16 @@ OJ_ALWAYS_INLINE oj_planes apply(oj_vectors *w, rule_of_two *rule, oj_planes a, 
     return apply_in(w, OJ_F32, ORDINARY, rule, a, b);
 }
 
-#define ON_VECTORS OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP
+/* Defines NAME_all. */
+#define FOR_ALL(name, rule)                                                              \
+    OJ_ON_VECTORS static oj_planes name##_all(oj_vectors *w, oj_planes a, oj_planes b) { \
+        return apply(w, rule, a, b);                                                     \
+    }
 
-#define OF_TWO(name, rule)                                                           \
-    ON_VECTORS oj_planes oj_vector_##name(oj_vectors *w, oj_planes a, oj_planes b) { \
-        return apply(w, rule, a, b);                                                 \
+#define OF_TWO(name, rule)                                                \
+    FOR_ALL(name, rule)                                                   \
+    oj_planes oj_vector_##name(oj_vectors *w, oj_planes a, oj_planes b) { \
+        return name##_all(w, a, b);                                       \
     }
 
 OJ_ALWAYS_INLINE oj_ball unless(bool is_open, oj_ball a) {
@@ -163,25 +183,33 @@ AS_RULE(flushed, oj_flushable(how, a))
 AS_RULE(stored, oj_stored(how, a))
 AS_RULE(stored_scaled, oj_stored_scaled(how, a))
 
-ON_VECTORS oj_planes oj_vector_neg(oj_vectors *w, oj_planes a) {
-    return apply(w, negative, a, a);
+FOR_ALL(negative, negative)
+FOR_ALL(square, square)
+FOR_ALL(root, root)
+FOR_ALL(exact_root, exact_root)
+FOR_ALL(flushed, flushed)
+
+oj_planes oj_vector_neg(oj_vectors *w, oj_planes a) {
+    return negative_all(w, a, a);
 }
 
-ON_VECTORS oj_planes oj_vector_square(oj_vectors *w, oj_planes a) {
-    return apply(w, square, a, a);
+oj_planes oj_vector_square(oj_vectors *w, oj_planes a) {
+    return square_all(w, a, a);
 }
 
-ON_VECTORS oj_planes oj_vector_sqrt(oj_vectors *w, oj_planes a) {
-    return a.r == none ? apply(w, exact_root, a, a) : apply(w, root, a, a);
+oj_planes oj_vector_sqrt(oj_vectors *w, oj_planes a) {
+    return a.r == none ? exact_root_all(w, a, a) : root_all(w, a, a);
 }
 
-ON_VECTORS oj_planes oj_vector_flushable(oj_vectors *w, oj_planes a) {
-    const double tiny = w->how->tiny;
-    const int64_t length = w->length;
-    double subnormal = 0;
-#pragma omp simd reduction(+ : subnormal)
-    for (int64_t k = 0; k < length; k++) subnormal += fabs(a.v[k]) < tiny ? fabs(a.v[k]) : 0;
-    return subnormal > 0 ? apply(w, flushed, a, a) : a;
+OJ_ON_VECTORS static bool has_subnormal(const double *v, int64_t count, double tiny) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t k = 0; k < count; k++) sum += fabs(v[k]) < tiny ? fabs(v[k]) : 0;
+    return sum > 0;
+}
+
+oj_planes oj_vector_flushable(oj_vectors *w, oj_planes a) {
+    return has_subnormal(a.v, w->length, w->how->tiny) ? flushed_all(w, a, a) : a;
 }
 
 OJ_ALWAYS_INLINE oj_planes stored_in(oj_vectors *w, oj_dtype storage, oj_planes a, bool scaled) {
@@ -190,19 +218,27 @@ OJ_ALWAYS_INLINE oj_planes stored_in(oj_vectors *w, oj_dtype storage, oj_planes 
                   : apply_in(w, storage, most, stored, a, a);
 }
 
-ON_VECTORS oj_planes oj_vector_stored_as(oj_vectors *w, oj_dtype storage, oj_planes a, bool scaled) {
+OJ_ON_VECTORS static oj_planes stored_all(oj_vectors *w, oj_dtype storage, oj_planes a, bool scaled) {
     return storage == OJ_F32   ? stored_in(w, OJ_F32, a, scaled)
            : storage == OJ_F16 ? stored_in(w, OJ_F16, a, scaled)
                                : stored_in(w, OJ_BF16, a, scaled);
 }
 
+oj_planes oj_vector_stored_as(oj_vectors *w, oj_dtype storage, oj_planes a, bool scaled) {
+    return stored_all(w, storage, a, scaled);
+}
+
 /* ---- Selections ---- */
 
-ON_VECTORS oj_planes oj_vector_within(oj_vectors *w, oj_planes a, double most) {
-    double *r = oj_vector_new(w).r;
-    const int64_t length = w->length;
+OJ_ON_VECTORS static void open_beyond(double *to, const double *v, const double *r, int64_t count,
+                                      double most) {
 #pragma omp simd
-    for (int64_t k = 0; k < length; k++) r[k] = fabs(a.v[k]) + a.r[k] <= most ? a.r[k] : NAN;
+    for (int64_t k = 0; k < count; k++) to[k] = fabs(v[k]) + r[k] <= most ? r[k] : NAN;
+}
+
+oj_planes oj_vector_within(oj_vectors *w, oj_planes a, double most) {
+    double *r = oj_vector_new(w).r;
+    open_beyond(r, a.v, a.r, w->length, most);
     return (oj_planes){a.v, r, a.s2, a.e};
 }
 
@@ -228,8 +264,11 @@ OJ_ALWAYS_INLINE oj_ball up_to_zero(const oj_rounding *how, oj_ball x, oj_ball a
     return unless(fabs(x.v) < x.r, either(x.v > 0, above, oj_exact(0)));
 }
 
-ON_VECTORS oj_planes oj_vector_rectified(oj_vectors *w, oj_planes x, oj_planes above, bool or_at) {
-    return or_at ? apply(w, up_to_zero, x, above) : apply(w, beside_zero, x, above);
+FOR_ALL(beside_zero, beside_zero)
+FOR_ALL(up_to_zero, up_to_zero)
+
+oj_planes oj_vector_rectified(oj_vectors *w, oj_planes x, oj_planes above, bool or_at) {
+    return or_at ? up_to_zero_all(w, x, above) : beside_zero_all(w, x, above);
 }
 
 OJ_ALWAYS_INLINE void choose_at(const oj_planes *condition, const oj_planes *a, const oj_planes *b,
@@ -239,12 +278,16 @@ OJ_ALWAYS_INLINE void choose_at(const oj_planes *condition, const oj_planes *a, 
         unless(condition->r[k] != 0, either(condition->v[k] >= 0.5, oj_planes_at(a, k), oj_planes_at(b, k))));
 }
 
-ON_VECTORS oj_planes oj_vector_chosen(oj_vectors *w, oj_planes condition, oj_planes a, oj_planes b) {
+OJ_ON_VECTORS static oj_planes chosen_all(oj_vectors *w, oj_planes condition, oj_planes a, oj_planes b) {
     const oj_planes room = oj_vector_new(w), y = {room.v, room.r, room.s2, room.e};
     const int64_t length = w->length;
 #pragma omp simd
     for (int64_t k = 0; k < length; k++) choose_at(&condition, &a, &b, &y, k);
     return y;
+}
+
+oj_planes oj_vector_chosen(oj_vectors *w, oj_planes condition, oj_planes a, oj_planes b) {
+    return chosen_all(w, condition, a, b);
 }
 
 oj_planes oj_vector_each(oj_vectors *w, oj_ball (*rule)(const oj_rounding *, oj_ball), oj_planes a) {

@@ -4,7 +4,14 @@
 #ifndef OJ_REFERENCE_VECTORS_H
 #define OJ_REFERENCE_VECTORS_H
 
-#include "reference/reference.h"
+#include "reference/rows.h"
+
+/* For a static function whose loops run on vectors. Clang does not take the two together. */
+#ifdef __clang__
+#define OJ_ON_VECTORS OJ_FOR_EACH_INSTRUCTION_SET
+#else
+#define OJ_ON_VECTORS OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP
+#endif
 
 enum { OJ_VECTOR_LENGTH = OJ_TILE_LENGTH, OJ_MOST_VECTORS = 64 };
 
@@ -14,6 +21,7 @@ typedef struct oj_vectors {
     oj_arena *arena;
     int64_t length;
     int used;
+    oj_planes next; /* optional: where the next new vector is to lie */
     double *memory[OJ_MOST_VECTORS];
 } oj_vectors;
 
@@ -32,8 +40,9 @@ static inline bool oj_is_open(const oj_planes *a, int64_t k) {
     return isnan(a->r[k]);
 }
 
-/* Copies balls, and says whether any is open. */
-bool oj_copy_balls(oj_planes to, oj_planes from, int64_t count);
+bool oj_any_is_open(oj_planes a, int64_t count);
+
+void oj_copy_balls(oj_planes to, oj_planes from, int64_t count);
 
 /* The values of `count` elements of stored data, `step` apart. */
 void oj_load_all(double *to, const void *data, oj_dtype dtype, int64_t first, int64_t step, int64_t count);
@@ -49,8 +58,8 @@ oj_planes oj_vector_of(oj_vectors *w, oj_ball a);
 /* `a`, where it reaches no further than `most`. */
 oj_planes oj_vector_within(oj_vectors *w, oj_planes a, double most);
 
-/* `a`, where `other` is ordinary too. */
-oj_planes oj_vector_beside(oj_vectors *w, oj_planes a, oj_planes other);
+/* `a`, where b is ordinary too. */
+oj_planes oj_vector_beside(oj_vectors *w, oj_planes a, oj_planes b);
 
 /* `above` where x is surely above 0, and 0 where it is surely below. With `or_at`, it may touch 0. */
 oj_planes oj_vector_rectified(oj_vectors *w, oj_planes x, oj_planes above, bool or_at);

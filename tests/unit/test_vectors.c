@@ -200,7 +200,7 @@ END_TEST
 /* The results are the balls' runs, and in every other trial some of them are farther off. */
 START_TEST(a_tile_is_weighed_as_each_of_its_balls_is) {
     oj_arena arena = {0};
-    const oj_desc desc = oj_desc_make(DTYPES[_i % 3], 1, (int64_t[]){4 * COUNT});
+    const oj_desc desc = oj_desc_make(DTYPES[_i % 3], 1, (int64_t[]){(int64_t)4 * COUNT});
     const oj_planes balls = some_balls(&arena, &desc, (uint64_t)_i, false).planes;
     const oj_gauge gauge = {oj_array_new(&arena, &desc), _i % 5 ? 0 : 1e-6, _i % 7 ? 1 : INFINITY};
     const int64_t count = _i % 4 < 2 ? 2 * COUNT : 4 * COUNT;
