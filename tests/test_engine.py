@@ -15,14 +15,6 @@ CHAINS = ["add_rms_norm", "swiglu", "rope", "gated_mlp", "linear_cross_entropy",
 CHAINS += ["paged_attention", "addmm", "kl_div"]
 
 
-def operators_of(family):
-    table = (ROOT / "engine" / f"{family}.cu").read_text().partition(f"oj_engine_{family}[]")[2]
-    return re.findall(r'"(\w+)"', table)
-
-
-FAMILIES = [path.stem for path in sorted((ROOT / "engine").glob("*.cu")) if operators_of(path.stem)]
-
-
 def agree(engine, *arguments):
     """For each operator or file: its calls, and those that the engine had a part in."""
     done = subprocess.run(
@@ -43,11 +35,11 @@ def size_for(engine):
 
 @pytest.mark.once
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_family_agrees_with_the_scalar_reference(engine, family):
-    operators = operators_of(family)
-    counts = agree(engine, *size_for(engine), *operators)
-    assert [op for op in operators if not counts[op][1]] == []
+@pytest.mark.parametrize("part", range(4))
+def test_its_operators_agree_with_the_scalar_reference(engine, part):
+    counts = agree(engine, *size_for(engine), "-k", 4, "-s", part, "known")
+    assert len(counts) > 20
+    assert [op for op, (_, by_engine) in counts.items() if not by_engine] == []
 
 
 @pytest.mark.parametrize("engine", ENGINES)

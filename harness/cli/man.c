@@ -51,6 +51,7 @@ static int print_man_page(oj_arena *arena, const void *options, oj_words argumen
          ".TP\n.B 2\nBad usage or input, a named backend that cannot start or declines everything, no check\n"
          "ran, or a report could not be written.\n"
          ".SH ENVIRONMENT\n.TP\n.B OPJUDGE_PYTHON\nThe interpreter for Python backends. Default: python3.\n"
+         ".TP\n.B OPJUDGE_ENGINE\nscalar, openblas or cuda. Default: the one that suits each call.\n"
          ".TP\n.B NO_COLOR\nTurns colour off when it is not empty.");
     return OJ_EXIT_OK;
 }

@@ -1,9 +1,10 @@
 /* Holds the engine that OPJUDGE_ENGINE names to the scalar reference: its balls, and its judgements.
  *
- *     agree [-v] [-n CALLS] [-s SEED] [-e ELEMENTS] [-k EVERY] (OPERATOR | CASES)...
+ *     agree [-v] [-n CALLS] [-s SEED] [-e ELEMENTS] [-k EVERY] (OPERATOR | known | CASES)...
  *
- * An operator gets calls from the fuzzer, and cases give every so many of their combinations. No call has
- * more than about so many elements. Each operator's line says how many calls the engine had a part in. */
+ * An operator gets calls from the fuzzer. `known` gives every so many of the primitives that the CUDA engine
+ * has, and cases every so many of their combinations; the seed says which. No call has more than about so
+ * many elements. Each operator's line says how many calls the engine had a part in. */
 #include "base/random.h"
 #include "harness/case/shipped.h"
 #include "harness/check/check.h"
@@ -249,6 +250,25 @@ static bool try_cases(const char *path, oj_error *error) {
     return true;
 }
 
+static bool try_one(const char *word, const oj_op *op, bool *agrees, oj_error *error) {
+    totals = (__typeof__(totals)){.ratio = 1};
+    bool ok = op ? try_operator(op, error) : try_cases(word, error);
+    printf("%s: %lld calls, %lld by the engine, %lld disagree, bounds within %.3g\n", word,
+           (long long)totals.calls, (long long)totals.by_engine, (long long)totals.failed, totals.ratio);
+    *agrees &= totals.failed == 0;
+    return ok;
+}
+
+static bool try_known(bool *agrees, oj_error *error) {
+    bool ok = oj_gpu_open(error);
+    for (int i = (int)(options.seed % (uint64_t)options.every); ok && i < oj_primitives()->count;
+         i += (int)options.every) {
+        const oj_op *op = oj_primitives()->ops[i];
+        ok = !OJ_ENGINE(oj_engine_knows)(op) || try_one(op->name, op, agrees, error);
+    }
+    return ok;
+}
+
 int main(int count, char **words) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (int option; (option = getopt(count, words, "vn:s:e:k:")) != -1;) {
@@ -263,14 +283,9 @@ int main(int count, char **words) {
     const oj_op_table *table;
     oj_error error;
     bool ok = oj_shipped_operators(&table, &error), agrees = true;
-    for (char **word = words + optind; ok && *word; word++) {
-        const oj_op *op = oj_table_find(table, *word);
-        totals = (__typeof__(totals)){.ratio = 1};
-        ok = op ? try_operator(op, &error) : try_cases(*word, &error);
-        printf("%s: %lld calls, %lld by the engine, %lld disagree, bounds within %.3g\n", *word,
-               (long long)totals.calls, (long long)totals.by_engine, (long long)totals.failed, totals.ratio);
-        agrees &= totals.failed == 0;
-    }
+    for (char **word = words + optind; ok && *word; word++)
+        ok = strcmp(*word, "known") == 0 ? try_known(&agrees, &error)
+                                         : try_one(*word, oj_table_find(table, *word), &agrees, &error);
     if (!ok) fprintf(stderr, "%s\n", error.text);
     return !ok ? 2 : !agrees;
 }
