@@ -1,6 +1,6 @@
 #include "reference/attention_lines.h"
 
-#include "reference/rows.h"
+#include "reference/vectors.h"
 
 /* Of floats, to which a run is rounded. */
 enum { MOST_LANES = 2 * OJ_LANES };
@@ -11,37 +11,80 @@ static const double MOST_WEIGHT = 4;
 /* Room for a few roundings, a sum of two, and log2(e). */
 static const double MARGIN = 4;
 
-#define ON_VECTORS OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP
+typedef enum rule { LOWER, NORMALIZE, STAGE_WEIGHT, RECOMPUTE, STAGE, MULTIPLY, DIFFERENTIATE, SCALE } rule;
 
-/* The same arithmetic, for these rules, in which the compiler knows all that they ask. */
-OJ_ALWAYS_INLINE oj_rounding known(oj_rounding how, oj_dtype stages) {
-    how.storage = stages;
-    how.declared = OJ_ROUNDS_STAGES;
-    how.integers = false;
-    how.in_range = true;
-    return how;
+/* A rule takes ball j of `a`, and those of the others that it needs. `to` may be `a` or `b`. */
+typedef struct line {
+    int64_t count;
+    oj_ball *to;
+    const oj_ball *a, *b;
+    oj_ball common;
+    double x, y;
+} line;
+
+/* Balls are read and written by their parts, since a copy of a whole one keeps a loop from vectors. */
+static inline oj_ball at(const oj_ball *balls, int64_t j) {
+    return (oj_ball){balls[j].v, balls[j].r, balls[j].s2, balls[j].e};
 }
 
-#define ON_ALL_LANES(stages, statement)                                       \
-    do {                                                                      \
-        const oj_rounding local = known(*given, stages), *const how = &local; \
-        _Pragma("omp simd") for (int64_t j = 0; j < done; j++) statement;     \
-    } while (0)
+static inline oj_ball ball_at(rule r, const oj_rounding *how, const line *l, int64_t j) {
+    switch (r) {
+    case LOWER: return oj_lowered_score(how, at(l->a, j), l->x);
+    case NORMALIZE: return oj_normalized_weight(how, at(l->a, j), at(&l->common, 0));
+    case STAGE_WEIGHT: return oj_unless_hidden(oj_staged(how, at(l->a, j)));
+    case RECOMPUTE: return oj_recomputed_weight(how, at(l->a, j), l->x, at(l->b, j));
+    case STAGE: return oj_half_stage(how, at(l->a, j));
+    case MULTIPLY: return oj_mul(how, at(l->a, j), at(l->b, j));
+    case DIFFERENTIATE: return oj_score_grad(how, at(l->a, j), at(l->b, j), at(&l->common, 0));
+    default: return oj_grad_factor(how, at(&l->common, 0), at(l->a, j), l->x, l->y);
+    }
+}
 
-/* Runs a statement of `how` for each j below `count`, in the arithmetic `given`. */
-#define FOR_EACH_KEY(in_range, statement)                                             \
-    do {                                                                              \
-        const bool fits = given->storage != OJ_F64 && !given->integers && (in_range); \
-        const int64_t done = (fits ? count : 0) & -MOST_LANES;                        \
-        if (!oj_rounds_to_half(given))                                                \
-            ON_ALL_LANES(OJ_F32, statement);                                          \
-        else if (given->storage == OJ_F16)                                            \
-            ON_ALL_LANES(OJ_F16, statement);                                          \
-        else                                                                          \
-            ON_ALL_LANES(OJ_BF16, statement);                                         \
-        const oj_rounding *const how = given;                                         \
-        for (int64_t j = done; j < count; j++) statement;                             \
-    } while (0)
+static inline void set_at(rule r, const oj_rounding *how, const line *l, int64_t j) {
+    const oj_ball ball = ball_at(r, how, l, j);
+    l->to[j].v = ball.v;
+    l->to[j].r = ball.r;
+    l->to[j].s2 = ball.s2;
+    l->to[j].e = ball.e;
+}
+
+/* The compiler must know all that the rules ask of the arithmetic. Stages in f32 are none to them. */
+static inline void set_all_in(oj_dtype stages, rule r, oj_rounding how, line l) {
+    how.storage = stages;
+    how.declared |= OJ_ROUNDS_STAGES;
+    how.integers = false;
+    how.in_range = true;
+#pragma omp simd
+    for (int64_t j = 0; j < (l.count & -MOST_LANES); j++) set_at(r, &how, &l, j);
+}
+
+static inline void set_all(rule r, const oj_rounding *how, const line *l) {
+    if (r == LOWER || r == NORMALIZE || r == MULTIPLY || !oj_rounds_to_half(how))
+        set_all_in(OJ_F32, r, *how, *l);
+    else if (how->storage == OJ_F16)
+        set_all_in(OJ_F16, r, *how, *l);
+    else
+        set_all_in(OJ_BF16, r, *how, *l);
+}
+
+OJ_ON_VECTORS static void set_whole_vectors(rule r, const oj_rounding *how, const line *l) {
+    switch (r) {
+    case LOWER: set_all(LOWER, how, l); break;
+    case NORMALIZE: set_all(NORMALIZE, how, l); break;
+    case STAGE_WEIGHT: set_all(STAGE_WEIGHT, how, l); break;
+    case RECOMPUTE: set_all(RECOMPUTE, how, l); break;
+    case STAGE: set_all(STAGE, how, l); break;
+    case MULTIPLY: set_all(MULTIPLY, how, l); break;
+    case DIFFERENTIATE: set_all(DIFFERENTIATE, how, l); break;
+    case SCALE: set_all(SCALE, how, l); break;
+    }
+}
+
+OJ_INNER_LOOP static void apply(rule r, const oj_rounding *how, bool in_range, line l) {
+    const bool fits = in_range && how->storage != OJ_F64 && !how->integers;
+    if (fits) set_whole_vectors(r, how, &l);
+    for (int64_t j = fits ? l.count & -MOST_LANES : 0; j < l.count; j++) set_at(r, how, &l, j);
+}
 
 OJ_FOR_EACH_INSTRUCTION_SET static bool are_within(const oj_ball *balls, int64_t count, double most) {
     int64_t beyond = 0;
@@ -55,58 +98,47 @@ static double most_staged(const oj_rounding *how) {
     return (oj_rounds_to_half(how) ? oj_dtypes[how->storage].highest : how->huge) / MARGIN;
 }
 
-OJ_ALWAYS_INLINE void set(oj_ball *to, oj_ball ball) {
-    to->v = ball.v;
-    to->r = ball.r;
-    to->s2 = ball.s2;
-    to->e = ball.e;
+void oj_lower_scores(const oj_rounding *how, oj_ball *scores, int64_t count, double top) {
+    apply(LOWER, how, true, (line){count, scores, scores, .x = top});
 }
 
-ON_VECTORS void oj_lower_scores(const oj_rounding *given, oj_ball *scores, int64_t count, double top) {
-    const oj_rounding how = *given;
-#pragma omp simd
-    for (int64_t j = 0; j < count; j++) set(&scores[j], oj_lowered_score(&how, scores[j], top));
+void oj_normalize_weights(const oj_rounding *how, oj_ball *weights, int64_t count, oj_ball reciprocal) {
+    apply(NORMALIZE, how, are_within(weights, count, MOST_WEIGHT) && are_within(&reciprocal, 1, MOST_WEIGHT),
+          (line){count, weights, weights, .common = reciprocal});
 }
 
-ON_VECTORS void oj_normalize_weights(const oj_rounding *given, oj_ball *weights, int64_t count,
-                                     oj_ball reciprocal) {
-    FOR_EACH_KEY(are_within(weights, count, MOST_WEIGHT) && are_within(&reciprocal, 1, MOST_WEIGHT),
-                 set(&weights[j], oj_normalized_weight(how, weights[j], reciprocal)));
-}
-
-ON_VECTORS void oj_weight_factors(const oj_rounding *given, const oj_ball *weights, int64_t count,
-                                  oj_ball *factors) {
-    FOR_EACH_KEY(are_within(weights, count, MOST_WEIGHT),
-                 set(&factors[j], oj_unless_hidden(oj_staged(how, weights[j]))));
+void oj_weight_factors(const oj_rounding *how, const oj_ball *weights, int64_t count, oj_ball *factors) {
+    apply(STAGE_WEIGHT, how, are_within(weights, count, MOST_WEIGHT), (line){count, factors, weights});
 }
 
 /* The exponent's error is below 2, and the radius of the others at most 1. */
-ON_VECTORS void oj_recompute_weights(const oj_rounding *given, oj_ball *weights, int64_t count,
-                                     double exponent_error, const oj_ball *errors) {
-    FOR_EACH_KEY(are_within(weights, count, MOST_WEIGHT),
-                 set(&weights[j], oj_recomputed_weight(how, weights[j], exponent_error, errors[j])));
+void oj_recompute_weights(const oj_rounding *how, oj_ball *weights, int64_t count, double exponent_error,
+                          const oj_ball *errors) {
+    apply(RECOMPUTE, how, are_within(weights, count, MOST_WEIGHT),
+          (line){count, weights, weights, errors, .x = exponent_error});
 }
 
-ON_VECTORS void oj_weigh_grads(const oj_rounding *given, const oj_ball *weights, oj_ball *grads,
-                               int64_t count, oj_ball *terms) {
+void oj_weigh_grads(const oj_rounding *how, const oj_ball *weights, oj_ball *grads, int64_t count,
+                    oj_ball *terms) {
     const bool in_range =
-        are_within(weights, count, MOST_WEIGHT) && are_within(grads, count, most_staged(given) / MOST_WEIGHT);
-    FOR_EACH_KEY(in_range, set(&grads[j], oj_half_stage(how, grads[j])));
-    FOR_EACH_KEY(in_range, set(&terms[j], oj_mul(how, weights[j], grads[j])));
+        are_within(weights, count, MOST_WEIGHT) && are_within(grads, count, most_staged(how) / MOST_WEIGHT);
+    apply(STAGE, how, in_range, (line){count, grads, grads});
+    apply(MULTIPLY, how, in_range, (line){count, terms, weights, grads});
 }
 
-ON_VECTORS void oj_differentiate_scores(const oj_rounding *given, const oj_ball *weights, oj_ball *grads,
-                                        int64_t count, oj_ball mean) {
-    const double most = most_staged(given) / MOST_WEIGHT;
-    FOR_EACH_KEY(are_within(weights, count, MOST_WEIGHT) && are_within(grads, count, most) &&
-                     are_within(&mean, 1, most),
-                 set(&grads[j], oj_score_grad(how, weights[j], grads[j], mean)));
+void oj_differentiate_scores(const oj_rounding *how, const oj_ball *weights, oj_ball *grads, int64_t count,
+                             oj_ball mean) {
+    const double most = most_staged(how) / MOST_WEIGHT;
+    apply(DIFFERENTIATE, how,
+          are_within(weights, count, MOST_WEIGHT) && are_within(grads, count, most) &&
+              are_within(&mean, 1, most),
+          (line){count, grads, weights, grads, mean});
 }
 
-ON_VECTORS void oj_grad_factors(const oj_rounding *given, const oj_ball *grads, int64_t count, oj_ball scale,
-                                double largest, double terms, oj_ball *factors) {
-    const double size = fabs(scale.v) + scale.r, room = given->huge / MARGIN;
-    const double most = fmin(most_staged(given) / size, room / fmax(largest * terms, 1));
-    FOR_EACH_KEY(size > 0 && size * largest <= room && are_within(grads, count, most),
-                 set(&factors[j], oj_grad_factor(how, scale, grads[j], largest, terms)));
+void oj_grad_factors(const oj_rounding *how, const oj_ball *grads, int64_t count, oj_ball scale,
+                     double largest, double terms, oj_ball *factors) {
+    const double size = fabs(scale.v) + scale.r, room = how->huge / MARGIN;
+    const double most = fmin(most_staged(how) / size, room / fmax(largest * terms, 1));
+    apply(SCALE, how, size > 0 && size * largest <= room && are_within(grads, count, most),
+          (line){count, factors, grads, .common = scale, .x = largest, .y = terms});
 }

@@ -203,8 +203,8 @@ OJ_INLINE_RULE oj_ball oj_through_cap(const oj_rounding *how, oj_ball grad, oj_b
 /* dS as a factor of k or q, which may be the prescaled copy. `largest` is of both. */
 OJ_INLINE_RULE oj_ball oj_grad_factor(const oj_rounding *how, oj_ball scale, oj_ball grad, double largest,
                                       double terms) {
-    if (oj_is_hidden(grad)) return oj_absent();
-    return oj_unless_hidden(oj_prescaled(how, oj_with_scale(how, scale, grad, largest, terms), M_LOG2E));
+    oj_ball factor = oj_prescaled(how, oj_with_scale(how, scale, grad, largest, terms), M_LOG2E);
+    return oj_is_hidden(grad) ? oj_absent() : oj_unless_hidden(factor);
 }
 
 /* A query's dS all have the one error of sum(P dP), which so moves its gradient along P k. `mixed` is an
