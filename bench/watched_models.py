@@ -103,18 +103,19 @@ def seconds(work: Callable[[], Any]) -> tuple[float, float]:
 
 
 def cost(model: Model, o: argparse.Namespace) -> None:
-    """The watched step is the first, so it also works out each call's case."""
+    """The first watched step also works out each call's case, and compiles a compiled model again."""
     for dtype in o.dtypes:
         for name in o.work:
             work = partial(getattr(model, name), dtype)
             plain = min(seconds(work) for _ in range(3))
             with opjudge.watch(raises=False, out=o.out):
-                slow = seconds(work)
-            print(
-                f"== {name}, {dtype}: plain {plain[0]:.3f} s, watched {slow[0]:.1f} s: "
-                f"{slow[0] / plain[0]:.0f} times ({slow[1] / plain[1]:.0f} times in CPU time)",
-                flush=True,
-            )
+                steps = [seconds(work) for _ in range(o.steps)]
+            for number, slow in enumerate(steps, 1):
+                print(
+                    f"== {name}, {dtype}: plain {plain[0]:.3f} s, watched step {number} {slow[0]:.2f} s: "
+                    f"{slow[0] / plain[0]:.0f} times ({slow[1] / plain[1]:.0f} times in CPU time)",
+                    flush=True,
+                )
 
 
 def faults(model: Model, o: argparse.Namespace) -> None:
@@ -141,6 +142,7 @@ def main() -> None:
     parser.add_argument("--layers", type=int, default=12, help="of gpt2-random")
     parser.add_argument("--width", type=int, default=768, help="of gpt2-random")
     parser.add_argument("--vocabulary", type=int, default=50257, help="of gpt2-random")
+    parser.add_argument("--steps", type=int, default=1, help="that `cost` watches")
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--out", default="watched")
     o = parser.parse_args()

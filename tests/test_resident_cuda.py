@@ -51,7 +51,8 @@ def test_a_right_kernel_has_the_same_verdict_in_both_places(monkeypatch, dtype):
     monkeypatch.setenv("OPJUDGE_ENGINE", "scalar")
     here = oj.check(gated, gated, *args, save=False)
     assert (there.verdict, here.verdict) == ("pass", "pass")
-    assert there.bound_share == pytest.approx(here.bound_share, rel=1e-6)
+    assert there.record["bound_share"] == pytest.approx(here.record["bound_share"], rel=1e-6)
+    assert "engine" in there.record
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,7 @@ def test_watch_finds_and_saves_a_wrong_call_in_place(opjudge):
     outcome = run_script(opjudge, "watch", source, "--out=found")
     assert outcome.status == 1, outcome
     (case,) = (opjudge.folder / "found").glob("*/case.json")
-    x = np.load(case.parent / json.loads(case.read_text())["inputs"]["x"]["file"])
+    x = np.load(case.parent / json.loads(case.read_text())["inputs"]["self"]["file"])
     assert np.allclose(x, np.arange(90000).reshape(300, 300).T / 90000)
     assert "not judged" not in outcome.stdout
 

@@ -28,7 +28,7 @@ def place_of(tensor: Tensor, memory: Tensor | None = None) -> Place:
 
 @cache
 def _engine_reaches(device: torch.device) -> bool:
-    if torch.version.hip or os.environ.get("OPJUDGE_ENGINE") in ("scalar", "openblas"):
+    if torch.version.hip:
         return False
     zero, given = torch.zeros(1, dtype=torch.float32, device=device), {"given": 0}
     torch.cuda.current_stream(device).synchronize()
@@ -44,4 +44,8 @@ def _engine_reaches(device: torch.device) -> bool:
 def stay(tensors: Iterable[Tensor]) -> bool:
     """Whether the CUDA tensors among a call's are to be judged there."""
     on_gpu = [tensor for tensor in tensors if tensor.is_cuda]
-    return sum(tensor.numel() for tensor in on_gpu) >= _LEAST_ELEMENTS and _engine_reaches(on_gpu[0].device)
+    return (
+        sum(tensor.numel() for tensor in on_gpu) >= _LEAST_ELEMENTS
+        and os.environ.get("OPJUDGE_ENGINE") not in ("scalar", "openblas")
+        and _engine_reaches(on_gpu[0].device)
+    )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterator
-from functools import cache, reduce
+from dataclasses import dataclass
+from functools import cache, cached_property, reduce
 from operator import or_
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -114,12 +115,13 @@ def _positions(index: Tensor | None) -> list[Tensor | None]:
     return [torch.from_numpy(axis.copy()) for axis in index.cpu().numpy().nonzero()]
 
 
-class Call(NamedTuple):
+@dataclass
+class Call:
     op: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
-    @property
+    @cached_property
     def tensors(self) -> list[Tensor]:
         return list(tensors_in((self.args, tuple(self.kwargs.values()))))
 
@@ -133,7 +135,7 @@ class Call(NamedTuple):
         """Equal for calls that differ only in their tensors' values."""
         return (self.op, _hashable(self.args), tuple(self.kwargs), _hashable(tuple(self.kwargs.values())))
 
-    @property
+    @cached_property
     def device(self) -> torch.device:
         devices = [self.kwargs.get("device"), *(tensor.device for tensor in self.tensors)]
         return next((d for d in devices if d is not None and d.type != "cpu"), torch.device("cpu"))

@@ -44,6 +44,7 @@ class Plan:
     constants: list[Tensor] = field(
         default_factory=list
     )  # their positions follow those of the call's tensors
+    holds_for_any_size: bool = False  # but for `expected`
     reads: list[int] = field(init=False)  # the positions of the tensors that it needs
 
     def __post_init__(self) -> None:

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import logging
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -104,12 +105,29 @@ class Planner:
             check_tensors(call.tensors)
         except Inexpressible as error:
             return str(error)
-        key = (call.signature, eps, torch.get_default_dtype())
+        return self._kept((call.signature, eps), lambda: self._shared(call) or self._attempt(call, eps))
+
+    def _kept(self, key: Any, make: Callable[[], Plan | str]) -> Plan | str:
+        key = (key, torch.get_default_dtype())
         if key not in self._plans:
-            self._plans[key] = self._attempt(call, eps)
+            self._plans[key] = make()
             if len(self._plans) > _MOST_PLANS:
                 self._plans.popitem(last=False)
         return self._plans[key]
+
+    def _shared(self, call: Call) -> Plan | None:
+        """An optimizer has new numbers in each step, so one plan serves all its parameters of one rank."""
+        shapes = {tuple(t.shape) for t in call.tensors if t.ndim}
+        if not call.is_on_lists or len(shapes) != 1 or not all(t.is_contiguous() for t in call.tensors):
+            return None
+        shape = shapes.pop()
+        outline = call.replaced(lambda a: (a.dtype, a.ndim, a.is_cpu) if isinstance(a, Tensor) else a)
+        key = (outline.signature, tuple(min(size, 2) for size in shape))
+        plan = self._kept(key, lambda: self._attempt(call, None))
+        if isinstance(plan, str) or not plan.holds_for_any_size:
+            return None
+        expected = {name: (shape if own else own, dtype) for name, (own, dtype) in plan.expected.items()}
+        return replace(plan, expected=expected)
 
     def _attempt(self, call: Call, eps: float | None) -> Plan | str:
         device = torch.device("cpu" if call.device.type == "cpu" else "meta")
@@ -157,6 +175,10 @@ class Planner:
         is_the_call = not call.op._schema.is_mutable and plan and len(plan.reads) == len(plan.inputs) > 0
         if not (plan and (is_the_call or self._prefers_primitives)):
             plan = _defined(call, values, results)
+        has_no_shape = not plan.constants and all(
+            isinstance(s, Source) or "shape" not in s for s in plan.inputs.values()
+        )
+        plan.holds_for_any_size = has_no_shape and _holds_for_any_size(call, results)
         return plan
 
 
