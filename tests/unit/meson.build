@@ -15,6 +15,9 @@ unit_tests = [
   'write',
   'reports',
 ]
+if 'attention' in families
+  unit_tests += 'attention_lines'
+endif
 
 unit_main = static_library('unit_main', 'main.c', 'same_case.c', include_directories: includes, dependencies: check)
 foreach name : unit_tests
