@@ -55,16 +55,23 @@ def main() -> None:
     parser.add_argument(
         "--apart", default="", help="OP or OP:backward, with commas: left out of the last row"
     )
+    parser.add_argument(
+        "--views", default="", help="OP, with commas: for a gradient of these, `other` only returns a view"
+    )
     options = parser.parse_args()
     ratios = read_ratios(options.reports, options.own, options.other)
-    apart = options.apart.split(",")
+    views = options.views.split(",")
+    apart = options.apart.split(",") + [f"{op}:backward" for op in views]
     dtypes = sorted({dtype for _, dtype, _ in ratios}, key=lambda dtype: (dtype != "f32", dtype))
     print("| Operator |" + "".join(f" {dtype} forward | backward |" for dtype in dtypes))
     print("|---|" + "---|---|" * len(dtypes))
     for op in sorted({op for op, _, _ in ratios}):
-        print(
-            f"| {op} | {' | '.join(cell(ratios[op, dtype, phase]) for dtype in dtypes for phase in PHASES)} |"
+        cells = (
+            "view" if op in views and phase == "backward_us" else cell(ratios[op, dtype, phase])
+            for dtype in dtypes
+            for phase in PHASES
         )
+        print(f"| {op} | {' | '.join(cells)} |")
     print()
     for wanted in dtypes:
         counted = [

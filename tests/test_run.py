@@ -181,3 +181,31 @@ def test_bench_times_both_phases_of_a_judged_check(opjudge, write_case):
     )
     assert outcome.status == 0
     assert all(check["forward_us"] > 0 and check["backward_us"] > 0 for check in outcome.checks)
+
+
+def test_an_unjudged_bench_times_a_wrong_kernel_and_says_that_it_did_not_judge(
+    opjudge, write_case, build_plugin
+):
+    plugin = build_plugin(
+        """
+        #include <opjudge/backend.h>
+
+        static oj_status zeros(const oj_call *call) {
+            memset(call->outputs[0]->data, 0, 4 * oj_tensor_count(call->outputs[0]));
+            return OJ_OK;
+        }
+
+        const oj_backend *opjudge_backend(void) {
+            static const char *const ops[] = {"tanh", NULL};
+            static const oj_backend table = {.size = sizeof table, .abi_version = OJ_ABI_VERSION, .name = "zeros",
+                .ops = ops, .forward = zeros};
+            return &table;
+        }
+        """
+    )
+    case = write_case({"name": "c", "op": "tanh", "inputs": {"x": {"shape": [9]}}})
+    words = ["bench", case, "--backend", plugin, "--seconds", "0.001", "--no-ceiling"]
+    assert opjudge.reported(*words).status == 1
+    outcome = opjudge.reported(*words, "--unjudged")
+    assert (outcome.status, outcome.check["weak"]) == (0, "its values were not judged")
+    assert outcome.check["forward_us"] > 0

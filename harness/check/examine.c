@@ -147,7 +147,10 @@ bool oj_examine_results(oj_trial *t, oj_phase phase, const oj_trial *first) {
     unsigned arithmetic = t->support[OJ_FORWARD].arithmetic | t->support[phase].arithmetic;
     oj_answers answers = {.got = t->got, .results = unsettled(t, phase, first), .arithmetic = arithmetic};
     check->result->arithmetic |= arithmetic;
-    if (check->settings->unjudged) return true;
+    if (check->settings->unjudged) {
+        check->result->weak = "its values were not judged";
+        return true;
+    }
     check->result->backward |= phase == OJ_BACKWARD;
     if (oj_set_any(&answers.results) && !oj_judge(t->oracle, &answers, t->judgements, check->error))
         check->aborted = true;

@@ -10,6 +10,9 @@ static const oj_option options[] = {
                  "How long each phase is repeated; default: 0.3."),
     OJ_RUN_ROW("no-ceiling", NULL, OJ_OPTION_FLAG, no_ceiling,
                "Do not measure the machine's ceilings, which takes seconds."),
+    OJ_SCOPE_ROW(
+        "unjudged", NULL, OJ_OPTION_FLAG, unjudged,
+        "Keep the guards, but do not judge the values, which takes most of the time at a GPU's sizes."),
     OJ_STRICT_ROW,
     OJ_SEED_ROW,
     OJ_LARGE_ROW,

@@ -207,7 +207,8 @@ bool oj_scope_start(oj_scope *scope, const oj_scope_options *options, oj_error *
                                  .mode = mode},
                       .dump = options->dump,
                       .rule = &scope->rule,
-                      .timed_seconds = options->timed_seconds};
+                      .timed_seconds = options->timed_seconds,
+                      .unjudged = options->unjudged};
     /* Memory that is kept for the next check counts against no check, so it is a small part of the budget. */
     size_t spare = (options->memory ? options->memory : oj_default_memory()) / 8;
     oj_blocks_keep(spare < MOST_RECYCLED ? spare : MOST_RECYCLED);

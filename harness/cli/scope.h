@@ -13,7 +13,7 @@ typedef struct oj_scope_options {
     double timeout;
     double timed_seconds; /* see oj_settings */
     size_t memory;
-    bool large, terse, in_process;
+    bool large, terse, in_process, unjudged;
     const char *shard, *dump;
 } oj_scope_options;
 
