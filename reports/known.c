@@ -89,8 +89,8 @@ static bool any_matches(const char *const *globs, const char *text) {
 /* Whether the entry is about this kind of finding, in this place. */
 static bool lists(const oj_known_entry *entry, const oj_finding *finding) {
     return any_matches(entry->tensors, finding->tensor) && any_matches(entry->steps, finding->step) &&
-           allows(entry->verdicts, finding->verdict) && allows(entry->probes, finding->probe) &&
-           allows(entry->phases, finding->phase) &&
+           any_matches(entry->setups, finding->setup) && allows(entry->verdicts, finding->verdict) &&
+           allows(entry->probes, finding->probe) && allows(entry->phases, finding->phase) &&
            (finding->verdict != OJ_FAULT || allows(entry->faults, finding->fault));
 }
 

@@ -18,8 +18,8 @@ typedef struct oj_size_limits {
 
 typedef struct oj_known_entry {
     oj_known_record record;
-    unsigned verdicts, faults, probes, phases; /* OJ_BIT of each that is listed; 0 for any */
-    const char **tensors, **steps, **messages; /* globs, ending with null; null for any */
+    unsigned verdicts, faults, probes, phases;           /* OJ_BIT of each that is listed; 0 for any */
+    const char **tensors, **steps, **setups, **messages; /* globs, ending with null; null for any */
     oj_size_limits most;
     const char *beyond; /* what a larger failure is told */
     oj_version_rule *rules;

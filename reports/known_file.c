@@ -98,7 +98,8 @@ static bool read_entry(const oj_json *json, const cJSON *node, oj_arena *arena, 
     static const char *const keys[] = {
         "id",      "verdict",   "reason",          "fault",     "tensor",         "probe",
         "phase",   "versions",  "intermittent",    "source",    "note",           "step",
-        "message", "max_wrong", "max_wrong_share", "max_error", "max_not_finite", NULL};
+        "message", "max_wrong", "max_wrong_share", "max_error", "max_not_finite", "setup",
+        NULL};
     const cJSON *id = NULL, *verdict = NULL, *reason = NULL;
     entry->record.place = oj_format(arena, "%s:%d", json->path, oj_json_place(json, node).line);
     return oj_json_object(json, node, keys) && oj_json_require(json, node, "id", &id) &&
@@ -107,6 +108,7 @@ static bool read_entry(const oj_json *json, const cJSON *node, oj_arena *arena, 
            read_text(json, reason, arena, &entry->record.reason) && read_kinds(json, node, entry) &&
            read_globs(json, oj_json_member(node, "tensor"), arena, &entry->tensors) &&
            read_globs(json, oj_json_member(node, "step"), arena, &entry->steps) &&
+           read_globs(json, oj_json_member(node, "setup"), arena, &entry->setups) &&
            read_limits(json, node, arena, entry) &&
            read_versions(json, oj_json_member(node, "versions"), arena, entry) &&
            oj_json_bool(json, oj_json_member(node, "intermittent"), &entry->intermittent);

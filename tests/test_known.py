@@ -63,6 +63,7 @@ def run(opjudge, build_plugin, write_case):
         ({"phase": "backward"}, False),
         ({"probe": "none"}, True),
         ({"probe": "align"}, False),
+        ({"setup": "*"}, False),
         ({"versions": {"library": "2.10"}}, True),
         ({"versions": {"library": ["1.*", "2.*"]}}, True),
         ({"versions": {"library": "2.1"}}, False),
@@ -74,6 +75,18 @@ def test_only_the_listed_finding_is_known(run, entry, listed):
     assert set(outcome.verdicts.values()) == {"mismatch"}
     assert all(check.get("known") for check in outcome.checks) == listed
     assert outcome.status == (0 if listed else 1)
+
+
+def test_an_entry_can_name_the_setup_of_a_probe(opjudge, build_plugin, write_case):
+    """Told of strides, the plug-in ignores them."""
+    plugin = build_plugin(PLUGIN.replace("OJ_CONTIGUOUS_ONLY", "0"))
+    case = write_case({"name": "c", "op": "relu", "inputs": {"x": {"shape": [4, 6]}}}, "c.json")
+    words = [case, "--backend", f"{plugin}/a", "--probes", "layout"]
+    found = opjudge.run(*words).check["findings"]
+    for setups, status in ([finding["setup"] for finding in found], 0), ("the upstream *", 1):
+        entry = {"id": "c@flawed", "verdict": ["mismatch", "fault"], "setup": setups, "reason": "why"}
+        known = write_case({"version": 1, "known": [entry]}, "known.json")
+        assert opjudge.run(*words, "--known", known).status == status
 
 
 def test_another_fault_still_fails(run):
