@@ -47,6 +47,10 @@ static const char *const *list_ops(void) {
             ops = oj_grow(ops, count, &capacity, sizeof *ops);
             ops[count++] = kernel->op;
         }
+    for (const char *const *op = oj_library.defined_ops; op && *op; op++) {
+        ops = oj_grow(ops, count, &capacity, sizeof *ops);
+        ops[count++] = *op;
+    }
     ops = oj_grow(ops, count, &capacity, sizeof *ops);
     ops[count] = NULL;
     return ops;
@@ -67,7 +71,7 @@ const oj_backend *opjudge_backend(void) {
         .revision = OJ_REVISION,
     };
     backend.name = oj_library.name;
-    backend.flags = oj_library.defined ? OJ_WHOLE_GRAPH : 0;
+    backend.flags = oj_library.defined && !oj_library.defined_ops ? OJ_WHOLE_GRAPH : 0;
     if (!backend.ops) backend.ops = list_ops();
     return &backend;
 }

@@ -15,6 +15,7 @@ typedef struct oj_cuda_library {
     /* Optional. Takes a defined operator whole. With a `plan` it answers the query, and else it runs. */
     oj_status (*defined)(const oj_call *call, oj_support *plan);
     const char *const *defined_variants;
+    const char *const *defined_ops; /* the shipped ones that it takes, by name; null for any, by its steps */
 } oj_cuda_library;
 
 extern const oj_cuda_library oj_library;

@@ -1,5 +1,7 @@
 /* The backend `cublas`: the operators that are made of matrix products. */
+#include "cuda/cublas/add_product.h"
 #include "cuda/cublas/common.h"
+#include "cuda/cublas/gemm.h"
 #include "cuda/cublas_families.h"
 #include "cuda/library.h"
 
@@ -41,4 +43,11 @@ static oj_status set_stream(const oj_call *call) {
     return OJ_OK;
 }
 
-const oj_cuda_library oj_library = {"cublas", families, start, set_stream};
+const oj_cuda_library oj_library = {"cublas",
+                                    families,
+                                    start,
+                                    set_stream,
+                                    NULL,
+                                    oj_cublas_run_added_product,
+                                    oj_cublas_variants,
+                                    oj_cublas_added_products};

@@ -75,17 +75,18 @@ static DLTensor tensor_of(const oj_matrices *m, const oj_extent *size, int64_t *
     return (DLTensor){m->data, {kDLCUDA, 0}, rank, oj_dtypes[m->dtype].dl, shape, strides, 0};
 }
 
-static oj_status start_from_bias(const oj_call *call, const oj_gemm *g) {
-    int64_t shape[OJ_MAX_RANK], c_strides[OJ_MAX_RANK], bias_strides[OJ_MAX_RANK];
-    DLTensor c = tensor_of(&g->c, &g->size, shape, c_strides);
-    DLTensor bias = tensor_of(&g->bias, &g->size, shape, bias_strides);
-    return oj_cuda_copy(call, &c, &bias);
+oj_status oj_cublas_fill(const oj_call *call, const oj_extent *size, const oj_matrices *to,
+                         const oj_matrices *from) {
+    int64_t shape[OJ_MAX_RANK], to_strides[OJ_MAX_RANK], from_strides[OJ_MAX_RANK];
+    DLTensor target = tensor_of(to, size, shape, to_strides),
+             source = tensor_of(from, size, shape, from_strides);
+    return oj_cuda_copy(call, &target, &source);
 }
 
-static oj_status call_cublas(const oj_args *args, const oj_gemm *g, operand a, operand b, operand c,
-                             int count) {
+static oj_status call_cublas(const oj_args *args, const oj_gemm *g, double of_c, operand a, operand b,
+                             operand c, int count) {
     oj_dtype dtype = args->p->dtype;
-    oj_scalar alpha = oj_scalar_of(dtype, g->alpha), beta = oj_scalar_of(dtype, g->has_bias);
+    oj_scalar alpha = oj_scalar_of(dtype, g->alpha), beta = oj_scalar_of(dtype, of_c);
     cublasComputeType_t compute = compute_type_of(variant_of(args->call), dtype);
     int m = (int)g->size.columns, n = (int)g->size.rows, k = (int)g->depth;
     if (count == 1)
@@ -105,7 +106,7 @@ static operand advanced(operand o, const oj_matrices *m, const oj_extent *outer,
 }
 
 /* One call covers the longest batch axis, and a loop the others. */
-static oj_status multiply(oj_steps *steps, const oj_gemm *g) {
+static oj_status add_to_scaled(oj_steps *steps, const oj_gemm *g, double beta) {
     const oj_call *call = steps->args->call;
     oj_extent outer = g->size;
     int longest = 0;
@@ -120,11 +121,20 @@ static oj_status multiply(oj_steps *steps, const oj_gemm *g) {
     OJ_TRY(describe(call, &g->b, g->depth, outer.columns, longest, &b));
     OJ_TRY(describe(call, &g->c, outer.rows, outer.columns, longest, &c));
     if (steps->plan) return OJ_OK;
-    if (g->has_bias) OJ_TRY(start_from_bias(call, g));
+    if (g->has_bias) OJ_TRY(oj_cublas_fill(call, &g->size, &g->c, &g->bias));
     for (int64_t i = 0, end = oj_extent_batches(&outer); i < end; i++)
-        OJ_TRY(call_cublas(steps->args, g, advanced(a, &g->a, &outer, i), advanced(b, &g->b, &outer, i),
+        OJ_TRY(call_cublas(steps->args, g, beta, advanced(a, &g->a, &outer, i), advanced(b, &g->b, &outer, i),
                            advanced(c, &g->c, &outer, i), (int)count));
     return OJ_OK;
+}
+
+static oj_status multiply(oj_steps *steps, const oj_gemm *g) {
+    return add_to_scaled(steps, g, g->has_bias);
+}
+
+oj_status oj_cublas_add_product(oj_steps *steps, const oj_gemm *gemm, double beta) {
+    oj_gemm simple = oj_gemm_simplified(gemm);
+    return add_to_scaled(steps, &simple, beta);
 }
 
 oj_status oj_cublas_steps(const oj_args *args, oj_status (*phase)(oj_steps *), oj_support *plan) {
