@@ -10,16 +10,16 @@ extern "C" {
 namespace {
 
 template <class A> struct channels {
-    const A *weight, *bias, *running_mean, *running_var;
+    oj_parameter<A> weight, bias, running_mean, running_var;
     oj_moments<A> *saved; /* in training */
     A momentum, eps;
     bool training;
 
     explicit channels(const oj_args *args)
-        : weight(static_cast<const A *>(args->in[OJ_NORM_WEIGHT])),
-          bias(static_cast<const A *>(args->in[OJ_NORM_BIAS])),
-          running_mean(static_cast<const A *>(args->in[OJ_RUNNING_MEAN])),
-          running_var(static_cast<const A *>(args->in[OJ_RUNNING_VAR])),
+        : weight(oj_parameter<A>::input(args, OJ_NORM_WEIGHT)),
+          bias(oj_parameter<A>::input(args, OJ_NORM_BIAS)),
+          running_mean(oj_parameter<A>::input(args, OJ_RUNNING_MEAN)),
+          running_var(oj_parameter<A>::input(args, OJ_RUNNING_VAR)),
           saved(static_cast<oj_moments<A> *>(args->saved)),
           momentum((A)oj_float(args->p, OJ_BATCH_NORM_MOMENTUM)),
           eps((A)oj_float(args->p, OJ_BATCH_NORM_EPS)), training(oj_flag(args->p, OJ_BATCH_NORM_TRAINING)) {}
@@ -36,7 +36,7 @@ template <class A> struct channels {
 template <class F, class T = typename F::T, class A = typename F::A>
 __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
     batch_norm_forward(oj_walk walk, channels<A> ch, const T *__restrict__ x, const oj_tally<A> *tallies,
-                       T *__restrict__ y, A *new_mean, A *new_var) {
+                       T *__restrict__ y, oj_parameter<A> new_mean, oj_parameter<A> new_var) {
     oj_team<F, true> team(walk);
     int64_t c = team.line;
     typename F::held held = {};
@@ -47,8 +47,8 @@ __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
         if (team.leads_line()) ch.saved[c] = moments;
         if (team.leads_line() && new_mean) {
             A n = tally.count;
-            new_mean[c] = ch.blended(ch.running_mean[c], moments.mean, n);
-            new_var[c] = ch.blended(ch.running_var[c], tally.variance() * (n / (n - 1)), n);
+            new_mean.set(c, ch.blended(ch.running_mean[c], moments.mean, n));
+            new_var.set(c, ch.blended(ch.running_var[c], tally.variance() * (n / (n - 1)), n));
         }
     } else {
         moments = ch.fixed(c);
@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
 template <class T, class A> struct gradients {
     const T *x, *grad_y;
     T *grad_x;
-    A *grad_weight, *grad_bias;
+    oj_parameter<A> grad_weight, grad_bias;
     bool needs_sums;
 };
 
@@ -88,8 +88,8 @@ __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
     for (int64_t piece = team.member; t.needs_sums && !holds && piece < walk.pieces; piece += team.size)
         sums = sums + projections[piece * walk.lines + c];
     if (t.needs_sums) sums = team.sum(sums);
-    if (team.leads_line() && t.grad_bias) t.grad_bias[c] = sums.first;
-    if (team.leads_line() && t.grad_weight) t.grad_weight[c] = sums.second;
+    if (team.leads_line() && t.grad_bias) t.grad_bias.set(c, sums.first);
+    if (team.leads_line() && t.grad_weight) t.grad_weight.set(c, sums.second);
 
     oj_pair<A> means = {sums.first / (A)walk.length, sums.second / (A)walk.length};
     A gain = ch.gain(c, same.moments.rstd);
@@ -124,8 +124,8 @@ template <class F> oj_status forward(const oj_args *args) {
     if (ch.training && walk.pieces > 1)
         OJ_TRY(oj_launch(args->call, oj_measure_pieces<F, true>, walk.grid(), walk, x, true, tallies));
     return oj_launch(args->call, batch_norm_forward<F>, walk.grid(), walk, ch, x, tallies, y,
-                     static_cast<A *>(args->out[OJ_NEW_RUNNING_MEAN]),
-                     static_cast<A *>(args->out[OJ_NEW_RUNNING_VAR]));
+                     oj_parameter<A>::output(args, OJ_NEW_RUNNING_MEAN),
+                     oj_parameter<A>::output(args, OJ_NEW_RUNNING_VAR));
 }
 
 template <class F> oj_status backward(const oj_args *args) {
@@ -134,8 +134,8 @@ template <class F> oj_status backward(const oj_args *args) {
     channels<A> ch(args);
     gradients<T, A> t = {static_cast<const T *>(args->in[OJ_NORM_X]), static_cast<const T *>(args->grad_y),
                          static_cast<T *>(args->grad[OJ_NORM_X]),
-                         static_cast<A *>(args->grad[OJ_NORM_WEIGHT]),
-                         static_cast<A *>(args->grad[OJ_NORM_BIAS])};
+                         oj_parameter<A>::gradient(args, OJ_NORM_WEIGHT),
+                         oj_parameter<A>::gradient(args, OJ_NORM_BIAS)};
     t.needs_sums = ch.training || t.grad_weight || t.grad_bias;
     auto projections = static_cast<oj_pair<A> *>(args->workspace);
     oj_walk walk = walk_of<F>(args);
@@ -157,6 +157,6 @@ template <class F> oj_status plan(const oj_args *args, oj_support *support) {
 
 extern "C" const oj_kernel oj_cuda_batch_norm[] = {
     {"batch_norm", OJ_BY_FORMAT(run_of, forward), OJ_BY_FORMAT(run_of, backward), OJ_BY_FORMAT(run_of, plan),
-     OJ_AS_STORED, OJ_BIT(OJ_NEW_RUNNING_MEAN) | OJ_BIT(OJ_NEW_RUNNING_VAR)},
+     OJ_ALL_AS_STORED},
     {},
 };

@@ -1,6 +1,7 @@
-/* The terms of the binary operators and of their gradients. sweep.cuh has the kernels around them.
+/* The terms of the binary operators and of their gradients. sweep.cuh has the kernels that broadcast them.
  * The kind of term is a run-time argument: these kernels wait for memory, and the branch is uniform. */
 #include "cuda/elementwise.cuh"
+#include "cuda/flat.cuh"
 #include "cuda/sweep.cuh"
 
 extern "C" {
@@ -17,23 +18,35 @@ template <class R> __device__ __noinline__ R power_term(int kind, R p, R q, R r)
     return kind == OJ_POW ? power : p * (r != 0 ? r * power : 0);
 }
 
-/* For a half type two units in f32's last place will do, at a third of the instructions. */
-template <class T, class R> OJ_DEVICE R quotient(R a, R b) {
-#ifdef __CUDACC__
-    if constexpr (oj_is_half_type<T>) {
-        asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-        return a;
-    } else
-#endif
-        return a / b;
-}
+template <class R> struct formula {
+    int kind;
+    R factor;
+
+    /* Those of two operands. For a half type the quick division will do. */
+    template <class Each> OJ_DEVICE void of_two(bool is_half, Each each) const {
+        if (kind == OJ_ADD) return each([](R a, R b, R) { return a + b; });
+        if (kind == OJ_SUB) return each([](R a, R b, R) { return a - b; });
+        if (kind == OJ_MUL) return each([](R a, R b, R) { return a * b; });
+        if (kind == OJ_DIV && is_half) return each([](R a, R b, R) { return oj_quick_quotient(a, b); });
+        if (kind == OJ_DIV) return each([](R a, R b, R) { return a / b; });
+        if (kind == OJ_MAXIMUM) return each([](R a, R b, R) { return oj_larger()(a, b); });
+        if (kind == OJ_MINIMUM) return each([](R a, R b, R) { return -oj_larger()(-a, -b); });
+        each([&](R a, R b, R) { return a + factor * b; });
+    }
+
+    /* Those of three, and the power. */
+    template <class Each> OJ_DEVICE void of_rest(Each each) const {
+        if (kind == OJ_IF_LARGER) return each([](R g, R a, R b) { return a > b ? g : a == b ? g / 2 : 0; });
+        if (kind == OJ_BY_DIVISOR) return each([](R g, R a, R b) { return -g * (a / b / b); });
+        each([&](R a, R b, R c) { return power_term(kind, a, b, c); });
+    }
+};
 
 template <class T> struct binary_terms {
     static constexpr int operands = 3;
     using pack = oj_terms<T>;
     oj_operand<T> from[operands];
-    int kind;
-    oj_compute<T> factor;
+    formula<oj_compute<T>> f;
 
     OJ_DEVICE pack load(const int64_t *at, int lanes) const {
         constexpr int N = oj_sweep_pack<T>;
@@ -47,34 +60,47 @@ template <class T> struct binary_terms {
             p = from[0].load(at[0], lanes);
             q = from[1].load(at[1], lanes);
         }
-        if (kind >= OJ_BY_DIVISOR) r = from[2].load(at[2], lanes);
+        if (f.kind >= OJ_BY_DIVISOR) r = from[2].load(at[2], lanes);
         auto each = [&](auto term) {
-#pragma unroll
-            for (int i = 0; i < N; i++) p.at[i] = term(p.at[i], q.at[i], r.at[i]);
-            return p;
+            OJ_UNROLLED (i, N) p.at[i] = term(p.at[i], q.at[i], r.at[i]);
         };
-        using R = oj_compute<T>;
-        if (kind == OJ_ADD) return each([](R a, R b, R) { return a + b; });
-        if (kind == OJ_SUB) return each([](R a, R b, R) { return a - b; });
-        if (kind == OJ_MUL) return each([](R a, R b, R) { return a * b; });
-        if (kind == OJ_DIV) return each([](R a, R b, R) { return quotient<T>(a, b); });
-        if (kind == OJ_MAXIMUM) return each([](R a, R b, R) { return oj_larger()(a, b); });
-        if (kind == OJ_MINIMUM) return each([](R a, R b, R) { return -oj_larger()(-a, -b); });
-        if (kind == OJ_SCALED_SUM) return each([&](R a, R b, R) { return a + factor * b; });
-        if (kind == OJ_IF_LARGER) return each([](R g, R a, R b) { return a > b ? g : a == b ? g / 2 : 0; });
-        if (kind == OJ_BY_DIVISOR) return each([](R g, R a, R b) { return -g * (a / b / b); });
-        return each([&](R a, R b, R c) { return power_term(kind, a, b, c); });
+        if (f.kind >= OJ_BY_DIVISOR || f.kind == OJ_POW)
+            f.of_rest(each);
+        else
+            f.of_two(oj_is_half_type<T>, each);
+        return p;
     }
 };
 
+/* Without a broadcast, in f32 or a half type. The power has a kernel of its own, for its registers. */
+template <bool is_power>
+__global__ void flat_terms(void *to, const void *a, const void *b, oj_dtype dtype, formula<float> f,
+                           oj_flat<> flat) {
+    oj_pack<float, OJ_FLAT_HELD> in[2];
+    flat.load(in, {a, b}, dtype);
+    auto each = [&](auto term) {
+        OJ_UNROLLED (i, OJ_FLAT_HELD) in[0].at[i] = term(in[0].at[i], in[1].at[i], 0);
+    };
+    if (is_power)
+        each([](float base, float exponent, float) { return powf(base, exponent); });
+    else
+        f.of_two(dtype != OJ_F32, each);
+    flat.store(to, dtype, in[0]);
+}
+
 template <class T> oj_status compute(const oj_args *args, const oj_binary_result &r) {
-    auto operand = [&](int k) { return oj_operand<T>(r.sweep, k, r.operands[k]); };
     if (r.kind == OJ_COPIED || r.kind == OJ_SCALED)
-        return oj_sweep_sum<T>(args, r.sweep, oj_elements<T>{operand(0), (T *)r.copy}, r.data,
-                               r.kind == OJ_COPIED ? 1 : r.factor);
+        return oj_cuda_sum(args, r.sweep, r.operands[0], r.data, r.kind == OJ_COPIED ? 1 : r.factor, r.copy);
+    if (sizeof(T) <= sizeof(float) && r.kind < OJ_BY_DIVISOR && oj_is_flat(r.sweep, r.operands, 2)) {
+        oj_flat<> flat(r.sweep.kept.count, r.data, r.operands[0], r.operands[1]);
+        return oj_launch(args->call, r.kind == OJ_POW ? flat_terms<true> : flat_terms<false>, flat.grid(),
+                         r.data, r.operands[0], r.operands[1], args->p->dtype, {r.kind, (float)r.factor},
+                         flat);
+    }
+    auto operand = [&](int k) { return oj_operand<T>(r.sweep, k, r.operands[k]); };
     return oj_sweep_sum<T>(
-        args, r.sweep, binary_terms<T>{{operand(0), operand(1), operand(2)}, r.kind, (oj_compute<T>)r.factor},
-        r.data);
+        args, r.sweep,
+        binary_terms<T>{{operand(0), operand(1), operand(2)}, {r.kind, (oj_compute<T>)r.factor}}, r.data);
 }
 
 template <class T> oj_status phase(const oj_args *args) {

@@ -20,7 +20,7 @@ oj_status oj_by_dtype(const oj_args *args) {
 }
 
 /* An oj_kernel's phase from `template <class T, ...> oj_status phase(const oj_args *)`, where T is
- * the element type under OJ_AS_STORED, or under OJ_WIDENED. Further template arguments follow. */
+ * the stored type, or the one that it computes in. Further template arguments follow. */
 #define OJ_STORED_TYPES(phase, ...)                                                                      \
     oj_by_dtype<phase<float, ##__VA_ARGS__>, phase<double, ##__VA_ARGS__>, phase<oj_f16, ##__VA_ARGS__>, \
                 phase<oj_bf16, ##__VA_ARGS__>>
@@ -86,6 +86,17 @@ template <class T> OJ_DEVICE T *oj_shared() {
 
 /* ---- Indexing ---- */
 
+/* Out of line: the copies of this rare path would take a third of the time to compile. But a call would
+ * make a kernel wait for each of its `wgmma`. */
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+OJ_DEVICE
+#else
+inline __device__ __noinline__
+#endif
+int64_t oj_long_quotient(int64_t n, int64_t divisor) {
+    return n / divisor;
+}
+
 /* Division by a number that the host knows, as a multiplication. A divisor of 0 acts as 1. */
 struct oj_divider {
     int64_t divisor;
@@ -100,7 +111,9 @@ struct oj_divider {
 
     /* For n >= 0. The 64-bit form is as quick as the other while n is below 2^31. */
     OJ_DEVICE int quotient(int n) const { return (int)((__umulhi(n, multiplier) + n) >> shift); }
-    OJ_DEVICE int64_t quotient(int64_t n) const { return n <= INT32_MAX ? quotient((int)n) : n / divisor; }
+    OJ_DEVICE int64_t quotient(int64_t n) const {
+        return n <= INT32_MAX ? quotient((int)n) : oj_long_quotient(n, divisor);
+    }
 
     /* Returns n % divisor, and leaves n / divisor in n: a position, taken apart from its last axis. */
     template <class I> OJ_DEVICE I peel(I &n) const {

@@ -1,7 +1,7 @@
 /* The kernels behind staging. A copy goes by rows of four-element packs where both tensors have the
  * same fastest axis, and through a tile in shared memory where they differ, so that reads and writes
- * are both coalesced. */
-#include "cuda/common.cuh"
+ * are both coalesced. Rows of narrow elements move as words where they can. */
+#include "cuda/flat.cuh"
 
 namespace {
 
@@ -45,17 +45,27 @@ template <class To, class From> __global__ void copy_rows(To *to, const From *fr
         int64_t first = at.first * PACK, count = row.size - first;
         To *target = to + at.to + at.second * column.to + first * row.to;
         const From *source = from + at.from + at.second * column.from + first * row.from;
-        if (row.to == 1 && row.from == 1) {
-            auto loaded = oj_load_some<PACK>(source, count);
-            oj_pack<oj_compute<To>, PACK> values;
-#pragma unroll
-            for (int i = 0; i < PACK; i++) values.at[i] = loaded.at[i];
+        oj_pack<oj_compute<From>, PACK> loaded;
+        if (row.from == 1) {
+            loaded = oj_load_some<PACK>(source, count);
+        } else {
+            int last = (int)min(count, (int64_t)PACK) - 1;
+            OJ_UNROLLED (i, PACK) loaded.at[i] = oj_to_compute(source[min(i, last) * row.from]);
+        }
+        oj_pack<oj_compute<To>, PACK> values;
+        OJ_UNROLLED (i, PACK) values.at[i] = loaded.at[i];
+        if (row.to == 1) {
             oj_store_some<PACK>(target, count, values);
         } else {
-            for (int i = 0; i < PACK && i < count; i++)
-                target[i * row.to] = oj_narrow<To>(oj_to_compute(source[i * row.from]));
+            OJ_UNROLLED (i, PACK)
+                if (i < count) target[i * row.to] = oj_narrow<To>(values.at[i]);
         }
     }
+}
+
+/* Between f32 and a half type, both contiguous. */
+template <class To, class From> __global__ void convert_flat(To *to, const From *from, oj_flat<> flat) {
+    flat.reach<float>([&](auto at) { at.template store<To>(to, at.template load<From>(from)); });
 }
 
 template <class To, class From> __global__ void copy_tiles(To *to, const From *from, copy_plan plan) {
@@ -113,9 +123,24 @@ bool arrange_tiles(copy_plan &plan) {
     return false;
 }
 
+bool is_one_run(const copy_plan &plan) {
+    return plan.axes[1].size == 1 && plan.axes[0].to == 1 && plan.axes[0].from == 1;
+}
+
+/* Counts in units of `factor` elements, if all rows are made of such units. */
+bool enlarge_unit(copy_plan &plan, int factor) {
+    bool divides = plan.axes[0].to == 1 && plan.axes[0].from == 1 && plan.axes[0].size % factor == 0;
+    for (int axis = 1; axis < plan.rank; axis++)
+        divides &= plan.axes[axis].size == 1 ||
+                   (plan.axes[axis].to % factor == 0 && plan.axes[axis].from % factor == 0);
+    if (!divides) return false;
+    plan.axes[0].size /= factor;
+    for (int axis = 1; axis < plan.rank; axis++) plan.axes[axis].to /= factor, plan.axes[axis].from /= factor;
+    return true;
+}
+
 template <class To, class From>
-oj_status copy(const oj_call *call, const DLTensor *to, const DLTensor *from) {
-    copy_plan plan = plan_copy(to, from);
+oj_status copy_by_plan(const oj_call *call, To *to, const From *from, copy_plan plan) {
     bool tiled = arrange_tiles(plan);
     plan.piece_count = 1;
     for (int axis = 0; axis < plan.rank; axis++) {
@@ -126,8 +151,28 @@ oj_status copy(const oj_call *call, const DLTensor *to, const DLTensor *from) {
     }
     oj_grid tiles = {oj_blocks(plan.piece_count), dim3(TILE, TILE_ROWS)};
     return oj_launch(call, tiled ? copy_tiles<To, From> : copy_rows<To, From>,
-                     tiled ? tiles : oj_grid_for(plan.piece_count), (To *)to->data, (const From *)from->data,
-                     plan);
+                     tiled ? tiles : oj_grid_for(plan.piece_count), to, from, plan);
+}
+
+template <class To, class From>
+oj_status copy(const oj_call *call, const DLTensor *target, const DLTensor *source) {
+    copy_plan plan = plan_copy(target, source);
+    auto to = (To *)target->data;
+    auto from = (const From *)source->data;
+    if constexpr (std::is_same_v<To, From>) {
+        if (is_one_run(plan))
+            return oj_cuda_status(call,
+                                  cudaMemcpyAsync(to, from, plan.axes[0].size * sizeof(To),
+                                                  cudaMemcpyDeviceToDevice, (cudaStream_t)call->stream),
+                                  "cudaMemcpyAsync");
+        if (sizeof(To) < 4 && ((uintptr_t)to | (uintptr_t)from) % 4 == 0 &&
+            enlarge_unit(plan, 4 / sizeof(To)))
+            return copy_by_plan(call, (uint32_t *)to, (const uint32_t *)from, plan);
+    } else if constexpr (oj_is_half_type<To> || oj_is_half_type<From>) {
+        oj_flat<> flat(plan.axes[0].size, to, from);
+        if (is_one_run(plan)) return oj_launch(call, convert_flat<To, From>, flat.grid(), to, from, flat);
+    }
+    return copy_by_plan(call, to, from, plan);
 }
 
 __global__ void check_indices(const int64_t *indices, int64_t count, oj_index_guard guard) {

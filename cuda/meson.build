@@ -1,6 +1,7 @@
 # The sources of the `cuda` backend. The emulator compiles them too, so they need no toolkit.
 cuda_runtime_source = files('runtime.c', 'tensor/choice.c')
-cuda_kernel_sources = {'codes': files('codes.cu'), 'copy': files('copy.cu'), 'elementwise': files('elementwise.cu')}
+cuda_kernel_sources = {'codes': files('codes.cu'), 'copy': files('copy.cu'), 'elementwise': files('elementwise.cu'),
+  'sum': files('sum.cu')}
 rows = []
 foreach family : families
   foreach name : [family, family + '_backward']
@@ -101,7 +102,8 @@ compile_cu = (ccache.found() ? [ccache] : []) + [nvcc, '-std=c++17', '-O2',
 portable_code = ['-gencode', 'arch=compute_75,code=[' + ','.join(codes) + ']']
 # That PTX rounds to bf16 in five instructions, which these kernels cannot hide behind memory. So each GPU gets a
 # pass of its own.
-rounds_much = ['unary', 'binary', 'cast', 'softmax', 'norm', 'norm_backward', 'interpolate', 'pad', 'pool_backward']
+rounds_much = ['unary', 'binary', 'sum', 'cast', 'softmax', 'norm', 'norm_backward', 'interpolate', 'pad',
+  'pool_backward']
 own_code = ['-gencode', 'arch=compute_75,code=compute_75']
 foreach code : codes
   own_code += code.startswith('sm_') ? ['-gencode', 'arch=compute_@0@,code=sm_@0@'.format(code.substring(3))] : []
@@ -125,9 +127,9 @@ foreach library : ['cudnn', 'cublas']
   endif
   sources = files('library.c', 'runtime.c', 'view.c', library / 'backend.c')
   kernels = {'copy': cuda_kernel_sources['copy']}
-  if library == 'cublas' and step_sources != {}
-    sources += files('cublas/gemm.c')
-    kernels += step_sources
+  if library == 'cublas'
+    sources += files('cublas/add_product.c', 'cublas/gemm.c')
+    kernels += step_sources + {'steps': files('steps.cu')}
   elif library == 'cudnn'
     sources += files('cudnn/graph/defined.c', 'cudnn/graph/descriptors.c', 'cudnn/graph/engines.c',
       'cudnn/graph/graph.c')

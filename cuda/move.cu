@@ -20,30 +20,39 @@ oj_status repeat_plan(const oj_args *args, oj_support *support) {
     return OJ_OK;
 }
 
-template <class T> oj_status repeat_backward(const oj_args *args) {
+oj_status repeat_backward(const oj_args *args) {
     oj_sweep sweep;
     OJ_TRY(oj_repeat_sweep(args, &sweep));
-    return oj_sweep_sum<T>(args, sweep, oj_elements<T>{{sweep, 0, args->grad_y}}, args->grad[OJ_MOVE_X]);
+    return oj_cuda_sum(args, sweep, args->grad_y, args->grad[OJ_MOVE_X]);
 }
 
+/* A thread takes a pack of a row, and reads it only if some of it is kept. */
 template <class Unit>
 __global__ void keep_band(Unit *to, const Unit *from, int64_t count, oj_triangle t, oj_divider rows,
-                          oj_divider columns) {
+                          oj_divider packs_in_row) {
+    constexpr int N = oj_lanes<Unit>;
     OJ_GRID_LOOP(i, count) {
-        int64_t rest = i, column = columns.peel(rest);
-        oj_band band = oj_band_of(&t, rows.peel(rest));
-        to[i] = column >= band.begin && column < band.end ? from[i] : Unit(0);
+        int64_t row = i, column = packs_in_row.peel(row) * N, first = row * t.columns + column;
+        oj_band band = oj_band_of(&t, rows.peel(row));
+        auto within = [&](int64_t edge) { return (int)min(max(edge - column, INT64_C(0)), (int64_t)N); };
+        int begin = within(band.begin), end = within(band.end);
+        oj_pack<Unit, N> values = {};
+        if (begin < end) values = oj_load_some<N>(from + first, t.columns - column);
+        OJ_UNROLLED (k, N)
+            if (k < begin || k >= end) values.at[k] = 0;
+        oj_store_some<N>(to + first, t.columns - column, values);
     }
 }
 
 template <class Unit> oj_status triangle_of(const oj_args *args) {
     bool forward = args->call->phase == OJ_FORWARD;
     oj_triangle t = oj_triangle_of(args->p);
-    int64_t count = oj_count(&args->p->out[0]);
+    int64_t packs_in_row = oj_ceil_div(t.columns, oj_lanes<Unit>),
+            count = oj_count(&args->p->out[0]) / t.columns * packs_in_row;
     return oj_launch(args->call, keep_band<Unit>, oj_grid_for(count),
                      (Unit *)(forward ? args->out[0] : args->grad[OJ_MOVE_X]),
                      (const Unit *)(forward ? args->in[OJ_MOVE_X] : args->grad_y), count, t,
-                     oj_divider(t.rows), oj_divider(t.columns));
+                     oj_divider(t.rows), oj_divider(packs_in_row));
 }
 
 oj_status triangle(const oj_args *args) {
@@ -70,8 +79,8 @@ extern "C" const oj_kernel oj_cuda_move[] = {
     copies("cat"),
     copies("flip"),
     copies("roll"),
-    {"expand", oj_move_forward, OJ_WIDENED_TYPES(repeat_backward), repeat_plan},
-    {"repeat", oj_move_forward, OJ_WIDENED_TYPES(repeat_backward), repeat_plan},
+    {"expand", oj_move_forward, repeat_backward, repeat_plan, OJ_AS_STORED},
+    {"repeat", oj_move_forward, repeat_backward, repeat_plan, OJ_AS_STORED},
     {"tril", triangle, triangle, nullptr, OJ_AS_STORED},
     {"triu", triangle, triangle, nullptr, OJ_AS_STORED},
     {},

@@ -1,41 +1,32 @@
-/* A team for each row (team.cuh), which reads it once if it fits in registers. Long rows that are too few
- * to fill the GPU are cut, and a first kernel measures the pieces. */
+/* A team for each row (rows.cuh, team.cuh), which reads it once if it fits in registers. Long rows that are
+ * too few to fill the GPU are cut, and a first kernel measures the pieces. */
 #include "cuda/norm.cuh"
+#include "cuda/rows.cuh"
 
 namespace {
 
-/* Forward keeps only x. In a half type it holds twice as many packs, and so as many bytes as in f32. */
-template <class F> struct forward_format : F {
-    using part = F;
-    static constexpr int PARTS = sizeof(typename F::T) == 2 && F::PACK > 1 ? 2 : 1;
-    static constexpr int PACKS = PARTS * F::PACKS, HELD = PARTS * F::HELD,
-                         LARGEST_TEAM = OJ_LARGEST_TEAM / PARTS;
-    static constexpr int RESIDENT_THREADS =
-        PARTS > 1 ? 768 : OJ_LARGEST_TEAM; /* at 80 registers each, or 64 */
-    using held = oj_pack<typename F::A, HELD>;
-};
-
-/* The parameters come in parts, for want of registers. */
-template <class F, class A>
-OJ_DEVICE void transform(typename F::held &held, const oj_norm_rows<A> &rows, int64_t row,
-                         oj_chunk<F> chunk) {
-    using P = typename F::part;
-    OJ_UNROLLED (part, F::PARTS) {
-        int first = part * P::HELD, offset = chunk.offset(first);
-        oj_chunk<P> own = {chunk.first + offset, chunk.step, chunk.left - offset};
-        if (rows.weight) {
-            typename P::held weight = rows.spread(rows.weight, row, own);
-            OJ_UNROLLED (j, P::HELD) held.at[first + j] *= weight.at[j];
-        }
-        if (rows.bias) {
-            typename P::held bias = rows.spread(rows.bias, row, own);
-            OJ_UNROLLED (j, P::HELD) held.at[first + j] += bias.at[j];
-        }
+/* Where each position has its own parameters, of the type P. */
+template <class T, class P>
+__global__ void __launch_bounds__(OJ_ROW_MOST_THREADS)
+    norm_rows(oj_rows<T> rows, oj_norm_rows<float> norm, const T *__restrict__ x, T *__restrict__ y) {
+    constexpr int N = oj_lanes<T>;
+    oj_row_team<T> team(rows);
+    oj_pack<float, N> held[team.PACKS];
+    team.load(held, x);
+    auto spread = team.center(held, norm.centered);
+    float rstd = rsqrtf(spread.squares / (float)(rows.packs * N) + norm.eps);
+    if (team.leads()) norm.saved[team.row] = {spread.center, rstd};
+    OJ_UNROLLED (i, team.PACKS) {
+        oj_raw_pack<N, P> weight = {}, bias = {};
+        if (team.has(i) && norm.weight) weight = weight.at((const P *)norm.weight.data + team.position(i));
+        if (team.has(i) && norm.bias) bias = bias.at((const P *)norm.bias.data + team.position(i));
+        OJ_UNROLLED (k, N) held[i].at[k] = held[i].at[k] * rstd * (norm.weight ? weight[k] : 1) + bias[k];
+        team.store(y, i, held[i]);
     }
 }
 
 template <class F, class T = typename F::T, class A = typename F::A>
-__global__ void __launch_bounds__(F::RESIDENT_THREADS)
+__global__ void __launch_bounds__(OJ_LARGEST_TEAM)
     norm_forward(oj_walk walk, oj_norm_rows<A> rows, const T *__restrict__ x, const oj_tally<A> *tallies,
                  T *__restrict__ y) {
     oj_team<F> team(walk);
@@ -47,28 +38,41 @@ __global__ void __launch_bounds__(F::RESIDENT_THREADS)
         oj_chunk<F> chunk = team.chunk(c);
         if (!holds) held = team.load(x, chunk);
         OJ_UNROLLED (j, F::HELD) held.at[j] = moments.standardized(held.at[j]);
-        transform(held, rows, team.line, chunk);
+        rows.scale(held, team.line, chunk);
+        if (rows.bias) {
+            typename F::held bias = rows.spread(rows.bias, team.line, chunk);
+            OJ_UNROLLED (j, F::HELD) held.at[j] += bias.at[j];
+        }
         team.store(y, chunk, held);
     }
 }
 
-template <class Given> oj_status forward(const oj_args *args) {
-    using F = forward_format<Given>;
+template <class F> oj_status forward(const oj_args *args) {
     using T = typename F::T;
     using A = typename F::A;
     oj_norm norm = oj_norm_of(args->p);
     auto x = static_cast<const T *>(args->in[OJ_NORM_X]);
+    auto y = static_cast<T *>(args->out[0]);
+    oj_norm_rows<A> parameters(args, norm);
+    if constexpr (F::PACK > 1) {
+        oj_rows<T> rows(args, norm.rows, norm.length);
+        oj_dtype dtype = parameters.weight ? parameters.weight.dtype
+                         : parameters.bias ? parameters.bias.dtype
+                                           : args->dtype;
+        if (rows.packs > 0 && norm.inner == 1 && norm.groups == 1 &&
+            (!parameters.bias || parameters.bias.dtype == dtype))
+            return oj_launch(args->call, dtype == OJ_F32 ? norm_rows<T, float> : norm_rows<T, T>, rows.grid(),
+                             rows, parameters, x, y);
+    }
     auto tallies = static_cast<oj_tally<A> *>(args->workspace);
     oj_walk walk = oj_walk_rows<F>(norm, OJ_CUT_IF_LONG);
     if (walk.pieces > 1)
         OJ_TRY(
             oj_launch(args->call, oj_measure_pieces<F, false>, walk.grid(), walk, x, norm.centered, tallies));
-    return oj_launch(args->call, norm_forward<F>, walk.grid(), walk, oj_norm_rows<A>(args, norm), x, tallies,
-                     static_cast<T *>(args->out[0]));
+    return oj_launch(args->call, norm_forward<F>, walk.grid(), walk, parameters, x, tallies, y);
 }
 
-template <class Given> oj_status plan(const oj_args *args, oj_support *support) {
-    using F = forward_format<Given>;
+template <class F> oj_status plan(const oj_args *args, oj_support *support) {
     using A = typename F::A;
     if (args->call->phase == OJ_BACKWARD) return oj_norm_plan_backward(args, support);
     oj_walk walk = oj_walk_rows<F>(oj_norm_of(args->p), OJ_CUT_IF_LONG);
@@ -82,7 +86,7 @@ template <class Given> oj_status plan(const oj_args *args, oj_support *support) 
 #define NORM(name)                                                                                   \
     {                                                                                                \
         name, OJ_BY_FORMAT(oj_norm_run, forward), oj_norm_backward, OJ_BY_FORMAT(oj_norm_run, plan), \
-            OJ_AS_STORED                                                                             \
+            OJ_ALL_AS_STORED                                                                         \
     }
 
 extern "C" const oj_kernel oj_cuda_norm[] = {

@@ -5,33 +5,35 @@
 #include "cuda/normalize.cuh"
 
 template <class A> struct oj_norm_rows {
-    const A *weight, *bias;
+    oj_parameter<A> weight, bias;
     oj_moments<A> *saved;
     oj_divider groups, channels, inner;
     A eps;
     bool centered;
 
     oj_norm_rows(const oj_args *args, const oj_norm &norm)
-        : weight(static_cast<const A *>(args->in[OJ_NORM_WEIGHT])),
-          bias(static_cast<const A *>(args->in[OJ_NORM_BIAS])),
-          saved(static_cast<oj_moments<A> *>(args->saved)), groups(norm.groups), channels(norm.channels),
-          inner(norm.inner), eps((A)norm.eps), centered(norm.centered) {}
+        : weight(oj_parameter<A>::input(args, OJ_NORM_WEIGHT)),
+          bias(oj_parameter<A>::input(args, OJ_NORM_BIAS)), saved(static_cast<oj_moments<A> *>(args->saved)),
+          groups(norm.groups), channels(norm.channels), inner(norm.inner), eps((A)norm.eps),
+          centered(norm.centered) {}
 
     OJ_DEVICE int64_t first_parameter(int64_t row) const { return groups.peel(row) * channels.divisor; }
 
     /* The parameter of each value of a chunk. A pack never crosses the end of a plane. */
     template <class F>
-    OJ_DEVICE typename F::held spread(const A *parameters, int64_t row, oj_chunk<F> chunk) const {
-        parameters += first_parameter(row);
-        if (F::PACK > 1 && inner.divisor == 1) return chunk.by_position(parameters);
-        typename F::held values;
-        OJ_UNROLLED (j, F::HELD) {
-            if (j % F::PACK > 0)
-                values.at[j] = values.at[j - 1];
-            else
-                values.at[j] = chunk.has(j) ? parameters[chunk.quotient(inner, chunk.offset(j))] : 0;
-        }
-        return values;
+    OJ_DEVICE typename F::held spread(oj_parameter<A> parameter, int64_t row, oj_chunk<F> chunk) const {
+        int64_t first = first_parameter(row);
+        if (F::PACK > 1 && inner.divisor == 1)
+            return parameter.template in_call_of<typename F::T>(
+                [&](auto *all) { return chunk.by_position(all + first); });
+        int64_t at[F::PACKS];
+        OJ_UNROLLED (i, F::PACKS)
+            at[i] = first + (chunk.has(i * F::PACK) ? chunk.quotient(inner, i * chunk.step) : 0);
+        return parameter.template in_call_of<typename F::T>([&](auto *all) {
+            typename F::held values;
+            OJ_UNROLLED (j, F::HELD) values.at[j] = oj_to_compute(all[at[j / F::PACK]]);
+            return values;
+        });
     }
 
     template <class F> OJ_DEVICE void scale(typename F::held &values, int64_t row, oj_chunk<F> chunk) const {

@@ -138,15 +138,16 @@ template <class F, class A = typename F::A> struct row_moments {
 /* `parts` is [walk.length, parameters]. */
 template <class A>
 __global__ void __launch_bounds__(OJ_LARGEST_TEAM)
-    norm_add_parts(oj_walk walk, const oj_pair<A> *parts, A *grad_weight, A *grad_bias) {
+    norm_add_parts(oj_walk walk, const oj_pair<A> *parts, oj_parameter<A> grad_weight,
+                   oj_parameter<A> grad_bias) {
     oj_team<oj_packs_of<A, 1>> team(walk);
     oj_pair<A> sums = {};
 #pragma unroll 8
     for (int64_t i = team.member; i < walk.length; i += team.size)
         sums = sums + parts[i * walk.lines + team.line];
     sums = team.sum(sums);
-    if (team.leads() && grad_bias) grad_bias[team.line] = sums.first;
-    if (team.leads() && grad_weight) grad_weight[team.line] = sums.second;
+    if (team.leads() && grad_bias) grad_bias.set(team.line, sums.first);
+    if (team.leads() && grad_weight) grad_weight.set(team.line, sums.second);
 }
 
 /* Which of the three ways a call takes. */
@@ -207,8 +208,8 @@ template <class F> oj_status backward(const oj_args *args) {
     if (!s.wants_parameters) return OJ_OK;
     oj_walk walk = oj_walk_lines<oj_packs_of<A, 1>>({1, s.parts, s.parameters}, OJ_WHOLE_LINES);
     return oj_launch(args->call, norm_add_parts<A>, walk.grid(), walk, parts,
-                     static_cast<A *>(args->grad[OJ_NORM_WEIGHT]),
-                     static_cast<A *>(args->grad[OJ_NORM_BIAS]));
+                     oj_parameter<A>::gradient(args, OJ_NORM_WEIGHT),
+                     oj_parameter<A>::gradient(args, OJ_NORM_BIAS));
 }
 
 template <class F> oj_status plan(const oj_args *args, oj_support *support) {

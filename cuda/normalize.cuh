@@ -9,6 +9,30 @@ extern "C" {
 #include "ops/norm.h"
 }
 
+/* A parameter, a running statistic or the gradient of one: in the call's dtype, or in A beside a half type.
+ * It may be absent. */
+template <class A> struct oj_parameter {
+    void *data;
+    oj_dtype dtype;
+
+    static oj_parameter input(const oj_args *args, int i) {
+        return {(void *)args->in[i], args->p->in[i].dtype};
+    }
+    static oj_parameter gradient(const oj_args *args, int i) { return {args->grad[i], args->p->in[i].dtype}; }
+    static oj_parameter output(const oj_args *args, int i) { return {args->out[i], args->p->out[i].dtype}; }
+
+    __host__ __device__ explicit operator bool() const { return data != nullptr; }
+    OJ_DEVICE A operator[](int64_t i) const { return oj_load_any<A>(data, dtype, i); }
+    OJ_DEVICE void set(int64_t i, A value) const { oj_store_any(data, dtype, i, value); }
+
+    /* What `read` makes of a pointer to its elements, in a call whose stored type is T. */
+    template <class T, class Read> OJ_DEVICE auto in_call_of(Read read) const {
+        if constexpr (oj_is_half_type<T>)
+            if (dtype != OJ_F32) return read(static_cast<const T *>(data));
+        return read(static_cast<const A *>(data));
+    }
+};
+
 /* Saved by forward. */
 template <class A> struct alignas(2 * sizeof(A)) oj_moments {
     A mean, rstd;

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #define OJ_DEVICE __device__ __forceinline__
+#define OJ_UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 
 /* Storage only. The toolkit's half types would double the time that a file takes to compile. */
 struct oj_f16 {
@@ -88,6 +89,46 @@ template <class T> OJ_DEVICE uint32_t oj_narrow_two(float first, float second) {
 #endif
 }
 
+/* Elements whose dtype is known only at run time, for kernels that wait for memory anyway. C is
+ * their compute type. */
+template <class C> OJ_DEVICE C oj_load_any(const void *data, oj_dtype dtype, int64_t i) {
+    if (sizeof(C) == 4 && dtype == OJ_F16) return oj_to_compute(static_cast<const oj_f16 *>(data)[i]);
+    if (sizeof(C) == 4 && dtype == OJ_BF16) return oj_to_compute(static_cast<const oj_bf16 *>(data)[i]);
+    return static_cast<const C *>(data)[i];
+}
+
+template <class C> OJ_DEVICE void oj_store_any(void *data, oj_dtype dtype, int64_t i, C value) {
+    if (sizeof(C) == 4 && dtype == OJ_F16)
+        static_cast<oj_f16 *>(data)[i] = oj_narrow<oj_f16>(value);
+    else if (sizeof(C) == 4 && dtype == OJ_BF16)
+        static_cast<oj_bf16 *>(data)[i] = oj_narrow<oj_bf16>(value);
+    else
+        static_cast<C *>(data)[i] = value;
+}
+
+/* One branch for many such elements: calls `body` with a value of the stored type. */
+template <class C, class Body> OJ_DEVICE void oj_as_stored(oj_dtype dtype, Body body) {
+    if constexpr (std::is_same_v<C, float>) {
+        if (dtype == OJ_BF16) return body(oj_bf16{});
+        if (dtype == OJ_F16) return body(oj_f16{});
+    }
+    body(C{});
+}
+
+/* The hardware's division, good to 2 units in the last place, at a third of the instructions. */
+OJ_DEVICE float oj_quick_quotient(float a, float b) {
+#ifdef __CUDACC__
+    asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return a / b;
+#endif
+}
+
+OJ_DEVICE double oj_quick_quotient(double a, double b) {
+    return a / b;
+}
+
 /* The hardware's, good to 2 units in the last place. A subnormal result is 0. */
 OJ_DEVICE float oj_exp2(float x) {
 #ifdef __CUDACC__
@@ -110,12 +151,29 @@ template <int N, class... T> __host__ __device__ inline bool oj_aligned(const T 
     return (((uintptr_t)pointers % alignof(oj_pack<T, N>) == 0) && ...);
 }
 
+/* A pack as it lies in registers. As words, each bf16 is widened by one instruction and not by two. */
+template <int N, class T> struct oj_raw_pack {
+    static constexpr bool IN_WORDS = oj_is_half_type<T> && N > 1;
+    std::conditional_t<IN_WORDS, oj_pack<uint32_t, (N + 1) / 2>, oj_pack<T, N>> stored;
+
+    /* From an aligned address. */
+    OJ_DEVICE static oj_raw_pack at(const T *from) { return *reinterpret_cast<const oj_raw_pack *>(from); }
+
+    OJ_DEVICE oj_compute<T> operator[](int i) const {
+        if constexpr (!IN_WORDS)
+            return oj_to_compute(stored.at[i]);
+        else if (std::is_same_v<T, oj_bf16> && i % 2)
+            return __uint_as_float(stored.at[i / 2] & 0xffff0000);
+        else
+            return oj_to_compute(T{(uint16_t)(stored.at[i / 2] >> i % 2 * 16)});
+    }
+};
+
 /* N elements from an aligned address, in the compute type. */
 template <int N, class T> OJ_DEVICE oj_pack<oj_compute<T>, N> oj_load_pack(const T *from) {
-    oj_pack<T, N> stored = *reinterpret_cast<const oj_pack<T, N> *>(from);
+    auto raw = oj_raw_pack<N, T>::at(from);
     oj_pack<oj_compute<T>, N> values;
-#pragma unroll
-    for (int i = 0; i < N; i++) values.at[i] = oj_to_compute(stored.at[i]);
+    OJ_UNROLLED (i, N) values.at[i] = raw[i];
     return values;
 }
 

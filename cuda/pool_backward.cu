@@ -61,8 +61,46 @@ __global__ void pool_backward(T *grad_x, const T *grad_y, const int64_t *indices
     }
 }
 
+/* Where a plane is one window, packs run on across the planes, and so are whole however odd their size.
+ * A pack meets at most two planes. `indices` is null for a mean. */
+template <class T>
+__global__ void spread_over_planes(T *grad_x, const T *grad_y, const int64_t *indices, int64_t count,
+                                   oj_divider area) {
+    using C = oj_compute<T>;
+    constexpr int N = oj_lanes<T>;
+    OJ_GRID_LOOP(pack, (count + N - 1) / N) {
+        int64_t plane = pack * N;
+        int position = (int)area.peel(plane), left = (int)area.divisor - position;
+        int64_t next = left < N && pack * N + left < count ? plane + 1 : plane;
+        C first = oj_to_compute(grad_y[plane]), second = oj_to_compute(grad_y[next]);
+        oj_pack<C, N> values;
+        if (indices) {
+            int at_first = (int)indices[plane] - position, at_second = (int)indices[next] + left;
+            OJ_UNROLLED (k, N) values.at[k] = k == at_first ? first : k == at_second ? second : 0;
+        } else {
+            first /= (C)area.divisor, second /= (C)area.divisor;
+            OJ_UNROLLED (k, N) values.at[k] = k < left ? first : second;
+        }
+        oj_store_some<N>(grad_x + pack * N, count - pack * N, values);
+    }
+}
+
+bool takes_whole_planes(const oj_pooling &pool) {
+    const oj_pooling_axis &a = pool.columns;
+    return pool.layers.size * pool.rows.size * pool.layers.kernel * pool.rows.kernel == 1 &&
+           pool.layers.windows * pool.rows.windows * a.windows == 1 && a.kernel == a.size && a.padding == 0 &&
+           a.dilation == 1;
+}
+
 template <class T> oj_status backward(const oj_args *args) {
     oj_pooling pool = oj_pooling_flattened(args->p);
+    if (takes_whole_planes(pool) && pool.columns.size >= oj_lanes<T>) {
+        int64_t count = pool.planes * pool.columns.size;
+        return oj_launch(args->call, spread_over_planes<T>, oj_grid_for(oj_ceil_div(count, oj_lanes<T>)),
+                         (T *)args->grad[OJ_POOL_X], (const T *)args->grad_y,
+                         pool.takes_max ? (const int64_t *)args->out[OJ_POOL_INDICES] : nullptr, count,
+                         oj_divider(pool.columns.size));
+    }
     int64_t packs_in_row = oj_ceil_div(pool.columns.size, PACK);
     int64_t count = oj_ceil_div(pool.planes, PLANES) * pool.layers.size * pool.rows.size * packs_in_row;
     return oj_launch(args->call, pool.takes_max ? pool_backward<T, true> : pool_backward<T, false>,

@@ -66,18 +66,22 @@ double scale_of(const oj_problem *p) {
     return p->op->tag == OJ_MEAN ? 1 / (double)oj_reduced_count(p) : 1;
 }
 
-template <class T> oj_status sum_forward(const oj_args *args) {
-    oj_sweep sweep = oj_reducing_sweep(args->p);
-    return oj_sweep_sum<T>(args, sweep, oj_elements<T>{{sweep, 0, args->in[OJ_REDUCE_X]}}, args->out[0],
-                           scale_of(args->p));
+oj_status sum_forward(const oj_args *args) {
+    return oj_cuda_sum(args, oj_reducing_sweep(args->p), args->in[OJ_REDUCE_X], args->out[0],
+                       scale_of(args->p));
 }
 
-template <class T> oj_status sum_backward(const oj_args *args) {
+oj_status sum_integers(const oj_args *args) {
+    oj_sweep sweep = oj_reducing_sweep(args->p);
+    return oj_sweep_sum<oj_word>(args, sweep, oj_elements<oj_word>{{sweep, 0, args->in[OJ_REDUCE_X]}},
+                                 args->out[0]);
+}
+
+oj_status sum_backward(const oj_args *args) {
     const oj_desc *x = &args->p->in[OJ_REDUCE_X], y = oj_reduced_shape(args->p),
                   *operands[OJ_SWEEP_OPERANDS] = {&y};
-    oj_sweep sweep = oj_plan_sweep(x, x, operands);
-    return oj_sweep_sum<T>(args, sweep, oj_elements<T>{{sweep, 0, args->grad_y}}, args->grad[OJ_REDUCE_X],
-                           scale_of(args->p));
+    return oj_cuda_sum(args, oj_plan_sweep(x, x, operands), args->grad_y, args->grad[OJ_REDUCE_X],
+                       scale_of(args->p));
 }
 
 /* Where a call keeps the positions of its extremes, and their unit in elements. */
@@ -118,9 +122,8 @@ template <class Reducer> oj_status plan(const oj_args *args, oj_support *support
 }
 
 constexpr oj_kernel sum_row(const char *op) {
-    return oj_with_integers({op, OJ_STORED_TYPES(sum_forward), OJ_STORED_TYPES(sum_backward),
-                             plan<oj_summation<double>>, OJ_AS_STORED},
-                            sum_forward<oj_word>);
+    return oj_with_integers({op, sum_forward, sum_backward, plan<oj_summation<double>>, OJ_AS_STORED},
+                            sum_integers);
 }
 
 template <bool least> constexpr oj_kernel max_row(const char *op) {

@@ -3,8 +3,9 @@
  * A block sorts a tile, which holds several short lines or a piece of a long one: each thread sorts a few
  * pairs in registers, and then the runs are merged in shared memory, every thread finding the start of its
  * part by bisection. Further launches merge the pieces of long lines in the same way. topk is the same
- * with every run cut off after k pairs. */
-#include "cuda/steps.cuh"
+ * with every run cut off after k pairs, and of a long line it sorts only the pairs that may be among those.
+ */
+#include "cuda/common.cuh"
 
 extern "C" {
 #include "ops/sort.h"
@@ -73,6 +74,16 @@ template <class T> struct job {
 
     OJ_DEVICE T value(int64_t line, int position) const {
         return oj_load_any<T>(x, dtype, at(line, length, position));
+    }
+
+    /* A thread's ITEMS values, whose offsets `offset_of` gives. Their loads are under way at once. */
+    template <class F> OJ_DEVICE void load(T (&values)[ITEMS], F offset_of) const {
+        int64_t offsets[ITEMS];
+        OJ_UNROLLED (i, ITEMS) offsets[i] = offset_of(i);
+        oj_as_stored<T>(dtype, [&](auto stored) {
+            OJ_UNROLLED (i, ITEMS)
+                values[i] = oj_to_compute(static_cast<const decltype(stored) *>(x)[offsets[i]]);
+        });
     }
 
     /* An entry goes to `runs`, where a run starts at the position of its first element. Without `runs`
@@ -170,13 +181,12 @@ __global__ void __launch_bounds__(THREADS)
     for (int64_t number = blockIdx.x; number < tiles; number += gridDim.x) {
         int64_t first_line = number * (TILE >> span_bits);
         int start = (int)pieces.peel(first_line) * TILE;
-        T values[ITEMS] = {};
-#pragma unroll
-        for (int i = 0; i < ITEMS; i++) {
+        T values[ITEMS];
+        j.load(values, [&](int i) {
             int slot = i * THREADS + threadIdx.x, position = start + (slot & (span - 1));
             int64_t line = first_line + (slot >> span_bits);
-            if (line < j.lines && position < j.length) values[i] = j.value(line, position);
-        }
+            return line < j.lines && position < j.length ? j.at(line, j.length, position) : 0;
+        });
 #pragma unroll
         for (int i = 0; i < ITEMS; i++) {
             int slot = i * THREADS + threadIdx.x, position = start + (slot & (span - 1));
@@ -192,6 +202,59 @@ __global__ void __launch_bounds__(THREADS)
             int64_t line = first_line + (slot >> span_bits);
             if (line < j.lines && rank < min(j.k, j.length - start)) j.put(runs, line, start + rank, t[slot]);
         }
+        __syncthreads();
+    }
+}
+
+/* Sorts the first `count` slots, as far as the first k. */
+template <class E> __device__ __noinline__ void sort_candidates(tile<E> &t, int count, int k) {
+    int span = ITEMS;
+    while (span < count) span *= 2;
+    for (int slot = count + threadIdx.x; slot < TILE; slot += THREADS) t[slot] = E::last();
+    __syncthreads();
+    sort_tile(t, span, k);
+    __syncthreads();
+}
+
+/* The first k of each piece of `run` positions, for k up to half a tile. A block gathers the entries that
+ * come before the k-th so far, and sorts them only when its tile is full: in a shuffled piece about twice.
+ * Slots are handed out in any order, but no two entries are equal, so the result is always the same. */
+template <class T>
+__global__ void __launch_bounds__(THREADS)
+    select_in_pieces(job<T> j, entry<T> *runs, int run, oj_divider pieces, int64_t piece_count) {
+    __shared__ tile<entry<T>> t;
+    __shared__ int count;
+    for (int64_t number = blockIdx.x; number < piece_count; number += gridDim.x) {
+        int64_t line = number;
+        const int start = (int)pieces.peel(line) * run, end = min(start + run, j.length);
+        const int64_t origin = j.at(line, j.length, 0);
+        entry<T> limit = entry<T>::last();
+        if (threadIdx.x == 0) count = 0;
+        __syncthreads();
+        for (int first = start + threadIdx.x; first - (int)threadIdx.x < end; first += TILE) {
+            T values[ITEMS];
+            j.load(values,
+                   [&](int i) { return origin + min(first + i * THREADS, end - 1) * j.inner.divisor; });
+            for (unsigned waiting = (1 << ITEMS) - 1;;) {
+                unsigned turned_away = 0;
+                OJ_UNROLLED (i, ITEMS) {
+                    entry<T> e = entry<T>::of(values[i], first + i * THREADS, j.descending);
+                    if (!(waiting >> i & 1) || first + i * THREADS >= end || !(e < limit)) continue;
+                    int slot = atomicAdd(&count, 1);
+                    if (slot < TILE) t[slot] = e;
+                    if (slot >= TILE) turned_away |= 1 << i;
+                }
+                waiting = turned_away;
+                if (!__syncthreads_or(waiting)) break;
+                sort_candidates(t, TILE, j.k);
+                limit = t[j.k - 1];
+                if (threadIdx.x == 0) count = j.k;
+                __syncthreads();
+            }
+        }
+        sort_candidates(t, count, j.k);
+        for (int rank = threadIdx.x; rank < min(j.k, end - start); rank += THREADS)
+            j.put(runs, line, start + rank, t[rank]);
         __syncthreads();
     }
 }
@@ -245,20 +308,32 @@ __global__ void __launch_bounds__(THREADS) merge_runs(job<T> j, entry<T> *to, co
     }
 }
 
+/* The positions that one block takes first: a tile, or for a small k as many as leave the GPU busy. */
+int first_run_of(int64_t lines, int64_t length, int64_t k) {
+    int run = TILE;
+    while (k <= TILE / 2 && run < length && lines * oj_ceil_div(length, 2 * run) >= oj_gpu.multiprocessors)
+        run *= 2;
+    return run;
+}
+
 template <class T> oj_status forward(const oj_args *args) {
     oj_sort s = oj_sort_of(args->p);
     job<T> j = {
         args->in[OJ_SORT_X],   args->out[OJ_SORT_Y], args->dtype,     (int64_t *)args->out[OJ_SORT_INDICES],
         s.x.outer * s.x.inner, (int)s.x.length,      (int)s.y.length, oj_divider(s.x.inner),
         s.descending};
-    entry<T> *runs = j.length > TILE ? (entry<T> *)args->workspace : nullptr;
-    entry<T> *spare = j.length > 2 * TILE ? runs + j.lines * j.length : nullptr;
-    int span_bits = 0;
+    int first_run = first_run_of(j.lines, j.length, j.k), span_bits = 0;
+    entry<T> *runs = j.length > first_run ? (entry<T> *)args->workspace : nullptr;
+    entry<T> *spare = j.length > 2 * first_run ? runs + j.lines * j.length : nullptr;
     while ((1 << span_bits) < oj_min(oj_max(j.length, ITEMS), TILE)) span_bits++;
-    int64_t pieces = oj_ceil_div(j.length, TILE), tiles = oj_ceil_div(j.lines * pieces, TILE >> span_bits);
-    OJ_TRY(oj_launch(args->call, sort_pieces<T>, {oj_blocks(tiles), THREADS}, j, runs, span_bits,
-                     oj_divider(pieces), tiles));
-    for (int run = TILE; run < j.length; run *= 2) {
+    int64_t pieces = oj_ceil_div(j.length, first_run),
+            tiles = oj_ceil_div(j.lines * pieces, TILE >> span_bits);
+    oj_grid grid = {oj_blocks(tiles), THREADS};
+    OJ_TRY(
+        first_run > TILE
+            ? oj_launch(args->call, select_in_pieces<T>, grid, j, runs, first_run, oj_divider(pieces), tiles)
+            : oj_launch(args->call, sort_pieces<T>, grid, j, runs, span_bits, oj_divider(pieces), tiles));
+    for (int run = first_run; run < j.length; run *= 2) {
         int64_t parts = oj_ceil_div(oj_min(2 * run, j.k), TILE), pairs = oj_ceil_div(j.length, 2 * run);
         entry<T> *merged = pairs > 1 ? spare : nullptr;
         tiles = j.lines * pairs * parts;
@@ -291,11 +366,13 @@ template <class T> oj_status backward(const oj_args *args) {
 }
 
 oj_status plan(const oj_args *args, oj_support *support) {
-    int64_t length = oj_sort_of(args->p).x.length;
+    oj_sort s = oj_sort_of(args->p);
+    int64_t length = s.x.length;
     if (length > LONGEST_LINE)
         return oj_refuse(args->call, OJ_DECLINED, "sorts no line beyond 2^29 elements");
     size_t entry_bytes = oj_dtypes[args->dtype].bytes <= 4 ? sizeof(entry<float>) : sizeof(entry<double>);
-    int buffers = args->call->phase == OJ_FORWARD ? (length > TILE) + (length > 2 * TILE) : 0;
+    int64_t run = first_run_of(s.x.outer * s.x.inner, length, s.y.length);
+    int buffers = args->call->phase == OJ_FORWARD ? (length > run) + (length > 2 * run) : 0;
     support->workspace_bytes = buffers * oj_count(&args->p->in[OJ_SORT_X]) * entry_bytes;
     return OJ_OK;
 }

@@ -70,21 +70,4 @@ struct oj_walked_matrices {
     OJ_DEVICE int64_t row_start(int64_t batch, int64_t i) const { return batches.offset(batch) + i * row; }
 };
 
-/* Elements whose dtype is known only at run time, for kernels that wait for memory anyway. C is
- * their compute type. */
-template <class C> OJ_DEVICE C oj_load_any(const void *data, oj_dtype dtype, int64_t i) {
-    if (sizeof(C) == 4 && dtype == OJ_F16) return oj_to_compute(static_cast<const oj_f16 *>(data)[i]);
-    if (sizeof(C) == 4 && dtype == OJ_BF16) return oj_to_compute(static_cast<const oj_bf16 *>(data)[i]);
-    return static_cast<const C *>(data)[i];
-}
-
-template <class C> OJ_DEVICE void oj_store_any(void *data, oj_dtype dtype, int64_t i, C value) {
-    if (sizeof(C) == 4 && dtype == OJ_F16)
-        static_cast<oj_f16 *>(data)[i] = oj_narrow<oj_f16>(value);
-    else if (sizeof(C) == 4 && dtype == OJ_BF16)
-        static_cast<oj_bf16 *>(data)[i] = oj_narrow<oj_bf16>(value);
-    else
-        static_cast<C *>(data)[i] = value;
-}
-
 #endif

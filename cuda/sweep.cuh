@@ -1,5 +1,5 @@
 /* The kernels that run an oj_sweep. A thread takes packs of four positions along the innermost axis, or of
- * eight in a half type.
+ * eight in a type of one or two bytes.
  *
  * - Nothing reduced: a pack for each thread.
  * - The innermost axis reduced: a group of threads, from one to a block, for each result.
@@ -20,7 +20,7 @@ extern "C" {
 }
 
 constexpr int OJ_SWEEP_THREADS = 256;
-template <class T> constexpr int oj_sweep_pack = oj_is_half_type<T> ? 8 : 4;
+template <class T> constexpr int oj_sweep_pack = sizeof(T) <= 2 ? 8 : 4;
 
 template <class T, int N = oj_sweep_pack<T>> using oj_terms = oj_pack<oj_compute<T>, N>;
 
@@ -51,7 +51,7 @@ template <class T> struct oj_elements {
     static constexpr int operands = 1;
     using pack = oj_terms<T>;
     oj_operand<T> x;
-    T *copy = nullptr; /* gets x on the way, which must then have the space's shape */
+    T *copy = nullptr; /* gets x on the way to a sum, and must then have the space's shape */
 
     OJ_DEVICE pack load(const int64_t *at, int lanes) const {
         pack values = x.load(at[0], lanes);
@@ -71,6 +71,9 @@ template <class T> struct oj_summation {
     OJ_DEVICE state operator()(state a, state b) const { return a + b; }
     OJ_DEVICE void finish(int64_t i, state sum) const { result[i] = oj_narrow<T>(sum * scale); }
 };
+
+template <class Reducer> constexpr bool oj_is_summation = false;
+template <class T> constexpr bool oj_is_summation<oj_summation<T>> = true;
 
 /* An oj_nest whose innermost loop may count packs of several positions. */
 struct oj_device_nest {
@@ -193,7 +196,7 @@ OJ_DEVICE void oj_gather_chunk(typename Reducer::state *states, const Terms &ter
     if constexpr (Terms::operands == 1) {
         const int64_t stride = plan.reduced.strides[0][0];
         const auto *x = terms.x.data + result.at[0];
-        auto *copy = terms.copy ? terms.copy + result.at[0] : nullptr;
+        auto *copy = oj_is_summation<Reducer> && terms.copy ? terms.copy + result.at[0] : nullptr;
         const bool regular = plan.regular && terms.x.moves && oj_aligned<N>(x, copy);
 #pragma unroll 1
         for (; regular && step + 3 * team < end; step += 4 * team) {
@@ -231,6 +234,19 @@ OJ_DEVICE void oj_deliver(const Reducer &reducer, typename Reducer::state *parti
         partial[result * chunks + chunk] = state;
     else
         reducer.finish(result, state);
+}
+
+/* The same for neighbouring results. Whole sums are stored as one. */
+template <class Reducer, class State, int N>
+OJ_DEVICE void oj_deliver_pack(const Reducer &reducer, State *partial, int64_t chunks, int64_t first,
+                               int lanes, int64_t chunk, const State (&states)[N]) {
+    if constexpr (oj_is_summation<Reducer>) {
+        oj_pack<State, N> sums;
+        OJ_UNROLLED (lane, N) sums.at[lane] = states[lane] * reducer.scale;
+        if (chunks == 1) return oj_store_some<N>(reducer.result + first, lanes, sums);
+    }
+    OJ_UNROLLED (lane, N)
+        if (lane < lanes) oj_deliver(reducer, partial, chunks, first + lane, chunk, states[lane]);
 }
 
 template <class Terms, class Reducer>
@@ -271,10 +287,8 @@ __global__ void oj_reduce_columns(Terms terms, Reducer reducer, oj_reduction_pla
                 for (int lane = 0; lane < N; lane++)
                     states[lane] = reducer(states[lane], shared[lane][thread + half * blockDim.x]);
         }
-#pragma unroll
-        for (int lane = 0; lane < N; lane++)
-            if (exists && member == 0 && lane < results.lanes)
-                oj_deliver(reducer, partial, plan.chunks, results.first + lane, chunk, states[lane]);
+        if (exists && member == 0)
+            oj_deliver_pack(reducer, partial, plan.chunks, results.first, results.lanes, chunk, states);
         if (block + gridDim.x < plan.blocks) __syncthreads();
     }
 }
@@ -328,6 +342,18 @@ oj_status oj_sweep_sum(const oj_args *args, const oj_sweep &sweep, Terms terms, 
     if (sweep.reduced.count != 1) return oj_sweep_reduce(args, sweep, terms, sum);
     oj_device_nest nest(sweep.kept, oj_sweep_pack<T>);
     return oj_launch(args->call, oj_map<T, Terms>, oj_grid_for(nest.count), terms, sum, nest);
+}
+
+/* The same of oj_elements, in the call's floating dtype. */
+oj_status oj_cuda_sum(const oj_args *args, const oj_sweep &sweep, const void *x, void *result,
+                      double scale = 1, void *copy = nullptr);
+
+/* Whether a sweep reduces nothing, and those of its first `count` operands that exist have the shape of its
+ * result. */
+inline bool oj_is_flat(const oj_sweep &sweep, const void *const *operands, int count) {
+    bool flat = sweep.reduced.count == 1 && sweep.kept.depth == 1;
+    for (int k = 0; k < count; k++) flat &= !operands[k] || sweep.kept.loops[0].strides[k] == 1;
+    return flat;
 }
 
 #endif

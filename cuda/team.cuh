@@ -17,8 +17,6 @@ extern "C" {
 
 constexpr int OJ_WIDE_PACK = 4, OJ_LARGEST_TEAM = 1024;
 
-#define OJ_UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
-
 /* ---- Formats ---- */
 
 /* What a kernel is compiled for: elements of T, moved in packs of 1 or OJ_WIDE_PACK. */
@@ -143,13 +141,13 @@ template <class F> struct oj_chunk {
 
     /* The packs at `place(offset)`, and `filler` past the line's end. */
     template <class P> OJ_DEVICE typename F::held load(P place, typename F::A filler) const {
-        using stored = oj_pack<std::decay_t<decltype(*place(0))>, F::PACK>;
+        using stored = oj_raw_pack<F::PACK, std::decay_t<decltype(*place(0))>>;
         stored packs[F::PACKS] = {}; /* all loads are under way before the first conversion waits for one */
         OJ_UNROLLED (i, F::PACKS)
-            if (has(i * F::PACK)) packs[i] = *reinterpret_cast<const stored *>(place(i * step));
+            if (has(i * F::PACK)) packs[i] = stored::at(place(i * step));
         typename F::held values;
         OJ_UNROLLED (j, F::HELD)
-            values.at[j] = filler == 0 || has(j) ? oj_to_compute(packs[j / F::PACK].at[j % F::PACK]) : filler;
+            values.at[j] = filler == 0 || has(j) ? packs[j / F::PACK][j % F::PACK] : filler;
         return values;
     }
 

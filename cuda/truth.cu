@@ -1,4 +1,5 @@
-/* y starts undecided. A thread that finds a deciding element writes its result, and all write the same. */
+/* any and all from the least and the greatest of the elements' bits, so that one kernel serves every dtype of
+ * a width. The bits are turned left by one, which puts a floating zero of either sign below 2. */
 #include "cuda/sweep.cuh"
 
 extern "C" {
@@ -7,24 +8,35 @@ extern "C" {
 
 namespace {
 
-/* `mask` leaves out the sign of a floating zero. */
-template <class Unit>
-__global__ void decide(bool *y, const Unit *x, oj_device_nest results, Unit mask, bool deciding) {
-    OJ_GRID_LOOP(i, results.count)
-    if (((x[i] & mask) != 0) == deciding) y[oj_spot<1>(results, i).at[0]] = deciding;
-}
+template <class Unit> struct extremes {
+    using word = std::conditional_t<sizeof(Unit) == 8, uint64_t, uint32_t>;
+    struct state {
+        word least, greatest;
+    };
+    bool *y;
+    bool is_any;
+    word largest_zero;
+
+    OJ_DEVICE static state empty() { return {~word(0), 0}; }
+
+    OJ_DEVICE static void add(state &all, Unit term, int64_t /* offset */) {
+        word turned = Unit(term << 1 | term >> (8 * sizeof(Unit) - 1));
+        all = {min(all.least, turned), max(all.greatest, turned)};
+    }
+
+    OJ_DEVICE state operator()(state a, state b) const {
+        return {min(a.least, b.least), max(a.greatest, b.greatest)};
+    }
+    OJ_DEVICE void finish(int64_t i, state all) const {
+        y[i] = (is_any ? all.greatest : all.least) > largest_zero;
+    }
+};
 
 template <class Unit> oj_status truth_of(const oj_args *args) {
-    const oj_desc *x = &args->p->in[OJ_REDUCE_X], y = oj_reduced_shape(args->p),
-                  *operands[OJ_SWEEP_OPERANDS] = {&y};
-    oj_device_nest results(oj_plan_sweep(x, x, operands).kept);
-    bool deciding = args->p->op->tag == OJ_ANY;
-    cudaError_t error =
-        cudaMemsetAsync(args->out[0], !deciding, oj_bytes(args->p->out), (cudaStream_t)args->call->stream);
-    OJ_TRY(oj_cuda_status(args->call, error, "cudaMemsetAsync"));
-    return oj_launch(args->call, decide<Unit>, oj_grid_for(results.count), (bool *)args->out[0],
-                     (const Unit *)args->in[OJ_REDUCE_X], results,
-                     Unit(Unit(~Unit(0)) >> (oj_is_floating(x->dtype) ? 1 : 0)), deciding);
+    oj_sweep sweep = oj_reducing_sweep(args->p);
+    extremes<Unit> reducer = {(bool *)args->out[0], args->p->op->tag == OJ_ANY,
+                              oj_is_floating(args->p->in[OJ_REDUCE_X].dtype)};
+    return oj_sweep_reduce(args, sweep, oj_elements<Unit>{{sweep, 0, args->in[OJ_REDUCE_X]}}, reducer);
 }
 
 oj_status truth(const oj_args *args) {
@@ -36,7 +48,12 @@ oj_status truth(const oj_args *args) {
     }
 }
 
+oj_status plan(const oj_args *args, oj_support *support) {
+    support->workspace_bytes = oj_sweep_workspace<extremes<uint64_t>>(oj_reducing_sweep(args->p));
+    return OJ_OK;
+}
+
 } // namespace
 
 extern "C" const oj_kernel oj_cuda_truth[] = {
-    {"any", truth, nullptr, nullptr, OJ_AS_STORED}, {"all", truth, nullptr, nullptr, OJ_AS_STORED}, {}};
+    {"any", truth, nullptr, plan, OJ_AS_STORED}, {"all", truth, nullptr, plan, OJ_AS_STORED}, {}};

@@ -1,6 +1,7 @@
-/* A thread takes 16 bytes of each tensor. The function is a run-time argument: these kernels wait for
- * memory, and the branch is uniform. */
+/* The function and the dtype are run-time arguments: these kernels wait for memory, and the branches are
+ * uniform. */
 #include "cuda/elementwise.cuh"
+#include "cuda/flat.cuh"
 #include "cuda/logits.cuh"
 
 extern "C" {
@@ -27,8 +28,19 @@ template <class R> OJ_DEVICE R above_floor(R x) {
     return fmax(x, R(-1000));
 }
 
-template <class R> OJ_DEVICE R normal_cdf(R x) {
-    return erf(x * R(M_SQRT1_2)) * R(0.5) + R(0.5);
+/* The tail is 2^(t P(t) - 1), at half the instructions of erf. P is a weighted minimax fit on [0, 6.5], which
+ * leaves the tail within 2e-8 of its value, and it goes on falling beyond. */
+OJ_DEVICE float normal_cdf(float x) {
+    constexpr float P[] = {-2.27791475e-06F, 3.32015443e-05F, -0.000159388044F, -0.000194983979F,
+                           0.00712985266F,   -0.0525351427F,  -0.459197849F,    -1.15110612F};
+    float t = fabsf(x), sum = P[0];
+    OJ_UNROLLED (i, 7) sum = sum * t + P[i + 1];
+    float tail = oj_exp2(sum * t - 1);
+    return x < 0 ? tail : 1 - tail;
+}
+
+OJ_DEVICE double normal_cdf(double x) {
+    return erf(x * M_SQRT1_2) * 0.5 + 0.5;
 }
 
 template <class R> OJ_DEVICE R gelu_logit(R x) {
@@ -51,7 +63,7 @@ template <class R> OJ_DEVICE R softplus(R x) {
 }
 
 template <class R> OJ_DEVICE R ramp(R x) {
-    return x <= -3 ? 0 : x >= 3 ? 1 : (x + 3) / 6;
+    return x <= -3 ? 0 : x >= 3 ? 1 : (x + 3) * R(1.0 / 6);
 }
 
 template <class R> OJ_DEVICE R sign(R x) {
@@ -94,14 +106,14 @@ template <class R> OJ_DEVICE R value(oj_unary f, R x, const R *k) {
     case OJ_ERF: return erf(x);
     case OJ_SOFTPLUS: {
         R t = x * k[OJ_SOFTPLUS_BETA];
-        return t > k[OJ_SOFTPLUS_THRESHOLD] ? x : softplus(t) / k[OJ_SOFTPLUS_BETA];
+        return t > k[OJ_SOFTPLUS_THRESHOLD] ? x : oj_quick_quotient(softplus(t), k[OJ_SOFTPLUS_BETA]);
     }
     case OJ_LOG_SIGMOID: return -softplus(-x);
     case OJ_MISH: return above_floor(x) * tanh(softplus(x));
     case OJ_ELU: return k[OJ_ELU_SCALE] * (x > 0 ? x : k[OJ_ELU_ALPHA] * expm1(x * k[OJ_ELU_INPUT_SCALE]));
     case OJ_HARDSIGMOID: return ramp(x);
     case OJ_HARDSWISH: return above_floor(x) * ramp(x);
-    default: return x / (1 + fabs(x));
+    default: return oj_quick_quotient(x, 1 + fabs(x));
     }
 }
 
@@ -123,10 +135,10 @@ template <class R> OJ_DEVICE R gradient(oj_unary f, R kept, R g, const R *k) {
     case OJ_EXP: return g * kept;
     case OJ_EXP2: return g * kept * R(M_LN2);
     case OJ_EXPM1: return g * (kept + 1);
-    case OJ_LOG: return g / kept;
-    case OJ_LOG2: return g / (kept * R(M_LN2));
-    case OJ_LOG1P: return g / (kept + 1);
-    case OJ_SQRT: return g / (2 * kept);
+    case OJ_LOG: return oj_quick_quotient(g, kept);
+    case OJ_LOG2: return oj_quick_quotient(g, kept * R(M_LN2));
+    case OJ_LOG1P: return oj_quick_quotient(g, kept + 1);
+    case OJ_SQRT: return oj_quick_quotient(g, 2 * kept);
     case OJ_RSQRT: return g * R(-0.5) * (kept * kept * kept);
     case OJ_RECIPROCAL: return -g * (kept * kept);
     case OJ_SIN: return g * cos(kept);
@@ -145,76 +157,86 @@ template <class R> OJ_DEVICE R gradient(oj_unary f, R kept, R g, const R *k) {
         R inner = k[OJ_ELU_INPUT_SCALE];
         return g * k[OJ_ELU_SCALE] * (kept > 0 ? 1 : k[OJ_ELU_ALPHA] * inner * exp(kept * inner));
     }
-    case OJ_HARDSIGMOID: return fabs(x) < 3 ? g / 6 : 0;
-    case OJ_HARDSWISH: return x >= 3 ? g : x > -3 ? g * (x / 3 + R(0.5)) : 0;
-    case OJ_SOFTSIGN: return g / (1 + fabs(kept)) / (1 + fabs(kept));
+    case OJ_HARDSIGMOID: return fabs(x) < 3 ? g * R(1.0 / 6) : 0;
+    case OJ_HARDSWISH: return x >= 3 ? g : x > -3 ? g * (x * R(1.0 / 3) + R(0.5)) : 0;
+    case OJ_SOFTSIGN: return oj_quick_quotient(oj_quick_quotient(g, 1 + fabs(kept)), 1 + fabs(kept));
     default: return 0;
     }
 }
 
-/* Out of line, so that all lanes and dtypes share one copy of every function. */
-template <class R, bool backward> __device__ __noinline__ R any_function(function<R> each, R kept, R g) {
-    return backward ? gradient(each.f, kept, g, each.k) : value(each.f, kept, each.k);
+template <class R, bool backward> OJ_DEVICE R either(oj_unary f, R kept, R g, const R *k) {
+    return backward ? gradient(f, kept, g, k) : value(f, kept, k);
 }
 
-/* The commonest functions, up to this one, have a kernel in which a pack branches once. */
-constexpr oj_unary LAST_COMMON = OJ_FLOOR;
-
-template <class Body> OJ_DEVICE void specialized(oj_unary f, Body body) {
-#pragma unroll
-    for (int each = OJ_RELU; each <= LAST_COMMON; each++)
-        if (f == each) body((oj_unary)each);
+/* In f64 memory hides a call for each element, and so all of them share one copy of every function. */
+template <bool backward>
+__device__ __noinline__ double any_function(function<double> each, double kept, double g) {
+    return either<double, backward>(each.f, kept, g, each.k);
 }
 
-template <class T, bool backward, bool common>
-__global__ void map(T *to, const T *from, const T *upstream, int64_t count, function<oj_compute<T>> each) {
-    constexpr int N = oj_lanes<T>;
-    OJ_GRID_LOOP(pack, (count + N - 1) / N) {
-        int64_t i = pack * N;
-        oj_pack<oj_compute<T>, N> x, g;
-        /* With no branch between them, both loads are under way at once. */
-        if (backward && count - i >= N && oj_aligned<N>(from, upstream)) {
-            x = oj_load_pack<N>(from + i);
-            g = oj_load_pack<N>(upstream + i);
-        } else {
-            x = oj_load_some<N>(from + i, count - i);
-            g = backward ? oj_load_some<N>(upstream + i, count - i) : x;
-        }
-        if constexpr (common) {
-            specialized(each.f, [&](oj_unary f) {
-#pragma unroll
-                for (int k = 0; k < N; k++)
-                    x.at[k] = backward ? gradient(f, x.at[k], g.at[k], each.k) : value(f, x.at[k], each.k);
-            });
-        } else {
-#pragma unroll
-            for (int k = 0; k < N; k++)
-                x.at[k] = any_function<oj_compute<T>, backward>(each, x.at[k], g.at[k]);
-        }
-        oj_store_some<N>(to + i, count - i, x);
+/* Calls `body` with f as a constant, by bisection of [first, last]. */
+template <int first, int last, class Body> OJ_DEVICE void specialized(oj_unary f, Body body) {
+    constexpr int middle = (first + last) / 2;
+    if constexpr (first == last)
+        body(std::integral_constant<oj_unary, (oj_unary)first>());
+    else if (f <= middle)
+        specialized<first, middle>(f, body);
+    else
+        specialized<middle + 1, last>(f, body);
+}
+
+/* In a half type the values of these outlast their memory traffic. They get twice the positions for each
+ * thread's branches and addresses. */
+constexpr __host__ __device__ bool is_costly(oj_unary f) {
+    return f == OJ_TANH || (f >= OJ_EXPM1 && f <= OJ_ELU);
+}
+
+template <class R, bool backward, int HELD>
+__global__ void map(void *to, const void *from, const void *upstream, oj_dtype dtype, function<R> each,
+                    oj_flat<HELD> flat) {
+    oj_pack<R, HELD> in[1 + backward], &x = in[0], &g = in[backward];
+    if constexpr (backward)
+        flat.load(in, {from, upstream}, dtype);
+    else
+        flat.load(in, {from}, dtype);
+    if constexpr (std::is_same_v<R, double>) {
+        OJ_UNROLLED (i, HELD) x.at[i] = any_function<backward>(each, x.at[i], g.at[i]);
+    } else {
+        specialized<OJ_RELU, OJ_SOFTSIGN>(each.f, [&](auto known) {
+            constexpr oj_unary f = decltype(known)::value;
+            if constexpr (backward || is_costly(f) == (HELD > OJ_FLAT_HELD))
+                OJ_UNROLLED (i, HELD) x.at[i] = either<R, backward>(f, x.at[i], g.at[i], each.k);
+        });
     }
+    flat.store(to, dtype, x);
 }
 
-template <class T, bool backward> oj_status phase(const oj_args *args) {
+template <class R, bool backward, int HELD>
+oj_status launch(const oj_args *args, void *to, const void *from, function<R> each) {
+    oj_flat<HELD> flat(oj_count(args->p->out), to, from, args->grad_y);
+    return oj_launch(args->call, map<R, backward, HELD>, flat.grid(), to, from, args->grad_y, args->p->dtype,
+                     each, flat);
+}
+
+template <class R, bool backward> oj_status phase(const oj_args *args) {
     const oj_problem *p = args->p;
     const oj_function given = oj_function_of(p);
-    function<oj_compute<T>> each = {given.f};
-    for (int i = 0; i < OJ_UNARY_NUMBERS; i++) each.k[i] = (oj_compute<T>)given.numbers[i];
+    function<R> each = {given.f};
+    for (int i = 0; i < OJ_UNARY_NUMBERS; i++) each.k[i] = (R)given.numbers[i];
     /* Without a slope, leaky_relu is relu: -inf must not be multiplied by 0. */
     if (each.f == OJ_LEAKY_RELU && each.k[OJ_LEAKY_RELU_SLOPE] == 0) each.f = OJ_RELU;
     void *to = backward ? args->grad[OJ_UNARY_X] : args->out[0];
     if (backward && oj_is_staircase(each.f)) return oj_cuda_zero(args, to, oj_bytes(p->out));
     const void *from = backward && oj_unary_keeps_y(p) ? args->out[0] : args->in[OJ_UNARY_X];
     if (!from) from = args->grad_y; /* a function that keeps neither uses neither */
-    int64_t count = oj_count(p->out);
-    return oj_launch(args->call, each.f <= LAST_COMMON ? map<T, backward, true> : map<T, backward, false>,
-                     oj_grid_for(oj_ceil_div(count, oj_lanes<T>)), (T *)to, (const T *)from,
-                     (const T *)args->grad_y, count, each);
+    if constexpr (!backward && std::is_same_v<R, float>)
+        if (is_costly(each.f)) return launch<R, backward, 2 * OJ_FLAT_HELD>(args, to, from, each);
+    return launch<R, backward, OJ_FLAT_HELD>(args, to, from, each);
 }
 
 constexpr oj_kernel kernel(const char *op) {
     return oj_with_integers(
-        {op, OJ_STORED_TYPES(phase, false), OJ_STORED_TYPES(phase, true), nullptr, OJ_AS_STORED});
+        {op, OJ_WIDENED_TYPES(phase, false), OJ_WIDENED_TYPES(phase, true), nullptr, OJ_AS_STORED});
 }
 
 } // namespace

@@ -66,7 +66,8 @@ static void stage_tensors(staged_call *s, const oj_kernel *kernel, const oj_call
     for (int i = 0; i < call->input_count; i++) {
         unsigned flags = op->inputs[i].flags;
         bool floating = oj_is_floating(s->problem.in[i].dtype);
-        bool wide = floating ? widened || (flags & OJ_PARAMETER) : s->as_integers || (flags & OJ_INDEX);
+        bool wide_parameter = (flags & OJ_PARAMETER) && kernel->staging != OJ_ALL_AS_STORED;
+        bool wide = floating ? widened || wide_parameter : s->as_integers || (flags & OJ_INDEX);
         if (call->grad_inputs[i]) s->args.wanted |= OJ_BIT(i);
         if (forward || (flags & OJ_KEPT)) s->args.in[i] = stage(s, call->inputs[i], wide, false);
         if (!forward)

@@ -35,6 +35,8 @@ typedef enum oj_staging {
     /* The same, but a floating tensor keeps its dtype, unless it is an OJ_PARAMETER input, the
      * gradient of one, or listed in `wide_outputs` or `wide_grads`. */
     OJ_AS_STORED,
+    /* The same, and the parameters and their gradients keep their dtypes too. */
+    OJ_ALL_AS_STORED,
     /* As in the call, strides and all. */
     OJ_AS_GIVEN,
 } oj_staging;

@@ -24,7 +24,7 @@ typedef struct oj_item_walk {
     int64_t rows, group; /* only rows in one aligned group can have the same place */
 } oj_item_walk;
 
-/* Offsets. `x` is -1 for a bad index. */
+/* Offsets. Where index k is bad, `x` is -1 - k, and `item` is its value. */
 typedef struct oj_item {
     int64_t x, item;
 } oj_item;
@@ -43,9 +43,10 @@ OJ_PORTABLE oj_item oj_locate_row(const oj_item_walk *walk, int64_t row) {
     for (int k = 0; k < OJ_MOST_INDICES && k < walk->indices && at.x >= 0; k++) {
         const oj_addressed_axis *a = &walk->addressed[k];
         const int64_t index = a->index[offsets[k]];
-        at.x = index < a->lowest || index >= a->size
-                   ? -1
-                   : at.x + (index < 0 ? index + a->size : index) * a->stride;
+        if (index < a->lowest || index >= a->size)
+            at.x = -1 - k, at.item = index;
+        else
+            at.x += (index < 0 ? index + a->size : index) * a->stride;
     }
     return at;
 }
@@ -82,7 +83,7 @@ typedef struct oj_placer {
     oj_status (*meet)(const oj_args *args, const oj_meetings *meetings); /* oj_meet at each place */
 } oj_placer;
 
-/* Either phase, with integers too, under OJ_WIDENED. */
+/* Either phase, with integers too. `args->dtype` is that of the tensors that it copies or clears whole. */
 oj_status oj_place(const oj_args *args, const oj_placer *placer);
 oj_status oj_place_plan(const oj_args *args, oj_support *support);
 

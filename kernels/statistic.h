@@ -37,7 +37,7 @@ typedef struct oj_statistic_passes {
     size_t bytes; /* of the workspace, for their intermediates. The sweeps' own part follows. */
 } oj_statistic_passes;
 
-/* For the call's phase, under OJ_WIDENED. */
+/* For the call's phase. The intermediates have `args->dtype`. */
 oj_statistic_passes oj_statistic_passes_of(const oj_args *args);
 
 #endif

@@ -51,6 +51,14 @@ def test_the_tensor_core_kernels(opjudge):
     assert_clean(opjudge.run(TENSOR_CORES, "--backend", "cuda"))
 
 
+@pytest.mark.parametrize(
+    "backend", [pytest.param("emulated", marks=pytest.mark.once), pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+def test_the_kernels_for_sizes_that_the_suite_seldom_has(opjudge, backend):
+    cases = ROOT / "tests/data/cuda_paths.json"
+    assert_clean(opjudge.run(cases, "--backend", backend, "--probes", "repeat,align"))
+
+
 @pytest.mark.gpu
 def test_cuda(opjudge):
     assert_clean(opjudge.run("--backend", "cuda", "--strict"))
