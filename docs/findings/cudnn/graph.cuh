@@ -68,8 +68,13 @@ struct graph {
             .finalize();
     }
 
-    /* On the heuristics' first offer that yields a plan, or their first of that engine. */
     cudnnStatus_t run(const descriptor &operation, int64_t wanted_engine = -1) {
+        descriptor plan = plan_for(operation, wanted_engine);
+        return cudnnBackendExecute(handle(), plan.raw, pack_for(plan).raw);
+    }
+
+    /* Of the heuristics' first offer that yields a plan, or their first of that engine. */
+    descriptor plan_for(const descriptor &operation, int64_t wanted_engine = -1) {
         earlier.push_back(operation);
         descriptor whole(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
         whole.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle())
@@ -97,14 +102,14 @@ struct graph {
                 if ((wanted_engine >= 0 && index != wanted_engine) || cudnnBackendFinalize(plan.raw))
                     continue;
                 printf("engine %d, with %d numerical notes\n", (int)index, (int)notes);
-                return execute(plan);
+                return plan;
             }
         }
         printf("no engine takes the graph\n");
         exit(2);
     }
 
-    cudnnStatus_t execute(const descriptor &plan) {
+    descriptor pack_for(const descriptor &plan) {
         int64_t bytes = 0;
         plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
         descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
@@ -112,7 +117,7 @@ struct graph {
             .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses)
             .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, filled<char>(bytes + 1, 0))
             .finalize();
-        return cudnnBackendExecute(handle(), plan.raw, pack.raw);
+        return pack;
     }
 };
 
@@ -144,12 +149,12 @@ inline descriptor pointwise(cudnnPointwiseMode_t f, const descriptor &y, const d
 }
 
 /* Of a 2-D convolution that is computed in f32. The groups follow from the shapes. */
-inline descriptor window(sizes before, sizes after, int64_t stride = 1) {
+inline descriptor window(sizes before, sizes after, sizes strides = {1, 1}) {
     return descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
         .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
         .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
         .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t(2))
-        .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, sizes{stride, stride})
+        .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, strides)
         .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, sizes{1, 1})
         .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, before)
         .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, after)
@@ -165,6 +170,18 @@ inline descriptor convolution(const descriptor &window, const descriptor &x, con
         .link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, y)
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, one)
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, zero)
+        .finalize();
+}
+
+inline descriptor data_gradient(const descriptor &window, const descriptor &grad_x, const descriptor &weight,
+                                const descriptor &grad_y) {
+    return descriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, window)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, grad_x)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, weight)
+        .link(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, grad_y)
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA, CUDNN_TYPE_FLOAT, one)
+        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA, CUDNN_TYPE_FLOAT, zero)
         .finalize();
 }
 
