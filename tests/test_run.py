@@ -197,8 +197,8 @@ def test_an_unjudged_bench_times_a_wrong_kernel_and_says_that_it_did_not_judge(
 
         const oj_backend *opjudge_backend(void) {
             static const char *const ops[] = {"tanh", NULL};
-            static const oj_backend table = {.size = sizeof table, .abi_version = OJ_ABI_VERSION, .name = "zeros",
-                .ops = ops, .forward = zeros};
+            static const oj_backend table = {.size = sizeof table, .abi_version = OJ_ABI_VERSION,
+                .name = "zeros", .ops = ops, .forward = zeros};
             return &table;
         }
         """
