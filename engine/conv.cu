@@ -1,4 +1,5 @@
 /* The products of reference/conv.c. The images of a batch follow each other along the filter's depth. */
+#include "engine/groups.cuh"
 #include "engine/put_products.cuh"
 #include "engine/transform.cuh"
 
@@ -8,28 +9,20 @@ extern "C" {
 
 namespace {
 
-/* Divides numbers below 2^50 by a multiplication, which takes a tenth of the time. */
-struct divisor {
-    int64_t by;
-    double inverse;
-
-    divisor(int64_t by) : by(by), inverse(1 / (double)oj_max(by, 1)) {}
-
-    /* Leaves the remainder in `n`. */
-    __device__ int64_t take(int64_t &n) const {
-        const int64_t quotient = by == 1 ? n : (int64_t)(((double)n + 0.5) * inverse);
-        n -= quotient * by;
-        return quotient;
-    }
-};
+/* Returns the quotient, and leaves the rest in `n`. */
+__device__ int64_t take(const oj_divisor &divisor, int64_t &n) {
+    const int64_t quotient = divisor.by == 1 ? n : divisor.quotient(n);
+    n -= quotient * divisor.by;
+    return quotient;
+}
 
 /* A tensor's elements by their planes and places. */
 struct grid {
-    divisor depth, height, width;
+    oj_divisor depth, height, width;
 
-    __device__ oj_point point_at(int64_t i, int64_t *plane = nullptr) const {
-        int64_t y = width.take(i), z = height.take(y);
-        if (plane) *plane = depth.take(z);
+    __device__ oj_point point_at(int64_t i, int64_t *plane) const {
+        int64_t y = take(width, i), z = take(height, y);
+        *plane = take(depth, z);
         return {z, y, i};
     }
 };
@@ -63,12 +56,12 @@ struct left_side {
 struct right_side {
     oj_rounding how;
     oj_balls tensor;
-    divisor groups, inner;
+    oj_divisor groups, inner;
     int64_t width, outer_of_a_group, outer_step;
 
     __device__ oj_ball operator()(int64_t m, int64_t column, int64_t k) const {
-        groups.take(m);
-        const int64_t outer = m * outer_of_a_group + inner.take(k) * outer_step;
+        take(groups, m);
+        const int64_t outer = m * outer_of_a_group + take(inner, k) * outer_step;
         return oj_get(&how, &tensor, (outer * width + column) * inner.by + k);
     }
 };

@@ -14,7 +14,7 @@ constexpr int64_t FEWEST_TERMS = 32;
 
 /* The rule takes a fraction of a millisecond for so many times the host's `least_flops`, unless the sums are
  * longer than this. */
-constexpr int64_t MORE_FLOPS = 32, MOST_SERIAL_TERMS = 4096;
+constexpr int64_t MORE_FLOPS = 32, MOST_SERIAL_TERMS = 2048;
 
 constexpr int THREADS = 128, FIELDS = 9;
 

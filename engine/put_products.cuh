@@ -55,10 +55,11 @@ struct oj_block_size {
     int64_t depth;
 };
 
-/* Cuts up the matrices, and then halves the longest side, until a block fits the rest of the budget. Depths
- * are cut between panels, so that no ball depends on the budget. */
+/* Cuts up the matrices, and then halves the longest side, until a block fits the rest of the budget. Long
+ * sums are cut first, since cuBLAS fills the GPU with many matrices better than with deep ones. */
 inline oj_block_size oj_block_size_in(const oj_rounding *how, const oj_product_result &p, oj_stack tile) {
     constexpr double LINE_BYTES = 160;
+    constexpr int64_t LONG = 16 * OJ_PANEL_DEPTH;
     const double budget = 0.75 * (double)oj_gpu_now()->budget;
     const double factor = oj_factors::bytes(p.left.exact && p.right.exact && how->factor_u == 0);
     for (int64_t depth = p.depth;;) {
@@ -66,8 +67,10 @@ inline oj_block_size oj_block_size_in(const oj_rounding *how, const oj_product_r
         const double bytes = height * width * oj_sums::bytes(how, depth) +
                              (height + width) * ((double)depth * factor + LINE_BYTES);
         int64_t &longer = tile.height > tile.width ? tile.height : tile.width;
-        const bool cuts_depth = depth > OJ_PANEL_DEPTH && (depth > 4 * longer || longer <= OJ_LINE_ALIGNMENT);
-        if (bytes <= budget || (!cuts_depth && longer <= OJ_LINE_ALIGNMENT))
+        const bool is_long = depth > LONG && tile.matrices > 1 && bytes * (double)tile.matrices > budget;
+        const bool cuts_depth =
+            is_long || (depth > OJ_PANEL_DEPTH && (depth > 4 * longer || longer <= OJ_LINE_ALIGNMENT));
+        if ((bytes <= budget && !is_long) || (!cuts_depth && longer <= OJ_LINE_ALIGNMENT))
             return {{oj_at_once(tile.matrices, bytes / 0.75), tile.height, tile.width}, depth};
         if (cuts_depth)
             depth = oj_ceil_div(depth, 2 * OJ_PANEL_DEPTH) * OJ_PANEL_DEPTH;

@@ -1,5 +1,6 @@
 #include "judge/judge.h"
 
+#include "judge/evaluate.h"
 #include "judge/place.h"
 #include "judge/tally.h"
 
@@ -63,8 +64,46 @@ bool oj_judge_unconfirmed(oj_oracle *oracle, const oj_answers *answers, oj_judge
     return oj_in_best_place(oracle, answers, judge, judgements, error);
 }
 
+typedef struct lone_element {
+    int64_t index;
+    oj_ball ball;
+    bool found;
+} lone_element;
+
+static void find_element(void *context, int thread, int result, const oj_tile *tile) {
+    (void)thread;
+    (void)result;
+    lone_element *lone = context;
+    for (int64_t k = 0; k < tile->count; k++)
+        if (tile->first + k * tile->step == lone->index)
+            *lone = (lone_element){lone->index, oj_planes_at(&tile->planes, k), true};
+}
+
+bool oj_accepts_worst(const oj_oracle *oracle, const oj_answers *answers, int result, const oj_judgement *j) {
+    if (oracle->p->graph || !j->wrong) return false;
+    lone_element lone = {j->worst};
+    oj_answers one = {answers->got, .arithmetic = answers->arithmetic};
+    oj_set_add(&one.results, result);
+    oj_error ignored;
+    oj_evaluate_answers(oracle, &one, false, &(oj_sink){find_element, NULL, &lone, .means.only = &j->worst},
+                        &ignored);
+    const oj_array *got = &answers->got[result];
+    const double more = answers->resolution ? answers->resolution[result] : 0;
+    const double coherence = fmax(j->coherence, oj_tail_of(answers->arithmetic));
+    return lone.found &&
+           oj_share_of(oj_as_judged(lone.ball, more, coherence), got->desc.dtype, oj_at(got, j->worst)) <= 1;
+}
+
+static bool is_on_host(const oj_oracle *oracle, const oj_array *got) {
+    bool on_gpu = got->on_gpu;
+    for (int i = 0; i < oracle->p->op->input_count; i++) on_gpu |= oracle->in[i].on_gpu;
+    for (int i = 0; i < oracle->p->op->output_count; i++) on_gpu |= oracle->upstream[i].on_gpu;
+    return !on_gpu;
+}
+
 /* The scalar reference is the definition. Where it is affordable, it decides all that an engine's balls fail:
- * on the host, or else compiled for the GPU. */
+ * on the host, or else compiled for the GPU. So it does at any cost once it disagrees on the worst element.
+ */
 bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
     oj_engine_use *use = oracle->means.engine;
     if (!oj_judge_unconfirmed(oracle, answers, judgements, error)) return false;
@@ -80,7 +119,14 @@ bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgem
     oj_oracle scalar = *oracle;
     scalar.arena = NULL;
     scalar.means.engine = cost <= MOST_CONFIRMED ? NULL : &serial;
-    if (scalar.means.engine && !(use->used_cublas && cost <= MOST_CONFIRMED_ON_GPU)) return true;
+    if (scalar.means.engine && !(use->used_cublas && cost <= MOST_CONFIRMED_ON_GPU)) {
+        OJ_FOR_EACH(result, &answers->results)
+        if (!is_on_host(oracle, &answers->got[result]) ||
+            !oj_accepts_worst(oracle, answers, result, &judgements[result]))
+            oj_set_remove(&failed.results, result);
+        if (!oj_set_any(&failed.results)) return true;
+        serial.least_flops = INFINITY;
+    }
     if (!oj_judge_unconfirmed(&scalar, &failed, judgements, error)) return false;
     OJ_FOR_EACH(result, &failed.results) judgements[result].engine = serial.used;
     return true;

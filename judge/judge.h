@@ -36,6 +36,10 @@ bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgem
 bool oj_judge_unconfirmed(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements,
                           oj_error *error);
 
+/* Whether the scalar reference accepts the worst element of a result that lies on the host. It is asked only
+ * where it can give that element without the others: in a primitive product or convolution. */
+bool oj_accepts_worst(const oj_oracle *oracle, const oj_answers *answers, int result, const oj_judgement *j);
+
 /* The finding for a judgement that is not a pass. */
 oj_finding *oj_finding_of(oj_arena *arena, const oj_op *op, int result, const oj_array *got,
                           const oj_judgement *j);

@@ -295,14 +295,16 @@ static void eval_bias(oj_ref *ref, int64_t begin, int64_t end) {
     oj_put_bias_gradient(ref, OJ_GRAD(BIAS), oj_conv_bias_lines(ref->p), begin, end);
 }
 
-#define PASSES(to_response, to_image)                                                \
-    {                                                                                \
-        {OJ_BIT(to_response), response_slices, eval_response, prepare_response},     \
-            {OJ_BIT(to_image), image_slices, eval_image, prepare_image},             \
-            {OJ_BIT(OJ_GRAD(WEIGHT)), filter_slices, eval_filter, prepare_filter}, { \
-            OJ_BIT(OJ_GRAD(BIAS)), bias_slices, eval_bias                            \
-        }                                                                            \
-    }
+static int64_t slice_of(const oj_ref *ref, int64_t element) {
+    return oj_submatrix_with(((const operands *)ref->shared)->product.stack, true, element);
+}
+
+#define PASS(result, to) \
+    { OJ_BIT(result), to##_slices, eval_##to, prepare_##to, .slice_of = slice_of }
+#define BIAS_PASS \
+    { OJ_BIT(OJ_GRAD(BIAS)), bias_slices, eval_bias }
+#define PASSES(to_response, to_image) \
+    { PASS(to_response, response), PASS(to_image, image), PASS(OJ_GRAD(WEIGHT), filter), BIAS_PASS }
 
 const oj_reference oj_references_conv[] = {
     {"conv1d", PASSES(0, OJ_GRAD(X))},

@@ -91,6 +91,10 @@ static void eval(oj_ref *ref, int64_t begin, int64_t end) {
     oj_each_submatrix(ref, ((const operands *)ref->shared)->product.stack, begin, end, eval_part);
 }
 
+static int64_t slice_of(const oj_ref *ref, int64_t element) {
+    return oj_submatrix_with(((const operands *)ref->shared)->product.stack, false, element);
+}
+
 static int64_t parts_of_y(const oj_problem *p) {
     return oj_submatrix_count(stack_of(p, 0));
 }
@@ -111,10 +115,10 @@ static void eval_grad_bias(oj_ref *ref, int64_t begin, int64_t end) {
     oj_put_bias_gradient(ref, OJ_GRAD(BIAS), oj_lines_along(&ref->p->out[0], -1), begin, end);
 }
 
-#define PRODUCT_PASSES                                                                              \
-    {OJ_BIT(0), parts_of_y, eval, prepare}, {OJ_BIT(OJ_GRAD(A)), parts_of_grad_a, eval, prepare}, { \
-        OJ_BIT(OJ_GRAD(B)), parts_of_grad_b, eval, prepare                                          \
-    }
+#define PASS(result, slices) \
+    { OJ_BIT(result), slices, eval, prepare, .slice_of = slice_of }
+#define PRODUCT_PASSES \
+    PASS(0, parts_of_y), PASS(OJ_GRAD(A), parts_of_grad_a), PASS(OJ_GRAD(B), parts_of_grad_b)
 
 const oj_reference oj_references_matmul[] = {
     {"matmul", {PRODUCT_PASSES}},

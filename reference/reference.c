@@ -131,9 +131,10 @@ static bool is_whole(const oj_problem *p, int result, int64_t put, oj_error *err
 static bool evaluate_on_host(const oj_ref *request, oj_error *error) {
     const oj_problem *p = request->p;
     const unsigned wanted = request->wanted;
+    const int64_t *only = request->sink->means.only;
     atomic_llong put_count[OJ_MAX_RESULTS] = {0};
     for (const oj_pass *pass = passes_of(p->op); pass->results; pass++) {
-        if (!(pass->results & wanted)) continue;
+        if (!(pass->results & wanted) || (only && !pass->slice_of)) continue;
         oj_arena shared = {0};
         int64_t slices = pass->slices(p), runs = (int64_t)fmin(oj_flops(p) / FLOPS_AT_ONCE + 1, MOST_RUNS);
         pass_run run = {
@@ -142,11 +143,14 @@ static bool evaluate_on_host(const oj_ref *request, oj_error *error) {
         run.ref.scratch = &shared;
         if (!pass->follows) run.ref.got = NULL;
         if (pass->prepare) run.ref.shared = pass->prepare(&run.ref);
-        oj_parallel_for(slices, BALL_COST * oj_flops(p), eval_range, &run);
+        if (only)
+            eval_slices(&run, 0, pass->slice_of(&run.ref, *only), pass->slice_of(&run.ref, *only) + 1);
+        else
+            oj_parallel_for(slices, BALL_COST * oj_flops(p), eval_range, &run);
         oj_arena_free(&shared);
         if (oj_is_interrupted(request->sink)) return oj_fail(error, "interrupted");
     }
-    for (int result = 0; result < OJ_MAX_RESULTS; result++)
+    for (int result = 0; result < OJ_MAX_RESULTS && !only; result++)
         if ((wanted & OJ_BIT(result)) && !is_whole(p, result, put_count[result], error)) return false;
     return true;
 }

@@ -78,6 +78,9 @@ typedef struct oj_means {
     int (*interruption)(void); /* once it is not 0, the slices that are left are given up */
     oj_engine_use *engine;
     oj_progress_fn progress;
+    /* An element of a primitive's one wanted result. The host then evaluates just the slice that has it, and
+     * nothing if the pass has no `slice_of`. */
+    const int64_t *only;
 } oj_means;
 
 /* Where the balls go. Several threads call it at once, each with its own number below OJ_MAX_THREADS. */
@@ -132,6 +135,7 @@ typedef struct oj_pass {
     void (*eval)(oj_ref *ref, int64_t begin, int64_t end);
     const void *(*prepare)(oj_ref *ref); /* optional: work that all slices share */
     bool follows;                        /* reads `got`, so its balls cannot serve another backend */
+    int64_t (*slice_of)(const oj_ref *ref, int64_t element); /* optional; after `prepare` */
 } oj_pass;
 
 enum { OJ_MAX_PASSES = 6 };

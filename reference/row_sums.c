@@ -3,6 +3,7 @@
 #include "reference/row_sums.h"
 
 #include "reference/sum_total.h"
+#include "reference/vectors.h"
 
 enum { LANES = OJ_LANES, CACHE_LINE = 64, BIASES_AT_ONCE = 64, TOTALS_AT_ONCE = 128 };
 
@@ -193,8 +194,8 @@ OJ_ALWAYS_INLINE int64_t total_blocks(const oj_row_sums *sums, const oj_rounding
 }
 
 /* The compiler must know which terms the rule has. */
-OJ_FOR_EACH_INSTRUCTION_SET OJ_INNER_LOOP static bool total_plain_sums(const oj_row_sums *sums, int64_t first,
-                                                                       int64_t count, oj_planes totals) {
+OJ_ON_VECTORS static bool total_plain_sums(const oj_row_sums *sums, int64_t first, int64_t count,
+                                           oj_planes totals) {
     oj_rounding how = *sums->how;
     if (how.part_u != 0 && sums->factors.count > OJ_SHORTEST_PART)
         return total_blocks(sums, &how, &sums->blocks[first / LANES], count, totals) == 0;

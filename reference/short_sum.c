@@ -123,7 +123,7 @@ void oj_put_product(const oj_submatrix *part, oj_ref *ref, oj_stack stack, const
     double *factors = OJ_NEW(&scratch, double, terms->depth);
     for (int64_t line = 0; line < part->lines; line++) {
         for (int64_t k = 0; k < terms->depth; k += OJ_PANEL_DEPTH)
-            oj_factors_of(ref->how, terms, line, k, oj_min(k + OJ_PANEL_DEPTH, terms->depth), balls + k);
+            oj_factors_of(ref->how, terms, line, k, oj_min(OJ_PANEL_DEPTH, terms->depth - k), balls + k);
         for (int64_t k = 0; k < terms->depth; k++) factors[k] = balls[k].v;
         put_line(&part->sums[line], ref, first + line * stack.width, terms, factors);
     }

@@ -24,6 +24,15 @@ int64_t oj_submatrix_count(oj_stack stack) {
     return stack.matrices * oj_ceil_div(stack.height, most.lines) * oj_ceil_div(stack.width, most.width);
 }
 
+int64_t oj_submatrix_with(oj_stack stack, bool transposed, int64_t element) {
+    const oj_submatrix most = largest_part(stack);
+    const int64_t line = transposed ? element % stack.height : element / stack.width % stack.height;
+    const int64_t column = transposed ? element / stack.height % stack.width : element % stack.width;
+    const int64_t strip =
+        element / stack.height / stack.width * oj_ceil_div(stack.width, most.width) + column / most.width;
+    return strip * oj_ceil_div(stack.height, most.lines) + line / most.lines;
+}
+
 void oj_each_submatrix(oj_ref *ref, oj_stack stack, int64_t begin, int64_t end,
                        void (*eval)(oj_ref *ref, const oj_submatrix *part)) {
     const oj_submatrix most = largest_part(stack);
@@ -52,7 +61,6 @@ void oj_submatrix_add_bias(const oj_submatrix *part, const oj_rows *bias, int64_
     for (int64_t line = 0; line < part->lines; line++) oj_row_sums_add_bias(&part->sums[line], &columns, row);
 }
 
-/* Neighbouring elements. The sink may change their balls. */
 static void put_run(oj_ref *ref, int result, oj_tile run) {
     oj_outlet *outlet = &ref->outlets[result];
     outlet->put += run.count;

@@ -13,6 +13,9 @@ typedef struct oj_submatrix {
 
 int64_t oj_submatrix_count(oj_stack stack);
 
+/* The part that has an element of a result, as oj_submatrix_put takes that. */
+int64_t oj_submatrix_with(oj_stack stack, bool transposed, int64_t element);
+
 /* Calls `eval` on the parts [begin, end), whose sums start at 0. */
 void oj_each_submatrix(oj_ref *ref, oj_stack stack, int64_t begin, int64_t end,
                        void (*eval)(oj_ref *ref, const oj_submatrix *part));

@@ -6,28 +6,29 @@
 /* Below these an engine gains nothing. */
 enum { FEWEST_LINES = 4, FEWEST_COLUMNS = 16, FEWEST_TERMS = 16 };
 
-void oj_factors_of(const oj_rounding *how, const oj_summands *terms, int64_t line, int64_t begin, int64_t end,
-                   oj_ball *factors) {
+void oj_factors_of(const oj_rounding *how, const oj_summands *terms, int64_t line, int64_t first,
+                   int64_t count, oj_ball *factors) {
     if (terms->factors) {
-        terms->factors(terms->context, line, begin, end, factors);
+        terms->factors(terms->context, line, first, first + count, factors);
         return;
     }
     const oj_balls tensor = *terms->tensor;
     int64_t places[OJ_PANEL_DEPTH];
-    terms->places(terms->context, line, begin, end, places);
-    for (int64_t k = 0; k < end - begin; k++)
+    terms->places(terms->context, line, first, first + count, places);
+    for (int64_t k = 0; k < count; k++)
         factors[k] = places[k] < 0 ? oj_absent() : oj_get(how, &tensor, places[k]);
 }
 
 static void add_one_by_one(oj_row_sums *sums, const oj_summands *terms, int64_t line, int64_t begin,
                            int64_t end) {
     oj_ball factors[OJ_PANEL_DEPTH];
-    oj_factors_of(sums->how, terms, line, begin, end, factors);
-    for (int64_t k = begin; k < end; k++)
-        if (oj_is_absent(factors[k - begin]))
-            oj_row_sums_skip(sums, &terms->rows, terms->first_row + k);
+    const int64_t count = end - begin, first_row = terms->first_row + begin;
+    oj_factors_of(sums->how, terms, line, begin, count, factors);
+    for (int64_t k = 0; k < count; k++)
+        if (oj_is_absent(factors[k]))
+            oj_row_sums_skip(sums, &terms->rows, first_row + k);
         else
-            oj_row_sums_add(sums, factors[k - begin], &terms->rows, terms->first_row + k);
+            oj_row_sums_add(sums, factors[k], &terms->rows, first_row + k);
 }
 
 void oj_add_line_of_summands(oj_row_sums *sums, const oj_summands *terms, int64_t line) {
@@ -71,9 +72,10 @@ OJ_INNER_LOOP static bool read_balls(const oj_panel *panel, const oj_summands *t
                                      int64_t begin, oj_planes planes, bool *absent, bool *inexact) {
     const oj_rounding how = *panel->how;
     oj_ball factors[OJ_PANEL_DEPTH];
-    oj_factors_of(&how, terms, line, begin, begin + panel->depth, factors);
+    const int64_t depth = panel->depth;
+    oj_factors_of(&how, terms, line, begin, depth, factors);
     bool ordinary = true, any = false;
-    for (int64_t k = 0, depth = panel->depth; k < depth; k++) {
+    for (int64_t k = 0; k < depth; k++) {
         absent[k] = oj_is_absent(factors[k]);
         oj_ball factor = oj_is_absent(factors[k]) ? oj_exact(0) : oj_factor(&how, factors[k]);
         ordinary &= oj_is_ordinary(&how, factor);

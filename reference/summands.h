@@ -25,8 +25,8 @@ typedef struct oj_summands {
 } oj_summands;
 
 /* Writes at most OJ_PANEL_DEPTH factors of a line. */
-void oj_factors_of(const oj_rounding *how, const oj_summands *terms, int64_t line, int64_t begin, int64_t end,
-                   oj_ball *factors);
+void oj_factors_of(const oj_rounding *how, const oj_summands *terms, int64_t line, int64_t first,
+                   int64_t count, oj_ball *factors);
 
 /* `sums` has a row for each line, as wide as the terms' rows. */
 void oj_add_summands(const oj_ref *ref, oj_row_sums *sums, const oj_summands *terms);

@@ -108,3 +108,18 @@ def test_the_scalar_reference_can_be_asked_for(opjudge, monkeypatch, write_case)
     monkeypatch.setenv("OPJUDGE_ENGINE", "scalar")
     check = opjudge.run(case, "--backend", "cpu/default", "--probes", "none").check
     assert (check["verdict"], "engine" in check) == ("pass", False)
+
+
+@pytest.mark.parametrize("fault", ["", "f64", "bf16", "absent"])
+def test_a_fault_in_cublas_does_not_vouch_for_itself(opjudge, monkeypatch, write_case, fault):
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal(shape, np.float32) for shape in [(3, 3000), (3000, 4)])
+    right = (a.astype(float) @ b + 2e-4).astype(np.float32)
+    observed = {"right": {"y": right}, "as-cublas": {"y": 1.25 * right}}
+    case = write_case({"op": "matmul", "inputs": {"a": a, "b": b}, "observed": observed})
+    by_rule = judged(opjudge, monkeypatch, case, "scalar")[0]["bound_share"]
+    monkeypatch.setenv("OPJUDGE_EMULATED_CUBLAS", fault)
+    checks = judged(opjudge, monkeypatch, case, EMULATED)
+    assert [check["verdict"] for check in checks] == ["pass", "mismatch"]
+    assert checks[0]["engine"] == "cuda"
+    assert (checks[0]["bound_share"] == by_rule) == bool(fault)

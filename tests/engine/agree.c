@@ -129,10 +129,12 @@ static oj_array result_of(oj_arena *arena, const oj_desc *desc, const oj_planes 
 
 /* Near a limit the verdict may go either way. Values that cannot be told from 0 may have any ratio. */
 static bool judgements_agree(const oj_judgement *a, const oj_judgement *b, double most, oj_error *error) {
-    bool is_clear = fmax(oj_bound_share(a), oj_bound_share(b)) < 1 || fmin(a->share, b->share) > 16;
+    const bool is_gross =
+        fmin(a->share, b->share) > 16; /* then the sums hang on whether that element counts */
+    const bool is_clear = is_gross || fmax(oj_bound_share(a), oj_bound_share(b)) < 1;
     if (a->at_jumps == b->at_jumps && a->unspecified == b->unspecified &&
         ratio_of(a->share, b->share, 0.1) <= most * most &&
-        ratio_of(a->excess.share, b->excess.share, 0.25) <= most * most &&
+        (is_gross || ratio_of(a->excess.share, b->excess.share, 0.25) <= most * most) &&
         (!a->rejects_zero || ratio_of(a->magnitude, b->magnitude, DBL_MIN) <= most) &&
         (!is_clear ||
          (a->verdict == b->verdict && a->rule == b->rule && (a->wrong != 1 || a->worst == b->worst))))

@@ -1,6 +1,7 @@
 /* The engine's sums against those of the scalar rule. */
 #include "base/blas.h"
 #include "base/random.h"
+#include "judge/judge.h"
 #include "ops/table.h"
 #include "reference/rhythm.h"
 #include "reference/summands.h"
@@ -147,13 +148,48 @@ START_TEST(a_rhythm_of_many_terms_is_that_of_one_at_a_time) {
             if (!absent[k]) oj_rhythm_add(&expected, oj_around(v, r));
         }
         oj_rhythm_add_all(&got, _i & 4 ? terms : (oj_planes){terms.v}, absent, count);
-        ck_assert_mem_eq(&got, &expected, sizeof got);
+        ck_assert(got.count == expected.count && got.equal == expected.equal && got.alike == expected.alike);
+        ck_assert(got.signs == expected.signs && got.anchor == expected.anchor);
+        ck_assert(got.magnitude == expected.magnitude && got.periodic == expected.periodic);
     }
+}
+END_TEST
+
+static oj_array ones(oj_arena *arena, const oj_desc *desc, double times) {
+    oj_array array = oj_array_new(arena, desc);
+    for (int64_t i = 0; i < oj_count(desc); i++) oj_store(array.data, desc->dtype, i, times);
+    return array;
+}
+
+/* Each result has several matrices, of several parts down and across. */
+START_TEST(the_scalar_reference_gives_a_worst_element_alone) {
+    static const struct {
+        const char *op;
+        int64_t first[3], second[3];
+    } calls[] = {{"matmul", {2, 130, 3}, {2, 3, 150}}, {"conv1d", {2, 3, 130}, {150, 3, 1}}};
+    oj_arena arena = {0};
+    oj_error error;
+    oj_problem p = oj_problem_new(&arena, oj_table_find(oj_primitives(), calls[_i].op), OJ_F32);
+    p.in[0] = oj_desc_make(OJ_F32, 3, calls[_i].first);
+    p.in[1] = oj_desc_make(OJ_F32, 3, calls[_i].second);
+    ck_assert_msg(oj_infer(&p, &arena, &error), "%s", error.text);
+    oj_oracle oracle = oj_oracle_new(&arena, &p, &(oj_set){0});
+    for (int i = 0; i < 2; i++) oracle.in[i] = ones(&arena, &p.in[i], 1);
+    oj_array *got = OJ_NEW(&arena, oj_array, oj_result_count(p.op));
+    got[0] = ones(&arena, &p.out[0], 3);
+    for (int64_t i = oj_count(&p.out[0]) - 1; i >= 0; i -= 1733) {
+        const oj_judgement j = {.wrong = 1, .worst = i};
+        ck_assert(oj_accepts_worst(&oracle, &(oj_answers){got}, 0, &j));
+        oj_store(got[0].data, OJ_F32, i, 3.001);
+        ck_assert(!oj_accepts_worst(&oracle, &(oj_answers){got}, 0, &j));
+    }
+    oj_arena_free(&arena);
 }
 END_TEST
 
 void oj_add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_engine_gives_the_scalar_balls, 0, OJ_LENGTH(arithmetics) * DATA_KINDS);
     tcase_add_loop_test(tests, a_rhythm_of_many_terms_is_that_of_one_at_a_time, 0, 8);
+    tcase_add_loop_test(tests, the_scalar_reference_gives_a_worst_element_alone, 0, 2);
     tcase_add_test(tests, a_wrong_library_is_not_believed);
 }
