@@ -13,15 +13,10 @@ OJ_RULE static oj_ball one_plus_square(const oj_rounding *how, double c, oj_ball
     return oj_add(how, ONE, oj_mul(how, oj_const(how, c), oj_square(how, x)));
 }
 
-/* Kernels also take (1 + tanh u) / 2 as sigmoid(2u). Near 0 that has 9u of 1/2, where tanh has none. */
-OJ_RULE oj_ball oj_tanh_of_gelu(const oj_rounding *how, oj_ball u) {
-    oj_ball t = oj_tanh(how, u);
-    return oj_widen(t, 9 * how->u * (1 - t.v * t.v));
-}
-
 OJ_RULE static oj_ball gelu_tanh(const oj_rounding *how, oj_ball x) {
-    return oj_tanh_of_gelu(how, oj_mul(how, oj_mul(how, oj_const(how, OJ_ROOT_2_OVER_PI), x),
-                                       one_plus_square(how, OJ_GELU_CUBIC, x)));
+    oj_ball u =
+        oj_mul(how, oj_mul(how, oj_const(how, OJ_ROOT_2_OVER_PI), x), one_plus_square(how, OJ_GELU_CUBIC, x));
+    return oj_as_tanh_of_gelu(how, oj_tanh(how, u));
 }
 
 OJ_RULE static oj_ball gelu_gate(const oj_rounding *how, oj_unary f, oj_ball x) {

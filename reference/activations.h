@@ -11,7 +11,10 @@
 /* Beyond this, on either side, both forms of GELU's P are flat to well within their radius, even in f64. */
 #define OJ_GELU_FLAT 10.0
 
-OJ_RULE oj_ball oj_tanh_of_gelu(const oj_rounding *how, oj_ball u);
+/* Kernels also take (1 + tanh u) / 2 as sigmoid(2u). Near 0 that has 9u of 1/2, where tanh has none. */
+OJ_INLINE_RULE oj_ball oj_as_tanh_of_gelu(const oj_rounding *how, oj_ball t) {
+    return oj_widen(t, 9 * how->u * (1 - t.v * t.v));
+}
 
 /* x is specified. */
 OJ_RULE oj_sides oj_activation(const oj_rounding *how, const oj_function *function, oj_ball x);

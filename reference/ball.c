@@ -1,9 +1,5 @@
 #include "reference/approximation.h"
 
-/* The errors of __tanhf, __logf, __log2f and __cosf in NVIDIA's CUDA C++ Programming Guide. The first is
- * relative, and the others are absolute. */
-static const double FAST_TANH = 0x1p-11, FAST_LOG = 3.6e-7, FAST_LOG2 = 0x1p-22, FAST_SIN = 4.2e-7;
-
 OJ_RULE oj_ball oj_const(const oj_rounding *how, double v) {
     double held = oj_round_to(oj_compute_dtype(how->storage), v);
     if (isfinite(v) && !isfinite(held)) return oj_unspecified();
@@ -67,36 +63,26 @@ OJ_RULE oj_ball oj_rsqrt(const oj_rounding *how, oj_ball a) {
     return oj_smooth(how, reciprocal_root, a, 0, OJ_RSQRT_U);
 }
 
-/* Argument reduction multiplies by a rounded log2(e) and rounds: 2u of the argument. */
-OJ_RULE static double exp_units(double x) {
-    return OJ_EXP_U + 2 * oj_least(fabs(x), -log(DBL_MIN));
-}
-
 OJ_RULE oj_ball oj_exp(const oj_rounding *how, oj_ball a) {
-    if (a.r > 0x1p-10) return oj_smooth(how, exp, a, 0, exp_units(a.v));
-    double v = exp(a.v);
-    if (a.v == -INFINITY) return oj_exact(0);
-    /* Far below the compute type's range the deviation would be subnormal, and slow. */
-    oj_ball y =
-        v < how->tiny * how->u ? oj_exact(v) : (oj_ball){v, v * a.r * (1 + a.r), v * v * a.s2, v * a.e};
-    return oj_approximated(how, y, exp_units(a.v));
+    if (a.r > OJ_NARROW_EXPONENT) return oj_smooth(how, exp, a, 0, oj_exp_units(a.v));
+    return a.v == -INFINITY ? oj_exact(0) : oj_narrow_exp(how, a, exp(a.v));
 }
 
 OJ_RULE oj_ball oj_log(const oj_rounding *how, oj_ball a) {
-    return oj_approximate(how, oj_smooth(how, log, a, 0, OJ_LOG_U), FAST_LOG);
+    return oj_approximate(how, oj_smooth(how, log, a, 0, OJ_LOG_U), OJ_FAST_LOG);
 }
 
 OJ_RULE oj_ball oj_exp2(const oj_rounding *how, oj_ball a) {
-    return a.v == -INFINITY ? oj_exact(0) : oj_smooth(how, exp2, a, 0, exp_units(a.v * M_LN2));
+    return a.v == -INFINITY ? oj_exact(0) : oj_smooth(how, exp2, a, 0, oj_exp_units(a.v * M_LN2));
 }
 
 OJ_RULE oj_ball oj_expm1(const oj_rounding *how, oj_ball a) {
-    return oj_smooth(how, expm1, a, 0, exp_units(fmax(a.v, 0)));
+    return oj_smooth(how, expm1, a, 0, oj_exp_units(fmax(a.v, 0)));
 }
 
 /* It may be the natural logarithm times a rounded constant. */
 OJ_RULE oj_ball oj_log2(const oj_rounding *how, oj_ball a) {
-    return oj_approximate(how, oj_smooth(how, log2, a, 0, OJ_LOG_U + 2), FAST_LOG2);
+    return oj_approximate(how, oj_smooth(how, log2, a, 0, OJ_LOG_U + 2), OJ_FAST_LOG2);
 }
 
 OJ_RULE oj_ball oj_log1p(const oj_rounding *how, oj_ball a) {
@@ -109,14 +95,14 @@ OJ_RULE static double softplus(double x) {
 
 /* log(1 + exp(x)), in which the sum loses up to u, or else all of a smaller exponential. */
 OJ_RULE oj_ball oj_softplus(const oj_rounding *how, oj_ball a) {
-    oj_ball y = oj_smooth(how, softplus, a, 0, OJ_LOG_U + exp_units(fmin(a.v, 1)));
-    return oj_approximate(how, oj_widen(y, fmin(how->u, 2 * oj_reach(y))), FAST_LOG);
+    oj_ball y = oj_smooth(how, softplus, a, 0, OJ_LOG_U + oj_exp_units(fmin(a.v, 1)));
+    return oj_approximate(how, oj_widen(y, fmin(how->u, 2 * oj_reach(y))), OJ_FAST_LOG);
 }
 
 /* The hardware's sine and cosine round the argument as they scale it. */
 OJ_RULE static oj_ball wave(const oj_rounding *how, double (*f)(double), oj_ball a) {
     if (isfinite(a.r) && a.r > 2) return oj_around(0, 1 + OJ_SIN_U * how->u);
-    return oj_approximate(how, oj_smooth(how, f, a, 1, OJ_SIN_U), FAST_SIN + 2 * how->u * oj_reach(a));
+    return oj_approximate(how, oj_smooth(how, f, a, 1, OJ_SIN_U), OJ_FAST_SIN + 2 * how->u * oj_reach(a));
 }
 
 OJ_RULE oj_ball oj_sin(const oj_rounding *how, oj_ball a) {
@@ -127,21 +113,12 @@ OJ_RULE oj_ball oj_cos(const oj_rounding *how, oj_ball a) {
     return wave(how, cos, a);
 }
 
-OJ_RULE static oj_ball activation(const oj_rounding *how, oj_ball a) {
-    return oj_widen(a, how->declared & OJ_ABSOLUTE_ACTIVATIONS ? OJ_ACTIVATION_ABSOLUTE_U * how->u : 0);
-}
-
 OJ_RULE oj_ball oj_tanh(const oj_rounding *how, oj_ball a) {
-    oj_ball y = activation(how, oj_smooth(how, tanh, a, 0, OJ_TANH_U));
-    return oj_approximate(how, y, FAST_TANH * oj_reach(y));
+    return oj_as_declared_tanh(how, oj_smooth(how, tanh, a, 0, OJ_TANH_U));
 }
 
-/* 1 / (1 + exp(-x)): the exponential's error counts by its share of the denominator. With the hardware's
- * tanh it is (1 + tanh(x / 2)) / 2. */
 OJ_RULE oj_ball oj_sigmoid(const oj_rounding *how, oj_ball a) {
-    oj_ball y =
-        activation(how, oj_smooth(how, logistic, a, 0, OJ_DIV_U + 1 + exp_units(a.v) * logistic(-a.v)));
-    return oj_approximate(how, y, FAST_TANH * (fabs(y.v - 0.5) + y.r));
+    return oj_as_declared_sigmoid(how, oj_smooth(how, logistic, a, 0, oj_sigmoid_units(a.v, logistic(-a.v))));
 }
 
 OJ_RULE oj_ball oj_erf(const oj_rounding *how, oj_ball a) {
@@ -173,14 +150,8 @@ OJ_RULE oj_ball oj_pow(const oj_rounding *how, oj_ball base, oj_ball exponent) {
         if (!isfinite(other) || !isfinite(v)) return oj_unspecified();
         moved = fmax(moved, fabs(other - v));
     }
-    oj_ball y = oj_around(v, moved);
-    if (exponent.r == 0 && base.r > 0 && !may_be_zero(base)) {
-        y.s2 *= fmin(base.s2 / base.r / base.r, 1);
-        y.e = exponent.v * v * (base.e / base.v);
-    }
-    y = oj_approximated(how, y, OJ_POW_U + (v == 0 ? 0 : 2 * fabs(log(fabs(v)))));
-    return isfinite(exponent.v) ? oj_approximate(how, y, oj_reach(y) * fmin(FAST_LOG2 * fabs(exponent.v), 1))
-                                : y;
+    const bool follows = exponent.r == 0 && base.r > 0 && !may_be_zero(base);
+    return oj_power_of(how, base, exponent.v, oj_around(v, moved), follows, v == 0 ? 0 : log(fabs(v)));
 }
 
 OJ_RULE oj_ball oj_hull(oj_ball a, oj_ball b) {

@@ -16,7 +16,7 @@ static oj_sides open_value(const oj_ref *ref, int result, const oj_elements *at)
 }
 
 static bool put_on_vectors(oj_ref *ref, int result, int64_t begin, int64_t end) {
-    return oj_put_on_vectors(ref, result, begin, end, oj_binary_formula(ref->p->op->tag, result), open_value);
+    return oj_put_on_vectors(ref, result, begin, end, oj_binary_formula(ref, result), open_value);
 }
 
 OJ_INNER_LOOP static void forward(oj_ref *ref, int64_t begin, int64_t end) {

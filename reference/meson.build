@@ -34,6 +34,7 @@ reference_sources = files(
   'summands.c',
   'sweeps.c',
   'totals.c',
+  'vector_functions.c',
   'vector_pointwise.c',
   'vector_sweeps.c',
   'vectors.c',

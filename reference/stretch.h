@@ -20,9 +20,12 @@ oj_planes oj_stretch_upstream(const oj_stretch *s);
 
 typedef oj_planes oj_formula(const oj_stretch *s);
 
-/* Puts elements [begin, end) of y or of a gradient by `formula`, and by `value` those that it leaves open. It
- * puts nothing and is false if there is no formula, if vectors do not suit, or if the gradient is a sum. */
+/* The scalar rule of the same, for an element of y. */
+typedef oj_sides oj_open_value(const oj_ref *ref, int result, const oj_elements *at);
+
+/* Puts elements [begin, end) of y, or of a gradient as oj_put_summed does: by `formula`, and by `value` where
+ * that leaves a ball open. It puts nothing and is false if there is no formula, or if vectors do not suit. */
 bool oj_put_on_vectors(oj_ref *ref, int result, int64_t begin, int64_t end, oj_formula *formula,
-                       oj_sides (*value)(const oj_ref *, int result, const oj_elements *));
+                       oj_open_value *value);
 
 #endif

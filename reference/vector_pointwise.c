@@ -1,10 +1,12 @@
-/* Each formula follows its scalar rule step by step, and tests/unit/test_vectors.c holds it to the same bits.
+/* Each formula follows its scalar rule step by step, and tests/unit/test_vectors.c holds it to that.
  */
 #include "reference/vector_pointwise.h"
 
+#include "ops/binary.h"
 #include "ops/logic.h"
 #include "reference/activations.h"
 #include "reference/casts.h"
+#include "reference/vector_functions.h"
 
 static oj_planes operand(const oj_stretch *s, int input) {
     return oj_vector_flushable(s->w, oj_stretch_input(s, input));
@@ -75,7 +77,25 @@ static oj_planes quotient_gradient(const oj_stretch *s) {
     return oj_vector_mul(w, upstream(s), oj_vector_neg(w, oj_vector_stage(w, oj_vector_div(w, y, b))));
 }
 
-oj_formula *oj_binary_formula(oj_binary f, int result) {
+static oj_planes power(const oj_stretch *s) {
+    oj_vectors *w = s->w;
+    const oj_planes a = operand(s, OJ_BINARY_A);
+    const double exponent = oj_value_at(&s->ref->in[OJ_BINARY_B], 0);
+    if (s->result == 0) return oj_vector_pow(w, a, exponent);
+    const oj_planes slope =
+        oj_vector_mul(w, exact(w, exponent), oj_vector_stage(w, oj_vector_pow(w, a, exponent - 1)));
+    return oj_vector_mul(w, upstream(s), oj_vector_stage(w, slope));
+}
+
+static bool is_square_or_cube(const oj_ref *ref) {
+    if (oj_count(&ref->p->in[OJ_BINARY_B]) != 1) return false;
+    const oj_ball exponent = oj_read(&ref->in[OJ_BINARY_B], 0);
+    return exponent.r == 0 && (exponent.v == 2 || exponent.v == 3);
+}
+
+oj_formula *oj_binary_formula(const oj_ref *ref, int result) {
+    const oj_binary f = ref->p->op->tag;
+    if (f == OJ_POW) return result != OJ_GRAD(OJ_BINARY_B) && is_square_or_cube(ref) ? power : NULL;
     if (f <= OJ_SUB) return result == 0 ? sum : sum_gradient;
     if (f == OJ_MUL) return result == 0 ? product : product_gradient;
     if (f == OJ_DIV) return result == 0 ? quotient : quotient_gradient;
@@ -101,28 +121,32 @@ static oj_planes relu(const oj_stretch *s) {
     return oj_vector_rectified(s->w, x, s->result == 0 ? x : upstream(s), s->result == 0);
 }
 
-/* Those that have rules of their own for an infinite x. */
-static oj_planes finite_x(const oj_stretch *s) {
-    return oj_vector_within(s->w, operand(s, OJ_UNARY_X), FLT_MAX);
+static oj_planes exponential(const oj_stretch *s) {
+    oj_vectors *w = s->w;
+    const oj_planes y = oj_vector_exp(w, operand(s, OJ_UNARY_X));
+    return s->result == 0 ? y : oj_vector_mul(w, upstream(s), oj_vector_stored(w, y));
 }
 
-static oj_planes sigmoid_gradient(const oj_stretch *s) {
+static oj_planes sigmoid(const oj_stretch *s) {
     oj_vectors *w = s->w;
-    const oj_planes y = oj_vector_stored(w, oj_vector_each(w, oj_sigmoid, finite_x(s)));
+    oj_planes y = oj_vector_sigmoid(w, operand(s, OJ_UNARY_X));
+    if (s->result == 0) return y;
+    y = oj_vector_stored(w, y);
     return oj_vector_mul(
         w, oj_vector_stage(w, oj_vector_mul(w, upstream(s), oj_vector_stage(w, one_minus(w, y)))), y);
 }
 
-static oj_planes tanh_gradient(const oj_stretch *s) {
+static oj_planes hyperbolic_tangent(const oj_stretch *s) {
     oj_vectors *w = s->w;
-    const oj_planes y = oj_vector_stored(w, oj_vector_each(w, oj_tanh, finite_x(s)));
-    return oj_vector_mul(w, upstream(s),
-                         oj_vector_stage(w, one_minus(w, oj_vector_stage(w, oj_vector_square(w, y)))));
+    const oj_planes y = oj_vector_tanh(w, operand(s, OJ_UNARY_X));
+    if (s->result == 0) return y;
+    const oj_planes square = oj_vector_stage(w, oj_vector_square(w, oj_vector_stored(w, y)));
+    return oj_vector_mul(w, upstream(s), oj_vector_stage(w, one_minus(w, square)));
 }
 
 static oj_planes silu(const oj_stretch *s) {
     oj_vectors *w = s->w;
-    const oj_planes x = finite_x(s), gate = oj_vector_each(w, oj_sigmoid, x);
+    const oj_planes x = operand(s, OJ_UNARY_X), gate = oj_vector_sigmoid(w, x);
     if (s->result == 0) return oj_vector_mul(w, x, oj_vector_stage(w, gate));
     return oj_vector_mul(w, upstream(s),
                          oj_vector_mul(w, gate, one_plus(w, oj_vector_mul(w, x, one_minus(w, gate)))));
@@ -143,11 +167,10 @@ static oj_planes gelu_argument(const oj_stretch *s) {
 
 static oj_planes gelu(const oj_stretch *s) {
     oj_vectors *w = s->w;
-    const oj_planes x = gelu_argument(s),
-                    odd = oj_vector_each(w, oj_erf, oj_vector_mul(w, x, constant(w, M_SQRT1_2)));
+    const oj_planes x = gelu_argument(s), odd = oj_vector_erf(w, oj_vector_mul(w, x, constant(w, M_SQRT1_2)));
     if (s->result == 0) return gelu_of(s, x, odd, (oj_planes){0});
     const oj_planes exponent = oj_vector_neg(w, oj_vector_mul(w, exact(w, 0.5), oj_vector_square(w, x)));
-    return gelu_of(s, x, odd, oj_vector_each(w, oj_exp, exponent));
+    return gelu_of(s, x, odd, oj_vector_exp(w, exponent));
 }
 
 static oj_planes gelu_tanh(const oj_stretch *s) {
@@ -155,7 +178,7 @@ static oj_planes gelu_tanh(const oj_stretch *s) {
     const oj_planes x = gelu_argument(s), square = oj_vector_square(w, x);
     const oj_planes u = oj_vector_mul(w, oj_vector_mul(w, constant(w, OJ_ROOT_2_OVER_PI), x),
                                       one_plus(w, oj_vector_mul(w, constant(w, OJ_GELU_CUBIC), square)));
-    const oj_planes odd = oj_vector_each(w, oj_tanh_of_gelu, u);
+    const oj_planes odd = oj_vector_tanh_of_gelu(w, u);
     if (s->result == 0) return gelu_of(s, x, odd, (oj_planes){0});
     const oj_planes steepness = one_plus(w, oj_vector_mul(w, constant(w, 3 * OJ_GELU_CUBIC), square));
     return gelu_of(s, x, odd, oj_vector_mul(w, one_minus(w, oj_vector_square(w, odd)), steepness));
@@ -170,8 +193,9 @@ oj_formula *oj_unary_formula(oj_unary f, int result) {
     case OJ_GELU_TANH: return gelu_tanh;
     case OJ_SQRT: return result == 0 ? root : NULL;
     case OJ_RECIPROCAL: return result == 0 ? reciprocal : NULL;
-    case OJ_SIGMOID: return result == 0 ? NULL : sigmoid_gradient;
-    case OJ_TANH: return result == 0 ? NULL : tanh_gradient;
+    case OJ_EXP: return exponential;
+    case OJ_SIGMOID: return sigmoid;
+    case OJ_TANH: return hyperbolic_tangent;
     default: return NULL;
     }
 }

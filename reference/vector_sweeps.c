@@ -1,6 +1,6 @@
 #include "reference/vector_sweeps.h"
 
-#include "reference/vectors.h"
+#include "reference/vector_loop.h"
 
 static oj_planes held(oj_vectors *w, const oj_holding *holding, oj_planes a, oj_planes to) {
     const oj_dtype own = holding->own.storage, narrow = holding->narrow.storage;
@@ -21,6 +21,59 @@ bool oj_hold_on_vectors(const oj_hold_job *job, int64_t begin, int64_t end) {
         if (!oj_any_is_open(balls, w.length)) continue;
         for (int64_t k = 0; k < w.length; k++)
             if (oj_is_open(&balls, k)) oj_hold_at(job, first + k);
+    }
+    oj_arena_free(&arena);
+    return true;
+}
+
+OJ_ALWAYS_INLINE double kept_part(double reach, double earlier_terms, double old, double term, double added) {
+    return reach > 0 ? (earlier_terms > 0 ? added : term) : old;
+}
+
+/* Each term that is not exactly 0 starts its sum, or has given it the ball in `added`. Open ones are left. */
+OJ_ON_VECTORS static void keep_terms(oj_running_sums sums, oj_planes terms, oj_planes added, int64_t count) {
+    double *v = sums.planes.v, *r = sums.planes.r, *s2 = sums.planes.s2, *e = sums.planes.e;
+#pragma omp simd
+    for (int64_t k = 0; k < count; k++) {
+        const double reach = fabs(terms.v[k]) + terms.r[k], counted = isnan(added.r[k]) ? 0 : reach,
+                     before = sums.terms[k];
+        sums.magnitudes[k] += counted;
+        sums.terms[k] = (float)(before + (counted > 0 ? 1.0 : 0.0));
+        v[k] = kept_part(counted, before, v[k], terms.v[k], added.v[k]);
+        r[k] = kept_part(counted, before, r[k], terms.r[k], added.r[k]);
+        s2[k] = kept_part(counted, before, s2[k], terms.s2[k], added.s2[k]);
+        e[k] = kept_part(counted, before, e[k], terms.e[k], added.e[k]);
+    }
+}
+
+OJ_ON_VECTORS static float most_of(const float *terms, int64_t count) {
+    float most = 0;
+#pragma omp simd reduction(max : most)
+    for (int64_t k = 0; k < count; k++) most = terms[k] > most ? terms[k] : most;
+    return most;
+}
+
+static oj_running_sums sums_from(const oj_running_sums *sums, int64_t first) {
+    return (oj_running_sums){oj_planes_from(&sums->planes, first), sums->terms + first,
+                             sums->magnitudes + first};
+}
+
+bool oj_add_term_on_vectors(const oj_add_term_job *job, int64_t begin, int64_t end) {
+    if (job->inner || !oj_suits_vectors(&job->holding.compute, end - begin)) return false;
+    oj_arena arena = {0};
+    oj_vectors w = {&job->holding.compute, &arena};
+    for (int64_t first = begin; first < end; first += w.length) {
+        oj_vectors_restart(&w, oj_min(end - first, OJ_VECTOR_LENGTH));
+        const oj_running_sums sums = sums_from(&job->sums, first);
+        const oj_planes terms = oj_vector_read(&w, &job->term, first), anywhere = {0};
+        const oj_planes added = most_of(sums.terms, w.length) == 0
+                                    ? oj_vector_within(&w, terms, OJ_ORDINARY)
+                                    : oj_vector_add(&w, held(&w, &job->holding, sums.planes, anywhere),
+                                                    held(&w, &job->holding, terms, anywhere));
+        keep_terms(sums, terms, added, w.length);
+        if (!oj_any_is_open(added, w.length)) continue;
+        for (int64_t k = 0; k < w.length; k++)
+            if (oj_is_open(&added, k)) oj_add_term_at(job, first + k);
     }
     oj_arena_free(&arena);
     return true;

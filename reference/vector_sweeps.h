@@ -6,13 +6,19 @@
 
 /* Each does the sweep for k in [begin, end), or else nothing, and says which. */
 bool oj_hold_on_vectors(const oj_hold_job *job, int64_t begin, int64_t end);
+bool oj_add_term_on_vectors(const oj_add_term_job *job, int64_t begin, int64_t end);
 bool oj_cohere_on_vectors(const oj_cohere_job *job, int64_t begin, int64_t end);
 bool oj_tighten_on_vectors(const oj_tighten_job *job, int64_t begin, int64_t end);
 
-#define OJ_SWEEP_ON_VECTORS(job, begin, end) \
-    _Generic(job, const oj_hold_job *: oj_hold_on_vectors((const void *)(job), begin, end), \
-        const oj_cohere_job *: oj_cohere_on_vectors((const void *)(job), begin, end),        \
-        const oj_tighten_job *: oj_tighten_on_vectors((const void *)(job), begin, end), default: false)
+/* clang-format off */
+#define OJ_SWEEP_ON_VECTORS(job, begin, end)                                                  \
+    _Generic(job,                                                                             \
+             const oj_hold_job *: oj_hold_on_vectors((const void *)(job), begin, end),         \
+             const oj_add_term_job *: oj_add_term_on_vectors((const void *)(job), begin, end), \
+             const oj_cohere_job *: oj_cohere_on_vectors((const void *)(job), begin, end),     \
+             const oj_tighten_job *: oj_tighten_on_vectors((const void *)(job), begin, end),   \
+             default: false)
+/* clang-format on */
 
 /* oj_planes_set and oj_store_exactly for each ball of a tile. */
 void oj_scatter_tile(const oj_planes *to, const oj_tile *tile);

@@ -25,7 +25,7 @@ typedef struct oj_vectors {
     double *memory[OJ_MOST_VECTORS];
 } oj_vectors;
 
-/* Whether so many elements are worth it, in an arithmetic that these operations know. */
+/* Whether a tensor of so many elements is worth it, in an arithmetic that these operations know. */
 static inline bool oj_suits_vectors(const oj_rounding *how, int64_t count) {
     return oj_compute_dtype(how->storage) == OJ_F32 && !how->integers && count >= 32;
 }
@@ -53,6 +53,9 @@ oj_planes oj_vector_new(oj_vectors *w);
 /* Elements from `first` on, as oj_read gives them. */
 oj_planes oj_vector_read(oj_vectors *w, const oj_balls *x, int64_t first);
 
+/* False where that is not known. */
+bool oj_vector_is_exact(oj_planes a);
+
 oj_planes oj_vector_of(oj_vectors *w, oj_ball a);
 
 /* `a`, where it reaches no further than `most`. */
@@ -67,9 +70,6 @@ oj_planes oj_vector_rectified(oj_vectors *w, oj_planes x, oj_planes above, bool 
 /* `where`, for a condition that is certain. */
 oj_planes oj_vector_chosen(oj_vectors *w, oj_planes condition, oj_planes a, oj_planes b);
 
-/* A scalar rule, one ball at a time. */
-oj_planes oj_vector_each(oj_vectors *w, oj_ball (*rule)(const oj_rounding *, oj_ball), oj_planes a);
-
 /* As the scalar rules of these names. */
 oj_planes oj_vector_flushable(oj_vectors *w, oj_planes a);
 oj_planes oj_vector_neg(oj_vectors *w, oj_planes a);
@@ -78,7 +78,6 @@ oj_planes oj_vector_sub(oj_vectors *w, oj_planes a, oj_planes b);
 oj_planes oj_vector_mul(oj_vectors *w, oj_planes a, oj_planes b);
 oj_planes oj_vector_square(oj_vectors *w, oj_planes a);
 oj_planes oj_vector_div(oj_vectors *w, oj_planes a, oj_planes b);
-oj_planes oj_vector_sqrt(oj_vectors *w, oj_planes a);
 oj_planes oj_vector_last_sum(oj_vectors *w, oj_planes a, oj_planes b);
 oj_planes oj_vector_last_product(oj_vectors *w, oj_planes a, oj_planes b);
 oj_planes oj_vector_stored_as(oj_vectors *w, oj_dtype storage, oj_planes a, bool scaled);

@@ -1,7 +1,8 @@
-/* What runs on vectors against the scalar rules, to the bit. */
+/* What runs on vectors against the scalar rules. */
 #include "base/random.h"
 #include "judge/weigh.h"
 #include "ops/table.h"
+#include "reference/arithmetic.h"
 #include "reference/sweeps.h"
 #include "reference/vectors.h"
 #include "tests/unit/unit.h"
@@ -40,13 +41,15 @@ static oj_balls some_balls(oj_arena *arena, const oj_desc *desc, uint64_t key, b
     return exact ? oj_balls_of(&array) : (oj_balls){*desc, NULL, planes};
 }
 
-static bool is_same(double a, double b) {
-    return oj_double_bits(a) == oj_double_bits(b) || (isnan(a) && isnan(b));
+static bool is_near(double a, double b, double most) {
+    return oj_double_bits(a) == oj_double_bits(b) || (isnan(a) && isnan(b)) || fabs(a - b) < most;
 }
 
-static void assert_same(oj_ball got, oj_ball expected, const char *what, int64_t i) {
-    if (is_same(got.v, expected.v) && is_same(got.r, expected.r) && is_same(got.s2, expected.s2) &&
-        is_same(got.e, expected.e))
+/* To the bit, or within a share of the radius. */
+static void assert_near(oj_ball got, oj_ball expected, double share, const char *what, int64_t i) {
+    const double most = oj_is_finite(expected) ? share * expected.r : 0;
+    if (is_near(got.v, expected.v, most) && is_near(got.r, expected.r, most) &&
+        is_near(got.s2, expected.s2, most * expected.r) && is_near(got.e, expected.e, most))
         return;
     ck_abort_msg("%s, element %d: (%a, %a, %a, %a), expected (%a, %a, %a, %a)", what, (int)i, got.v, got.r,
                  got.s2, got.e, expected.v, expected.r, expected.s2, expected.e);
@@ -54,6 +57,8 @@ static void assert_same(oj_ball got, oj_ball expected, const char *what, int64_t
 
 /* ---- The pointwise operators ---- */
 
+/* Those from FIRST_NEAR on have functions of their own. `value` is the attribute's, or else the exponent. */
+enum { FIRST_NEAR = 12 };
 static const struct {
     const char *op, *attr;
     double value;
@@ -67,16 +72,20 @@ static const struct {
              {"relu"},
              {"sqrt"},
              {"reciprocal"},
+             {"cast", "to", OJ_F16},
+             {"cast", "to", OJ_F32},
+             {"exp"},
              {"sigmoid"},
              {"tanh"},
              {"silu"},
              {"gelu"},
              {"gelu", "approximate", 1},
-             {"cast", "to", OJ_F16},
-             {"cast", "to", OJ_F32}};
+             {"pow", NULL, 2},
+             {"pow", NULL, 3}};
 
 typedef struct call {
     oj_problem p;
+    double tolerance;
     oj_balls in[OJ_MAX_INPUTS], upstream[OJ_MAX_OUTPUTS];
 } call;
 
@@ -112,8 +121,23 @@ static void assert_as_one_by_one(oj_arena *arena, const call *whole, const oj_ro
             one.p.in[k] = (one.in[k] = element_of(&whole->in[k], i)).desc;
         one.upstream[0] = element_of(whole->upstream, i);
         const oj_planes own = evaluate(arena, &one, how, result);
-        assert_same(oj_planes_at(&all, i), oj_planes_at(&own, 0), whole->p.op->name, i);
+        assert_near(oj_planes_at(&all, i), oj_planes_at(&own, 0), whole->tolerance, whole->p.op->name, i);
     }
+}
+
+/* The gradient of a b that is broadcast. */
+static void assert_same_sums(oj_arena *arena, const call *c, const oj_rounding *how) {
+    const oj_planes all = evaluate(arena, c, how, OJ_GRAD(OJ_BINARY_B));
+    const oj_operand_walk walk = oj_operand_walk_of(&c->p);
+    oj_sum sums[WIDTH] = {0};
+    for (int64_t i = 0; i < COUNT; i++) {
+        const oj_elements at = oj_elements_at(&walk, i);
+        const oj_sides term =
+            oj_binary_term(how, oj_operation_of(&c->p), c->in, c->upstream, OJ_BINARY_B, &at);
+        oj_sum_add(how, &sums[at.in[OJ_BINARY_B]], oj_stage(how, oj_all_sides(term)));
+    }
+    for (int64_t i = 0; i < oj_count(&c->p.in[OJ_BINARY_B]); i++)
+        assert_near(oj_planes_at(&all, i), oj_sum_total(how, &sums[i]), 0, c->p.op->name, i);
 }
 
 static void try_call(int number, int variant) {
@@ -122,7 +146,7 @@ static void try_call(int number, int variant) {
     const oj_dtype dtype = DTYPES[variant % OJ_LENGTH(DTYPES)];
     const uint64_t key = oj_random((uint64_t)number, (uint64_t)variant);
     oj_arena arena = {0};
-    call c = {oj_problem_new(&arena, op, dtype)};
+    call c = {oj_problem_new(&arena, op, dtype), number < FIRST_NEAR ? 0 : 1e-6};
     const int attr = CALLS[number].attr ? oj_attr_position(op, CALLS[number].attr) : -1;
     if (attr >= 0 && oj_attr_is_floating(&c.p.attrs[attr]))
         oj_set_float(&c.p, attr, CALLS[number].value);
@@ -132,6 +156,11 @@ static void try_call(int number, int variant) {
         c.p.in[k] = oj_desc_make(k == 0 && op->input_count == 3 ? OJ_BOOL : dtype, 2,
                                  shapes[k == 1 ? variant % OJ_LENGTH(shapes) : 0]);
         c.in[k] = some_balls(&arena, &c.p.in[k], oj_random(key, (uint64_t)k), variant >> k & 1);
+    }
+    if (attr < 0 && CALLS[number].value) {
+        c.in[1] =
+            some_balls(&arena, (oj_desc[]){c.p.in[1] = oj_desc_make(dtype, 2, (int64_t[]){1, 1})}, key, true);
+        oj_store((void *)c.in[1].data, dtype, 0, CALLS[number].value);
     }
     oj_error error;
     ck_assert_msg(oj_infer(&c.p, NULL, &error), "%s", error.text);
@@ -146,6 +175,7 @@ static void try_call(int number, int variant) {
     for (int k = 0; k < op->input_count; k++)
         if (oj_is_floating(c.p.in[k].dtype) && oj_count(&c.p.in[k]) == COUNT)
             assert_as_one_by_one(&arena, &c, &how, OJ_GRAD(k));
+    if (op->input_count == 2 && oj_count(&c.p.in[1]) < COUNT) assert_same_sums(&arena, &c, &how);
     oj_arena_free(&arena);
 }
 
@@ -175,7 +205,31 @@ START_TEST(a_tensor_is_held_as_each_of_its_balls_is) {
                              oj_holding_for(desc.dtype, DTYPES[_i / 3 % 3])};
     oj_hold(false, COUNT, &job);
     for (int64_t i = 0; i < COUNT; i++)
-        assert_same(oj_planes_at(&job.to, i), oj_held(&job.holding, oj_read(&job.from, i)), "hold", i);
+        assert_near(oj_planes_at(&job.to, i), oj_held(&job.holding, oj_read(&job.from, i)), 0, "hold", i);
+    oj_arena_free(&arena);
+}
+END_TEST
+
+static oj_running_sums no_sums(oj_arena *arena) {
+    return (oj_running_sums){oj_planes_over(OJ_NEW(arena, oj_ball, COUNT), COUNT),
+                             OJ_NEW(arena, float, COUNT), OJ_NEW(arena, double, COUNT)};
+}
+
+START_TEST(a_tensor_is_added_as_each_of_its_balls_is) {
+    oj_arena arena = {0};
+    const oj_desc desc = oj_desc_make(DTYPES[_i % 3], 1, (int64_t[]){COUNT});
+    oj_add_term_job got = {no_sums(&arena), .holding = oj_holding_for(desc.dtype, DTYPES[_i / 3])},
+                    expected = {no_sums(&arena), .holding = got.holding};
+    for (uint64_t term = 0; term < 3; term++) {
+        got.term = expected.term = some_balls(&arena, &desc, term, term == 1);
+        oj_add_term(false, COUNT, &got);
+        for (int64_t i = 0; i < COUNT; i++) oj_add_term_at(&expected, i);
+    }
+    for (int64_t i = 0; i < COUNT; i++) {
+        assert_near(oj_planes_at(&got.sums.planes, i), oj_planes_at(&expected.sums.planes, i), 0, "sum", i);
+        assert_near((oj_ball){got.sums.terms[i], got.sums.magnitudes[i]},
+                    (oj_ball){expected.sums.terms[i], expected.sums.magnitudes[i]}, 0, "terms", i);
+    }
     oj_arena_free(&arena);
 }
 END_TEST
@@ -226,6 +280,7 @@ void oj_add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_formula_gives_the_scalar_balls, 0, OJ_LENGTH(CALLS));
     tcase_add_test(tests, only_balls_that_are_not_ordinary_are_left_open);
     tcase_add_loop_test(tests, a_tensor_is_held_as_each_of_its_balls_is, 0, 18);
+    tcase_add_loop_test(tests, a_tensor_is_added_as_each_of_its_balls_is, 0, 9);
     tcase_add_test(tests, the_coherence_counts_the_same_balls);
     tcase_add_loop_test(tests, a_tile_is_weighed_as_each_of_its_balls_is, 0, 12);
 }
