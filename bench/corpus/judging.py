@@ -77,7 +77,7 @@ def rounded_once(x: Tensor, half: Any) -> Tensor:
 def times_the_error(wrong: Squares, right: list[Squares]) -> float:
     """The most that a kernel's error is of the largest of these others', overall or in some row."""
     ratios = (wrong[key] / torch.stack([errors[key] for errors in right]).amax(0) for key in wrong)
-    return float(max(ratio.nan_to_num(0).max().sqrt() for ratio in ratios))
+    return float(max(ratio.nan_to_num(0, np.inf).max().sqrt() for ratio in ratios))
 
 
 def results_of(job: Job, problem: Problem, inputs: Results) -> Iterator[tuple[str, Ratios, Results]]:
