@@ -256,11 +256,10 @@ static int64_t each_sample(const oj_problem *p) {
 }
 
 static inline void put_sample(oj_ref *ref, const oj_sampler *s, const sample *at, plane_ranges *ranges,
-                              int64_t item, int64_t channel, int64_t place) {
+                              int64_t item, int64_t channel, int64_t place, oj_ball *pixels) {
     int64_t plane = item * s->channels + channel, to = plane * s->samples + place;
     if (at->kind == SHARP) {
         const oj_tap *taps[] = {at->along[0].taps, at->along[1].taps, at->along[2].taps};
-        oj_ball pixels[MOST_PIXELS];
         read_pixels(ref, s, at, plane, pixels);
         if (s->mode == OJ_SAMPLE_NEAREST)
             oj_put_any(ref, 0, to, pixels, at->count);
@@ -277,13 +276,15 @@ static inline void put_sample(oj_ref *ref, const oj_sampler *s, const sample *at
 OJ_INNER_LOOP static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_sampler s = oj_sampler_of(ref->p);
     plane_ranges ranges = {0};
+    oj_ball pixels[MOST_PIXELS] = {0};
     sample located[SAMPLES_AT_ONCE];
     for (int64_t count; begin < end; begin += count) {
         int64_t item = begin / s.samples, place = begin % s.samples;
         count = oj_min(oj_min(end - begin, s.samples - place), SAMPLES_AT_ONCE);
         for (int64_t k = 0; k < count; k++) locate(ref, &s, begin + k, &located[k]);
         for (int64_t c = 0; c < s.channels; c++)
-            for (int64_t k = 0; k < count; k++) put_sample(ref, &s, &located[k], &ranges, item, c, place + k);
+            for (int64_t k = 0; k < count; k++)
+                put_sample(ref, &s, &located[k], &ranges, item, c, place + k, pixels);
     }
 }
 
