@@ -202,8 +202,9 @@ static oj_ball mix_axes(const oj_rounding *how, const oj_sampler *s, const sampl
     oj_ball mixed[MOST_PIXELS];
     int left = at->count;
     for (int axis = 0; axis < s->axes; axis++) {
-        int count = at->along[axis].count, lines = 0;
-        for (int i = 0; i < left; i += count) mixed[lines++] = oj_mix(how, taps[axis], pixels + i, count);
+        int count = at->along[axis].count, lines = 0, i = 0;
+        do mixed[lines++] = oj_mix(how, taps[axis], pixels + i, count);
+        while ((i += count) < left);
         pixels = mixed;
         left = lines;
     }
