@@ -7,7 +7,6 @@
 
 extern "C" {
 #include "reference/attention_rules.h"
-#include "reference/logit_errors.c"
 }
 
 /* It stands beside the inputs, as a tensor with a matrix for each batch. */

@@ -27,9 +27,8 @@ void find_means(const oj_strip &s, const oj_planes grads, oj_ball *means) {
                 } else if (j < count) {
                     const oj_ball grad = oj_planes_at(&grads, k),
                                   score = w.lowered(how, oj_planes_at(&s.scores, k));
-                    oj_ball weight = w.weight(how, score.v);
-                    weight = oj_recomputed_weight(how, weight, w.softmax.exponent_error,
-                                                  oj_errors_of_recomputed(&w.softmax, score, weight.v));
+                    const oj_ball weight =
+                        oj_recomputed_weight(how, &w.softmax, score, w.weight(how, score.v));
                     oj_planes_set(&s.scores, k, weight);
                     term = oj_mul(how, weight, oj_half_stage(how, grad));
                 }

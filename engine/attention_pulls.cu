@@ -26,12 +26,10 @@ template <int COLUMNS> struct puller {
     }
     int64_t warps() const { return s.head_count * parts * column_tiles() * query_tiles(); }
 
-    /* Absent for a hidden key. */
     __device__ oj_ball errors_at(int64_t row, int64_t key) const {
         const oj_weighing &w = s.weighings[row];
         const oj_ball score = w.lowered(&s.how, oj_planes_at(&s.scores, s.place(row, key)));
-        return score.v > -INFINITY ? oj_own_errors(&w.softmax.errors, score, w.weight(&s.how, score.v).v)
-                                   : oj_absent();
+        return oj_pull_of_score(&w.softmax, score, w.weight(&s.how, score.v).v);
     }
 
     __device__ void operator()(int64_t t) const {

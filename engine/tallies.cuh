@@ -5,7 +5,7 @@
 #include "engine/groups.cuh"
 
 extern "C" {
-#include "reference/logit_errors.c"
+#include "reference/logit_errors.h"
 #include "reference/peak.h"
 #include "reference/softmax_rules.h"
 #include "reference/variance.h"

@@ -106,18 +106,6 @@ static oj_ball *score_grads_of(const oj_query *query) {
     return query->scores;
 }
 
-static void recompute_weights(const oj_query_block *block, const oj_query *query) {
-    oj_ball errors[TERMS_AT_ONCE];
-    for (int64_t j = block->first_key; j < block->end_key; j += TERMS_AT_ONCE) {
-        const int64_t count = oj_min(block->end_key - j, TERMS_AT_ONCE);
-        for (int64_t k = 0; k < count; k++)
-            errors[k] =
-                oj_errors_of_recomputed(&query->softmax, query->scores[j + k], query->weights[j + k].v);
-        oj_recompute_weights(block->o->ref->how, query->weights + j, count, query->softmax.exponent_error,
-                             errors);
-    }
-}
-
 /* From dP to dS, and on to its factor. */
 static void differentiate_scores(const oj_query_block *block, const oj_query *query, oj_ball mean) {
     const oj_attention_operands *o = block->o;
@@ -141,7 +129,11 @@ static void differentiate(const strip *s, const oj_query_block *block) {
     const int64_t depth = at->value_depth, first = (block->batch * at->queries + block->first) * depth;
     oj_arena scratch = {0};
     oj_attend(block);
-    for (int64_t i = 0; i < block->count; i++) recompute_weights(block, &block->queries[i]);
+    for (int64_t i = 0; i < block->count; i++) {
+        const oj_query *query = &block->queries[i];
+        oj_recompute_weights(&how, &query->softmax, query->scores + block->first_key,
+                             query->weights + block->first_key, block->end_key - block->first_key);
+    }
     oj_ball *upstream = OJ_NEW(&scratch, oj_ball, block->count * depth);
     for (int64_t i = 0; i < block->count * depth; i++) upstream[i] = oj_get(&how, ref->upstream, first + i);
     oj_multiply_by_keys(block, upstream, depth, &s->o->columns_of_v, oj_matrix_of(at, V, block->batch),

@@ -11,7 +11,17 @@ static const double MOST_WEIGHT = 4;
 /* Room for a few roundings, a sum of two, and log2(e). */
 static const double MARGIN = 4;
 
-typedef enum rule { LOWER, NORMALIZE, STAGE_WEIGHT, RECOMPUTE, STAGE, MULTIPLY, DIFFERENTIATE, SCALE } rule;
+typedef enum rule {
+    LOWER,
+    NORMALIZE,
+    STAGE_WEIGHT,
+    PULL,
+    RECOMPUTE,
+    STAGE,
+    MULTIPLY,
+    DIFFERENTIATE,
+    SCALE
+} rule;
 
 /* A rule takes ball j of `a`, and those of the others that it needs. `to` may be `a` or `b`. */
 typedef struct line {
@@ -20,6 +30,7 @@ typedef struct line {
     const oj_ball *a, *b;
     oj_ball common;
     double x, y;
+    oj_query_softmax softmax;
 } line;
 
 /* Balls are read and written by their parts, since a copy of a whole one keeps a loop from vectors. */
@@ -32,7 +43,8 @@ static inline oj_ball ball_at(rule r, const oj_rounding *how, const line *l, int
     case LOWER: return oj_lowered_score(how, at(l->a, j), l->x);
     case NORMALIZE: return oj_normalized_weight(how, at(l->a, j), at(&l->common, 0));
     case STAGE_WEIGHT: return oj_unless_hidden(oj_staged(how, at(l->a, j)));
-    case RECOMPUTE: return oj_recomputed_weight(how, at(l->a, j), l->x, at(l->b, j));
+    case PULL: return oj_pull_of_score(&l->softmax, at(l->a, j), l->b[j].v);
+    case RECOMPUTE: return oj_recomputed_weight(how, &l->softmax, at(l->a, j), at(l->b, j));
     case STAGE: return oj_half_stage(how, at(l->a, j));
     case MULTIPLY: return oj_mul(how, at(l->a, j), at(l->b, j));
     case DIFFERENTIATE: return oj_score_grad(how, at(l->a, j), at(l->b, j), at(&l->common, 0));
@@ -53,13 +65,13 @@ static inline void set_all_in(oj_dtype stages, rule r, oj_rounding how, line l) 
     how.storage = stages;
     how.declared |= OJ_ROUNDS_STAGES;
     how.integers = false;
-    how.in_range = true;
+    how.in_range = l.softmax.errors.are_small = true;
 #pragma omp simd
     for (int64_t j = 0; j < (l.count & -MOST_LANES); j++) set_at(r, &how, &l, j);
 }
 
 static inline void set_all(rule r, const oj_rounding *how, const line *l) {
-    if (r == LOWER || r == NORMALIZE || r == MULTIPLY || !oj_rounds_to_half(how))
+    if (r == LOWER || r == NORMALIZE || r == PULL || r == MULTIPLY || !oj_rounds_to_half(how))
         set_all_in(OJ_F32, r, *how, *l);
     else if (how->storage == OJ_F16)
         set_all_in(OJ_F16, r, *how, *l);
@@ -72,6 +84,7 @@ OJ_ON_VECTORS static void set_whole_vectors(rule r, const oj_rounding *how, cons
     case LOWER: set_all(LOWER, how, l); break;
     case NORMALIZE: set_all(NORMALIZE, how, l); break;
     case STAGE_WEIGHT: set_all(STAGE_WEIGHT, how, l); break;
+    case PULL: set_all(PULL, how, l); break;
     case RECOMPUTE: set_all(RECOMPUTE, how, l); break;
     case STAGE: set_all(STAGE, how, l); break;
     case MULTIPLY: set_all(MULTIPLY, how, l); break;
@@ -93,6 +106,13 @@ OJ_FOR_EACH_INSTRUCTION_SET static bool are_within(const oj_ball *balls, int64_t
     return beyond == 0;
 }
 
+OJ_FOR_EACH_INSTRUCTION_SET static bool are_small(const oj_ball *scores, int64_t count, double shift) {
+    int64_t beyond = 0;
+#pragma omp simd reduction(+ : beyond)
+    for (int64_t j = 0; j < count; j++) beyond += !(scores[j].r + shift <= 1);
+    return beyond == 0;
+}
+
 /* What no stage overflows from. */
 static double most_staged(const oj_rounding *how) {
     return (oj_rounds_to_half(how) ? oj_dtypes[how->storage].highest : how->huge) / MARGIN;
@@ -111,11 +131,18 @@ void oj_weight_factors(const oj_rounding *how, const oj_ball *weights, int64_t c
     apply(STAGE_WEIGHT, how, are_within(weights, count, MOST_WEIGHT), (line){count, factors, weights});
 }
 
-/* The exponent's error is below 2, and the radius of the others at most 1. */
-void oj_recompute_weights(const oj_rounding *how, oj_ball *weights, int64_t count, double exponent_error,
-                          const oj_ball *errors) {
-    apply(RECOMPUTE, how, are_within(weights, count, MOST_WEIGHT),
-          (line){count, weights, weights, errors, .x = exponent_error});
+void oj_pulls_of_scores(const oj_rounding *how, const oj_query_softmax *softmax, const oj_ball *scores,
+                        const oj_ball *weights, int64_t count, oj_ball *pulls) {
+    apply(PULL, how, are_small(scores, count, softmax->errors.shift.r),
+          (line){count, pulls, scores, weights, .softmax = *softmax});
+}
+
+/* The exponent's error is below 2. */
+void oj_recompute_weights(const oj_rounding *how, const oj_query_softmax *softmax, const oj_ball *scores,
+                          oj_ball *weights, int64_t count) {
+    apply(RECOMPUTE, how,
+          are_within(weights, count, MOST_WEIGHT) && are_small(scores, count, softmax->errors.shift.r),
+          (line){count, weights, scores, weights, .softmax = *softmax});
 }
 
 void oj_weigh_grads(const oj_rounding *how, const oj_ball *weights, oj_ball *grads, int64_t count,

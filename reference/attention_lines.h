@@ -11,8 +11,11 @@ void oj_normalize_weights(const oj_rounding *how, oj_ball *weights, int64_t coun
 /* The weights as factors of v. */
 void oj_weight_factors(const oj_rounding *how, const oj_ball *weights, int64_t count, oj_ball *factors);
 
-void oj_recompute_weights(const oj_rounding *how, oj_ball *weights, int64_t count, double exponent_error,
-                          const oj_ball *errors);
+/* These two take lowered scores. */
+void oj_pulls_of_scores(const oj_rounding *how, const oj_query_softmax *softmax, const oj_ball *scores,
+                        const oj_ball *weights, int64_t count, oj_ball *pulls);
+void oj_recompute_weights(const oj_rounding *how, const oj_query_softmax *softmax, const oj_ball *scores,
+                          oj_ball *weights, int64_t count);
 
 /* Makes each dP a half stage, and gives the terms of sum(P dP). */
 void oj_weigh_grads(const oj_rounding *how, const oj_ball *weights, oj_ball *grads, int64_t count,

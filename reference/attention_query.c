@@ -134,8 +134,10 @@ OJ_INNER_LOOP static void softmax(const oj_rounding *how, oj_query *query, int64
         if (!oj_is_hidden(w[j])) oj_sum_add(how, &sum, w[j]);
     oj_ball total = oj_sum_total(how, &sum);
     oj_normalize_weights(how, w, keys, oj_div(how, oj_exact(1), total));
-    query->softmax =
-        oj_query_softmax_of(how, range.top, total, oj_logit_errors_of(scores, w, keys, log(total.v)));
+    const double log_sum = log(total.v);
+    oj_logit_tally tally = {0};
+    for (int64_t j = 0; j < keys; j++) oj_logit_tally_add(&tally, scores[j], w[j].v, log_sum);
+    query->softmax = oj_query_softmax_of(how, range.top, total, oj_logit_errors_from(&tally, log_sum));
 }
 
 static void weights_of(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
@@ -153,11 +155,10 @@ static void add_score_errors(const oj_query_block *block, int64_t first_row, oj_
     for (int64_t first = block->first_key; first < block->end_key; first += OJ_CACHED_ROWS)
         for (int64_t i = 0, end = oj_min(first + OJ_CACHED_ROWS, block->end_key); i < block->count; i++) {
             const oj_query *query = &block->queries[i];
-            for (int64_t j = first; j < end; j++)
-                if (query->scores[j].v > -INFINITY)
-                    oj_pulls_add(&pulls[i],
-                                 oj_own_errors(&query->softmax.errors, query->scores[j], query->weights[j].v),
-                                 &o->v, first_row + j);
+            oj_ball errors[OJ_CACHED_ROWS];
+            oj_pulls_of_scores(o->ref->how, &query->softmax, query->scores + first, query->weights + first,
+                               end - first, errors);
+            oj_pulls_add(&pulls[i], errors, &o->v, first_row + first, end - first);
         }
     for (int64_t i = 0; i < block->count; i++)
         for (int64_t e = 0; e < o->at.value_depth; e++)

@@ -160,21 +160,23 @@ OJ_INLINE_RULE double oj_rounding_of_mean(const oj_rounding *how, int64_t keys) 
     return 16 * how->u * sqrt((double)keys) + (oj_rounds_to_half(how) ? oj_ulp(how->storage, 1) : 0);
 }
 
+/* The errors by which a lowered score pulls, or oj_absent. */
+OJ_INLINE_RULE oj_ball oj_pull_of_score(const oj_query_softmax *softmax, oj_ball score, double weight) {
+    const oj_ball errors = oj_own_errors(&softmax->errors, score, weight);
+    return score.v > -INFINITY ? errors : oj_absent();
+}
+
 /* ---- Backward ---- */
 
 /* Backward may find a weight again as exp(score - saved log(sum(exp(scores)))). That costs a logarithm and
  * two roundings in the exponent, and the score need not have the errors that it had. The sum may be that of
- * the weights as they were stored. `errors` are oj_errors_of_recomputed. */
-OJ_INLINE_RULE oj_ball oj_recomputed_weight(const oj_rounding *how, oj_ball weight, double exponent_error,
-                                            oj_ball errors) {
+ * the weights as they were stored. */
+OJ_INLINE_RULE oj_ball oj_recomputed_weight(const oj_rounding *how, const oj_query_softmax *softmax,
+                                            oj_ball score, oj_ball weight) {
+    const oj_ball errors = oj_probability_errors(&softmax->errors, score, weight.v, false);
     if (!oj_is_finite(weight)) return oj_unspecified();
-    weight = oj_rarely_staged(how, oj_widen(weight, weight.v * exponent_error));
+    weight = oj_rarely_staged(how, oj_widen(weight, weight.v * softmax->exponent_error));
     return oj_staged(how, oj_disturbed(weight, errors));
-}
-
-OJ_INLINE_RULE oj_ball oj_errors_of_recomputed(const oj_query_softmax *softmax, oj_ball score,
-                                               double weight) {
-    return oj_probability_errors(&softmax->errors, score, weight, false);
 }
 
 /* sum(P dP) equals sum(g y), and fused kernels take the second, from the saved y. This is a term of it. */

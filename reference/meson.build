@@ -14,7 +14,6 @@ reference_sources = files(
   'gpu_tile.c',
   'integers.c',
   'intermediate.c',
-  'logit_errors.c',
   'logits.c',
   'normalize.c',
   'panel.c',

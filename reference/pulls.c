@@ -1,5 +1,10 @@
 #include "reference/pulls.h"
 
+#include "reference/product_sum.h"
+
+/* They are added while the sums are in registers. */
+enum { ROWS_AT_ONCE = 32 };
+
 /* The loops below take whole blocks, which the compiler vectorizes. oj_rows has room for that. */
 static int64_t in_whole_blocks(int64_t width) {
     return oj_ceil_div(width, OJ_LANES) * OJ_LANES;
@@ -16,7 +21,12 @@ oj_pulls oj_pulls_new(oj_arena *arena, const oj_ball *mean, int64_t width) {
     return pulls;
 }
 
-OJ_FOR_EACH_INSTRUCTION_SET static void pull_waiting_rows(oj_pulls *pulls) {
+typedef struct pulling_row {
+    oj_ball errors;
+    const double *values;
+} pulling_row;
+
+OJ_FOR_EACH_INSTRUCTION_SET static void pull(const oj_pulls *pulls, const pulling_row *rows, int count) {
     for (int64_t first = 0; first < pulls->width; first += OJ_LANES) {
         double mean[OJ_LANES], r[OJ_LANES], s2[OJ_LANES], e[OJ_LANES], low[OJ_LANES], high[OJ_LANES];
         double *const held[] = {mean, r, s2, e, low, high};
@@ -24,9 +34,9 @@ OJ_FOR_EACH_INSTRUCTION_SET static void pull_waiting_rows(oj_pulls *pulls) {
                                  pulls->sums.e, pulls->low,    pulls->high};
 #pragma GCC unroll 6
         for (int i = 0; i < OJ_LENGTH(held); i++) memcpy(held[i], whole[i] + first, sizeof mean);
-        for (int k = 0; k < pulls->waiting_count; k++) {
-            const oj_ball errors = pulls->waiting[k].factor;
-            const double *row = pulls->waiting[k].row.v + first;
+        for (int k = 0; k < count; k++) {
+            const oj_ball errors = rows[k].errors;
+            const double *row = rows[k].values + first;
 #pragma omp simd
             for (int j = 0; j < OJ_LANES; j++) {
                 double distance = row[j] - mean[j];
@@ -40,24 +50,35 @@ OJ_FOR_EACH_INSTRUCTION_SET static void pull_waiting_rows(oj_pulls *pulls) {
 #pragma GCC unroll 6
         for (int i = 1; i < OJ_LENGTH(held); i++) memcpy(whole[i] + first, held[i], sizeof mean);
     }
-    pulls->waiting_count = 0;
 }
 
-void oj_pulls_add(oj_pulls *pulls, oj_ball errors, const oj_rows *rows, int64_t row) {
-    const oj_planes *sums = &pulls->sums;
-    int64_t first = oj_row_start(rows, row);
-    if (pulls->waiting_count == OJ_LENGTH(pulls->waiting)) pull_waiting_rows(pulls);
-    pulls->waiting[pulls->waiting_count].factor = errors;
-    pulls->waiting[pulls->waiting_count++].row.v = rows->planes.v + first;
-    for (int64_t j = 0; rows->kinds[row] == OJ_INEXACT_ROW && j < pulls->width; j++) {
-        sums->r[j] += errors.r * rows->planes.r[first + j];
-        pulls->low[j] = oj_least(pulls->low[j], rows->planes.v[first + j] - rows->planes.r[first + j]);
-        pulls->high[j] = oj_most(pulls->high[j], rows->planes.v[first + j] + rows->planes.r[first + j]);
+OJ_FOR_EACH_INSTRUCTION_SET static void add_radii(const oj_pulls *pulls, double by, oj_planes row) {
+#pragma omp simd
+    for (int64_t j = 0; j < pulls->width; j++) {
+        pulls->sums.r[j] += by * row.r[j];
+        pulls->low[j] = oj_least(pulls->low[j], row.v[j] - row.r[j]);
+        pulls->high[j] = oj_most(pulls->high[j], row.v[j] + row.r[j]);
     }
 }
 
-oj_ball oj_pulled(oj_pulls *pulls, int64_t j, oj_ball mean, double rounding) {
-    if (pulls->waiting_count > 0) pull_waiting_rows(pulls);
+void oj_pulls_add(const oj_pulls *pulls, const oj_ball *errors, const oj_rows *rows, int64_t first,
+                  int64_t count) {
+    pulling_row waiting[ROWS_AT_ONCE];
+    int waiting_count = 0;
+    for (int64_t k = 0; k < count; k++) {
+        if (oj_is_absent(errors[k])) continue;
+        const int64_t start = oj_row_start(rows, first + k);
+        if (rows->kinds[first + k] == OJ_INEXACT_ROW)
+            add_radii(pulls, errors[k].r, oj_planes_from(&rows->planes, start));
+        waiting[waiting_count++] = (pulling_row){errors[k], rows->planes.v + start};
+        if (waiting_count < ROWS_AT_ONCE) continue;
+        pull(pulls, waiting, waiting_count);
+        waiting_count = 0;
+    }
+    if (waiting_count > 0) pull(pulls, waiting, waiting_count);
+}
+
+oj_ball oj_pulled(const oj_pulls *pulls, int64_t j, oj_ball mean, double rounding) {
     return oj_pulled_mean(mean, oj_planes_at(&pulls->sums, j), pulls->low[j], pulls->high[j], rounding);
 }
 

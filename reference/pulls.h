@@ -4,7 +4,7 @@
 #define OJ_REFERENCE_PULLS_H
 
 #include "reference/deviation.h"
-#include "reference/row_sums.h"
+#include "reference/rows.h"
 
 /* `pull` has the sums, over the rows, of the weights' errors times the distances. The rows lie from `low` to
  * `high`, and `rounding` is how far, relative to them, the mean may leave that range. */
@@ -20,17 +20,16 @@ typedef struct oj_pulls {
     int64_t width;
     oj_planes sums; /* `v` has the mean */
     double *low, *high;
-    oj_scaled_row waiting[16]; /* as in oj_row_sums */
-    int waiting_count;
 } oj_pulls;
 
 oj_pulls oj_pulls_new(oj_arena *arena, const oj_ball *mean, int64_t width);
 
-/* `errors` are those of the row's weight. */
-void oj_pulls_add(oj_pulls *pulls, oj_ball errors, const oj_rows *rows, int64_t row);
+/* Adds `count` rows from `first` on. `errors` are those of their weights, or oj_absent. */
+void oj_pulls_add(const oj_pulls *pulls, const oj_ball *errors, const oj_rows *rows, int64_t first,
+                  int64_t count);
 
 /* oj_pulled_mean of element j. */
-oj_ball oj_pulled(oj_pulls *pulls, int64_t j, oj_ball mean, double rounding);
+oj_ball oj_pulled(const oj_pulls *pulls, int64_t j, oj_ball mean, double rounding);
 
 /* Adds `count` rows from `first` on, times the values of their weights. `sums` has room for whole blocks of
  * OJ_LANES. */

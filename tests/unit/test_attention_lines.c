@@ -3,11 +3,12 @@
 #include "reference/attention_lines.h"
 #include "tests/unit/unit.h"
 
-enum { KEYS = 35, STEPS = 7 };
+enum { KEYS = 35, STEPS = 8 };
 
 static const oj_dtype DTYPES[] = {OJ_F32, OJ_F16, OJ_BF16};
 
-static const double SPECIAL[] = {0, 1e-7, 1e-39, 3.9, 900, 4e3, -6e4, 65519, 1e36, -3e38, INFINITY, NAN};
+static const double SPECIAL[] = {0,     1e-7, 1e-39, 3.9,       900,      4e3, -6e4,
+                                 65519, 1e36, -3e38, -INFINITY, INFINITY, NAN};
 
 typedef struct line {
     oj_ball weights[KEYS], grads[KEYS], results[STEPS][KEYS];
@@ -25,7 +26,9 @@ static void take_steps(const oj_rounding *how, line *l, int first, int count, do
     oj_lower_scores(how, l->results[0] + first, count, 0.3);
     oj_normalize_weights(how, l->results[1] + first, count, some_ball(1, 0.7));
     oj_weight_factors(how, weights, count, l->results[2] + first);
-    oj_recompute_weights(how, l->results[3] + first, count, 1e-6, l->results[1] + first);
+    const oj_query_softmax softmax = {{2, some_ball(3, 1)}, 1e-6};
+    oj_recompute_weights(how, &softmax, grads, l->results[3] + first, count);
+    oj_pulls_of_scores(how, &softmax, grads, weights, count, l->results[7] + first);
     oj_grad_factors(how, grads, count, oj_const(how, scale), 5, 100, l->results[4] + first);
     oj_weigh_grads(how, weights, grads, count, l->results[5] + first);
     oj_differentiate_scores(how, weights, grads, count, some_ball(2, -0.4));
