@@ -18,7 +18,7 @@ struct oj_gpu_logits {
         const oj_ball logit = oj_read(&x, i), shifted = oj_shifted_logit(&how, line->range.largest, logit.v);
         const bool exact = line->range.widest == 0;
         const oj_ball power = logarithmic && exact ? oj_exact(0) : oj_power_of_logit(&how, shifted);
-        const oj_ball y = oj_scaled_logit(&how, line, logarithmic, shifted, power);
+        const oj_ball y = oj_scaled_logit(&how, line, logarithmic, logarithmic ? shifted : power);
         return exact ? y : oj_with_logit_errors(line, logarithmic, y, logit, power.v);
     }
 

@@ -47,7 +47,8 @@ static void backward(oj_ref *ref, int64_t begin, int64_t end) {
         oj_population channel = channel_of(&norm, c);
         oj_statistics statistics = statistics_of(ref, &norm, &channel);
         oj_projection projection = {0};
-        if (norm.count > 0) oj_project(ref, &channel, &statistics, &projection);
+        if (norm.count > 0 && ref->wanted != OJ_BIT(OJ_GRAD(OJ_NORM_X)))
+            oj_project(ref, &channel, &statistics, &projection);
         oj_put_parameter_gradients(ref, c, &projection);
         if (oj_wants(ref, OJ_GRAD(OJ_NORM_X))) oj_put_input_gradient(ref, &channel, &statistics);
     }

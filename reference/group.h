@@ -11,13 +11,22 @@ typedef struct oj_group {
     int64_t strides[OJ_MAX_RANK];
     oj_repeats at;
     int64_t slice; /* the element of y */
+
+    /* The innermost reduced axis is walked by counting. */
+    unsigned outer_axes;
+    int64_t run_length, step, left, next;
 } oj_group;
 
 /* The group's next element of x. After `at.count` of them it starts over. */
 static inline int64_t oj_next_member(oj_group *g) {
-    int64_t i = oj_element_at(&g->x->desc, g->strides, g->at.index);
-    oj_step(&g->x->desc, g->at.repeated, g->at.index);
-    return i;
+    if (g->left == 0) {
+        g->next = oj_element_at(&g->x->desc, g->strides, g->at.index);
+        oj_step(&g->x->desc, g->outer_axes, g->at.index);
+        g->left = g->run_length;
+    }
+    g->left--;
+    g->next += g->step;
+    return g->next - g->step;
 }
 
 /* A pass's `slices`. */
@@ -31,6 +40,13 @@ static inline void oj_each_group(oj_ref *ref, int64_t begin, int64_t end, void (
     oj_desc y = oj_reduced_shape(ref->p);
     oj_broadcast_strides(&g.x->desc, &g.x->desc, g.strides);
     g.at = oj_repeats_of(&y, begin, &g.x->desc);
+    g.run_length = 1;
+    for (int axis = 0; axis < y.rank; axis++) {
+        if (!(g.at.repeated & OJ_BIT(axis)) || g.x->desc.shape[axis] == 1) continue;
+        g.outer_axes = g.at.repeated & ~OJ_BIT(axis);
+        g.run_length = g.x->desc.shape[axis];
+        g.step = g.strides[axis];
+    }
     for (g.slice = begin; g.slice < end; g.slice++) {
         put(ref, &g);
         oj_step(&g.x->desc, ~g.at.repeated, g.at.index);

@@ -1,6 +1,6 @@
 /* gather and scatter_add are each other's gradient. A slice is a line along `dim`, or for embedding a row. */
 #include "ops/index.h"
-#include "reference/reference.h"
+#include "reference/strip.h"
 #include "reference/totals.h"
 
 enum { X = OJ_INDEXED_X, INDEX = OJ_INDEXED_INDEX, SRC = OJ_INDEXED_SRC };
@@ -130,12 +130,17 @@ static int64_t count_rows(const oj_problem *p) {
 static void embedding_forward(oj_ref *ref, int64_t begin, int64_t end) {
     const oj_balls *weight = &ref->in[OJ_EMBEDDING_WEIGHT];
     int64_t width = weight->desc.shape[1];
+    oj_strip strip;
     for (int64_t lookup = begin; lookup < end; lookup++) {
         int64_t row = oj_index_at(&ref->in[OJ_EMBEDDING_INDEX], lookup);
-        for (int64_t k = 0; k < width; k++)
-            oj_put(ref, 0, lookup * width + k,
-                   in_doubt(ref, OJ_EMBEDDING_INDEX, lookup) ? oj_unspecified()
-                                                             : oj_read(weight, row * width + k));
+        if (in_doubt(ref, OJ_EMBEDDING_INDEX, lookup)) {
+            for (int64_t k = 0; k < width; k++) oj_put(ref, 0, lookup * width + k, oj_unspecified());
+            continue;
+        }
+        OJ_EACH_PIECE (piece, width) {
+            oj_read_strip(&strip, weight, oj_run_from(row * width, 1), piece);
+            oj_put_strip(ref, 0, &strip, oj_run_from(lookup * width, 1), piece);
+        }
     }
 }
 
@@ -164,13 +169,17 @@ static void embedding_backward(oj_ref *ref, int64_t begin, int64_t end) {
     const oj_rounding *how = ref->how;
     const readers *r = ref->shared;
     int64_t width = ref->p->in[OJ_EMBEDDING_WEIGHT].shape[1];
+    oj_strip strip;
     for (int64_t row = begin; row < end; row++)
-        for (int64_t k = 0; k < width; k++) {
-            oj_sum sum = {0};
-            for (int64_t lookup = r->first[row]; lookup >= 0; lookup = r->next[lookup])
-                oj_sum_add(how, &sum, oj_get(how, ref->upstream, lookup * width + k));
-            oj_put(ref, OJ_GRAD(OJ_EMBEDDING_WEIGHT), row * width + k,
-                   r->in_doubt ? oj_unspecified() : oj_sum_total(how, &sum));
+        OJ_EACH_PIECE (piece, width) {
+            oj_fill_strip(&strip, piece.count, 0);
+            for (int64_t j = 0; j < piece.count && (r->first[row] >= 0 || r->in_doubt); j++) {
+                oj_sum sum = {0};
+                for (int64_t lookup = r->first[row]; lookup >= 0; lookup = r->next[lookup])
+                    oj_sum_add(how, &sum, oj_get(how, ref->upstream, lookup * width + piece.first + j));
+                oj_strip_set(&strip, j, r->in_doubt ? oj_unspecified() : oj_sum_total(how, &sum));
+            }
+            oj_put_strip(ref, OJ_GRAD(OJ_EMBEDDING_WEIGHT), &strip, oj_run_from(row * width, 1), piece);
         }
 }
 

@@ -28,6 +28,7 @@ reference_sources = files(
   'rows.c',
   'short_sum.c',
   'stretch.c',
+  'strip.c',
   'submatrix.c',
   'sum.c',
   'summands.c',

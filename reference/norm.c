@@ -74,28 +74,30 @@ static int64_t parameter_count(const oj_problem *p) {
     return norm.groups * norm.channels;
 }
 
-static void put_parameter_gradients(oj_ref *ref, int64_t begin, int64_t end) {
-    oj_norm norm = oj_norm_of(ref->p);
-    const oj_statistics *rows = ref->shared;
-    oj_projection *projections = OJ_NEW(ref->scratch, oj_projection, end - begin);
+static void project_item(const oj_ref *ref, const oj_norm *norm, int64_t item, int64_t begin, int64_t end,
+                         oj_projection *to) {
     const oj_rounding *how = ref->how;
-    const bool by_item = oj_stores_items(ref);
+    const oj_statistics *rows = (const oj_statistics *)ref->shared + item * norm->groups;
+    const int64_t first = item * norm->groups * norm->channels;
+    if (norm->groups == 1 && norm->inner == 1 && !oj_stores_items(ref)) {
+        oj_project_each(ref, first + begin, end - begin, rows, to);
+        return;
+    }
+    for (int64_t parameter = begin; parameter < end; parameter++, to++) {
+        const oj_population plane = {(first + parameter) * norm->inner, 1, norm->inner};
+        oj_projection own = {0};
+        oj_project(ref, &plane, &rows[parameter / norm->channels], oj_stores_items(ref) ? &own : to);
+        if (!oj_stores_items(ref)) continue;
+        oj_sum_add(how, &to->plain, oj_stage(how, oj_sum_total(how, &own.plain)));
+        oj_sum_add(how, &to->along, oj_stage(how, oj_total_along(how, &own)));
+    }
+}
+
+static void put_parameter_gradients(oj_ref *ref, int64_t begin, int64_t end) {
+    const oj_norm norm = oj_norm_of(ref->p);
+    oj_projection *projections = OJ_NEW(ref->scratch, oj_projection, end - begin);
     for (int64_t item = 0; item < norm.outer && norm.inner > 0; item++)
-        for (int64_t parameter = begin; parameter < end; parameter++) {
-            oj_population plane = {.start = (item * norm.groups * norm.channels + parameter) * norm.inner,
-                                   .runs = 1,
-                                   .length = norm.inner};
-            const oj_statistics *row = &rows[item * norm.groups + parameter / norm.channels];
-            oj_projection *to = &projections[parameter - begin];
-            if (by_item) {
-                oj_projection own = {0};
-                oj_project(ref, &plane, row, &own);
-                oj_sum_add(how, &to->plain, oj_stage(how, oj_sum_total(how, &own.plain)));
-                oj_sum_add(how, &to->along, oj_stage(how, oj_total_along(how, &own)));
-            } else {
-                oj_project(ref, &plane, row, to);
-            }
-        }
+        project_item(ref, &norm, item, begin, end, projections);
     for (int64_t parameter = begin; parameter < end; parameter++)
         oj_put_parameter_gradients(ref, parameter, &projections[parameter - begin]);
 }

@@ -130,8 +130,9 @@ OJ_INLINE_RULE double oj_leverage(oj_ball x, oj_ball mean) {
 /* Kernels fold rstd and the weight into one factor. It may underflow, and then loses what it multiplies. */
 OJ_INLINE_RULE oj_ball oj_folded(const oj_rounding *how, oj_ball result, oj_ball rstd, oj_ball weight,
                                  double operand) {
-    if (rstd.v == 0 || weight.v == 0 || !(fabs(rstd.v * weight.v) < 2 * how->tiny)) return result;
-    return isinf(result.v) ? oj_unspecified() : oj_widen(result, 2 * how->tiny * operand);
+    const double smaller = oj_least(fabs(rstd.v), fabs(weight.v));
+    if ((fabs(rstd.v * weight.v) < 2 * how->tiny ? smaller : 0) == 0) return result;
+    return !how->in_range && isinf(result.v) ? oj_unspecified() : oj_widen(result, 2 * how->tiny * operand);
 }
 
 OJ_INLINE_RULE oj_ball oj_normalized(const oj_rounding *how, const oj_statistics *s, oj_ball x,

@@ -95,10 +95,10 @@ OJ_INLINE_RULE oj_ball oj_with_logit_errors(const oj_line_of_logits *line, bool 
     return oj_within(oj_disturbed(y, oj_probability_errors(&line->errors, x, p, true)), 0, 1, y.r);
 }
 
-/* Without them. */
+/* Without them, from the shifted logit for a logarithm, and else from its power. */
 OJ_INLINE_RULE oj_ball oj_scaled_logit(const oj_rounding *how, const oj_line_of_logits *line,
-                                       bool logarithmic, oj_ball shifted, oj_ball power) {
-    return logarithmic ? oj_sub(how, shifted, line->scale) : oj_mul(how, power, line->scale);
+                                       bool logarithmic, oj_ball a) {
+    return logarithmic ? oj_sub(how, a, line->scale) : oj_mul(how, a, line->scale);
 }
 
 /* ---- Both gradients are t - p sum(t), where p is the probability, and t is g y for softmax and g for
