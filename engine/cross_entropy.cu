@@ -14,7 +14,13 @@ struct batch {
     oj_gpu_logits logits;
     const oj_sum *weights; /* of the labels */
 
-    __device__ oj_ball divisor() const { return weights ? oj_divisor_from(&loss.how, weights) : oj_exact(0); }
+    __device__ __noinline__ oj_ball log_probability(int64_t position, int64_t c) const {
+        return logits.at(position, logits.groups.element(position, c));
+    }
+
+    __device__ __noinline__ oj_ball divisor() const {
+        return weights ? oj_divisor_from(&loss.how, weights) : oj_exact(0);
+    }
 };
 
 void put_loss(oj_ref *ref, const batch b) {
@@ -26,13 +32,12 @@ void put_loss(oj_ref *ref, const batch b) {
     oj_fold_all<oj_sum_fold>(
         ref, walk,
         [=] __device__(oj_sum & all, int64_t position, int64_t c) {
-            const oj_ball l = b.logits.at(position, b.logits.groups.element(position, c));
-            oj_sum_add(&b.loss.how, &all, oj_class_term(&b.loss, c, l));
+            oj_sum_add(&b.loss.how, &all, oj_class_term(&b.loss, c, b.log_probability(position, c)));
         },
         [=] __device__(int64_t position, const oj_sum &all) {
             if (!oj_needs_logits(&b.loss, position, &terms[position])) return;
             const int64_t label = oj_label_at(&b.loss, position);
-            const oj_ball l = b.logits.at(position, b.logits.groups.element(position, label));
+            const oj_ball l = b.log_probability(position, label);
             terms[position] = oj_terms_of_position(&b.loss, label, l, &all);
         });
     oj_sum *sums = b.loss.reduction == OJ_LOSS_NONE ? nullptr : scratch.room<oj_sum>(2);

@@ -1,6 +1,6 @@
-/* reference/index.c. Each sum is taken by one thread, along a list of its terms. */
+/* reference/index.c. */
 #include "engine/calls.cuh"
-#include "engine/groups.cuh"
+#include "engine/lists.cuh"
 
 extern "C" {
 #include "ops/index.h"
@@ -10,55 +10,6 @@ extern "C" {
 namespace {
 
 constexpr int X = OJ_INDEXED_X, INDEX = OJ_INDEXED_INDEX, SRC = OJ_INDEXED_SRC;
-
-/* All of a line may go to one sum, at half a microsecond a term. */
-constexpr int64_t LONGEST_LINE = 1 << 21;
-
-constexpr int64_t NOWHERE = -1;
-
-/* For each place, the positions along a line of the index that name it, in order and counted from 1. */
-struct lists {
-    int32_t *first; /* by place */
-    int32_t *next;  /* by element of the index */
-    double *astray; /* by line: what may land anywhere on it */
-};
-
-struct entry {
-    int64_t element, place;
-    double astray;
-};
-
-bool lists_fit(int64_t places, int64_t lines, int64_t length) {
-    const double bytes = ((double)places + (double)lines * length) * sizeof(int32_t) + lines * sizeof(double);
-    return length > 0 && length <= LONGEST_LINE && lines > 0 && bytes <= oj_gpu_now()->budget;
-}
-
-/* A warp goes backward through a line, whose entries are `[=] __device__(int64_t line, int64_t j)`. */
-template <class F>
-lists list_places(int64_t places, int64_t lines, int64_t length, oj_scratch &scratch, F entry_at) {
-    const lists l = {scratch.zeros<int32_t>(places), scratch.room<int32_t>(lines * length),
-                     scratch.room<double>(lines)};
-    oj_launch<OJ_WARP>(oj_blocks_for(lines), [=] __device__ {
-        const unsigned lane = threadIdx.x;
-        for (int64_t line = blockIdx.x; line < lines; line += gridDim.x) {
-            double astray = 0;
-            for (int64_t base = (length - 1) / OJ_WARP * OJ_WARP; base >= 0; base -= OJ_WARP) {
-                const entry e = base + lane < length ? entry_at(line, base + lane) : entry{0, NOWHERE};
-                const unsigned same = __match_any_sync(~0U, (long long)e.place), later = same >> lane >> 1;
-                astray += e.astray;
-                if (e.place != NOWHERE)
-                    l.next[e.element] = later ? (int32_t)(base + lane + 1) + __ffs(later) : l.first[e.place];
-                __syncwarp();
-                if (e.place != NOWHERE && __ffs(same) == (int)lane + 1)
-                    l.first[e.place] = (int32_t)(base + lane + 1);
-                __syncwarp();
-            }
-            astray = oj_merge_warp(astray, [](double a, double b) { return a + b; });
-            if (lane == 0) l.astray[line] = astray;
-        }
-    });
-    return l;
-}
 
 /* ---- gather and scatter_add ---- */
 
@@ -85,7 +36,7 @@ struct lined {
         for (int axis = across.rank - 1; axis >= 0; lines *= across.shape[axis--]) {
             const int64_t outer = other.sizes[axis].quotient(number);
             const int64_t position = number - outer * other.sizes[axis].by;
-            if (position >= across.shape[axis]) return NOWHERE;
+            if (position >= across.shape[axis]) return OJ_NOWHERE;
             line += position * lines;
             number = outer;
         }
@@ -104,7 +55,7 @@ void gather(oj_ref *ref, int result, int like, const oj_balls table) {
     oj_put_all(ref, result, [=] __device__(int64_t i) {
         const int64_t number = to.groups.across.position_of(i), j = to.groups.along.position_of(i);
         const int64_t line = index.line_beside(to, number);
-        if (line == NOWHERE || j >= index.length) return oj_exact(0);
+        if (line == OJ_NOWHERE || j >= index.length) return oj_exact(0);
         const int64_t at = index.element(line, j);
         if (oj_read(&indices, at).r > 0) return oj_unspecified();
         return oj_read(&table, from.element(from.line_beside(to, number), oj_index_at(&indices, at)));
@@ -115,18 +66,18 @@ void gather(oj_ref *ref, int result, int like, const oj_balls table) {
 void scatter(oj_ref *ref, int result, const oj_balls onto, int like, const oj_balls terms) {
     const lined to(ref->p, X), index(ref->p, INDEX), from(ref->p, like);
     const int64_t places = oj_count(&ref->p->in[X]), lines = oj_count(&index.across);
-    if (!oj_wants(ref, result) || !lists_fit(places, lines, index.length)) return;
+    if (!oj_wants(ref, result) || !oj_lists_fit(places, lines, index.length)) return;
     const oj_rounding how = *ref->how;
     const oj_balls indices = ref->in[INDEX];
     const oj_dtype dtype = ref->p->out[0].dtype;
     oj_scratch scratch;
-    const lists l =
-        list_places(places, lines, index.length, scratch, [=] __device__(int64_t line, int64_t j) {
+    const oj_lists l =
+        oj_list_places(places, lines, index.length, scratch, [=] __device__(int64_t line, int64_t j) {
             const int64_t at = index.element(line, j);
             if (oj_read(&indices, at).r == 0)
-                return entry{at, to.element(to.line_beside(index, line), oj_index_at(&indices, at))};
+                return oj_entry{at, to.element(to.line_beside(index, line), oj_index_at(&indices, at))};
             const oj_ball term = oj_get(&how, &terms, from.element(from.line_beside(index, line), j));
-            return entry{at, NOWHERE, fabs(term.v) + term.r};
+            return oj_entry{at, OJ_NOWHERE, fabs(term.v) + term.r};
         });
     oj_put_all<128>(ref, result, [=] __device__(int64_t i) {
         oj_tally tally = {dtype};
@@ -135,7 +86,7 @@ void scatter(oj_ref *ref, int result, const oj_balls onto, int like, const oj_ba
         for (int64_t j = l.first[i]; j > 0; j = l.next[index.element(line, j - 1)])
             oj_tally_add(&how, &tally,
                          oj_get(&how, &terms, from.element(from.line_beside(index, line), j - 1)));
-        if (line != NOWHERE && l.astray[line] != 0)
+        if (line != OJ_NOWHERE && l.astray[line] != 0)
             oj_tally_add(&how, &tally, oj_widen(oj_exact(0), l.astray[line]));
         return oj_tally_total(&how, &tally);
     });
@@ -167,13 +118,13 @@ void embedding(oj_ref *ref) {
     });
     const int64_t rows = weight.desc.shape[0], lookups = oj_count(&indices.desc),
                   padding = oj_padding_row(ref->p);
-    if (!oj_wants(ref, OJ_GRAD(OJ_EMBEDDING_WEIGHT)) || !lists_fit(rows, 1, lookups)) return;
+    if (!oj_wants(ref, OJ_GRAD(OJ_EMBEDDING_WEIGHT)) || !oj_lists_fit(rows, 1, lookups)) return;
     const oj_balls upstream = ref->upstream[0];
     oj_scratch scratch;
-    const lists l = list_places(rows, 1, lookups, scratch, [=] __device__(int64_t, int64_t lookup) {
+    const oj_lists l = oj_list_places(rows, 1, lookups, scratch, [=] __device__(int64_t, int64_t lookup) {
         const bool in_doubt = oj_read(&indices, lookup).r > 0;
         const int64_t row = oj_index_at(&indices, lookup);
-        return entry{lookup, in_doubt || row == padding ? NOWHERE : row, (double)in_doubt};
+        return oj_entry{lookup, in_doubt || row == padding ? OJ_NOWHERE : row, (double)in_doubt};
     });
     oj_put_all<128>(ref, OJ_GRAD(OJ_EMBEDDING_WEIGHT), [=] __device__(int64_t i) {
         if (*l.astray != 0) return oj_unspecified();

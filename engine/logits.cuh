@@ -11,6 +11,11 @@ struct oj_gpu_logits {
     bool logarithmic;
     oj_line_of_logits *lines;
 
+    __device__ __noinline__ static oj_ball with_errors(const oj_line_of_logits *line, bool logarithmic,
+                                                       oj_ball y, oj_ball logit, double power) {
+        return oj_with_logit_errors(line, logarithmic, y, logit, power);
+    }
+
     /* The softmax or its logarithm, at element i of that line. */
     __device__ oj_ball at(int64_t number, int64_t i) const {
         const oj_line_of_logits *line = &lines[number];
@@ -19,7 +24,7 @@ struct oj_gpu_logits {
         const bool exact = line->range.widest == 0;
         const oj_ball power = logarithmic && exact ? oj_exact(0) : oj_power_of_logit(&how, shifted);
         const oj_ball y = oj_scaled_logit(&how, line, logarithmic, logarithmic ? shifted : power);
-        return exact ? y : oj_with_logit_errors(line, logarithmic, y, logit, power.v);
+        return exact ? y : with_errors(line, logarithmic, y, logit, power.v);
     }
 
     /* The value of the exponential. */

@@ -1,7 +1,5 @@
-/* The axes of x after those that the indices address make a row, which moves as one. Each row of x has a
- * list of the rows of items that go there. */
-#include "ops/place.h"
-#include "reference/broadcast.h"
+/* Each row of x has a list of the rows of items that go there. */
+#include "reference/addressing.h"
 #include "reference/peak.h"
 #include "reference/totals.h"
 
@@ -17,26 +15,6 @@ typedef struct places {
     bool *in_doubt;        /* by the first row of a line: an item may go anywhere on it */
     int64_t longest;       /* no list has more items */
 } places;
-
-/* The row of x for the row of items at `position`. An index in doubt counts as 0. */
-static int64_t target_of(const oj_ref *ref, const oj_placing *g, const int64_t *position, bool *in_doubt) {
-    const oj_desc *x = &ref->p->in[X];
-    oj_desc selecting = g->items;
-    if (!g->scatters) selecting.rank = g->dim + g->index_rank;
-    int64_t row = 0, strides[OJ_MAX_RANK];
-    for (int axis = 0; axis < (g->scatters ? x->rank : g->dim + g->indices); axis++) {
-        int64_t at = position[axis];
-        if (axis >= g->dim && axis < g->dim + g->indices) {
-            const oj_balls *index = &ref->in[g->first_index + axis - g->dim];
-            oj_broadcast_strides(&index->desc, &selecting, strides);
-            oj_ball read = oj_read(index, oj_element_at(&selecting, strides, position));
-            *in_doubt |= read.r > 0;
-            at = (int64_t)read.v + (read.v < 0 ? x->shape[axis] : 0);
-        }
-        row = row * x->shape[axis] + at;
-    }
-    return row;
-}
 
 static bool *doubt_of(const places *all, int64_t row) {
     return &all->in_doubt[row - row / all->lines.inner % all->lines.length * all->lines.inner];
@@ -59,11 +37,12 @@ static const void *find_places(oj_ref *ref) {
     all->first = OJ_NEW(ref->scratch, int64_t, rows);
     all->in_doubt = OJ_NEW(ref->scratch, bool, rows);
     for (int64_t row = 0; row < rows; row++) all->first[row] = NONE;
+    const oj_addressing addressing = oj_addressing_of(ref);
     int64_t position[OJ_MAX_RANK] = {0};
     const unsigned outer_axes = g->scatters ? ~0U : OJ_BIT(g->dim + g->index_rank) - 1;
     for (int64_t item = 0; item < item_rows; item++, oj_step(&g->items, outer_axes, position)) {
         bool in_doubt = false;
-        const int64_t row = target_of(ref, g, position, &in_doubt);
+        const int64_t row = oj_row_addressed(&addressing, position, &in_doubt);
         *doubt_of(all, row) |= in_doubt;
         all->targets[item] = in_doubt ? NONE : row;
         if (in_doubt) continue;
