@@ -191,7 +191,10 @@ def test_a_kernel_that_loses_the_gpu_leaves_its_case(emulated, tmp_path, call, p
     script = """
 case = {"name": "sin", "op": "sin", "inputs": {"x": {"given": 0}}}
 question = Question(json.dumps(case), [on_gpu(x)], probes="values", save="saved")
-show(Context(table(sys.argv[1])).check(question))
+context = Context(table(sys.argv[1]))
+question.write("loads-the-engine.json")
+del os.environ["OPJUDGE_ENGINE"]  # so small a call now goes to the GPU only because x lies there
+show(context.check(question))
 """
     plugin, env = emulated
     ((verdict, saved, text),) = run_given(

@@ -128,7 +128,7 @@ static bool compute_ahead(const visit *v, const oj_pool *pool) {
     if (!pool->profile.device_count || c->expect_reject || c->step_count > 1 || *pool->profile.fallback)
         return true;
     return !oj_pool_variants(pool, c->steps[0].problem.op)->listed ||
-           oj_suits_gpu(&c->steps[0].problem, false) ||
+           oj_suits_gpu(&c->steps[0].problem, v->case_data.home.on_gpu) ||
            oj_oracle_prepare(&v->case_data.calls[0]->given, pool->profile.arithmetic, v->error);
 }
 
