@@ -21,6 +21,9 @@
  * typical radius in. */
 static const double MOST_RATIO = 1.5, MOST_RATIO_WITH_DRIFT = 2.5;
 
+/* Beyond it, a share measures little but the roundings of the reference itself. */
+static const double HUGE_SHARE = 0x1p32;
+
 static const unsigned ARITHMETICS[] = {0,
                                        OJ_ROUNDS_STAGES,
                                        OJ_TF32 | OJ_TRUNCATES | OJ_APPROXIMATE_FUNCTIONS,
@@ -90,7 +93,8 @@ static double distance(oj_ball a, oj_ball b, oj_dtype dtype) {
     if (!oj_is_finite(a) || !oj_is_finite(b))
         return a.r == b.r && (oj_is_unspecified(a) || a.v == b.v || (isnan(a.v) && isnan(b.v))) ? 1
                                                                                                 : INFINITY;
-    if (!(fabs(a.v - b.v) <= fmin(a.r, b.r) / 2)) return INFINITY;
+    /* The radius of an f64 result may be no more than two libraries' exponentials differ by. */
+    if (!(fabs(a.v - b.v) <= fmin(a.r, b.r) * (dtype == OJ_F64 ? 1 : 0.5))) return INFINITY;
     double last = oj_is_floating(dtype) ? oj_half_ulp(dtype, a.v) : 0;
     return fmax(ratio_of(a.r, b.r, last), ratio_of(oj_typical_radius(a, 1), oj_typical_radius(b, 1), last));
 }
@@ -133,7 +137,7 @@ static bool judgements_agree(const oj_judgement *a, const oj_judgement *b, doubl
         fmin(a->share, b->share) > 16; /* then the sums hang on whether that element counts */
     const bool is_clear = is_gross || fmax(oj_bound_share(a), oj_bound_share(b)) < 1;
     if (a->at_jumps == b->at_jumps && a->unspecified == b->unspecified &&
-        ratio_of(a->share, b->share, 0.1) <= most * most &&
+        ratio_of(fmin(a->share, HUGE_SHARE), fmin(b->share, HUGE_SHARE), 0.1) <= most * most &&
         (is_gross || ratio_of(a->excess.share, b->excess.share, 0.25) <= most * most) &&
         (!a->rejects_zero || ratio_of(a->magnitude, b->magnitude, DBL_MIN) <= most) &&
         (!is_clear ||
