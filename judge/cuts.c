@@ -1,15 +1,11 @@
 #include "judge/cuts.h"
 
-/* The best relative error matches the cut in 11 elements of 12. The kernel's own f32 roundings move about
- * one in 1,000 across a step. */
-enum { LEAST_CUT = 128, LEAST_PARTS = 40, CUT_FOR_EACH_OTHER = 50 };
+enum { LEAST_CUT = 128, LEAST_PARTS = 40 };
 
 void oj_cuts_add(oj_cuts *cuts, const oj_array *got, const oj_tile *tile) {
     oj_dtype dtype = got->desc.dtype;
     if (!oj_is_half(dtype)) return;
-    /* Beyond this many the answer is no, whatever else comes. */
-    int64_t room =
-        oj_count(&got->desc) / CUT_FOR_EACH_OTHER - __atomic_load_n(&cuts->others, __ATOMIC_RELAXED);
+    int64_t room = oj_most_uncut(&got->desc) - __atomic_load_n(&cuts->others, __ATOMIC_RELAXED);
     oj_cuts own = {0};
     for (int64_t k = 0, i = tile->first; k < tile->count && own.others <= room; k++, i += tile->step)
         oj_add_to_cuts(&own, dtype, oj_load(got->data, dtype, i), oj_planes_at(&tile->planes, k));
@@ -19,6 +15,6 @@ void oj_cuts_add(oj_cuts *cuts, const oj_array *got, const oj_tile *tile) {
 }
 
 bool oj_is_cut_off(const oj_cuts *cuts) {
-    return cuts->cut >= LEAST_CUT && cuts->cut >= CUT_FOR_EACH_OTHER * cuts->others &&
+    return cuts->cut >= LEAST_CUT && cuts->cut >= OJ_CUT_FOR_EACH_OTHER * cuts->others &&
            __builtin_popcountll(cuts->parts) >= LEAST_PARTS;
 }

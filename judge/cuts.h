@@ -13,6 +13,15 @@ typedef struct oj_cuts {
     uint64_t parts; /* a bit for each 64th of a binade in which one was cut */
 } oj_cuts;
 
+/* The best relative error matches the cut in 11 elements of 12. The kernel's own f32 roundings move about
+ * one in 1,000 across a step. */
+enum { OJ_CUT_FOR_EACH_OTHER = 50 };
+
+/* Beyond this many `others` the answer is no, whatever else comes. */
+OJ_INLINE_RULE int64_t oj_most_uncut(const oj_desc *desc) {
+    return oj_count(desc) / OJ_CUT_FOR_EACH_OTHER;
+}
+
 OJ_INLINE_RULE void oj_add_to_cuts(oj_cuts *cuts, oj_dtype dtype, double got, oj_ball ball) {
     if (!isfinite(ball.v + ball.r) || oj_is_jump_mark(ball)) return;
     double half = oj_half_ulp(dtype, ball.v), lost = fabs(ball.v) - got * copysign(1.0, ball.v);

@@ -17,7 +17,7 @@ bool oj_judge_elements(oj_oracle *oracle, const oj_answers *answers, oj_strictne
 
 /* ---- In the CUDA engine (base/gpu.h) ---- */
 
-enum { OJ_GPU_PARTS = 512 };
+enum { OJ_GPU_PARTS = 256 };
 
 /* What one result's tiles add to. All that it points to lies on the GPU, and starts as zeros. */
 typedef struct oj_gpu_tally {

@@ -181,14 +181,16 @@ typedef struct oj_receive_tile_job {
 } oj_receive_tile_job;
 
 OJ_INLINE_RULE void oj_receive_tile_at(const oj_receive_tile_job *job, int64_t k) {
+    const oj_receipt *r = &job->receipt;
+    if (!r->tensor.v && !r->is_widened && isfinite(job->tile.planes.v[k])) return;
     oj_ball ball = oj_planes_at(&job->tile.planes, k);
     if (oj_is_jump_mark(ball)) {
         oj_jump jump = oj_jump_of(&job->tile.jumps[k]);
-        ball = oj_receive_jump(&job->receipt, job->tile.first + k, &jump);
+        ball = oj_receive_jump(r, job->tile.first + k, &jump);
     } else {
-        ball = oj_receive(&job->receipt, job->tile.first + k, ball);
+        ball = oj_receive(r, job->tile.first + k, ball);
     }
-    if (job->receipt.is_judged) oj_planes_set(&job->tile.planes, k, ball);
+    if (r->is_judged) oj_planes_set(&job->tile.planes, k, ball);
 }
 
 typedef struct oj_store_tile_job {
@@ -206,9 +208,9 @@ OJ_INLINE_RULE void oj_store_tile_at(const oj_store_tile_job *job, int64_t k) {
 #define OJ_SWEEPS(X)                                                                                     \
     X(hold, 16)                                                                                          \
     X(pick, 4)                                                                                           \
-    X(cohere, 4 * job->part_length) X(tighten, 4) X(share_errors, 8) X(forget_errors, 4) X(start_sum, 8) \
-        X(row_errors, 16 * job->length) X(add_row_errors, 16) X(add_term, 32) X(end_sum, 16)             \
-            X(receive_tile, 4) X(store_tile, 4)
+    X(cohere, 4 * job->part_length)                                                                      \
+    X(tighten, 4) X(share_errors, 8) X(forget_errors, 4) X(start_sum, 8) X(row_errors, 16 * job->length) \
+        X(add_row_errors, 16) X(add_term, 32) X(end_sum, 16) X(receive_tile, 4) X(store_tile, 4)
 
 #define OJ_DECLARE_SWEEP(name, cost)                                        \
     void oj_##name(bool on_gpu, int64_t count, const oj_##name##_job *job); \
