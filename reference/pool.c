@@ -39,11 +39,13 @@ static int64_t count_planes(const oj_problem *p) {
 typedef struct window {
     int64_t *elements, count;
     double terms;
+    double *values; /* scratch */
 } window;
 
 static window new_window(const oj_ref *ref) {
     const windows *w = ref->shared;
-    return (window){.elements = OJ_NEW(ref->scratch, int64_t, w->largest)};
+    return (window){.elements = OJ_NEW(ref->scratch, int64_t, w->largest),
+                    .values = OJ_NEW(ref->scratch, double, w->largest)};
 }
 
 static void move_to(window *at, const windows *w, int64_t number) {
@@ -96,11 +98,31 @@ static void mean_backward(oj_ref *ref, int64_t begin, int64_t end) {
 
 /* ---- Maxima ---- */
 
+/* Of stored numbers. It has no branch that depends on their order, and gives up at a NaN. */
+static bool keep_largest(window *at, const oj_balls *x, int64_t start, double *largest) {
+    double most = -INFINITY;
+    bool has_nan = false;
+    for (int64_t k = 0; k < at->count; k++) {
+        const double value = at->values[k] = oj_load(x->data, x->desc.dtype, start + at->elements[k]);
+        most = oj_most(value, most);
+        has_nan |= isnan(value);
+    }
+    if (has_nan) return false;
+    int64_t kept = 0;
+    for (int64_t k = 0; k < at->count; kept += at->values[k++] == most) at->elements[kept] = at->elements[k];
+    at->count = kept;
+    *largest = most;
+    return true;
+}
+
 /* Moves to a window, keeps only the elements that may be its maximum, and returns that. */
 static oj_ball move_to_maxima(window *at, const oj_ref *ref, int64_t plane, int64_t number) {
     const windows *w = ref->shared;
     const oj_balls *x = &ref->in[OJ_POOL_X];
     move_to(at, w, number);
+    double largest;
+    if (x->data && oj_is_floating(x->desc.dtype) && keep_largest(at, x, plane * w->area, &largest))
+        return oj_exact(largest);
     oj_peak peak = {false};
     for (int64_t k = 0; k < at->count; k++) oj_peak_add(&peak, oj_read(x, plane * w->area + at->elements[k]));
     at->count = 0;
