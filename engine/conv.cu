@@ -11,58 +11,76 @@ namespace {
 
 /* Returns the quotient, and leaves the rest in `n`. */
 __device__ int64_t take(const oj_divisor &divisor, int64_t &n) {
-    const int64_t quotient = divisor.by == 1 ? n : divisor.quotient(n);
+    const int64_t quotient = divisor.quotient(n);
     n -= quotient * divisor.by;
     return quotient;
 }
 
-/* A tensor's elements by their planes and places. */
 struct grid {
-    oj_divisor depth, height, width;
+    oj_divisor height, width;
 
-    __device__ oj_point point_at(int64_t i, int64_t *plane) const {
+    __device__ oj_point point_at(int64_t i) const {
         int64_t y = take(width, i), z = take(height, y);
-        *plane = take(depth, z);
         return {z, y, i};
+    }
+};
+
+/* The place in a plane that a tap pairs with one of the `own` places of the other tensor's. */
+struct pairing {
+    oj_conv c;
+    bool to_image;
+    grid own, taps;
+
+    __device__ __noinline__ int64_t other(int64_t place, int64_t tap) const {
+        const oj_point at = own.point_at(place), t = taps.point_at(tap);
+        return to_image ? oj_position_over(&c, at, t) : oj_pixel_under(&c, at, t);
     }
 };
 
 /* A term, and a line of the filter, is a place in one of several planes. */
 struct left_side {
-    oj_rounding how;
-    oj_conv c;
-    oj_conv_direction direction;
-    oj_balls tensor;
-    grid lines, terms;
+    pairing pairs;
+    const int32_t *table; /* of that: [taps, own places]; null if it would be too large */
+    bool to_filter;
+    oj_divisor own_places, taps;
+    int64_t matrix_step, line_step, term_step;
 
-    __device__ oj_ball operator()(int64_t m, int64_t line, int64_t k) const {
-        int64_t of_line, of_term, place, first;
-        const oj_point at = lines.point_at(line, &of_line), term = terms.point_at(k, &of_term);
-        if (direction == OJ_TO_IMAGE) {
-            place = oj_position_over(&c, at, term);
-            first = (m * c.filters + of_term) * c.positions;
-        } else if (direction == OJ_TO_RESPONSE) {
-            place = oj_pixel_under(&c, at, term);
-            first = (m * c.channels + of_term) * c.pixels;
-        } else {
-            place = oj_pixel_under(&c, term, at);
-            first = ((of_term * c.groups + m) * c.channels + of_line) * c.pixels;
-        }
-        return place == OJ_NOWHERE ? oj_absent() : oj_get(&how, &tensor, first + place);
+    __device__ int64_t operator()(int64_t m, int64_t line, int64_t k) const {
+        const int64_t of_line = take(to_filter ? taps : own_places, line),
+                      of_term = take(to_filter ? own_places : taps, k);
+        const int64_t own = to_filter ? k : line, tap = to_filter ? line : k;
+        const int64_t place = table ? table[tap * own_places.by + own] : pairs.other(own, tap);
+        return place < 0 ? place : m * matrix_step + of_line * line_step + of_term * term_step + place;
     }
 };
 
+left_side left_side_of(const oj_conv &c, oj_conv_direction direction, oj_scratch &kept) {
+    const bool to_filter = direction == OJ_TO_FILTER, to_image = direction == OJ_TO_IMAGE;
+    const pairing pairs = {c,
+                           to_image,
+                           to_image ? grid{c.h.image, c.w.image} : grid{c.h.response, c.w.response},
+                           {c.h.taps, c.w.taps}};
+    const int64_t own = to_image ? c.pixels : c.positions, plane = to_image ? c.positions : c.pixels;
+    const int64_t matrix_step = (to_image ? c.filters : c.channels) * plane;
+    int32_t *table = nullptr;
+    if (plane <= INT32_MAX &&
+        (double)c.taps * (double)own * sizeof *table <= (double)oj_gpu_now()->budget / 16) {
+        table = kept.room<int32_t>(c.taps * own);
+        oj_each(c.taps * own,
+                [=] __device__(int64_t i) { table[i] = (int32_t)pairs.other(i % own, i / own); });
+    }
+    return {pairs,  table,       to_filter, own,
+            c.taps, matrix_step, plane,     to_filter ? c.groups * matrix_step : plane};
+}
+
 /* The tensor is [outer, width, inner]. A group's terms start at `outer_of_a_group` times its number. */
 struct right_side {
-    oj_rounding how;
-    oj_balls tensor;
     oj_divisor groups, inner;
     int64_t width, outer_of_a_group, outer_step;
 
-    __device__ oj_ball operator()(int64_t m, int64_t column, int64_t k) const {
-        take(groups, m);
-        const int64_t outer = m * outer_of_a_group + take(inner, k) * outer_step;
-        return oj_get(&how, &tensor, (outer * width + column) * inner.by + k);
+    __device__ int64_t operator()(int64_t m, int64_t column, int64_t k) const {
+        const int64_t outer = groups.rest(m) * outer_of_a_group + take(inner, k) * outer_step;
+        return (outer * width + column) * inner.by + k;
     }
 };
 
@@ -88,23 +106,11 @@ void put_product(oj_ref *ref, const oj_conv &c, oj_conv_direction direction) {
     const oj_conv_product it = oj_conv_product_of(ref, direction);
     if (!oj_wants(ref, it.result) || oj_count_of(it.stack) == 0) return;
     const bool to_filter = direction == OJ_TO_FILTER, to_image = direction == OJ_TO_IMAGE;
-    const grid taps = {c.d.taps, c.h.taps, c.w.taps}, pixels = {c.d.image, c.h.image, c.w.image},
-               positions = {c.d.response, c.h.response, c.w.response};
-    const left_side left = {*ref->how,
-                            c,
-                            direction,
-                            *it.factors.tensor,
-                            to_filter  ? taps
-                            : to_image ? pixels
-                                       : positions,
-                            to_filter ? positions : taps};
-    const right_side right = {*ref->how,
-                              *it.rows.tensor,
-                              c.groups,
-                              it.lines.inner,
-                              it.stack.width,
-                              to_image ? c.filters : 1,
-                              to_filter ? c.groups : 1};
+    oj_scratch scratch;
+    const oj_elements_at<left_side> left = {*it.factors.tensor, left_side_of(c, direction, scratch)};
+    const oj_elements_at<right_side> right = {
+        *it.rows.tensor,
+        {c.groups, it.lines.inner, it.stack.width, to_image ? c.filters : 1, to_filter ? c.groups : 1}};
     oj_product_result p = {it.result,
                            it.stack,
                            true,
@@ -115,7 +121,6 @@ void put_product(oj_ref *ref, const oj_conv &c, oj_conv_direction direction) {
                            c.groups == 1,
                            oj_regularity_down(ref, right.tensor, it.lines),
                            {it.has_bias ? ref->in[OJ_CONV_BIAS] : oj_balls{}, c.groups, it.stack.width}};
-    oj_scratch scratch;
     if (ref->how->declared & OJ_TRANSFORM) add_transform(ref, it, &p.finish, scratch);
     oj_put_products(ref, p, left, right);
 }

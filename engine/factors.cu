@@ -48,6 +48,9 @@ const uint16_t *oj_window::narrow(int form) const {
 
 namespace {
 
+/* Of a thread. */
+constexpr int RUN = 32;
+
 /* `x` is a multiple of the unit. Zero stays zero, nothing else becomes it, and no product of two is
  * subnormal. What feeds a radius is rounded up. */
 __device__ uint16_t narrowed(double x, double per_unit, bool up) {
@@ -55,45 +58,59 @@ __device__ uint16_t narrowed(double x, double per_unit, bool up) {
     return (uint16_t)((__float_as_uint(copysignf(size, scaled)) + (up ? 0xffff : 0x8000)) >> 16);
 }
 
-struct narrowing {
-    static constexpr int RUN = 16;
+/* It writes the lines that fill the pitch too, since a GPU must read a sector that it writes in part. */
+template <bool EXACT> struct narrowing {
+    static constexpr int FORMS = EXACT ? OJ_OWN : OJ_FORMS, AT_ONCE = EXACT ? 8 : 2;
 
     oj_factor_view from;
     uint16_t *to[OJ_FORMS];
     int64_t runs;
 
     __device__ void operator()(int64_t t) const {
-        const int64_t line = t % from.size.lines, run = t / from.size.lines % runs,
-                      m = t / from.size.lines / runs;
-        const oj_ball top = from.tops[m * from.tops_step + line];
-        double per_unit[OJ_FORMS];
+        const int64_t row = t / from.pitch, line = t - row * from.pitch, m = row / runs,
+                      first = (row - m * runs) * RUN;
+        const int64_t own = oj_min(line, from.size.lines - 1), end = oj_min(first + RUN, from.size.depth);
+        const oj_ball top = from.tops[m * from.tops_step + own];
+        double per_unit[FORMS];
 #pragma unroll
-        for (int form = 0; form < OJ_FORMS; form++) /* the inverse of a power of two */
+        for (int form = 0; form < FORMS; form++) /* the inverse of a power of two */
             per_unit[form] =
                 oj_bits_double((UINT64_C(2046) << 52) - oj_double_bits(oj_narrow_unit(top, form)));
-        const int count = (int)oj_min(RUN, from.size.depth - run * RUN);
-#pragma unroll 2
-        for (int k = 0; k < count; k++) {
-            const int64_t i = from.index(m, line, run * RUN + k);
-            const oj_ball a = from.at(i);
+        for (int64_t k = first; k < end; k += AT_ONCE) {
+            oj_ball some[AT_ONCE];
 #pragma unroll
-            for (int form = 0; form < OJ_FORMS; form++)
-                if (to[form])
-                    to[form][i] = narrowed(oj_in_form(a, form), per_unit[form], form % OJ_PARTS != OJ_RUN);
+            for (int n = 0; n < AT_ONCE; n++) {
+                const int64_t i = from.index(m, own, oj_min(k + n, end - 1));
+                some[n] = EXACT ? oj_exact(from.planes.v[i]) : oj_planes_at(&from.planes, i);
+            }
+#pragma unroll
+            for (int form = 0; form < FORMS; form++) {
+                if (!to[form]) continue;
+#pragma unroll
+                for (int n = 0; n < AT_ONCE; n++)
+                    to[form][from.index(m, line, oj_min(k + n, end - 1))] =
+                        narrowed(oj_in_form(some[n], form), per_unit[form], form % OJ_PARTS != OJ_RUN);
+            }
         }
     }
 };
 
+template <bool EXACT> void narrow_all(const oj_factor_view &from, uint16_t *const *to) {
+    narrowing<EXACT> work = {from, {}, oj_ceil_div(from.size.depth, RUN)};
+    memcpy(work.to, to, sizeof work.to);
+    oj_each(from.size.matrices * work.runs * from.pitch, work);
+}
+
 } // namespace
 
 void oj_factors::make_narrow(unsigned forms) {
-    narrowing work = {whole, {}, oj_ceil_div(whole.size.depth, narrowing::RUN)};
+    uint16_t *fresh[OJ_FORMS] = {};
     bool any = false;
     for (int form = 0; form < OJ_FORMS; form++) {
         const int own = own_form(form);
         if (!(forms & OJ_BIT(form)) || narrow[own]) continue;
-        work.to[own] = narrow[own] = memory.room<uint16_t>(count());
+        fresh[own] = narrow[own] = memory.room<uint16_t>(count());
         any = true;
     }
-    if (any) oj_each(whole.size.matrices * work.runs * whole.size.lines, work);
+    if (any) (whole.planes.r ? narrow_all<false> : narrow_all<true>)(whole, fresh);
 }

@@ -80,66 +80,110 @@ struct oj_factors_found {
     bool inexact, special;
 };
 
-/* Each thread takes every STRIDE-th factor of a run of one line. */
-template <class F> struct oj_gathering {
-    static constexpr int STRIDE = 8, RUN = 512, THREADS = STRIDE * OJ_WARP;
+/* Factors that are a tensor's elements, which are gathered faster than others. `place` gives the position of
+ * each, or a negative one for oj_absent. */
+template <class P> struct oj_elements_at {
+    oj_balls tensor;
+    P place;
+};
 
-    F element;
+/* Each thread takes every `stride`-th factor of a run of one line. */
+template <class F> struct oj_gathering {
+    static constexpr int OF_A_THREAD = 64, AT_ONCE = 4;
+
+    F source;
     oj_rounding how;
     oj_factor_view to;
     oj_factors_found *found;
-    int64_t runs, items;
-    bool along_depth;
+    int64_t runs;
+    int stride;
+
+    struct walk {
+        int64_t m, line, k, end;
+        oj_ball top;
+        bool special;
+    };
+
+    __device__ void put(walk &w, oj_ball given, bool has_errors) const {
+        oj_ball a = oj_is_absent(given) ? oj_exact(0) : has_errors ? oj_factor(&how, given) : given;
+        a.v = oj_is_absent(given) ? -0.0 : a.v == 0 ? 0 : a.v;
+        if (!oj_is_ordinary(&how, a)) w.special = to.special[w.m * to.special_step + w.k] = true;
+        w.top.v = oj_most(fabs(a.v), w.top.v);
+        w.top.r = oj_most(a.r, w.top.r);
+        if (has_errors) {
+            a.s2 = oj_least(a.s2, INFINITY); /* not NaN */
+            oj_planes_set(&to.planes, to.index(w.m, w.line, w.k), a);
+            w.top.s2 = oj_most(a.s2, w.top.s2);
+            w.top.e = oj_most(fabs(a.e), w.top.e);
+        } else {
+            to.planes.v[to.index(w.m, w.line, w.k)] = a.v;
+        }
+        w.k += stride;
+    }
+
+    template <class G> __device__ void gather(walk &w, const G &element) const {
+        while (w.k < w.end) put(w, element(w.m, w.line, w.k), to.planes.r);
+    }
+
+    /* Several loads are under way at once only if no branch on the dtype lies between them. */
+    template <class P> __device__ void gather(walk &w, const oj_elements_at<P> &from) const {
+        const oj_dtype dtype = from.tensor.desc.dtype;
+        const void *data = from.tensor.data;
+        while (w.k < w.end && data && !to.planes.r && (dtype == OJ_F32 || oj_is_half(dtype))) {
+            int64_t places[AT_ONCE];
+            uint32_t words[AT_ONCE];
+#pragma unroll
+            for (int n = 0; n < AT_ONCE; n++)
+                places[n] = from.place(w.m, w.line, oj_min(w.k + n * stride, w.end - 1));
+#pragma unroll
+            for (int n = 0; n < AT_ONCE; n++)
+                words[n] = dtype == OJ_F32 ? ((const uint32_t *)data)[oj_max(places[n], 0)]
+                                           : ((const uint16_t *)data)[oj_max(places[n], 0)];
+#pragma unroll
+            for (int n = 0; n < AT_ONCE; n++) {
+                const double v = dtype == OJ_F16 ? oj_f16_value((uint16_t)words[n])
+                                                 : oj_bits_float(dtype == OJ_F32 ? words[n] : words[n] << 16);
+                if (w.k < w.end) put(w, places[n] < 0 ? oj_absent() : oj_operand(&how, v), false);
+            }
+        }
+        gather(w, [&](int64_t m, int64_t line, int64_t k) {
+            const int64_t place = from.place(m, line, k);
+            return place < 0 ? oj_absent() : oj_get(&how, &from.tensor, place);
+        });
+    }
 
     __device__ static void raise(double *top, double size) {
         if (!(size <= *top)) atomicMax((unsigned long long *)top, (unsigned long long)oj_double_bits(size));
     }
 
     __device__ void operator()(int64_t t) const {
-        const int own = t % THREADS;
-        const int64_t item = t / THREADS * OJ_WARP + (along_depth ? own / STRIDE : own % OJ_WARP);
-        if (item >= items) return;
-        const int64_t line = item % to.size.lines, run = item / to.size.lines % runs;
-        const int64_t m = item / to.size.lines / runs, end = oj_min(run * RUN + RUN, to.size.depth);
-        oj_ball top = {};
-        bool special = false;
-        for (int64_t k = run * RUN + (along_depth ? own % STRIDE : own / OJ_WARP); k < end; k += STRIDE) {
-            const oj_ball given = element(m, line, k);
-            oj_ball a = oj_is_absent(given) ? oj_exact(0) : oj_factor(&how, given);
-            a.v = oj_is_absent(given) ? -0.0 : a.v == 0 ? 0 : a.v;
-            a.s2 = oj_least(a.s2, INFINITY); /* not NaN */
-            if (to.planes.r)
-                oj_planes_set(&to.planes, to.index(m, line, k), a);
-            else
-                to.planes.v[to.index(m, line, k)] = a.v;
-            if (!oj_is_ordinary(&how, a)) special = to.special[m * to.special_step + k] = true;
-            top = {oj_most(fabs(a.v), top.v), oj_most(a.r, top.r), oj_most(a.s2, top.s2),
-                   oj_most(fabs(a.e), top.e)};
-        }
-        oj_ball *of_line = &to.tops[m * to.tops_step + line];
-        raise(&of_line->v, top.v);
-        if (special) found->special = true;
-        if (top.r == 0) return;
+        const int64_t item = stride > 1 ? t / stride : t, row = item / to.size.lines, m = row / runs;
+        const int64_t first = (row - m * runs) * OF_A_THREAD * stride;
+        walk w = {m, item - row * to.size.lines, first + t - item * stride,
+                  oj_min(first + OF_A_THREAD * stride, to.size.depth)};
+        gather(w, source);
+        oj_ball *of_line = &to.tops[m * to.tops_step + w.line];
+        raise(&of_line->v, w.top.v);
+        if (w.special) found->special = true;
+        if (w.top.r == 0) return;
         found->inexact = true;
-        raise(&of_line->r, top.r);
-        raise(&of_line->s2, top.s2);
-        raise(&of_line->e, top.e);
+        raise(&of_line->r, w.top.r);
+        raise(&of_line->s2, w.top.s2);
+        raise(&of_line->e, w.top.e);
     }
 };
 
 class oj_factors {
   public:
     /* `[=] __device__(int64_t m, int64_t line, int64_t k)` gives a ball as oj_get does, or on the left side
-     * oj_absent(). This waits for the GPU. */
+     * oj_absent(). Or `element` is an oj_elements_at. This waits for the GPU. */
     template <class F> oj_factors(const oj_ref *ref, oj_extent size, oj_source source, F element) {
-        using gathering = oj_gathering<F>;
-        const int64_t runs = oj_ceil_div(size.depth, gathering::RUN);
-        const int64_t items = size.matrices * runs * size.lines;
+        const int stride = source.along_depth ? 8 : 1;
+        const int64_t runs = oj_ceil_div(size.depth, oj_gathering<F>::OF_A_THREAD * stride);
         allocate(size, source.exact && ref->how->factor_u == 0);
         do
-            oj_each<gathering::THREADS>(
-                oj_ceil_div(items, OJ_WARP) * gathering::THREADS,
-                gathering{element, *ref->how, whole, found, runs, items, source.along_depth});
+            oj_each<128>(size.matrices * runs * size.lines * stride,
+                         oj_gathering<F>{element, *ref->how, whole, found, runs, stride});
         while (!settle());
     }
 

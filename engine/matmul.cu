@@ -8,29 +8,20 @@ extern "C" {
 namespace {
 
 struct side {
-    oj_rounding how;
-    oj_balls tensor;
     int64_t copies, depth, matrix_step, line_step, step;
     const int64_t *sources; /* by matrix and copy; null where they are in that order */
 
-    __device__ oj_ball operator()(int64_t m, int64_t line, int64_t k) const {
+    __device__ int64_t operator()(int64_t m, int64_t line, int64_t k) const {
         const int64_t copy = copies > 1 ? k / depth : 0, n = m * copies + copy;
-        return oj_get(&how, &tensor,
-                      (sources ? sources[n] : n) * matrix_step + line * line_step +
-                          (k - copy * depth) * step);
+        return (sources ? sources[n] : n) * matrix_step + line * line_step + (k - copy * depth) * step;
     }
 };
 
-side side_of(const oj_ref *ref, const oj_matmul_product &it, const oj_matmul_side &own, int64_t lines,
-             bool along_depth, oj_scratch &scratch) {
+side side_of(const oj_matmul_product &it, const oj_matmul_side &own, int64_t lines, bool along_depth,
+             oj_scratch &scratch) {
     const int64_t copies = oj_batch_copies(&it.batches, &it.all_batches), count = it.stack.matrices * copies;
     const bool is_single = oj_count(&own.batches) == 1;
-    side s = {*ref->how,
-              *own.tensor,
-              copies,
-              it.depth,
-              is_single ? 0 : lines * it.depth,
-              along_depth ? it.depth : 1,
+    side s = {copies, it.depth, is_single ? 0 : lines * it.depth, along_depth ? it.depth : 1,
               along_depth ? 1 : lines};
     if (is_single || (oj_count(&own.batches) == count && (copies == 1 || copies == count))) return s;
     oj_arena arena = {};
@@ -47,19 +38,20 @@ void put_product(oj_ref *ref, int result) {
     if (!oj_wants(ref, result)) return;
     const oj_matmul_product it = oj_matmul_product_of(ref, result);
     oj_scratch scratch;
-    const side left = side_of(ref, it, it.left, it.stack.height, !it.left.transposed, scratch);
-    const side right = side_of(ref, it, it.right, it.stack.width, it.right.transposed, scratch);
+    const side left = side_of(it, it.left, it.stack.height, !it.left.transposed, scratch);
+    const side right = side_of(it, it.right, it.stack.width, it.right.transposed, scratch);
     oj_product_result p = {result,
                            it.stack,
                            false,
                            left.copies * it.depth,
                            left.copies > 1 && (ref->how->declared & OJ_ROUNDS_STAGES) ? it.depth : 0,
-                           {left.tensor.data != nullptr, !it.left.transposed},
-                           {right.tensor.data != nullptr, it.right.transposed},
+                           {it.left.tensor->data != nullptr, !it.left.transposed},
+                           {it.right.tensor->data != nullptr, it.right.transposed},
                            right.matrix_step == 0,
-                           oj_regularity_down(ref, right.tensor, it.rows)};
+                           oj_regularity_down(ref, *it.right.tensor, it.rows)};
     if (it.has_bias) p.finish = {ref->in[OJ_MATMUL_BIAS], 1};
-    oj_put_products(ref, p, left, right);
+    oj_put_products(ref, p, oj_elements_at<side>{*it.left.tensor, left},
+                    oj_elements_at<side>{*it.right.tensor, right});
 }
 
 void products(oj_ref *ref) {

@@ -69,7 +69,7 @@ struct oj_sum_step {
     bool marks, ends;
     oj_totals_place to;
 
-    template <bool INEXACT, bool SPECIAL>
+    template <bool INEXACT, bool SPECIAL, bool F64 = false>
     __device__ void add_by_rule(running_sum &sum, int64_t m, int64_t i, int64_t j) const {
         const oj_factor_view &left = terms.left, &right = terms.right;
         const oj_rounding *how = &terms.how;
@@ -84,8 +84,7 @@ struct oj_sum_step {
                     sum.add(how, left.is_absent(a.v) ? oj_unspecified() : oj_mul(how, a, b));
                 continue;
             }
-            sum.plain =
-                oj_with_term(sum.plain, a.v * b.v, (INEXACT || SPECIAL) && how->storage == OJ_F64, rounding);
+            sum.plain = oj_with_term(sum.plain, a.v * b.v, INEXACT ? how->storage == OJ_F64 : F64, rounding);
             if (INEXACT && left.planes.r) sum.add_errors(oj_errors_of_left(a, b.v));
             if (INEXACT && right.planes.r) sum.add_errors(oj_errors_of_right(a, b));
         }
@@ -97,8 +96,10 @@ struct oj_sum_step {
             estimates.add_to(&sum.plain, &sum.errors, left, right, m, i, j);
         else if (left.special || right.special)
             add_by_rule<true, true>(sum, m, i, j);
-        else if (left.planes.r || right.planes.r || terms.how.storage == OJ_F64)
+        else if (left.planes.r || right.planes.r)
             add_by_rule<true, false>(sum, m, i, j);
+        else if (terms.how.storage == OJ_F64)
+            add_by_rule<false, false, true>(sum, m, i, j);
         else
             add_by_rule<false, false>(sum, m, i, j);
     }

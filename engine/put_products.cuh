@@ -79,14 +79,21 @@ inline oj_block_size oj_block_size_in(const oj_rounding *how, const oj_product_r
     }
 }
 
-template <class F> struct oj_factors_from {
-    F element;
+template <class P> struct oj_places_from {
+    P place;
     int64_t matrix, line, term;
 
-    __device__ oj_ball operator()(int64_t m, int64_t i, int64_t k) const {
-        return element(matrix + m, line + i, term + k);
+    __device__ int64_t operator()(int64_t m, int64_t i, int64_t k) const {
+        return place(matrix + m, line + i, term + k);
     }
 };
+
+/* An empty tensor has nothing that could be read in place of an absent factor. */
+template <class P>
+oj_elements_at<oj_places_from<P>> oj_elements_from(const oj_elements_at<P> &all, int64_t matrix, int64_t line,
+                                                   int64_t term) {
+    return {oj_count(&all.tensor.desc) ? all.tensor : oj_balls{}, {all.place, matrix, line, term}};
+}
 
 /* Puts the totals of a block. False if the work is to stop. */
 template <class L, class R, class G>
@@ -98,9 +105,9 @@ bool oj_total_block(oj_ref *ref, const oj_product_result &p, const oj_block_of_s
         const int64_t depth = oj_min(most_depth, p.depth - start);
         if (!goes_on((double)oj_count_of(size) * (double)depth)) return false;
         oj_factors a(ref, {size.matrices, size.height, depth}, p.left,
-                     oj_factors_from<L>{left, first.matrices, first.height, start});
+                     oj_elements_from(left, first.matrices, first.height, start));
         oj_factors b(ref, {p.right_is_shared ? 1 : size.matrices, size.width, depth}, p.right,
-                     oj_factors_from<R>{right, first.matrices, first.width, start});
+                     oj_elements_from(right, first.matrices, first.width, start));
         if (p.stage_depth == 0 && start + depth == p.depth) {
             sums.total(a.all(), b.all(), to);
             return true;
@@ -116,7 +123,7 @@ bool oj_total_block(oj_ref *ref, const oj_product_result &p, const oj_block_of_s
     return true;
 }
 
-/* `left` and `right` give the factors of the whole stack, as oj_factors takes them. */
+/* `left` and `right` are the oj_elements_at of the whole stack. */
 template <class L, class R> void oj_put_products(oj_ref *ref, const oj_product_result &p, L left, R right) {
     if (oj_count_of(p.stack) == 0) return;
     const oj_stack most = oj_tile_size(p);
