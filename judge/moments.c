@@ -75,6 +75,7 @@ void oj_moments_add(const oj_moments *moments, const oj_tile *tile, double more)
     for (int64_t k = 0; moments->rows && k < tile->count; k += BATCH) {
         oj_tile part = {tile->first + k * tile->step, tile->step, oj_min(tile->count - k, BATCH),
                         oj_planes_from(&tile->planes, k)};
-        if (more > 0 || !is_exact(part.planes.r, part.count)) add_batch(moments, part, more);
+        if (more > 0 || !(oj_vector_is_exact(part.planes) || is_exact(part.planes.r, part.count)))
+            add_batch(moments, part, more);
     }
 }

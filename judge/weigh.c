@@ -18,8 +18,8 @@ OJ_ALWAYS_INLINE double may_matter(const oj_judgement *j, const oj_gauge *g, oj_
     return fabs(ball.v) <= j->magnitude ? ordinary : 1.0;
 }
 
-OJ_ALWAYS_INLINE bool sift_as(oj_dtype dtype, const oj_judgement *j, const oj_gauge *g, const oj_tile *tile,
-                              double *marks) {
+OJ_ALWAYS_INLINE bool sift_as(oj_dtype dtype, bool exact, const oj_judgement *j, const oj_gauge *g,
+                              const oj_tile *tile, double *marks) {
     const oj_judgement so_far = {.share = j->share, .magnitude = j->magnitude};
     const oj_gauge gauge = {.more = g->more, .coherence = g->coherence};
     const oj_planes planes = tile->planes;
@@ -27,7 +27,8 @@ OJ_ALWAYS_INLINE bool sift_as(oj_dtype dtype, const oj_judgement *j, const oj_ga
     double marked = 0;
 #pragma omp simd reduction(+ : marked)
     for (int64_t k = 0; k < count; k++)
-        marked += marks[k] = may_matter(&so_far, &gauge, dtype, oj_planes_at(&planes, k), marks[k]);
+        marked += marks[k] = may_matter(&so_far, &gauge, dtype,
+                                        exact ? oj_exact(planes.v[k]) : oj_planes_at(&planes, k), marks[k]);
     return marked > 0;
 }
 
@@ -35,9 +36,10 @@ OJ_ALWAYS_INLINE bool sift_as(oj_dtype dtype, const oj_judgement *j, const oj_ga
 OJ_ON_VECTORS static bool sift(const oj_judgement *j, const oj_gauge *g, const oj_tile *tile, double *marks) {
     const oj_dtype dtype = g->got.desc.dtype;
     oj_load_all(marks, g->got.data, dtype, tile->first, tile->step, tile->count);
-    return dtype == OJ_F32   ? sift_as(OJ_F32, j, g, tile, marks)
-           : dtype == OJ_F16 ? sift_as(OJ_F16, j, g, tile, marks)
-                             : sift_as(OJ_BF16, j, g, tile, marks);
+    if (dtype == OJ_F32 && oj_vector_is_exact(tile->planes)) return sift_as(OJ_F32, true, j, g, tile, marks);
+    return dtype == OJ_F32   ? sift_as(OJ_F32, false, j, g, tile, marks)
+           : dtype == OJ_F16 ? sift_as(OJ_F16, false, j, g, tile, marks)
+                             : sift_as(OJ_BF16, false, j, g, tile, marks);
 }
 
 OJ_ALWAYS_INLINE void weigh_marked(oj_judgement *whole, oj_gauge gauge, oj_dtype dtype, oj_tile tile,

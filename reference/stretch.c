@@ -54,12 +54,7 @@ static void put_stretch(walker *it, int64_t first, int64_t length) {
     const int result = it->s.result;
     const oj_planes balls = balls_from(it, first, length);
     if (!oj_any_is_open(balls, length)) {
-        oj_outlet *outlet = &ref->outlets[result];
-        outlet->put += length;
-        if (outlet->kept)
-            oj_copy_balls(oj_planes_from(&outlet->tile.planes, first), balls, length);
-        else
-            ref->sink->tile(ref->sink->context, ref->thread, result, &(oj_tile){first, 1, length, balls});
+        oj_put_run(ref, result, (oj_tile){first, 1, length, balls});
         return;
     }
     for (int64_t k = 0; k < length; k++) {

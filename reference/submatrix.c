@@ -61,15 +61,6 @@ void oj_submatrix_add_bias(const oj_submatrix *part, const oj_rows *bias, int64_
     for (int64_t line = 0; line < part->lines; line++) oj_row_sums_add_bias(&part->sums[line], &columns, row);
 }
 
-static void put_run(oj_ref *ref, int result, oj_tile run) {
-    oj_outlet *outlet = &ref->outlets[result];
-    outlet->put += run.count;
-    if (outlet->kept)
-        oj_copy_balls(oj_planes_from(&outlet->tile.planes, run.first), run.planes, run.count);
-    else
-        ref->sink->tile(ref->sink->context, ref->thread, result, &run);
-}
-
 static void put_lines(const oj_submatrix *part, oj_ref *ref, int result, int64_t start, int64_t line_step) {
     oj_ball room[OJ_TILE_LENGTH];
     const oj_planes totals = oj_planes_over(room, OJ_TILE_LENGTH);
@@ -77,7 +68,7 @@ static void put_lines(const oj_submatrix *part, oj_ref *ref, int result, int64_t
         for (int64_t j = 0; j < part->width; j += OJ_TILE_LENGTH) {
             const int64_t count = oj_min(part->width - j, OJ_TILE_LENGTH);
             oj_row_sums_totals_in(&part->sums[line], j, j + count, totals);
-            put_run(ref, result, (oj_tile){start + line * line_step + j, 1, count, totals});
+            oj_put_run(ref, result, (oj_tile){start + line * line_step + j, 1, count, totals});
         }
 }
 
@@ -93,7 +84,7 @@ static void put_columns(const oj_submatrix *part, oj_ref *ref, int result, int64
                                   oj_planes_from(&all, line * COLUMNS));
         for (int64_t line = 0; line < part->lines; line++)
             oj_planes_set(&column, line, oj_planes_at(&all, line * COLUMNS + j % COLUMNS));
-        put_run(ref, result, (oj_tile){start + j * column_step, 1, part->lines, column});
+        oj_put_run(ref, result, (oj_tile){start + j * column_step, 1, part->lines, column});
     }
     oj_arena_free(&scratch);
 }

@@ -79,31 +79,31 @@ bool oj_add_term_on_vectors(const oj_add_term_job *job, int64_t begin, int64_t e
     return true;
 }
 
-/* Each lane has a sum of its own, so the order is the same on any processor. */
-OJ_ON_VECTORS static void cohere(const oj_planes *planes, int64_t first, int64_t blocks, double *part) {
-    const double *r = planes->r + first, *s2 = planes->s2 + first, *e = planes->e + first;
-    double squares[OJ_LANES] = {0}, counted[OJ_LANES] = {0};
-    for (int64_t i = 0; i < blocks * OJ_LANES; i += OJ_LANES) {
+/* Each position in a vector has a sum of its own, so the order is the same on any processor. */
+enum { COHERENT_SUMS = 64 };
+
+OJ_ON_VECTORS static void cohere(const oj_planes *planes, int64_t first, int64_t count, double *part) {
+    double squares[COHERENT_SUMS] = {0}, counted[COHERENT_SUMS] = {0};
+    for (int64_t begin = 0; begin < count; begin += COHERENT_SUMS) {
+        const double *r = planes->r + first + begin, *s2 = planes->s2 + first + begin,
+                     *e = planes->e + first + begin;
+        const int64_t length = oj_min(count - begin, COHERENT_SUMS);
 #pragma omp simd
-        for (int lane = 0; lane < OJ_LANES; lane++) {
-            const int64_t k = i + lane;
-            const double square = e[k] * e[k] / s2[k], variance = r[k] < INFINITY ? s2[k] : 0;
-            squares[lane] += variance > 0 ? square : 0;
-            counted[lane] += variance > 0 ? 1.0 : 0.0;
+        for (int64_t k = 0; k < length; k++) {
+            const double variance = s2[k] + 0 * r[k]; /* NaN where the radius is infinite */
+            const uint64_t mask = variance > 0 ? UINT64_MAX : 0;
+            squares[k] += oj_bits_double(oj_double_bits(e[k] * e[k] / variance) & mask);
+            counted[k] += oj_bits_double(oj_double_bits(1) & mask);
         }
     }
-    for (int lane = 0; lane < OJ_LANES; lane++) part[0] += squares[lane], part[1] += counted[lane];
+    part[0] = part[1] = 0;
+    for (int64_t k = 0; k < oj_min(count, COHERENT_SUMS); k++) part[0] += squares[k], part[1] += counted[k];
 }
 
 bool oj_cohere_on_vectors(const oj_cohere_job *job, int64_t begin, int64_t end) {
     if (job->step != 1) return false;
-    for (int64_t k = begin; k < end; k++) {
-        const int64_t first = k * job->part_step, length = oj_min(job->part_length, job->count - first),
-                      rest = length % OJ_LANES;
-        oj_cohere_at(&(oj_cohere_job){oj_planes_from(&job->planes, first), rest, 0, rest, 1, job->parts + k},
-                     0);
-        cohere(&job->planes, first + rest, length / OJ_LANES, job->parts[k]);
-    }
+    for (int64_t k = begin, first = k * job->part_step; k < end; k++, first += job->part_step)
+        cohere(&job->planes, first, oj_min(job->part_length, job->count - first), job->parts[k]);
     return true;
 }
 

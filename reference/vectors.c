@@ -47,8 +47,23 @@ void oj_copy_balls(oj_planes to, oj_planes from, int64_t count) {
     memcpy(to.e, from.e, bytes);
 }
 
+void oj_put_run(oj_ref *ref, int result, oj_tile run) {
+    oj_outlet *outlet = &ref->outlets[result];
+    outlet->put += run.count;
+    if (outlet->kept)
+        oj_copy_balls(oj_planes_from(&outlet->tile.planes, run.first), run.planes, run.count);
+    else
+        ref->sink->tile(ref->sink->context, ref->thread, result, &run);
+}
+
 OJ_ALWAYS_INLINE void load_neighbours(double *to, const void *data, oj_dtype dtype, int64_t first,
                                       int64_t count) {
+    /* A formula reads many tensors in short pieces, which the processor does not see as streams. */
+    const int64_t size = dtype == OJ_F32 ? 4 : 2;
+    for (int64_t byte = 0; byte < count * size; byte += LINE)
+        __builtin_prefetch(
+            (const void *)((uintptr_t)data + (uintptr_t)((first + 2 * count) * size +
+                                                         byte))); /* NOLINT(performance-no-int-to-ptr) */
 #pragma omp simd
     for (int64_t k = 0; k < count; k++) to[k] = oj_load(data, dtype, first + k);
 }
@@ -116,8 +131,31 @@ OF_TWO(add, oj_add)
 OF_TWO(sub, oj_sub)
 OF_TWO(mul, oj_mul)
 OF_TWO(div, quotient)
-OF_TWO(last_sum, oj_last_sum)
-OF_TWO(last_product, oj_last_product)
+OJ_FOR_ALL(last_sum, oj_last_sum)
+OJ_FOR_ALL(last_product, oj_last_product)
+
+/* Of exact operands these two are exact, whatever their values. */
+OJ_ON_VECTORS static oj_planes exactly(oj_vectors *w, bool multiplies, const double *a, const double *b) {
+    const oj_planes y = new_exact(w);
+    const int64_t length = w->length;
+    double *v = y.v;
+    if (multiplies) {
+#pragma omp simd
+        for (int64_t k = 0; k < length; k++) v[k] = a[k] * b[k];
+    } else {
+#pragma omp simd
+        for (int64_t k = 0; k < length; k++) v[k] = a[k] + b[k];
+    }
+    return y;
+}
+
+oj_planes oj_vector_last_sum(oj_vectors *w, oj_planes a, oj_planes b) {
+    return a.r == none && b.r == none ? exactly(w, false, a.v, b.v) : last_sum_all(w, a, b);
+}
+
+oj_planes oj_vector_last_product(oj_vectors *w, oj_planes a, oj_planes b) {
+    return a.r == none && b.r == none ? exactly(w, true, a.v, b.v) : last_product_all(w, a, b);
+}
 
 OJ_AS_RULE(negative, oj_neg(a))
 OJ_AS_RULE(square, oj_square(how, a))

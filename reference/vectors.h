@@ -44,6 +44,9 @@ bool oj_any_is_open(oj_planes a, int64_t count);
 
 void oj_copy_balls(oj_planes to, oj_planes from, int64_t count);
 
+/* oj_put for neighbouring balls of a wanted result. */
+void oj_put_run(oj_ref *ref, int result, oj_tile run);
+
 /* The values of `count` elements of stored data, `step` apart. */
 void oj_load_all(double *to, const void *data, oj_dtype dtype, int64_t first, int64_t step, int64_t count);
 
