@@ -63,6 +63,22 @@ template <class To, class From> __global__ void copy_rows(To *to, const From *fr
     }
 }
 
+using widest = oj_pack<uint32_t, 4>;
+
+/* Where both tensors' rows are made of those. A thread has two under way. */
+__global__ void copy_widest(widest *to, const widest *from, copy_plan plan) {
+    int64_t piece = (int64_t)blockIdx.x * 2 * blockDim.x + threadIdx.x, last = plan.piece_count - 1,
+            targets[2];
+    widest values[2];
+    OJ_UNROLLED (k, 2) {
+        copy_place at = place_of(plan, min(piece + k * blockDim.x, last));
+        targets[k] = at.to + at.second * plan.axes[1].to + at.first;
+        values[k] = from[at.from + at.second * plan.axes[1].from + at.first];
+    }
+    OJ_UNROLLED (k, 2)
+        if (piece + k * blockDim.x <= last) to[targets[k]] = values[k];
+}
+
 /* Between f32 and a half type, both contiguous. */
 template <class To, class From> __global__ void convert_flat(To *to, const From *from, oj_flat<> flat) {
     flat.reach<float>([&](auto at) { at.template store<To>(to, at.template load<From>(from)); });
@@ -139,16 +155,20 @@ bool enlarge_unit(copy_plan &plan, int factor) {
     return true;
 }
 
-template <class To, class From>
-oj_status copy_by_plan(const oj_call *call, To *to, const From *from, copy_plan plan) {
-    bool tiled = arrange_tiles(plan);
+/* With that many positions of the first and of the second axis in a piece. */
+void cut_into_pieces(copy_plan &plan, int first, int second) {
     plan.piece_count = 1;
     for (int axis = 0; axis < plan.rank; axis++) {
-        int piece = tiled && axis < 2 ? TILE : axis == 0 ? PACK : 1;
-        int64_t pieces = oj_ceil_div(plan.axes[axis].size, piece);
+        int64_t pieces = oj_ceil_div(plan.axes[axis].size, axis == 0 ? first : axis == 1 ? second : 1);
         plan.pieces[axis] = oj_divider(pieces);
         plan.piece_count *= pieces;
     }
+}
+
+template <class To, class From>
+oj_status copy_by_plan(const oj_call *call, To *to, const From *from, copy_plan plan) {
+    bool tiled = arrange_tiles(plan);
+    cut_into_pieces(plan, tiled ? TILE : PACK, tiled ? TILE : 1);
     oj_grid tiles = {oj_blocks(plan.piece_count), dim3(TILE, TILE_ROWS)};
     return oj_launch(call, tiled ? copy_tiles<To, From> : copy_rows<To, From>,
                      tiled ? tiles : oj_grid_for(plan.piece_count), to, from, plan);
@@ -165,6 +185,11 @@ oj_status copy(const oj_call *call, const DLTensor *target, const DLTensor *sour
                                   cudaMemcpyAsync(to, from, plan.axes[0].size * sizeof(To),
                                                   cudaMemcpyDeviceToDevice, (cudaStream_t)call->stream),
                                   "cudaMemcpyAsync");
+        if (((uintptr_t)to | (uintptr_t)from) % 16 == 0 && enlarge_unit(plan, oj_lanes<To>)) {
+            cut_into_pieces(plan, 1, 1);
+            return oj_launch(call, copy_widest, {(unsigned)oj_ceil_div(plan.piece_count, 2 * 256), 256},
+                             (widest *)to, (const widest *)from, plan);
+        }
         if (sizeof(To) < 4 && ((uintptr_t)to | (uintptr_t)from) % 4 == 0 &&
             enlarge_unit(plan, 4 / sizeof(To)))
             return copy_by_plan(call, (uint32_t *)to, (const uint32_t *)from, plan);

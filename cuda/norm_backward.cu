@@ -38,6 +38,15 @@ template <class F, class A>
 OJ_DEVICE void merge_teams(const oj_walk &walk, const oj_pair<A> *columns, oj_pair<A> *to) {
     __shared__ oj_pair<A> shared[F::PACK][FUSED_THREADS];
     int size = 1 << walk.size_bits;
+    if (size == (int)blockDim.x) {
+        OJ_UNROLLED (pack, F::PACKS) {
+            int position = (pack * size + (int)threadIdx.x) * F::PACK;
+            oj_pack<oj_pair<A>, F::PACK> sums;
+            OJ_UNROLLED (k, F::PACK) sums.at[k] = columns[pack * F::PACK + k];
+            if (position < walk.length) *reinterpret_cast<decltype(sums) *>(to + position) = sums;
+        }
+        return;
+    }
     OJ_UNROLLED (pack, F::PACKS) {
         OJ_UNROLLED (k, F::PACK) shared[k][threadIdx.x] = columns[pack * F::PACK + k];
         __syncthreads();

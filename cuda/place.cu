@@ -17,34 +17,54 @@ struct tour {
     int unit_bits;
     int64_t units;      /* in a row */
     oj_divider threads; /* for a row */
+    oj_divider inner;   /* the rows along the innermost axis */
     oj_bad_index *report;
 
     tour(const oj_visit &v, int bits)
         : visit(v), unit_bits(bits), units(v.walk.run.size >> bits),
-          threads(oj_max(oj_ceil_div(units, ITEMS), oj_min(units, 8))), report(oj_cuda_bad_index) {}
+          threads(oj_max(oj_ceil_div(units, ITEMS), oj_min(units, 8))), inner(v.walk.axes[0].size),
+          report(oj_cuda_bad_index) {}
 
     oj_grid grid() const { return oj_grid_for(visit.walk.rows * threads.divisor); }
+
+    /* With a short cut for one index and at most two axes, since a row may be a single item. */
+    OJ_DEVICE oj_item locate(int64_t row) const {
+        const oj_item_walk &walk = visit.walk;
+        if (walk.rank > 2 || walk.indices != 1) return oj_locate_row(&walk, row);
+        const oj_item_axis &first = walk.axes[0], &second = walk.axes[1];
+        const oj_addressed_axis &axis = walk.addressed[0];
+        int64_t position = inner.peel(row),
+                index = axis.index[position * first.index[0] + row * second.index[0]];
+        if (index < axis.lowest || index >= axis.size) return {-1, index};
+        return {position * first.x + row * second.x + (index < 0 ? index + axis.size : index) * axis.stride,
+                position * first.item + row * second.item};
+    }
 
     /* Calls `write` with each of the thread's offsets in `to`, and what `read` gave for that in `from`. */
     template <class Read, class Write> OJ_DEVICE void each_item(Read read, Write write) const {
         const oj_item_walk &walk = visit.walk;
         OJ_GRID_LOOP(i, walk.rows * threads.divisor) {
             int64_t row = i, column = threads.peel(row);
-            oj_item at = oj_locate_row(&walk, row);
+            oj_item at = locate(row);
             if (at.x < 0) {
                 const oj_addressed_axis &axis = walk.addressed[-1 - at.x];
                 *report = {at.item, axis.lowest, axis.size, 1};
                 continue;
             }
-            auto offset = [&](bool of_item, int k) {
-                return ((of_item ? at.item : at.x) >> unit_bits) +
-                       (column + k * threads.divisor) * (of_item ? walk.run.item : walk.run.x);
-            };
+            int64_t x = (at.x >> unit_bits) + column * walk.run.x,
+                    item = (at.item >> unit_bits) + column * walk.run.item;
+            int64_t to = visit.to_items ? item : x, from = visit.to_items ? x : item;
+            if (units == threads.divisor) {
+                write(to, read(from));
+                continue;
+            }
+            int64_t to_step = threads.divisor * (visit.to_items ? walk.run.item : walk.run.x);
+            int64_t from_step = threads.divisor * (visit.to_items ? walk.run.x : walk.run.item);
             decltype(read(0)) values[ITEMS] = {};
             OJ_UNROLLED (k, ITEMS)
-                if (column + k * threads.divisor < units) values[k] = read(offset(!visit.to_items, k));
+                if (column + k * threads.divisor < units) values[k] = read(from + k * from_step);
             OJ_UNROLLED (k, ITEMS)
-                if (column + k * threads.divisor < units) write(offset(visit.to_items, k), values[k]);
+                if (column + k * threads.divisor < units) write(to + k * to_step, values[k]);
         }
     }
 };

@@ -49,19 +49,21 @@ template <class T, int N = oj_lanes<T>> struct oj_row_team {
     OJ_DEVICE bool has(int i) const { return (int)(threadIdx.x + i * blockDim.x) < packs; }
     OJ_DEVICE unsigned position(int i) const { return (threadIdx.x + i * blockDim.x) * N; }
 
-    /* Zeros for the packs that the row lacks. */
-    OJ_DEVICE void load(oj_raw_pack<N, T> (&raw)[PACKS], const T *from) const {
+    /* `filler` stands in the packs that the row lacks. */
+    OJ_DEVICE void load(oj_raw_pack<N, T> (&raw)[PACKS], const T *from, A filler = 0) const {
+        oj_pack<T, N> absent;
+        for (T &element : absent.at) element = oj_narrow<T>(filler);
         from += start;
         OJ_UNROLLED (i, PACKS) {
-            raw[i] = {};
+            memcpy(&raw[i], &absent, sizeof absent);
             if (has(i)) raw[i] = oj_raw_pack<N, T>::at(from + position(i));
         }
     }
 
     /* All loads are under way before the first conversion waits for one. */
-    OJ_DEVICE void load(oj_pack<A, N> (&values)[PACKS], const T *from) const {
+    OJ_DEVICE void load(oj_pack<A, N> (&values)[PACKS], const T *from, A filler = 0) const {
         oj_raw_pack<N, T> raw[PACKS];
-        load(raw, from);
+        load(raw, from, filler);
         OJ_UNROLLED (i, PACKS)
             OJ_UNROLLED (k, N) values[i].at[k] = raw[i][k];
     }
@@ -70,14 +72,14 @@ template <class T, int N = oj_lanes<T>> struct oj_row_team {
         if (has(i)) oj_store_pack<N>(to + start + position(i), values);
     }
 
-    /* Combines term(i, k), for element k of pack i, over the row. The whole block calls it. */
+    /* Combines term(i, k), for element k of pack i, over the row and its filler. The whole block calls it. */
     template <class Term, class C> OJ_DEVICE A reduce(Term term, C combine, A identity) const {
         A own = identity;
         OJ_UNROLLED (i, PACKS) {
             A part = term(i, 0);
 #pragma unroll
             for (int k = 1; k < N; k++) part = combine(part, term(i, k));
-            if (has(i)) own = combine(own, part);
+            own = combine(own, part);
         }
         return blockDim.x > OJ_WARP ? oj_block_reduce(own, combine, identity)
                                     : oj_warp_reduce(own, combine, (int)blockDim.x);
@@ -95,7 +97,7 @@ template <class T, int N = oj_lanes<T>> struct oj_row_team {
     OJ_DEVICE spread center(oj_pack<A, N> (&values)[PACKS], bool on_mean) const {
         A mean = on_mean ? sum([&](int i, int k) { return values[i].at[k]; }) / (A)(packs * N) : 0;
         return {mean, sum([&](int i, int k) {
-                    A gap = values[i].at[k] -= mean;
+                    A gap = values[i].at[k] -= has(i) ? mean : 0;
                     return gap * gap;
                 })};
     }

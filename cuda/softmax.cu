@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(OJ_ROW_MOST_THREADS)
     softmax_rows(oj_rows<T, N> rows, const T *__restrict__ x, T *__restrict__ y) {
     oj_row_team<T, N> team(rows);
     oj_pack<float, N> held[team.PACKS];
-    team.load(held, x);
+    team.load(held, x, -INFINITY);
     float maximum = team.reduce([&](int i, int k) { return held[i].at[k]; },
                                 [](float a, float b) { return fmaxf(a, b); }, -FLT_MAX);
     float sum = team.sum([&](int i, int k) {

@@ -145,24 +145,28 @@ template <class T> oj_status statistic(const oj_args *args) {
     return OJ_OK;
 }
 
-/* A row that fits in registers is read once for both of its passes. */
+/* Of rows that fit in registers: the variance, in one pass over memory, or else the 2-norm. */
 template <class T>
 __global__ void __launch_bounds__(OJ_ROW_MOST_THREADS)
-    var_of_rows(oj_rows<T> rows, const T *x, T *y, float scale) {
+    squares_of_rows(oj_rows<T> rows, const T *x, T *y, bool is_var, float scale) {
     oj_row_team<T> team(rows);
     oj_pack<float, oj_lanes<T>> held[team.PACKS];
     team.load(held, x);
-    float squares = team.center(held, true).squares;
-    if (team.leads()) y[team.row] = oj_narrow<T>(squares * scale);
+    float squares = team.center(held, is_var).squares;
+    if (team.leads()) y[team.row] = oj_narrow<T>(is_var ? squares * scale : sqrtf(squares));
 }
 
-template <class T> oj_status var_forward(const oj_args *args) {
+template <class T> oj_status forward(const oj_args *args) {
     if constexpr (sizeof(T) <= sizeof(float)) {
-        oj_sweep sweep = oj_reducing_sweep(args->p);
+        const oj_problem *p = args->p;
+        bool is_var = p->op->tag == OJ_VAR, is_norm = !is_var && p->op->tag != OJ_LOGSUMEXP;
+        oj_sweep sweep = oj_reducing_sweep(p);
         oj_rows<T> rows(args, sweep.kept.count, sweep.reduced.count);
-        if (sweep.along_rows && sweep.reduced.depth == 1 && rows.packs > 0)
-            return oj_launch(args->call, var_of_rows<T>, rows.grid(), rows, (const T *)args->in[OJ_REDUCE_X],
-                             (T *)args->out[0], (float)(1 / oj_degrees_of_freedom(args->p)));
+        if ((is_var || (is_norm && oj_float(p, OJ_NORM_ORD) == 2)) && sweep.along_rows &&
+            sweep.reduced.depth == 1 && rows.packs > 0)
+            return oj_launch(args->call, squares_of_rows<T>, rows.grid(), rows,
+                             (const T *)args->in[OJ_REDUCE_X], (T *)args->out[0], is_var,
+                             is_var ? (float)(1 / oj_degrees_of_freedom(p)) : 1);
     }
     return statistic<oj_compute<T>>(args);
 }
@@ -176,11 +180,10 @@ oj_status plan(const oj_args *args, oj_support *support) {
     return OJ_OK;
 }
 
-constexpr oj_kernel row(const char *op, oj_phase_fn forward = OJ_WIDENED_TYPES(statistic)) {
-    return {op, forward, OJ_WIDENED_TYPES(statistic), plan, OJ_AS_STORED};
+constexpr oj_kernel row(const char *op) {
+    return {op, OJ_STORED_TYPES(forward), OJ_WIDENED_TYPES(statistic), plan, OJ_AS_STORED};
 }
 
 } // namespace
 
-extern "C" const oj_kernel oj_cuda_statistic[] = {
-    row("var", OJ_STORED_TYPES(var_forward)), row("logsumexp"), row("vector_norm"), {}};
+extern "C" const oj_kernel oj_cuda_statistic[] = {row("var"), row("logsumexp"), row("vector_norm"), {}};

@@ -149,13 +149,15 @@ struct oj_reduction_plan {
     }
 
     oj_reduction_plan() = default;
-    oj_reduction_plan(const oj_sweep &sweep, int pack)
+    /* `streams`: each thread keeps several loads in flight. */
+    oj_reduction_plan(const oj_sweep &sweep, int pack, bool streams = false)
         : kept(sweep.kept, sweep.along_rows ? 1 : pack), reduced(sweep.reduced, sweep.along_rows ? pack : 1),
           team_bits(choose_team_bits(sweep.along_rows)) {
         const int64_t team = INT64_C(1) << team_bits, teams = OJ_SWEEP_THREADS / team;
         const int64_t threads = oj_max(kept.count * team, 1);
-        /* Chunks cost a kernel. Where they are needed, several waves of blocks even out the load. */
-        int64_t most = threads >= enough_threads() ? 1 : 8 * enough_threads() / threads;
+        /* Chunks cost a kernel. Where they are needed, several waves of blocks even out the load. But threads
+         * that stream would spend as long on their partial results, and get one wave of three blocks. */
+        int64_t most = threads >= enough_threads() ? 1 : (streams ? 3 : 16) * enough_threads() / 2 / threads;
         most = oj_min(most, reduced.count / (team * STEPS_A_THREAD));
         chunk = oj_ceil_div(oj_ceil_div(oj_max(reduced.count, 1), oj_max(most, 1)), team) * team;
         chunks = oj_ceil_div(oj_max(reduced.count, 1), chunk);
@@ -319,7 +321,7 @@ template <class T, class Terms> __global__ void oj_map(Terms terms, oj_summation
 /* Needs oj_sweep_workspace<Reducer>. */
 template <class Terms, class Reducer>
 oj_status oj_sweep_reduce(const oj_args *args, const oj_sweep &sweep, Terms terms, Reducer reducer) {
-    oj_reduction_plan plan(sweep, oj_pack_of<Terms>);
+    oj_reduction_plan plan(sweep, oj_pack_of<Terms>, Terms::operands == 1);
     auto *partial = (typename Reducer::state *)args->workspace;
     dim3 threads = sweep.along_rows ? dim3(OJ_SWEEP_THREADS)
                                     : dim3(OJ_SWEEP_THREADS >> plan.team_bits, 1 << plan.team_bits);

@@ -184,7 +184,7 @@ static void run_valid(program *g) {
         check->result->timing = timing;
     }
     oj_check_weigh(check);
-    if (steps > 1) return;
+    if (steps > 1 || check->settings->unjudged) return;
     check->outcome.arithmetic =
         g->trials[0].support[OJ_FORWARD].arithmetic | g->trials[0].support[OJ_BACKWARD].arithmetic;
     check->outcome.got = g->trials[0].got;
