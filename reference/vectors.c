@@ -61,9 +61,7 @@ OJ_ALWAYS_INLINE void load_neighbours(double *to, const void *data, oj_dtype dty
     /* A formula reads many tensors in short pieces, which the processor does not see as streams. */
     const int64_t size = dtype == OJ_F32 ? 4 : 2;
     for (int64_t byte = 0; byte < count * size; byte += LINE)
-        __builtin_prefetch(
-            (const void *)((uintptr_t)data + (uintptr_t)((first + 2 * count) * size +
-                                                         byte))); /* NOLINT(performance-no-int-to-ptr) */
+        __builtin_prefetch((const char *)data + (first + 2 * count) * size + byte);
 #pragma omp simd
     for (int64_t k = 0; k < count; k++) to[k] = oj_load(data, dtype, first + k);
 }
@@ -135,26 +133,27 @@ OJ_FOR_ALL(last_sum, oj_last_sum)
 OJ_FOR_ALL(last_product, oj_last_product)
 
 /* Of exact operands these two are exact, whatever their values. */
-OJ_ON_VECTORS static oj_planes exactly(oj_vectors *w, bool multiplies, const double *a, const double *b) {
-    const oj_planes y = new_exact(w);
-    const int64_t length = w->length;
+OJ_ON_VECTORS static oj_planes exact_sum(oj_planes y, const double *a, const double *b, int64_t count) {
     double *v = y.v;
-    if (multiplies) {
 #pragma omp simd
-        for (int64_t k = 0; k < length; k++) v[k] = a[k] * b[k];
-    } else {
+    for (int64_t k = 0; k < count; k++) v[k] = a[k] + b[k];
+    return y;
+}
+
+OJ_ON_VECTORS static oj_planes exact_product(oj_planes y, const double *a, const double *b, int64_t count) {
+    double *v = y.v;
 #pragma omp simd
-        for (int64_t k = 0; k < length; k++) v[k] = a[k] + b[k];
-    }
+    for (int64_t k = 0; k < count; k++) v[k] = a[k] * b[k];
     return y;
 }
 
 oj_planes oj_vector_last_sum(oj_vectors *w, oj_planes a, oj_planes b) {
-    return a.r == none && b.r == none ? exactly(w, false, a.v, b.v) : last_sum_all(w, a, b);
+    return a.r == none && b.r == none ? exact_sum(new_exact(w), a.v, b.v, w->length) : last_sum_all(w, a, b);
 }
 
 oj_planes oj_vector_last_product(oj_vectors *w, oj_planes a, oj_planes b) {
-    return a.r == none && b.r == none ? exactly(w, true, a.v, b.v) : last_product_all(w, a, b);
+    return a.r == none && b.r == none ? exact_product(new_exact(w), a.v, b.v, w->length)
+                                      : last_product_all(w, a, b);
 }
 
 OJ_AS_RULE(negative, oj_neg(a))
