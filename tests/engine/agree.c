@@ -24,6 +24,11 @@ static const double MOST_RATIO = 1.5, MOST_RATIO_WITH_DRIFT = 2.5;
 /* Beyond it, a share measures little but the roundings of the reference itself. */
 static const double HUGE_SHARE = 0x1p32;
 
+/* cuBLAS shows no partial sums, and their estimates are means. Among so many sums one strays, by this much
+ * more. */
+static const int64_t STRAY_AMONG = 10000;
+static const double STRAY_RATIO = 1.4;
+
 static const unsigned ARITHMETICS[] = {0,
                                        OJ_ROUNDS_STAGES,
                                        OJ_TF32 | OJ_TRUNCATES | OJ_APPROXIMATE_FUNCTIONS,
@@ -100,12 +105,13 @@ static double distance(oj_ball a, oj_ball b, oj_dtype dtype) {
 }
 
 static bool balls_agree(const side *scalar, const side *engine, const oj_desc *desc, int result, double most,
-                        oj_error *error) {
+                        bool estimated, oj_error *error) {
+    int64_t strays = estimated ? 1 + oj_count(desc) / STRAY_AMONG : 0;
     for (int64_t i = 0; i < oj_count(desc); i++) {
         oj_ball a = oj_planes_at(&scalar->balls[result], i), b = oj_planes_at(&engine->balls[result], i);
         double ratio =
             scalar->at_jump[result][i] == engine->at_jump[result][i] ? distance(a, b, desc->dtype) : INFINITY;
-        if (!(ratio <= most))
+        if (!(ratio <= most) && !(ratio <= STRAY_RATIO * most && strays-- > 0))
             return oj_fail(
                 error,
                 "element %lld is (%.17g, r %g, s %g, e %g)%s, and the engine's (%.17g, r %g, s %g, e %g)%s",
@@ -181,7 +187,8 @@ static bool calls_agree(oj_oracle *oracle, oj_answers answers, uint64_t word, oj
                oj_fail(error, "only the engine takes it");
     if (!oj_in_best_place(oracle, &answers, visit, &engine, error)) return false;
     OJ_FOR_EACH(result, &answers.results) {
-        if (!balls_agree(&scalar, &engine, oj_judged_desc(p, result), result, most, error))
+        if (!balls_agree(&scalar, &engine, oj_judged_desc(p, result), result, most,
+                         oracle->means.engine->used_cublas, error))
             return oj_fail_in(error, "%s", oj_result_name(arena, p->op, result));
         got[result] =
             result_of(arena, oj_judged_desc(p, result), &scalar.balls[result], word, word / 8 % 4 == 0);
