@@ -232,10 +232,16 @@ static bool adds_to_slice(const chain *c, int s) {
            passes_gradient_on(c, s, &c->plan.gradients[s]);
 }
 
+static bool gets_row_errors(const chain *c, const oj_step *step) {
+    for (int s = 0; s < c->graph->step_count && oj_step_is(step, "softmax"); s++)
+        if (c->plan.steps[s].softmax == step - c->graph->steps) return true;
+    return false;
+}
+
 /* A graph's input with one reader gets its gradient straight from that step, with no tensor between. */
 static bool goes_straight(const chain *c, const oj_step *step, int input) {
     return step->in[input] < c->graph->input_count && c->plan.tensors[step->in[input]].flows == 1 &&
-           !oj_step_is(step, "softmax");
+           !gets_row_errors(c, step);
 }
 
 static oj_delivery delivery_of_gradient(chain *c, const oj_step *step, int input, bool moves) {

@@ -3,7 +3,7 @@
 /* Later steps see the tightened radius as certain, so it has some room beyond the judge's. */
 static const double TIGHTENING_MARGIN = 1.25;
 
-enum { SAMPLES = 16, PART_ON_HOST = 4096, PARTS_ON_GPU = 1 << 15 };
+enum { SAMPLES = 16, PART_ON_HOST = 4096, PARTS_ON_GPU = 1 << 17 };
 
 void oj_intermediate_init(oj_intermediate *x, const oj_desc *desc, oj_dtype held, bool on_gpu) {
     *x = (oj_intermediate){.balls = {*desc, .on_gpu = on_gpu}, .held = held};
@@ -27,7 +27,7 @@ void oj_intermediate_upload(oj_intermediate *x) {
 static double coherence_of(const oj_balls *x) {
     const int64_t count = oj_count(&x->desc);
     const int64_t parts =
-        x->on_gpu ? oj_min(oj_ceil_div(count, 64), PARTS_ON_GPU) : oj_ceil_div(count, PART_ON_HOST);
+        x->on_gpu ? oj_min(oj_ceil_div(count, 128), PARTS_ON_GPU) : oj_ceil_div(count, PART_ON_HOST);
     oj_arena scratch = {0};
     oj_cohere_job job = x->on_gpu ? (oj_cohere_job){x->planes, count, 1, count, parts}
                                   : (oj_cohere_job){x->planes, count, PART_ON_HOST, PART_ON_HOST, 1};
