@@ -100,9 +100,11 @@ def run_on_cuda(op: str, shapes: Shapes, attrs: dict[str, Any]) -> tuple[bool, f
         json.dump({"op": op, "dtype": "bf16", "inputs": inputs, "attrs": attrs}, file)
         file.flush()
         command = ["opjudge", "run", file.name, "--backend", "cuda/default", "--probes", "none", "--large"]
-        done, seconds = timed(partial(subprocess.run, command, stdout=subprocess.PIPE), time.perf_counter, 1)
+        done, seconds = timed(
+            lambda: subprocess.run(command, stdout=subprocess.PIPE, text=True), time.perf_counter, 1
+        )
     if done.returncode:
-        sys.stdout.buffer.write(done.stdout)
+        print(done.stdout)
     return done.returncode == 0, seconds
 
 

@@ -204,7 +204,7 @@ static int item_gradients(const oj_ref *ref, int64_t item, oj_ball *sides) {
 
 /* The item that an element of scatter's source is, or NONE. */
 static int64_t item_of(const oj_ref *ref, const oj_placing *g, int64_t element) {
-    int64_t position[OJ_MAX_RANK], item = 0;
+    int64_t position[OJ_MAX_RANK] = {0}, item = 0;
     oj_unravel(&ref->p->in[g->source], element, position);
     for (int axis = 0; axis < g->items.rank; axis++) {
         if (position[axis] >= g->items.shape[axis]) return NONE;

@@ -205,12 +205,20 @@ OJ_INLINE_RULE void oj_store_tile_at(const oj_store_tile_job *job, int64_t k) {
 }
 
 /* With the plain operations that each k costs. */
-#define OJ_SWEEPS(X)                                                                                     \
-    X(hold, 16)                                                                                          \
-    X(pick, 4)                                                                                           \
-    X(cohere, 4 * job->part_length)                                                                      \
-    X(tighten, 4) X(share_errors, 8) X(forget_errors, 4) X(start_sum, 8) X(row_errors, 16 * job->length) \
-        X(add_row_errors, 16) X(add_term, 32) X(end_sum, 16) X(receive_tile, 4) X(store_tile, 4)
+#define OJ_SWEEPS(X)                \
+    X(hold, 16)                     \
+    X(pick, 4)                      \
+    X(cohere, 4 * job->part_length) \
+    X(tighten, 4)                   \
+    X(share_errors, 8)              \
+    X(forget_errors, 4)             \
+    X(start_sum, 8)                 \
+    X(row_errors, 16 * job->length) \
+    X(add_row_errors, 16)           \
+    X(add_term, 32)                 \
+    X(end_sum, 16)                  \
+    X(receive_tile, 4)              \
+    X(store_tile, 4)
 
 #define OJ_DECLARE_SWEEP(name, cost)                                        \
     void oj_##name(bool on_gpu, int64_t count, const oj_##name##_job *job); \

@@ -10,10 +10,17 @@
 /* Address space costs nothing, and a wide hole also catches an index that is off by many rows. */
 static const size_t HOLE_BYTES = (size_t)256 << 20;
 
-#define DRIVER_FUNCTIONS(X)                                                                             \
-    X(cuMemGetAllocationGranularity)                                                                    \
-    X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemCreate) X(cuMemRelease) X(cuMemMap) X(cuMemUnmap) \
-        X(cuMemSetAccess) X(cuMemRetainAllocationHandle) X(cuMemExportToShareableHandle)
+#define DRIVER_FUNCTIONS(X)          \
+    X(cuMemGetAllocationGranularity) \
+    X(cuMemAddressReserve)           \
+    X(cuMemAddressFree)              \
+    X(cuMemCreate)                   \
+    X(cuMemRelease)                  \
+    X(cuMemMap)                      \
+    X(cuMemUnmap)                    \
+    X(cuMemSetAccess)                \
+    X(cuMemRetainAllocationHandle)   \
+    X(cuMemExportToShareableHandle)
 
 #define MEMBER(name) __typeof__(name) *(name);
 static struct { DRIVER_FUNCTIONS(MEMBER) } driver;
