@@ -2,23 +2,20 @@
  *
  * A coordinate is a ball. Its taps are all the pixels that any position in the ball would touch, so
  * a ball that holds a cell's edge or a tie has one tap more than a kernel uses. */
-#include "ops/grid_sample.h"
 #include "base/parallel.h"
-#include "reference/reference.h"
-#include "reference/taps.h"
+#include "reference/grid_sample_cells.h"
+#include "reference/vector_sums.h"
+#include "reference/vectors.h"
 
-enum { X = OJ_SAMPLER_X, GRID = OJ_SAMPLER_GRID, MOST_TAPS = 5, MOST_PIXELS = 27, OUTSIDE = -1 };
+enum { MOST_TAPS = 5, MOST_PIXELS = 27 };
 
 /* The gradient of x is scattered for this many channels at once, which share the work of locating. */
 enum { GROUP = 4 };
 
 /* So many are put plane by plane, since the judge reads a result fastest in its order. */
-enum { SAMPLES_AT_ONCE = 64, PIXELS_AT_ONCE = 256 };
+enum { PIXELS_AT_ONCE = 256 };
 
 static const double KEYS_A = -0.75;
-
-/* A term of a slope is a product of up to five factors, and half of a flat sum of eight rounds it too. */
-enum { SLOPE_NOISE_U = 9 };
 
 typedef struct axis_taps {
     oj_ball position; /* in pixels */
@@ -42,49 +39,17 @@ typedef struct sample {
     int64_t offsets[MOST_PIXELS]; /* in a plane, or OUTSIDE; the first axis varies fastest */
 } sample;
 
-/* Whether every intermediate value is representable, in any order of evaluation: all of them are
- * multiples of half the coordinate's last bit, and smaller than half of `reach`. */
-static bool is_exact(const oj_rounding *how, double g, double size) {
-    double magnitude = fabs(g), reach = 2 * (magnitude + 2) * size;
-    if (how->storage == OJ_F64) return reach < 0x1p52 && (reach + magnitude) - reach == magnitude;
-    double narrow = (float)reach;
-    return reach < 0x1p22 && (float)(narrow + magnitude) - narrow == magnitude;
-}
-
-static void unnormalize(const oj_rounding *how, const oj_sampler *s, oj_ball coordinate, double size,
-                        axis_taps *a) {
-    double g = coordinate.v;
-    if (fabs(g) > 1e30) g = copysign(1e30, g); /* as far outside, and clear of overflow */
-    a->scale = (s->align_corners ? size - 1 : size) / 2;
-    bool exact = coordinate.r == 0 && is_exact(how, g, size);
-    double radius = coordinate.r + 4 * how->u * (fabs(g) + coordinate.r + 1);
-    a->position = oj_around(g * a->scale + (size - 1) / 2, exact ? 0 : radius * a->scale);
-}
-
-/* Mirrors a position into the image, and turns `direction` with each reflection. */
-static double reflect(const oj_sampler *s, double position, double size, double *direction) {
-    double low = s->align_corners ? 0 : -0.5, span = size - 1 - 2 * low, from_low = fabs(position - low);
-    if (span == 0) return 0;
-    if (position >= low && from_low <= span) return position;
-    if (from_low >= 2 * span) from_low = fmod(from_low, 2 * span);
-    if ((position < low) != (from_low > span)) *direction = -*direction;
-    return low + (from_low > span ? 2 * span - from_low : from_low);
-}
-
-static int64_t padded_index(const oj_sampler *s, int64_t index, int64_t size) {
-    double ignored = 1;
-    if (index >= 0 && index < size) return index;
-    if (s->padding == OJ_BEYOND_ZEROS) return OUTSIDE;
-    if (s->padding == OJ_BEYOND_BORDER) return index < 0 ? 0 : size - 1;
-    return (int64_t)reflect(s, (double)index, (double)size, &ignored);
+static void unnormalize(const oj_rounding *how, const oj_sampler *s, oj_ball g, double size, axis_taps *a) {
+    if (fabs(g.v) > 1e30) g.v = copysign(1e30, g.v); /* as far outside, and clear of overflow */
+    a->scale = oj_scale_of_axis(s, size);
+    a->position = oj_position_of(how, g, size, a->scale);
 }
 
 /* Brings the position back to the image. Returns false if it touches nothing but zero padding. */
 static bool pad_position(const oj_sampler *s, double size, axis_taps *a) {
     oj_ball *p = &a->position;
-    if (s->padding == OJ_BEYOND_REFLECTION) p->v = reflect(s, p->v, size, &a->scale);
-    /* How far outside the image the result still changes. */
-    double margin = s->mode == OJ_SAMPLE_CUBIC ? 2 : s->padding == OJ_BEYOND_ZEROS ? 1 : 0;
+    if (s->padding == OJ_BEYOND_REFLECTION) p->v = oj_reflect(s, p->v, size, &a->scale);
+    double margin = oj_margin_of(s);
     if (p->v + p->r >= -margin && p->v - p->r <= size - 1 + margin) return true;
     *p = oj_exact(p->v < 0 ? -margin : size - 1 + margin);
     if (s->mode != OJ_SAMPLE_CUBIC) a->scale = 0;
@@ -101,8 +66,8 @@ static void find_nearest_taps(const oj_sampler *s, int64_t size, axis_taps *a) {
     oj_ball p = a->position;
     int64_t nominal = llrint(p.v), other = llrint(p.v < (double)nominal ? p.v - p.r : p.v + p.r);
     a->count = other == nominal ? 1 : 2;
-    a->taps[0] = (oj_tap){padded_index(s, nominal, size), 1};
-    a->taps[1] = (oj_tap){padded_index(s, other, size), 1};
+    a->taps[0] = (oj_tap){oj_padded_pixel(s, nominal, size), 1};
+    a->taps[1] = (oj_tap){oj_padded_pixel(s, other, size), 1};
 }
 
 static void find_taps(const oj_rounding *how, const oj_sampler *s, int64_t size, axis_taps *a) {
@@ -111,7 +76,7 @@ static void find_taps(const oj_rounding *how, const oj_sampler *s, int64_t size,
     a->first = -floor_of(p.r - p.v) - support;
     a->count = (int)(floor_of(p.v + p.r) + support - a->first) + 1;
     for (int k = 0; k < a->count; k++) {
-        int64_t index = padded_index(s, a->first + k, size);
+        int64_t index = oj_padded_pixel(s, a->first + k, size);
         double distance = p.v - (double)(a->first + k);
         a->taps[k] = s->mode == OJ_SAMPLE_CUBIC ? oj_cubic_tap(how, index, distance, p.r, KEYS_A)
                                                 : oj_linear_tap(how, index, distance, p.r);
@@ -137,7 +102,7 @@ static void locate(const oj_ref *ref, const oj_sampler *s, int64_t i, sample *at
         finite &= oj_is_finite(g);
         unnormalize(ref->how, s, finite ? g : oj_exact(0), size, &at->along[axis]);
         touches &= pad_position(s, size, &at->along[axis]);
-        sharp &= at->along[axis].position.r < 0.49;
+        sharp &= at->along[axis].position.r < OJ_SHARP_RADIUS;
     }
     at->kind = !finite ? UNDEFINED : !touches ? EMPTY : !sharp ? VAGUE : SHARP;
     at->count = 1;
@@ -151,31 +116,30 @@ static void locate(const oj_ref *ref, const oj_sampler *s, int64_t i, sample *at
     }
 }
 
-/* Goes through the samples [begin, end). It locates each one turn early and starts fetching its
- * pixels, in up to GROUP planes of some array, since they lie anywhere and mostly outside the cache. */
-typedef struct walk {
-    int64_t begin, end;
-    const char *planes;
-    int64_t count, pixel_bytes, plane_bytes;
-    sample turns[2];
-} walk;
+/* Neighbouring samples. Those that `cells` leaves open are located as they are asked for. */
+typedef struct block {
+    oj_cells cells;
+    uint64_t located; /* a bit for each */
+    sample samples[OJ_MOST_CELLS];
+} block;
 
-static const sample *step(const oj_ref *ref, const oj_sampler *s, walk *w, int64_t i) {
-    sample *now = &w->turns[i % 2], *next = &w->turns[(i + 1) % 2];
-    if (i == w->begin) locate(ref, s, i, now);
-    if (i + 1 == w->end) return now;
-    locate(ref, s, i + 1, next);
-    for (int k = 0; k < next->count; k++)
-        for (int64_t c = 0; c < w->count && next->offsets[k] != OUTSIDE; c++)
-            __builtin_prefetch(w->planes + c * w->plane_bytes + next->offsets[k] * w->pixel_bytes);
-    return now;
+static void start_block(block *b, const oj_ref *ref, const oj_sampler *s, int64_t begin, int64_t end) {
+    oj_cells_find(&b->cells, ref, s, begin, end);
+    b->located = 0;
 }
 
-static void look_at_x(const oj_ref *ref, const oj_sampler *s, int64_t item, walk *w) {
-    w->count = ref->in[X].data ? oj_min(s->channels, GROUP) : 0;
-    w->pixel_bytes = (int64_t)oj_dtypes[ref->p->dtype].bytes;
-    w->plane_bytes = s->pixels * w->pixel_bytes;
-    if (w->count > 0) w->planes = (const char *)ref->in[X].data + item * s->channels * w->plane_bytes;
+static const sample *sample_of(block *b, int64_t k) {
+    const oj_cells *c = &b->cells;
+    if (!(b->located >> k & 1)) locate(c->ref, c->s, c->item * c->s->samples + c->place + k, &b->samples[k]);
+    b->located |= UINT64_C(1) << k;
+    return &b->samples[k];
+}
+
+/* A bit for each sample whose ball is open. */
+static uint64_t open_among(const oj_cell_balls *balls, int64_t count) {
+    uint64_t open = 0;
+    for (int64_t k = 0; k < count; k++) open |= (uint64_t)isnan(balls->r[k]) << k;
+    return open;
 }
 
 /* A linear sample is reflected before it has taps, so one beyond the edge weighs zero. A kernel may clamp
@@ -278,14 +242,24 @@ OJ_INNER_LOOP static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_sampler s = oj_sampler_of(ref->p);
     plane_ranges ranges = {0};
     oj_ball pixels[MOST_PIXELS] = {0};
-    sample located[SAMPLES_AT_ONCE];
-    for (int64_t count; begin < end; begin += count) {
-        int64_t item = begin / s.samples, place = begin % s.samples;
-        count = oj_min(oj_min(end - begin, s.samples - place), SAMPLES_AT_ONCE);
-        for (int64_t k = 0; k < count; k++) locate(ref, &s, begin + k, &located[k]);
-        for (int64_t c = 0; c < s.channels; c++)
-            for (int64_t k = 0; k < count; k++)
-                put_sample(ref, &s, &located[k], &ranges, item, c, place + k, pixels);
+    block b;
+    const oj_cells *cells = &b.cells;
+    for (; begin < end; begin += cells->count) {
+        start_block(&b, ref, &s, begin, end);
+        for (int64_t c = 0; c < s.channels; c++) {
+            const int64_t first = (cells->item * s.channels + c) * s.samples + cells->place;
+            oj_cell_balls y;
+            if (cells->any) oj_cells_mix(cells, c, &y);
+            if (cells->any && !open_among(&y, cells->count)) {
+                oj_put_run(ref, 0, (oj_tile){first, 1, cells->count, {y.v, y.r, y.s2, y.e}});
+                continue;
+            }
+            for (int64_t k = 0; k < cells->count; k++)
+                if (cells->any && !isnan(y.r[k]))
+                    oj_put(ref, 0, first + k, oj_cell_ball(&y, k));
+                else
+                    put_sample(ref, &s, sample_of(&b, k), &ranges, cells->item, c, cells->place + k, pixels);
+        }
     }
 }
 
@@ -315,21 +289,16 @@ static inline void start_derivative(const oj_rounding *how, const oj_sampler *s,
         d->slopes[k] = (oj_tap){.weight = slope,
                                 .drift = cubic ? OJ_KEYS_CURVATURE * a->position.r : 0,
                                 .noise = (cubic ? oj_keys_noise(how, distance) : 0) +
-                                         SLOPE_NOISE_U * how->u * fabs(slope)};
+                                         OJ_SLOPE_NOISE_U * how->u * fabs(slope)};
     }
-}
-
-static inline oj_ball difference(const oj_rounding *how, oj_ball low, oj_ball high) {
-    return oj_widen(oj_exact(high.v - low.v),
-                    low.r + high.r + SLOPE_NOISE_U * how->u * (fabs(low.v) + fabs(high.v)));
 }
 
 /* With two by two pixels, the slope along one axis is a mix of two differences along the other. */
 static inline oj_ball slope_of(const oj_rounding *how, const oj_sampler *s, const sample *at,
                                const derivative *d, const oj_ball *pixels) {
     if (at->count != 4) return mix_axes(how, s, at, d->taps, pixels);
-    oj_ball ends[] = {difference(how, pixels[0], pixels[1 + d->axis]),
-                      difference(how, pixels[2 - d->axis], pixels[3])};
+    oj_ball ends[] = {oj_pixel_difference(how, pixels[0], pixels[1 + d->axis]),
+                      oj_pixel_difference(how, pixels[2 - d->axis], pixels[3])};
     return oj_mix(how, d->taps[1 - d->axis], ends, 2);
 }
 
@@ -343,14 +312,11 @@ static inline double steepest(const oj_sampler *s, const sample *at, const oj_ba
 
 static inline void add_channel(const oj_rounding *how, derivative *d, oj_ball upstream, oj_ball slope,
                                double unweighted) {
-    /* The radius is several u of the terms. Before they cancel, a kernel may multiply their factors in
-     * any order: a partial product can overflow, or underflow and then meet a large pixel. */
-    double terms = isinf(slope.v) ? INFINITY : 1 + slope.r * (0.25 / how->u);
+    double terms = isinf(slope.v) ? INFINITY : oj_terms_of_slope(how, slope);
     bool in_range =
         (unweighted > terms ? unweighted : terms) * (1 + fabs(upstream.v)) * (1 + fabs(d->scale)) <=
         how->huge;
-    oj_sum_add(how, &d->sum,
-               in_range ? oj_widen(oj_weigh(how, upstream, slope), terms * how->tiny) : oj_unspecified());
+    oj_sum_add(how, &d->sum, in_range ? oj_weighed_slope(how, upstream, slope) : oj_unspecified());
 }
 
 static oj_ball total_of(const oj_rounding *how, const derivative *d) {
@@ -403,33 +369,61 @@ static void put_no_derivatives(oj_ref *ref, const oj_sampler *s, const sample *a
                defined ? oj_exact(0) : oj_unspecified());
 }
 
+/* Sums over the channels, by axis. Returns a bit for each sample that is open. */
+static uint64_t add_slopes(const oj_cells *cells, oj_sum (*sums)[2]) {
+    const oj_rounding how = oj_as_f32_sums(cells->ref->how);
+    uint64_t open = 0;
+    memset(sums, 0, (size_t)cells->count * sizeof *sums);
+    for (int64_t c = 0; c < cells->s->channels; c++) {
+        oj_cell_balls terms[2];
+        oj_cells_slopes(cells, c, terms);
+        open |= open_among(terms, cells->count);
+        for (int64_t k = 0; k < cells->count; k++)
+            for (int axis = 0; axis < 2; axis++)
+                oj_sum_add(&how, &sums[k][axis], oj_cell_ball(&terms[axis], k));
+    }
+    return open;
+}
+
+static void put_open_derivatives(oj_ref *ref, block *b, int64_t k, plane_ranges *ranges) {
+    const oj_cells *cells = &b->cells;
+    const sample *at = sample_of(b, k);
+    if (at->kind == UNDEFINED || at->kind == EMPTY || cells->s->mode == OJ_SAMPLE_NEAREST)
+        put_no_derivatives(ref, cells->s, at, cells->item, cells->place + k);
+    else
+        put_derivatives(ref, cells->s, at, ranges, cells->item, cells->place + k);
+}
+
 OJ_INNER_LOOP static void backward_grid(oj_ref *ref, int64_t begin, int64_t end) {
     oj_sampler s = oj_sampler_of(ref->p);
     plane_ranges ranges = {0};
-    walk w = {begin, end};
-    for (int64_t i = begin; i < end; i++) {
-        int64_t item = i / s.samples, place = i % s.samples;
-        if (i == begin || place == 0) look_at_x(ref, &s, item, &w);
-        const sample *at = step(ref, &s, &w, i);
-        if (at->kind == UNDEFINED || at->kind == EMPTY || s.mode == OJ_SAMPLE_NEAREST)
-            put_no_derivatives(ref, &s, at, item, place);
-        else
-            put_derivatives(ref, &s, at, &ranges, item, place);
+    block b;
+    oj_sum sums[OJ_MOST_CELLS][2];
+    oj_ball room[2 * OJ_MOST_CELLS];
+    const oj_planes totals = oj_planes_over(room, OJ_LENGTH(room));
+    for (; begin < end; begin += b.cells.count) {
+        start_block(&b, ref, &s, begin, end);
+        const uint64_t open = b.cells.any ? add_slopes(&b.cells, sums) : UINT64_MAX;
+        if (b.cells.any) oj_sum_totals(ref->how, sums[0], 1, 2 * b.cells.count, totals);
+        for (int64_t k = 0; k < b.cells.count; k++)
+            if (open >> k & 1)
+                put_open_derivatives(ref, &b, k, &ranges);
+            else
+                for (int axis = 0; axis < 2; axis++)
+                    oj_put(ref, OJ_GRAD(GRID), 2 * (begin + k) + axis,
+                           oj_weigh(ref->how, oj_exact(oj_scale_of_axis(&s, (double)s.size[axis])),
+                                    oj_planes_at(&totals, 2 * k + axis)));
     }
 }
 
-/* The weight of each of a sample's pixels, and their number. The taps' noise covers these products. */
+/* The weight of each of a sample's pixels, and their number. */
 static int find_weights(const oj_sampler *s, const sample *at, oj_ball *weights) {
     int count = 1;
     weights[0] = oj_exact(1);
     for (int axis = 0; axis < s->axes; axis++) {
         const axis_taps *a = &at->along[axis];
         for (int k = a->count - 1; k >= 0; k--)
-            for (int i = 0; i < count; i++) {
-                oj_ball w = oj_tap_weight(&a->taps[k]), before = weights[i];
-                weights[k * count + i] =
-                    oj_around(before.v * w.v, fabs(before.v) * w.r + (fabs(w.v) + w.r) * before.r);
-            }
+            for (int i = 0; i < count; i++) weights[k * count + i] = oj_times_tap(weights[i], &a->taps[k]);
         count *= a->count;
     }
     return count;
@@ -471,33 +465,74 @@ static void scatter(const oj_rounding *how, const oj_sampler *s, const sample *a
         }
 }
 
-OJ_INNER_LOOP static void scatter_all(const oj_ref *ref, const oj_sampler *s, int64_t plane, gathered *g) {
-    int64_t first = plane / s->channels * s->samples, bytes = sizeof(oj_sum);
-    walk w = {
-        first, first + s->samples, (const char *)g->sums, bands_of(s) == 1 ? g->width : 0, g->width * bytes,
-        bytes};
+/* The sums of one corner's pixel, or null. */
+static oj_sum *sums_at(const gathered *g, const oj_cells *cells, int corner, int64_t k) {
+    const int64_t offset = cells->offsets[corner][k];
+    return offset >= g->begin && offset < g->end ? &g->sums[(offset - g->begin) * g->width] : NULL;
+}
+
+static void scatter_cell(const oj_rounding *how, const oj_cells *cells, int64_t k,
+                         oj_cell_balls (*terms)[OJ_CORNERS], const gathered *g) {
+    for (int i = 0; i < OJ_CORNERS; i++) {
+        oj_sum *sums = sums_at(g, cells, i, k);
+        const oj_sum *next = k + 1 < cells->count ? sums_at(g, cells, i, k + 1) : NULL;
+        for (int64_t c = 0; c < g->width && next; c++) __builtin_prefetch(&next[c]);
+        for (int64_t c = 0; c < g->width && sums; c++)
+            oj_sum_add(how, &sums[c], oj_cell_ball(&terms[c][i], k));
+    }
+}
+
+static void scatter_open(const oj_ref *ref, block *b, int64_t k, int64_t plane, gathered *g) {
+    const oj_sampler *s = b->cells.s;
+    const sample *at = sample_of(b, k);
+    if (at->kind == EMPTY) return;
     oj_ball upstream[GROUP] = {0};
-    for (int64_t place = 0; place < s->samples; place++) {
-        const sample *at = step(ref, s, &w, first + place);
-        if (at->kind == EMPTY) continue;
-        for (int64_t c = 0; c < g->width; c++)
-            upstream[c] = oj_get(ref->how, ref->upstream, (plane + c) * s->samples + place);
-        scatter(ref->how, s, at, upstream, g);
+    for (int64_t c = 0; c < g->width; c++)
+        upstream[c] = oj_get(ref->how, ref->upstream, (plane + c) * s->samples + b->cells.place + k);
+    scatter(ref->how, s, at, upstream, g);
+}
+
+OJ_INNER_LOOP static void scatter_all(const oj_ref *ref, const oj_sampler *s, int64_t plane, gathered *g) {
+    const oj_rounding in_f32 = oj_as_f32_sums(ref->how);
+    block b;
+    oj_cell_balls terms[GROUP][OJ_CORNERS];
+    const int64_t first = plane / s->channels * s->samples, end = first + s->samples;
+    for (int64_t begin = first; begin < end; begin += b.cells.count) {
+        start_block(&b, ref, s, begin, end);
+        uint64_t open = b.cells.any ? 0 : UINT64_MAX;
+        for (int64_t c = 0; c < g->width && b.cells.any; c++) {
+            oj_cells_spread(&b.cells, plane % s->channels + c, terms[c]);
+            open |= open_among(terms[c], b.cells.count);
+        }
+        for (int64_t k = 0; k < b.cells.count; k++)
+            if (open >> k & 1)
+                scatter_open(ref, &b, k, plane, g);
+            else
+                scatter_cell(&in_f32, &b.cells, k, terms, g);
     }
 }
 
 static void put_gathered(oj_ref *ref, const oj_sampler *s, int64_t plane, const gathered *g, int64_t first) {
-    for (int64_t c = 0; c < g->width; c++)
-        for (int64_t i = first; i < oj_min(first + PIXELS_AT_ONCE, g->end); i++) {
-            int64_t from = (i - g->begin) * g->width + c;
-            oj_ball total = oj_sum_total(ref->how, &g->sums[from]);
+    oj_ball room[PIXELS_AT_ONCE];
+    const oj_planes totals = oj_planes_over(room, PIXELS_AT_ONCE);
+    const int64_t count = oj_min(g->end - first, PIXELS_AT_ONCE);
+    for (int64_t c = 0; c < g->width; c++) {
+        const int64_t from = (first - g->begin) * g->width + c, to = (plane + c) * s->pixels + first;
+        oj_sum_totals(ref->how, &g->sums[from], g->width, count, totals);
+        if (!g->tied && g->anywhere[c] == 0) {
+            oj_put_run(ref, OJ_GRAD(X), (oj_tile){to, 1, count, totals});
+            continue;
+        }
+        for (int64_t i = 0; i < count; i++) {
+            oj_ball total = oj_planes_at(&totals, i);
             if (g->anywhere[c] != 0)
                 total = isfinite(g->anywhere[c])
                             ? oj_add(ref->how, total, oj_around(0, 1.01 * g->anywhere[c]))
                             : oj_unspecified();
-            oj_put_tied(ref, OJ_GRAD(X), (plane + c) * s->pixels + i, total,
-                        g->tied ? g->tied[from] : (oj_tied){0});
+            oj_put_tied(ref, OJ_GRAD(X), to + i, total,
+                        g->tied ? g->tied[from + i * g->width] : (oj_tied){0});
         }
+    }
 }
 
 /* The arrays of each thread, which serve all its bands. */

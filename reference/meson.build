@@ -36,12 +36,16 @@ reference_sources = files(
   'totals.c',
   'vector_functions.c',
   'vector_pointwise.c',
+  'vector_sums.c',
   'vector_sweeps.c',
   'vectors.c',
 )
 foreach family : families
   reference_sources += files(family + '.c')
 endforeach
+if 'grid_sample' in families
+  reference_sources += files('grid_sample_cells.c')
+endif
 if 'conv' in families
   reference_sources += files('transform.c')
 endif

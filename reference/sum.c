@@ -19,6 +19,8 @@ OJ_RULE oj_ball oj_sum_total_with(const oj_rounding *how, const oj_sum *sum,
 }
 
 OJ_RULE oj_ball oj_sum_total(const oj_rounding *how, const oj_sum *sum) {
-    oj_regularity regularity = oj_regularity_of(&sum->terms);
+    /* Of a short sum's rhythm only the terms that are alike count. */
+    const bool matters = sum->terms.count > OJ_SHORT_SUM || sum->terms.alike > 0;
+    oj_regularity regularity = matters ? oj_regularity_of(&sum->terms) : (oj_regularity){0};
     return oj_sum_total_with(how, sum, &regularity);
 }

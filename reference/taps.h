@@ -57,7 +57,7 @@ static inline oj_ball oj_tap_weight(const oj_tap *tap) {
 
 /* weight * value. A kernel may skip a weight of zero, or multiply and so spread a NaN. */
 static inline oj_ball oj_weigh(const oj_rounding *how, oj_ball weight, oj_ball value) {
-    if (!isfinite(value.v) && fabs(weight.v) <= weight.r) return oj_unspecified();
+    if (!how->in_range && !isfinite(value.v) && fabs(weight.v) <= weight.r) return oj_unspecified();
     return oj_mul(how, weight, value);
 }
 
@@ -76,22 +76,31 @@ __attribute__((cold)) static inline oj_ball oj_mix_beyond_range(const oj_roundin
     return not_finite == 0 ? oj_unspecified() : oj_regrouped(how, oj_exact(not_finite), magnitude);
 }
 
+/* What a tap adds to the radius of a mix, of whose values `pivot` is the middle one. */
+static inline double oj_radius_of_tap(const oj_tap *tap, oj_ball value, double pivot) {
+    return tap->drift * fabs(value.v - pivot) + tap->noise * fabs(value.v) +
+           (fabs(tap->weight) + tap->drift + tap->noise) * value.r;
+}
+
 /* The sum of taps[k].weight * values[k], for count >= 1. */
 __attribute__((always_inline)) static inline oj_ball oj_mix(const oj_rounding *how, const oj_tap *taps,
                                                             const oj_ball *values, int64_t count) {
     double sum = 0, magnitude = 0, radius = 2 * (double)count * how->tiny, pivot = values[count / 2].v;
 #pragma GCC unroll 2
     for (int64_t k = 0; k < count; k++) {
-        const oj_tap *tap = &taps[k];
-        double v = values[k].v;
-        sum += tap->weight * v;
-        magnitude += fabs(tap->weight * v);
-        radius += tap->drift * fabs(v - pivot) + tap->noise * fabs(v) +
-                  (fabs(tap->weight) + tap->drift + tap->noise) * values[k].r;
+        sum += taps[k].weight * values[k].v;
+        magnitude += fabs(taps[k].weight * values[k].v);
+        radius += oj_radius_of_tap(&taps[k], values[k], pivot);
     }
     /* Half the range, since another order of the axes may have larger partial sums. */
     if (!(2 * magnitude + radius <= how->huge)) return oj_mix_beyond_range(how, taps, values, count);
     return oj_around(sum, radius);
+}
+
+/* The same of two values that are far from an overflow, for a loop on vectors. */
+static inline oj_ball oj_mix_two(const oj_rounding *how, oj_tap s, oj_ball a, oj_tap t, oj_ball b) {
+    return oj_around(0 + s.weight * a.v + t.weight * b.v,
+                     4 * how->tiny + oj_radius_of_tap(&s, a, b.v) + oj_radius_of_tap(&t, b, b.v));
 }
 
 /* The terms of a sum that ties may send to another element instead, added up by sign. */

@@ -15,6 +15,9 @@ unit_tests = [
   'write',
   'reports',
 ]
+if 'grid_sample' in families
+  unit_tests += 'cells'
+endif
 if 'attention' in families
   unit_tests += 'attention_lines'
 endif
