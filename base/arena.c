@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 16, FIRST_BLOCK = 512, LAST_BLOCK = 64 << 10 };
+/* With its header, the first block is small enough for the cache that malloc has for each thread. */
+enum { ALIGNMENT = 16, FIRST_BLOCK = 960, LAST_BLOCK = 64 * FIRST_BLOCK };
 
 struct oj_arena_block {
     _Alignas(ALIGNMENT) oj_rescuable head;
@@ -34,7 +35,7 @@ void *oj_alloc_uninitialized(oj_arena *arena, size_t bytes) {
     bytes = bytes / ALIGNMENT * ALIGNMENT + (bytes % ALIGNMENT || !bytes ? ALIGNMENT : 0);
     if (bytes > arena->room) {
         if (arena->block_bytes < LAST_BLOCK)
-            arena->block_bytes = arena->block_bytes ? 2 * arena->block_bytes : FIRST_BLOCK;
+            arena->block_bytes = arena->block_bytes ? 4 * arena->block_bytes : FIRST_BLOCK;
         arena->room = arena->block_bytes > bytes ? arena->block_bytes : bytes;
         arena->next = add_block(arena, arena->room);
     }

@@ -26,12 +26,11 @@ OJ_ALWAYS_INLINE void measure_one(batch *restrict b, int64_t k, oj_dtype dtype, 
 
 /* For each element of the tile, the one so far before it, or NaN. */
 static void load_earlier(double *to, const oj_array *got, const oj_tile *tile, int64_t distance) {
-    const int64_t first = tile->first - distance, last = first + (tile->count - 1) * tile->step;
-    if (first >= 0 && last >= 0)
-        oj_load_all(to, got->data, got->desc.dtype, first, tile->step, tile->count);
-    else
-        for (int64_t k = 0, i = first; k < tile->count; k++, i += tile->step)
-            to[k] = i < 0 ? NAN : oj_at(got, i);
+    int64_t begin = 0, end = tile->count;
+    const int64_t first = tile->first - distance;
+    while (begin < end && first + begin * tile->step < 0) to[begin++] = NAN;
+    while (begin < end && first + (end - 1) * tile->step < 0) to[--end] = NAN;
+    oj_load_all(to + begin, got->data, got->desc.dtype, first + begin * tile->step, tile->step, end - begin);
 }
 
 OJ_ALWAYS_INLINE void measure(batch *restrict b, oj_dtype dtype, oj_tile tile, double more) {

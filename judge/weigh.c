@@ -58,9 +58,11 @@ OJ_ALWAYS_INLINE void weigh_marked(oj_judgement *whole, oj_gauge gauge, oj_dtype
 void oj_weigh_tile(oj_judgement *j, const oj_gauge *g, const oj_tile *tile) {
     const oj_dtype dtype = g->got.desc.dtype;
     _Alignas(64) double room[OJ_VECTOR_LENGTH];
-    for (int64_t k = 0; k < tile->count; k += OJ_VECTOR_LENGTH) {
-        const oj_tile part = {tile->first + k * tile->step, tile->step,
-                              oj_min(tile->count - k, OJ_VECTOR_LENGTH), oj_planes_from(&tile->planes, k)};
+    /* A sieve is as fine as the worst element so far, so the first parts are short. */
+    int64_t length = j->magnitude == 0 ? FEWEST_SIFTED : OJ_VECTOR_LENGTH;
+    for (int64_t k = 0; k < tile->count; k += length, length = oj_min(4 * length, OJ_VECTOR_LENGTH)) {
+        const oj_tile part = {tile->first + k * tile->step, tile->step, oj_min(tile->count - k, length),
+                              oj_planes_from(&tile->planes, k)};
         /* Until a value is not 0, any other has a larger magnitude, and so is marked. */
         const bool sifts = oj_compute_dtype(dtype) == OJ_F32 && part.count >= FEWEST_SIFTED &&
                            (j->rejects_zero || j->magnitude == 0);

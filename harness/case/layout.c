@@ -32,16 +32,8 @@ bool oj_layout_pad_rows(oj_layout *layout, const oj_desc *desc, int64_t padding)
     return true;
 }
 
-/* They cannot where each axis steps beyond all that the finer ones span. */
 bool oj_layout_overlaps(const oj_layout *layout, const oj_desc *desc) {
-    for (int axis = 0; axis < desc->rank && layout->kind == OJ_EXPLICIT && oj_count(desc) > 0; axis++) {
-        int64_t span = 0, stride = layout->strides[axis];
-        for (int other = 0; other < desc->rank; other++)
-            if (other != axis && layout->strides[other] <= stride)
-                span += (desc->shape[other] - 1) * layout->strides[other];
-        if (desc->shape[axis] > 1 && stride <= span) return true;
-    }
-    return false;
+    return layout->kind == OJ_EXPLICIT && oj_layout_may_overlap(desc, layout->strides);
 }
 
 int64_t oj_layout_extent(const oj_desc *desc, const int64_t *strides) {
@@ -51,6 +43,7 @@ int64_t oj_layout_extent(const oj_desc *desc, const int64_t *strides) {
     return extent;
 }
 
+/* They cannot where each axis steps beyond all that the finer ones span. */
 bool oj_layout_may_overlap(const oj_desc *desc, const int64_t *strides) {
     for (int axis = 0; axis < desc->rank; axis++) {
         int64_t finer = 0; /* how far the axes with smaller strides reach */

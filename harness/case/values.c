@@ -103,12 +103,8 @@ oj_array oj_filled(oj_arena *arena, const oj_desc *desc, const oj_fill *fill, ui
     return run_job(j, false, arena);
 }
 
-static bool overlaps(const oj_desc *desc, const oj_layout *layout) {
-    return layout->kind == OJ_EXPLICIT && oj_layout_may_overlap(desc, layout->strides);
-}
-
 void oj_apply_overlap(oj_array *values, const oj_layout *layout) {
-    if (!overlaps(&values->desc, layout)) return;
+    if (!oj_layout_overlaps(layout, &values->desc)) return;
     oj_arena scratch = {0};
     size_t extent = (size_t)oj_layout_extent(&values->desc, layout->strides);
     void *memory = oj_alloc_uninitialized(&scratch, extent * oj_dtypes[values->desc.dtype].bytes);
@@ -119,7 +115,7 @@ void oj_apply_overlap(oj_array *values, const oj_layout *layout) {
 
 bool oj_has_ready_values(const oj_tensor_spec *spec) {
     return spec->values && spec->values->desc.dtype == spec->desc.dtype &&
-           (spec->is_gathered || !overlaps(&spec->desc, &spec->layout));
+           (spec->is_gathered || !oj_layout_overlaps(&spec->layout, &spec->desc));
 }
 
 oj_array oj_tensor_values_at(oj_arena *arena, const oj_case *c, const oj_tensor_spec *spec, uint64_t seed,
@@ -127,7 +123,7 @@ oj_array oj_tensor_values_at(oj_arena *arena, const oj_case *c, const oj_tensor_
     if (oj_has_ready_values(spec)) return (oj_array){spec->desc, spec->values->data, spec->values->on_gpu};
     uint64_t case_key = oj_random_key(oj_random(oj_random(seed, 0), c->seed), c->name);
     oj_array out = {spec->desc};
-    home.on_gpu &= !overlaps(&spec->desc, &spec->layout);
+    home.on_gpu &= !oj_layout_overlaps(&spec->layout, &spec->desc);
     if (!spec->values)
         out = oj_filled(arena, &spec->desc, &spec->fill, oj_random_key(case_key, spec->name), home);
     else if (spec->values->desc.dtype == spec->desc.dtype)

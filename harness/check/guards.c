@@ -36,6 +36,7 @@ size_t oj_window_alignment(const oj_window *window) {
 
 /* With overlapping elements, an extent of the tensor's own size may still have gaps. */
 static bool may_have_gaps(const oj_guarded *t) {
+    if (oj_is_row_major(t->desc, t->strides)) return false;
     return extent_bytes(t->desc, t->strides) != oj_bytes(t->desc) ||
            oj_layout_may_overlap(t->desc, t->strides);
 }

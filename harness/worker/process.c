@@ -164,6 +164,9 @@ void oj_process_stop(oj_process *process) {
         if (process->output_fd >= 0) close(process->output_fd);
     }
     oj_shared_close(&process->memory);
+    free(process->message.data);
+    free(process->query.data);
+    process->message = process->query = (oj_text){0};
     process->pid = 0;
     process->local = NULL;
     oj_process_follow_slots(process);
@@ -246,11 +249,33 @@ static oj_ending exchange_here(oj_process *process, oj_request *request) {
     return OJ_DIED;
 }
 
+static oj_ending send_message(oj_process *process, const oj_request *request, double seconds) {
+    oj_send_request(process->socket, &process->message);
+    if (request->eager) oj_spin_on(process->socket);
+    return await_reply(process, seconds); /* which also finds out why a send failed */
+}
+
+/* Probes and a case's other data repeat a query, and a round trip costs as much as a small call. */
+static oj_ending ask(oj_process *process, const oj_request *request, double seconds) {
+    oj_text *message = &process->message, *last = &process->query;
+    oj_reply *reply = &process->reply;
+    if (message->length == last->length && memcmp(message->data, last->data, last->length) == 0) {
+        oj_reply_reset(reply, OJ_REPLY_DONE);
+        memcpy(reply->support, process->support, sizeof reply->support);
+        return OJ_ANSWERED;
+    }
+    last->length = 0;
+    const oj_ending ending = send_message(process, request, seconds);
+    if (ending != OJ_ANSWERED || reply->status != OJ_OK) return ending;
+    oj_text_add_bytes(last, message->data, message->length);
+    memcpy(process->support, reply->support, sizeof reply->support);
+    return ending;
+}
+
 oj_ending oj_process_exchange(oj_process *process, oj_request *request, double seconds) {
     request->slots = process->memory.slots;
     request->slot_count = process->memory.count;
     if (process->local) return exchange_here(process, request);
-    oj_send_request(process->socket, request);
-    if (request->eager) oj_spin_on(process->socket);
-    return await_reply(process, seconds); /* which also finds out why a send failed */
+    oj_write_request(&process->message, request);
+    return (request->query ? ask : send_message)(process, request, seconds);
 }

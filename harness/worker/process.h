@@ -16,6 +16,9 @@ typedef struct oj_process {
     oj_shared_memory memory;
     struct oj_borrowed *borrowed; /* by slot */
     int borrowed_count;
+    oj_text message;       /* room for a request */
+    oj_text query;         /* the last one, if it was accepted */
+    oj_support support[2]; /* its answer */
     oj_reply reply;
     int wait_status;
     size_t output_bytes;

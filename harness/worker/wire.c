@@ -119,29 +119,33 @@ static const oj_graph *pass_graph(wire *w, const oj_graph *given) {
 
 static void pass_request(wire *w, oj_request *request) {
     oj_problem p = w->text ? *request->problem : (oj_problem){0};
+    oj_placed *placed = request->placed;
+    request->problem = NULL; /* so that equal requests are equal bytes */
+    request->placed = NULL;
     PASS(w, *request);
     p = pass_problem(w, p, request->is_defined);
     if (request->with_graph) p.graph = pass_graph(w, p.graph);
-    request->placed = pass_list(w, request->placed, oj_slot_count(p.op), sizeof *request->placed);
+    request->placed = pass_list(w, placed, oj_slot_count(p.op), sizeof *request->placed);
     request->slots = pass_list(w, request->slots, request->slot_count, sizeof *request->slots);
     if (!w->text) request->problem = oj_duplicate(w->arena, &p, sizeof p);
 }
 
-void oj_send_request(int socket, const oj_request *request) {
-    oj_text text = {0};
-    wire w = {&text};
+void oj_write_request(oj_text *message, const oj_request *request) {
+    wire w = {message};
     oj_request copy = *request;
-    size_t size = 0;
+    size_t size = message->length = 0;
     PASS(&w, size);
     pass_request(&w, &copy);
-    memcpy(text.data, &text.length, sizeof size);
-    while (size < text.length) {
-        ssize_t sent = send(socket, text.data + size, (size_t)oj_min(PACKET, (int64_t)(text.length - size)),
-                            MSG_NOSIGNAL);
+    memcpy(message->data, &message->length, sizeof size);
+}
+
+void oj_send_request(int socket, const oj_text *message) {
+    for (size_t done = 0; done < message->length;) {
+        ssize_t sent = send(socket, message->data + done,
+                            (size_t)oj_min(PACKET, (int64_t)(message->length - done)), MSG_NOSIGNAL);
         if (sent < 0 && errno != EINTR) break;
-        size += (size_t)oj_max(sent, 0);
+        done += (size_t)oj_max(sent, 0);
     }
-    free(text.data);
 }
 
 static size_t receive_packet(int socket, char *to, size_t room) {
