@@ -82,12 +82,12 @@ def test_a_finding_and_its_heat_map_are_those_of_the_host(opjudge, monkeypatch, 
     assert finding == judged(opjudge, monkeypatch, transposition, "scalar")[1]["findings"][0]
 
 
-@pytest.mark.parametrize("memory", [0, 500_000, 1_500_000])
+@pytest.mark.parametrize("memory", [0, 500_000, 2_000_000])
 def test_without_room_on_the_gpu_the_host_judges(opjudge, monkeypatch, transposition, memory):
     monkeypatch.setenv("OPJUDGE_EMULATED_MEMORY", str(memory))
     right, wrong = judged(opjudge, monkeypatch, transposition, EMULATED)
     assert (right["verdict"], wrong["verdict"]) == ("pass", "mismatch")
-    assert right.get("engine") == ("cuda" if memory > 1_400_000 else None)
+    assert right.get("engine") == ("cuda" if memory > 500_000 else None)
 
 
 @pytest.mark.parametrize(

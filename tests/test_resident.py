@@ -97,17 +97,17 @@ def test_fills_and_probes_give_the_same_values(opjudge, write_case, emulated):
 def test_the_host_serves_where_the_gpu_has_room_only_for_the_slots(opjudge, write_case, emulated):
     slots = 2 * ((2 << 20) + 4096) + 4096  # and x
     case = write_case(RELU | {"grads": []})
-    (check,), travelled = in_both_places(
+    checks, travelled = in_both_places(
         opjudge, emulated, CPU, case, "--probes", "values", IN_PROCESS="1", OPJUDGE_EMULATED_MEMORY=str(slots)
     )
-    assert (check["verdict"], travelled) == ("pass", True)
+    assert ({check["verdict"] for check in checks}, travelled) == ({"pass"}, True)
 
 
 def test_windows_travel_to_a_worker_that_lends_no_memory(opjudge, write_case, emulated):
-    (check,), travelled = in_both_places(
+    checks, travelled = in_both_places(
         opjudge, emulated, CPU, write_case(RELU), "--probes", "none", REFUSES="1"
     )
-    assert (check["verdict"], travelled) == ("pass", True)
+    assert ({check["verdict"] for check in checks}, travelled) == ({"pass"}, True)
 
 
 def test_a_gpu_without_room_for_the_slots_is_an_error(opjudge, write_case, emulated):

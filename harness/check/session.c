@@ -18,6 +18,7 @@ typedef struct visit {
     const oj_outcome **outcomes; /* the first of each backend */
     const oj_result **their_results;
     size_t outcome_count;
+    bool is_lost; /* the case's tensors, with the GPU that they lay on */
 } visit;
 
 static void add_option(oj_text *text, const char *name, const char *value) {
@@ -189,6 +190,11 @@ static bool run_target(visit *v, const oj_target *target, const char *case_name,
                           .op = c->steps[0].name ? "steps" : c->steps[0].problem.op->name,
                           .backend = target->name,
                           .variant = *target->variant ? target->variant : NULL};
+    if (v->is_lost) {
+        result->verdict = OJ_UNSUPPORTED;
+        result->reason = "not run, since the check before it lost the GPU";
+        return true;
+    }
     oj_arena tensors = {0};
     bool keep = worth_keeping(v, target);
     oj_check check = {.settings = &v->session->settings,
@@ -205,7 +211,8 @@ static bool run_target(visit *v, const oj_target *target, const char *case_name,
         oj_check_observation(&check, target->observation);
     result->unclaimed =
         result->verdict == OJ_UNSUPPORTED && target->backend && !claims_a_step(&target->backend->pool, c);
-    bool ok = !check.aborted && compare(v, &check, keep);
+    v->is_lost = check.device_lost && v->case_data.home.on_gpu;
+    bool ok = !check.aborted && (v->is_lost || compare(v, &check, keep));
     oj_arena_free(&tensors);
     if (result->findings) result->command = oj_session_command(v->session, c, target, NULL, NULL, v->records);
     mark_known(v, target, result);

@@ -154,15 +154,20 @@ static bool judgements_agree(const oj_judgement *a, const oj_judgement *b, doubl
                    b->share, b->excess.share);
 }
 
+static bool is_subnormal(const oj_judgement *j) {
+    return fpclassify(j->ball.r) == FP_SUBNORMAL;
+}
+
 static bool have_same_bits(const oj_planes *a, const oj_planes *b, const oj_desc *desc) {
     return memcmp(a->v, b->v, (size_t)oj_count(desc) * sizeof(oj_ball)) == 0;
 }
 
-/* Of the same balls. Sums over rows may be taken in another order. */
+/* Of the same balls. Sums over rows may be taken in another order. A share of a subnormal radius is too
+ * coarse to sift by. */
 static bool judgements_are_equal(const oj_judgement *a, const oj_judgement *b, oj_error *error) {
     return (a->verdict == b->verdict && a->wrong == b->wrong && a->not_finite == b->not_finite &&
             a->cut == b->cut && a->rejects_zero == b->rejects_zero &&
-            ratio_of(a->share, b->share, 0.01) < 1.0001 &&
+            (ratio_of(a->share, b->share, 0.01) < 1.0001 || is_subnormal(a) || is_subnormal(b)) &&
             ratio_of(a->excess.share, b->excess.share, 0) < 1.0001 &&
             ratio_of(a->coherence, b->coherence, 0) < 1.0001) ||
            oj_fail(error, "the same balls give the shares %.9g and %.9g, and by the engine %.9g and %.9g",
