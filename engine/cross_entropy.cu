@@ -65,12 +65,11 @@ void total_classes(oj_ref *ref, const batch b, oj_position_gradient *gradients) 
                                       : oj_gradient_of_class(&loss, &gradients[position], c);
     };
     oj_add_up(walk, walk.lines, 1, term, weights);
-    oj_fold_all<oj_sum_fold>(ref, walk, oj_term_adder<std::remove_const_t<decltype(term)>>{term, loss.how},
-                             [=] __device__(int64_t position, const oj_sum &sum) {
-                                 if (gradients[position].label >= 0)
-                                     gradients[position].total =
-                                         oj_total_of_classes(&loss.how, &sum, weights->value);
-                             });
+    oj_fold_all<oj_sum_fold>(
+        ref, walk, oj_summed(loss.how, term), [=] __device__(int64_t position, const oj_sum &sum) {
+            if (gradients[position].label >= 0)
+                gradients[position].total = oj_total_of_classes(&loss.how, &sum, weights->value);
+        });
 }
 
 void put_gradient(oj_ref *ref, const batch b) {

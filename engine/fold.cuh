@@ -83,6 +83,61 @@ void oj_join_parts(const oj_rounding how, const typename Fold::state *from, int6
     if (groups > 1) oj_join_parts<Fold>(how, joined, count, groups, to);
 }
 
+constexpr int OJ_WALKERS = 128; /* of a block */
+
+/* Takes a part's terms in their order. */
+template <bool LEADS, class State, class F>
+__device__ void oj_walk_part(const F &add, State &state, int64_t line, int64_t begin, int64_t end, int64_t) {
+#pragma unroll 1
+    for (int64_t at = begin; at < end; at++) add(state, line, at);
+}
+
+/* For a rule that adds `term(line, k)`, a ball, by `add(state, ball)`. */
+template <class F, class Add> struct oj_terms {
+    F term;
+    Add add;
+};
+
+/* If each thread read along its own part of four planes, they would not stay in the caches from one term to
+ * the next. So a warp computes a few terms of all its parts side by side. The first walk needs only their
+ * values. */
+template <bool LEADS, class State, class F, class Add>
+__device__ void oj_walk_part(const oj_terms<F, Add> &rule, State &state, int64_t line, int64_t begin,
+                             int64_t end, int64_t longest) {
+    constexpr int MOST_SHIFT = 3, PITCH = OJ_WARP + 2, PLANE = PITCH << MOST_SHIFT;
+    struct of_warp {
+        int64_t line[OJ_WARP], begin[OJ_WARP], end[OJ_WARP];
+        double balls[(LEADS ? 1 : 4) * PLANE];
+    };
+    __shared__ of_warp all[OJ_WALKERS / OJ_WARP];
+    of_warp &w = all[threadIdx.x / OJ_WARP];
+    const int lane = threadIdx.x % OJ_WARP, shift = longest > 4 ? MOST_SHIFT : longest > 2 ? 2 : longest > 1;
+    const int width = 1 << shift, own = lane & (width - 1);
+    const oj_planes planes = oj_planes_over(w.balls, LEADS ? 0 : PLANE);
+    w.line[lane] = line;
+    w.begin[lane] = begin;
+    w.end[lane] = end;
+    for (int64_t done = 0; done < longest; done += width) {
+        __syncwarp();
+#pragma unroll 1
+        for (int part = lane >> shift; part < OJ_WARP; part += OJ_WARP >> shift) {
+            const int64_t at = w.begin[part] + done + own;
+            if (at >= w.end[part]) continue;
+            const oj_ball term = rule.term(w.line[part], at);
+            if constexpr (LEADS)
+                planes.v[own * PITCH + part] = term.v;
+            else
+                oj_planes_set(&planes, own * PITCH + part, term);
+        }
+        __syncwarp();
+#pragma unroll 1
+        for (int k = 0; k < width && begin + done + k < end; k++)
+            rule.add(state,
+                     LEADS ? oj_exact(planes.v[k * PITCH + lane]) : oj_planes_at(&planes, k * PITCH + lane));
+    }
+}
+
+/* It is run by whole warps, whose last threads may have no part. */
 template <class Fold, class F, bool LEADS> struct oj_part_walker {
     F add;
     oj_walk walk;
@@ -99,9 +154,10 @@ template <class Fold, class F, bool LEADS> struct oj_part_walker {
     __device__ void operator()(int64_t k) const {
         const int64_t line = first + k % count, begin = k / count * walk.part_length;
         const int64_t end = oj_min(begin + walk.part_length, walk.length);
-        typename Fold::state state = start_of(k);
-#pragma unroll 1
-        for (int64_t at = begin; at < end; at++) add(state, line, at);
+        const bool has_part = k < count * walk.parts;
+        typename Fold::state state = has_part ? start_of(k) : typename Fold::state{};
+        oj_walk_part<LEADS>(add, state, line, begin, has_part ? end : begin, walk.part_length);
+        if (!has_part) return;
         if constexpr (LEADS)
             leads[k] = Fold::lead_of(state);
         else
@@ -109,15 +165,15 @@ template <class Fold, class F, bool LEADS> struct oj_part_walker {
     }
 };
 
-/* Calls `[=] __device__(state &, int64_t line, int64_t k) { ... }` for each k along the `count` lines from
- * `first` on, and leaves their states in `to`. The first walk calls `rough`, which may leave out all errors.
+/* Calls `[=] __device__(state &, int64_t line, int64_t k) { ... }`, or an oj_terms, for each k along the
+ * `count` lines from `first` on, and leaves their states in `to`. The first walk calls `rough`, which may
+ * leave out all errors.
  */
 template <class Fold, class F, class Rough>
 void oj_fold(const oj_walk &walk, int64_t first, int64_t count, F add, Rough rough,
              typename Fold::state *to) {
     using lead = typename Fold::lead;
     using state = typename Fold::state;
-    constexpr int THREADS = 128;
     const bool cut = walk.parts > 1;
     const int64_t at_once =
         cut ? oj_at_once(count, 4.0 * (double)walk.parts * (sizeof(lead) + sizeof(state))) : count;
@@ -125,14 +181,16 @@ void oj_fold(const oj_walk &walk, int64_t first, int64_t count, F add, Rough rou
     lead *leads = cut && !std::is_empty_v<lead> ? scratch.room<lead>(at_once * walk.parts) : nullptr;
     state *states = cut ? scratch.room<state>(at_once * walk.parts) : to;
     for (int64_t done = 0; done < count; done += at_once) {
-        const int64_t lines = oj_min(at_once, count - done), all = lines * walk.parts;
+        const int64_t lines = oj_min(at_once, count - done),
+                      all = oj_ceil_div(lines * walk.parts, OJ_WARP) * OJ_WARP;
         if constexpr (!std::is_empty_v<lead>)
             if (cut) {
-                oj_each<THREADS>(all,
-                                 oj_part_walker<Fold, Rough, true>{rough, walk, first + done, lines, leads});
+                oj_each<OJ_WALKERS>(
+                    all, oj_part_walker<Fold, Rough, true>{rough, walk, first + done, lines, leads});
                 oj_scan_leads<Fold>(leads, lines, walk.parts);
             }
-        oj_each<THREADS>(all, oj_part_walker<Fold, F, false>{add, walk, first + done, lines, leads, states});
+        oj_each<OJ_WALKERS>(all,
+                            oj_part_walker<Fold, F, false>{add, walk, first + done, lines, leads, states});
         if (cut) oj_join_parts<Fold>(walk.how, states, lines, walk.parts, to + done);
     }
 }

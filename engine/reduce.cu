@@ -36,9 +36,25 @@ struct tally_fold {
     }
 };
 
+struct member {
+    oj_reduction_call c;
+
+    __device__ oj_ball operator()(int64_t group, int64_t k) const { return c.operand(group, k); }
+};
+
+struct tally_adder {
+    oj_rounding how;
+    oj_dtype dtype;
+
+    __device__ void operator()(oj_tally &tally, oj_ball term) const {
+        tally.dtype = dtype;
+        oj_tally_add(&how, &tally, term);
+    }
+};
+
 void put_totals(oj_ref *ref, const oj_reduction_call c, bool is_mean) {
     const oj_walk walk = c.groups.walk(ref);
-    const oj_dtype dtype = ref->p->out[0].dtype;
+    const oj_terms<member, tally_adder> terms = {{c}, {c.how, ref->p->out[0].dtype}};
     const int64_t at_once = oj_sums_at_once(walk.lines);
     oj_scratch scratch;
     oj_tally *tallies = scratch.room<oj_tally>(at_once);
@@ -46,13 +62,7 @@ void put_totals(oj_ref *ref, const oj_reduction_call c, bool is_mean) {
     for (; tile.first < walk.lines && oj_goes_on(ref, (double)tile.first / walk.lines);
          tile.first += at_once) {
         tile.count = oj_min(walk.lines - tile.first, at_once);
-        oj_fold<tally_fold>(
-            walk, tile.first, tile.count,
-            [=] __device__(oj_tally & tally, int64_t group, int64_t k) {
-                tally.dtype = dtype;
-                oj_tally_add(&c.how, &tally, c.operand(group, k));
-            },
-            tallies);
+        oj_fold<tally_fold>(walk, tile.first, tile.count, terms, tallies);
         oj_each<64>(tile.count, [=] __device__(int64_t k) {
             oj_planes_set(&tile.planes, k,
                           is_mean ? oj_mean_of(&c.how, &tallies[k].sum, walk.length)

@@ -26,21 +26,20 @@ void put_gradient(oj_ref *ref, const oj_gpu_logits l) {
     const oj_balls upstream = ref->upstream[0];
     oj_scratch scratch;
     oj_ball *totals = scratch.room<oj_ball>(l.groups.across.positions);
-    oj_fold_all<oj_sum_fold>(
-        ref, l.groups.walk(ref),
-        [=] __device__(oj_sum & sum, int64_t line, int64_t k) {
-            const int64_t i = l.groups.element(line, k);
-            const oj_ball y = l.logarithmic ? oj_exact(0) : oj_stored(&l.how, l.at(line, i));
-            oj_sum_add(&l.how, &sum, oj_softmax_term(&l.how, l.logarithmic, oj_get(&l.how, &upstream, i), y));
-        },
-        [=] __device__(oj_sum & sum, int64_t line, int64_t k) {
-            const int64_t i = l.groups.element(line, k);
-            const double y = l.logarithmic ? 1 : l.power_at(line, i) * l.lines[line].scale.v;
-            oj_sum_add(&l.how, &sum, oj_exact(oj_value_at(&upstream, i) * y));
-        },
-        [=] __device__(int64_t line, const oj_sum &sum) {
-            totals[line] = oj_total_of_softmax_terms(&l.how, &l.lines[line].range, &sum);
-        });
+    const auto term = [=] __device__(int64_t line, int64_t k) {
+        const int64_t i = l.groups.element(line, k);
+        const oj_ball y = l.logarithmic ? oj_exact(0) : oj_stored(&l.how, l.at(line, i));
+        return oj_softmax_term(&l.how, l.logarithmic, oj_get(&l.how, &upstream, i), y);
+    };
+    const auto value = [=] __device__(int64_t line, int64_t k) {
+        const int64_t i = l.groups.element(line, k);
+        const double y = l.logarithmic ? 1 : l.power_at(line, i) * l.lines[line].scale.v;
+        return oj_exact(oj_value_at(&upstream, i) * y);
+    };
+    oj_fold_all<oj_sum_fold>(ref, l.groups.walk(ref), oj_summed(l.how, term), oj_summed(l.how, value),
+                             [=] __device__(int64_t line, const oj_sum &sum) {
+                                 totals[line] = oj_total_of_softmax_terms(&l.how, &l.lines[line].range, &sum);
+                             });
     oj_put_all(ref, OJ_GRAD(OJ_SOFTMAX_X), [=] __device__(int64_t i) {
         const int64_t line = l.groups.across.position_of(i);
         const oj_ball y = oj_stored(&l.how, l.at(line, i)), g = oj_get(&l.how, &upstream, i);

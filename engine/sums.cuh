@@ -66,20 +66,21 @@ struct oj_sum_fold {
 extern template void oj_scan_leads<oj_sum_fold>(oj_sum_fold::lead *, int64_t, int64_t);
 extern template void oj_join_parts<oj_sum_fold>(oj_rounding, const oj_sum *, int64_t, int64_t, oj_sum *);
 
-template <class F> struct oj_term_adder {
-    F term;
+struct oj_sum_adder {
     oj_rounding how;
 
-    __device__ void operator()(oj_sum &sum, int64_t line, int64_t k) const {
-        oj_sum_add(&how, &sum, term(line, k));
-    }
+    __device__ void operator()(oj_sum &sum, oj_ball term) const { oj_sum_add(&how, &sum, term); }
 };
+
+template <class F> oj_terms<F, oj_sum_adder> oj_summed(const oj_rounding &how, F term) {
+    return {term, {how}};
+}
 
 /* The `count` sums from `first` on, whose terms are `[=] __device__(int64_t sum, int64_t k) { return ball;
  * }`.
  */
 template <class F> void oj_add_up(const oj_walk &walk, int64_t first, int64_t count, F term, oj_sum *to) {
-    oj_fold<oj_sum_fold>(walk, first, count, oj_term_adder<F>{term, walk.how}, to);
+    oj_fold<oj_sum_fold>(walk, first, count, oj_summed(walk.how, term), to);
 }
 
 /* oj_sum_total of each. */
