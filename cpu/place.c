@@ -33,11 +33,12 @@ static void OJ_TYPED(visit_run)(const oj_visit *v, run r, bool integers) {
         const real alpha = (real)v->alpha;
         for (int64_t i = 0; i < r.count; i++) to[i * r.to_step] += alpha * from[r.from + i * r.from_step];
     }
+    for (int64_t i = 0; v->cleared && i < r.count; i++) ((real *)v->cleared)[r.from + i * r.from_step] = 0;
 }
 
 static oj_status OJ_TYPED(visit)(const oj_args *args, const oj_visit *v) {
     const oj_item_walk *w = &v->walk;
-    const int64_t group = v->to_items ? 1 : w->group, bands = oj_ceil_div(w->run.size, BAND);
+    const int64_t group = v->to_items && !v->cleared ? 1 : w->group, bands = oj_ceil_div(w->run.size, BAND);
     OJ_PARALLEL_FOR(v->clashes ? 0 : w->rows * (2 * w->run.size + 16))
     for (int64_t task = 0; task < w->rows / group * bands; task++) {
         const int64_t first = task / bands * group, column = task % bands * BAND,

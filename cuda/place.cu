@@ -70,8 +70,13 @@ struct tour {
 };
 
 template <class Unit> __global__ void copy_items(const __grid_constant__ tour t) {
-    t.each_item([&](int64_t i) { return t.visit.from ? ((const Unit *)t.visit.from)[i] : Unit{}; },
-                [&](int64_t i, Unit value) { ((Unit *)t.visit.to)[i] = value; });
+    t.each_item(
+        [&](int64_t i) {
+            const Unit value = t.visit.from ? ((const Unit *)t.visit.from)[i] : Unit{};
+            if (t.visit.cleared) ((Unit *)t.visit.cleared)[i] = Unit{};
+            return value;
+        },
+        [&](int64_t i, Unit value) { ((Unit *)t.visit.to)[i] = value; });
 }
 
 /* An item of its own needs no sum, and so stays a T. */
@@ -104,7 +109,7 @@ bool has_whole_packs(const oj_visit *v, int64_t lanes) {
     for (int axis = 0; axis < w.rank; axis++) steps |= w.axes[axis].x | w.axes[axis].item;
     for (int k = 0; k < w.indices; k++) steps |= w.addressed[k].stride;
     return w.run.x == 1 && w.run.item == 1 && steps % lanes == 0 &&
-           ((uintptr_t)v->to | (uintptr_t)v->from) % 16 == 0;
+           ((uintptr_t)v->to | (uintptr_t)v->from | (uintptr_t)v->cleared) % 16 == 0;
 }
 
 /* T is the type of `from`. A clearing is a copy from nothing. */

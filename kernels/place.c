@@ -52,13 +52,20 @@ typedef struct job {
     const oj_placer *placer;
     oj_placing g;
     oj_status status; /* after a failure nothing more is done */
+    void *cleared;    /* by the next visit */
 } job;
 
 static void visit(job *j, oj_item_action action, bool to_items, void *to, const void *from) {
     if (j->status != OJ_OK || oj_count(&j->g.items) == 0) return;
     const bool clashes = j->g.source >= 0 && oj_count(&j->args->p->in[j->g.source]) < oj_count(&j->g.items);
-    const oj_visit v = {
-        walk_of(j->args, &j->g), action, to_items, to_items && clashes, to, (void *)from, j->g.alpha};
+    const oj_visit v = {walk_of(j->args, &j->g),
+                        action,
+                        to_items,
+                        to_items && clashes,
+                        to,
+                        (void *)from,
+                        j->g.alpha,
+                        j->cleared};
     j->status = j->placer->visit(j->args, &v);
 }
 
@@ -101,12 +108,16 @@ static void reduce(job *j, bool forward) {
 static void write_backward(job *j) {
     const oj_args *args = j->args;
     const int source = j->g.source;
+    const bool wants_source = args->wanted & OJ_BIT(source);
+    const bool copies = j->g.alpha == 1 && oj_count(&args->p->in[source]) == oj_count(&j->g.items);
     if (args->wanted & OJ_BIT(X)) {
         j->status = oj_copy_whole(args, &args->p->in[X], args->grad[X], args->grad_y);
-        if (j->g.combination == OJ_BY_REPLACING) visit(j, OJ_CLEAR_ITEM, false, args->grad[X], NULL);
+        if (j->g.combination == OJ_BY_REPLACING && wants_source && copies)
+            j->cleared = args->grad[X];
+        else if (j->g.combination == OJ_BY_REPLACING)
+            visit(j, OJ_CLEAR_ITEM, false, args->grad[X], NULL);
     }
-    if (!(args->wanted & OJ_BIT(source))) return;
-    const bool copies = j->g.alpha == 1 && oj_count(&args->p->in[source]) == oj_count(&j->g.items);
+    if (!wants_source) return;
     if (!copies) zero_gradient(j, source);
     visit(j, copies ? OJ_COPY_ITEM : OJ_ADD_ITEM, true, args->grad[source], args->grad_y);
 }

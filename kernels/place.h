@@ -65,6 +65,7 @@ typedef struct oj_visit {
     bool clashes;  /* with `to_items`: several items are one element */
     void *to, *from;
     double alpha;
+    void *cleared; /* optional, for a copy to items: like x, and 0 afterwards at each place that was read */
 } oj_visit;
 
 /* For scatter_reduce: the list of each place, as offsets into src plus 1, and ended by 0. */
