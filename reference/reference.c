@@ -22,7 +22,7 @@ static const oj_pass *passes_of(const oj_op *op) {
     static const oj_pass none = {0};
     for (const oj_reference *const *family = families; *family; family++)
         for (const oj_reference *reference = *family; reference->op; reference++)
-            if (strcmp(reference->op, op->name) == 0) return reference->passes;
+            if (*reference->op == *op->name && strcmp(reference->op, op->name) == 0) return reference->passes;
     return &none;
 }
 

@@ -59,7 +59,7 @@ START_TEST(random_calls_of_every_operator_are_written) {
         ck_assert_msg(oj_draw_problem(&p, &arena, op, (oj_dtype)(trial % 4), 1000, &draw, &error), "%s",
                       op->name);
         oj_case c =
-            oj_case_of_problem(&arena, op->name, &p, &(oj_set){{(uint64_t)oj_draw_int(&draw, 0, 63)}});
+            oj_case_of_problem(&arena, op->name, &p, &(oj_set){1, {(uint64_t)oj_draw_int(&draw, 0, 63)}});
         c.seed = oj_random(draw.key, (uint64_t)trial);
         for (int i = 0; i < c.input_count; i++) {
             oj_layout_kind kind = (oj_layout_kind)oj_draw_int(&draw, 0, OJ_STRIDED);
