@@ -53,6 +53,9 @@ add_project_arguments('-D_GNU_SOURCE', '-fno-math-errno', '-Wshadow', '-Wstrict-
   '-Wformat=2', '-Wno-format-nonliteral', '-Wvla', '-Wno-missing-field-initializers',
   cc.get_supported_arguments('-Wno-format-truncation'), language: 'c')
 
+# They are all that a stack trace needs, and full debug information doubles the build time of inlined loops.
+only_line_tables = get_option('buildtype') == 'debugoptimized' ? ['-g1'] : []
+
 cc.check_header('dlpack/dlpack.h', required: true)
 includes = include_directories('.', 'include')
 libm = cc.find_library('m')

@@ -33,15 +33,12 @@ if has_x86_sets
   }
 endif
 
-# Line tables are all that a stack trace needs, and full debug information doubles the build time.
-cpu_debug = get_option('buildtype') == 'debugoptimized' ? ['-g1'] : []
-
 cpu_instances = []
 foreach isa, flags : instruction_sets
   foreach bits : ['32', '64']
     cpu_instances += static_library('f' + bits + '_' + isa,
       cpu_templates, bits == '32' ? ['staging.c'] : [],
-      c_args: flags + cpu_debug + ['-DOJ_ISA=' + isa, '-DOJ_REAL_BITS=' + bits, '-Wno-psabi'],
+      c_args: flags + only_line_tables + ['-DOJ_ISA=' + isa, '-DOJ_REAL_BITS=' + bits, '-Wno-psabi'],
       dependencies: cpu_dependencies, pic: true, gnu_symbol_visibility: 'hidden')
   endforeach
 endforeach

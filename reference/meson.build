@@ -61,5 +61,5 @@ endif
 rule_args = ['-ffp-contract=off', '-fno-trapping-math', '-fopenmp-simd']
 reference = declare_dependency(
   link_with: static_library('oj_reference', reference_sources, dependencies: [ops, blas],
-    c_args: rule_args),
+    c_args: rule_args + only_line_tables),
   dependencies: ops)
