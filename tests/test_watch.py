@@ -290,3 +290,29 @@ def test_a_block_raises_on_a_finding_and_outlives_a_crash(tmp_path):
     assert "raised train.py:6 2\n" in done.stdout, done
     assert "the process died in aten.cos.default, forward, step 1, train.py:11" in done.stderr
     assert (tmp_path / "watched/fatal-1/fatal.json").exists()
+
+
+UNFOLDED = """
+    torch.backends.mkldnn.enabled = False
+    torch.manual_seed(0)
+    net = nn.Sequential(
+        nn.Conv2d(8, 32, 3, padding=1), nn.Conv2d(32, 32, 3, padding=1, groups=32),
+        nn.Conv2d(32, 32, 3, padding=2, dilation=2), nn.ConvTranspose2d(32, 16, 3),
+        nn.Conv2d(16, 64, 3, stride=5), nn.Flatten(2), nn.Conv1d(64, 16, 3, padding=1))
+    if GAIN:
+        right = torch.library.get_kernel("aten::convolution_backward", "CPU")
+        def wrong(keys, g, *rest):
+            return right.call_boxed(keys, g * (GAIN if g.shape[1:] == (16, 10, 10) else 1), *rest)
+        kernels.impl("convolution_backward", wrong, "CPU", with_keyset=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        y = net(torch.randn(12, 8, 8, 8, requires_grad=True))
+    y.backward(torch.randn_like(y))
+"""
+
+
+@pytest.mark.parametrize(("gain", "modules"), [(0, set()), (1.05, {"3"})])
+def test_an_unfolded_convolution_may_add_its_parts_in_the_half_type(opjudge, gain, modules):
+    outcome = watch(opjudge, f"\n    GAIN = {gain}{UNFOLDED}")
+    assert outcome.status == bool(gain), outcome
+    assert {check["site"]["module"] for check in wrong(outcome)} == modules
+    assert "weak" not in outcome.stdout

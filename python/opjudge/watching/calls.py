@@ -15,6 +15,7 @@ from torch._C import DispatchKey
 
 from opjudge.tracing import rows, table  # noqa: F401 (the rows fill the table)
 from opjudge.tracing.recorder import tensors_in
+from opjudge.watching import unfolding
 
 _ALLOCATIONS = (
     "empty",
@@ -161,8 +162,18 @@ class Call:
         indices = args[1] if is_filling else [axis for index in args[1] for axis in _positions(index)]
         return Call(op, (args[0], indices, *args[2:]), self.kwargs)
 
+    def _by_arithmetic(self) -> Iterator[Call]:
+        """One declaration goes for all of a case, so gradients that need different ones are apart."""
+        needs = unfolding.of_gradients(*self.args)
+        for arithmetic in dict.fromkeys(needs.values()):
+            mask = [needs.get(i) == arithmetic for i in range(len(self.args[-1]))]
+            yield Call(self.op, (*self.args[:-1], mask), self.kwargs)
+
     def parts(self) -> Iterator[Call]:
         """An optimizer's call on lists is one for each item, on lists of that item alone."""
+        if self.op is torch.ops.aten.convolution_backward.default:
+            yield from self._by_arithmetic()
+            return
         if not self.is_on_lists:
             yield self._without_masks()
             return

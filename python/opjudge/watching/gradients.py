@@ -15,6 +15,7 @@ from torch import Tensor
 
 from opjudge.tracing import rows  # noqa: F401 (the rows fill the table)
 from opjudge.tracing.table import ATEN, Use
+from opjudge.watching import unfolding
 
 # Autograd itself rounds after each addition where a tensor is used several times.
 _FEW_TERMS = 4
@@ -54,7 +55,9 @@ def _threshold(g: Tensor, x: Tensor, threshold: float) -> Gradient | None:
 
 def _convolution(g: Tensor, x: Tensor, weight: Tensor, _bias_shape: Any, *settings: Any) -> Gradient:
     bias = g.new_zeros(g.shape[1]) if settings[-1][2] else None
-    return Gradient(ATEN["convolution"](x, weight, bias, *settings), g, _asked(_AFFINE, settings[-1]))
+    use = ATEN["convolution"](x, weight, bias, *settings)
+    arithmetic = max(unfolding.of_gradients(g, x, weight, bias, *settings).values(), default=())
+    return Gradient(use, g, _asked(_AFFINE, settings[-1]), arithmetic=arithmetic)
 
 
 def _bias(wanted: bool, x: Tensor, weight: Tensor | None, shape: Any) -> Tensor | None:

@@ -30,6 +30,7 @@ from opjudge.tracing import graph
 from opjudge.tracing.contents import NAMES
 from opjudge.tracing.graph import Step, Value
 from opjudge.tracing.tracer import Tracer
+from opjudge.watching import unfolding
 from opjudge.watching.calls import Call
 from opjudge.watching.gradients import GRADIENTS, Gradient
 from opjudge.watching.plan import Plan, Source, zeros
@@ -147,7 +148,10 @@ class Planner:
                 }
                 if gradient := row and row(*copy.args, **named, **({} if eps is None else {"eps": eps})):
                     return _of_gradient(gradient, copy.tensors)
-                return self._traced(copy)
+                plan = self._traced(copy)
+                if call.op is torch.ops.aten.convolution.default:
+                    plan.arithmetic = unfolding.of_forward(*copy.args)
+                return plan
         except Exception as error:  # PyTorch says so next if the call is invalid
             return reason_of(error)
 
