@@ -30,14 +30,15 @@ def _split(parts: int, length: int) -> tuple[str, ...]:
     return ("half_accumulator" if is_short else "half_partial_sums",)
 
 
-def _folded(weight: Tensor, groups: int) -> tuple[str, ...]:
-    return _split(math.prod(weight.shape[2:]), len(weight) // groups)
+def _folded(source: Tensor, weight: Tensor, groups: int) -> tuple[str, ...]:
+    taps = math.prod(map(min, weight.shape[2:], source.shape[2:]))  # that reach one element
+    return _split(taps, len(weight) // groups)
 
 
 def of_forward(x: Tensor, weight: Tensor, _bias: Tensor | None, *settings: Any) -> tuple[str, ...]:
     """The arithmetic for the arguments of aten.convolution."""
     transposed, _, groups = settings[3:]
-    return _folded(weight, groups) if transposed and _is_unfolded(x, weight, settings) else ()
+    return _folded(x, weight, groups) if transposed and _is_unfolded(x, weight, settings) else ()
 
 
 def of_gradients(g: Tensor, x: Tensor, weight: Tensor, _bias: Any, *rest: Any) -> dict[int, tuple[str, ...]]:
@@ -47,5 +48,5 @@ def of_gradients(g: Tensor, x: Tensor, weight: Tensor, _bias: Any, *rest: Any) -
     each: list[tuple[str, ...]] = [()] * len(mask)
     if _is_unfolded(x, weight, settings):
         by_batch = _split(len(x), math.prod((x if transposed else g).shape[2:]))
-        each = [() if transposed else _folded(weight, groups), by_batch, by_batch]
+        each = [() if transposed else _folded(g, weight, groups), by_batch, by_batch]
     return {i: arithmetic for i, arithmetic in enumerate(each) if mask[i]}
