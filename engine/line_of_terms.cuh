@@ -77,7 +77,8 @@ struct oj_line_reader {
                         a.equal + b.equal + (gap == 0),
                         a.alike + b.alike + (gap * gap <= 4 * next.first_s2),
                         b.signs,
-                        a.periodic + b.periodic};
+                        a.periodic + b.periodic,
+                        a.zeros + b.zeros};
         all->inexact |= next.inexact;
         all->special |= next.special;
     }

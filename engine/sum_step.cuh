@@ -18,13 +18,14 @@ struct running_sum {
     oj_plain_sum plain;
     oj_ball errors; /* whose `v` is the sum of the terms that are not finite */
 
-    __device__ oj_sum whole(int64_t count) const {
-        return {plain.value, plain.serial, plain.squares,           plain.peak, errors.r, errors.s2,
-                errors.e,    errors.v,     {count, plain.magnitude}};
+    __device__ oj_sum whole(const oj_rhythm &factors) const {
+        return {plain.value, plain.serial, plain.squares,
+                plain.peak,  errors.r,     errors.s2,
+                errors.e,    errors.v,     oj_terms_like(&factors, plain.magnitude)};
     }
 
     __device__ void add(const oj_rounding *how, oj_ball term) {
-        oj_sum s = whole(0);
+        oj_sum s = whole({});
         oj_sum_add(how, &s, term);
         *this = {{s.value, s.serial, s.terms.magnitude, s.squares, s.peak}, {s.not_finite, s.r, s.s2, s.e}};
     }
@@ -33,8 +34,8 @@ struct running_sum {
         errors = {errors.v, errors.r + more.r, errors.s2 + more.s2, errors.e + more.e};
     }
 
-    __device__ oj_ball total(const oj_rounding *how, int64_t count, oj_regularity terms) const {
-        oj_sum s = whole(count);
+    __device__ oj_ball total(const oj_rounding *how, const oj_rhythm &factors, oj_regularity terms) const {
+        oj_sum s = whole(factors);
         oj_round_products(how, &s);
         return oj_sum_total_with(how, &s, &terms);
     }
@@ -105,16 +106,16 @@ struct oj_sum_step {
         oj_planes_set(&to.planes, m * to.matrix_step + i * to.line_step + j * to.column_step, total);
     }
 
-    __device__ void put(running_sum sum, int64_t count, oj_regularity regularity, oj_stages s, int64_t m,
+    __device__ void put(running_sum sum, oj_rhythm factors, oj_regularity regularity, oj_stages s, int64_t m,
                         int64_t i, int64_t j) const {
         const oj_rounding *how = &terms.how;
         const oj_finish &f = to.finish;
         const int64_t matrix = to.first_matrix + m, column = to.first_column + j;
         if (f.bias.desc.present) {
             sum.add(how, oj_get(how, &f.bias, (f.groups > 1 ? matrix % f.groups * f.width : 0) + column));
-            regularity = oj_regularity_with_bias(regularity, ++count);
+            regularity = oj_regularity_with_bias(regularity, ++factors.count);
         }
-        oj_ball total = sum.total(how, count, regularity);
+        oj_ball total = sum.total(how, factors, regularity);
         if (stages + marks > 0) total = oj_with_stages(total, s.errors, stages + marks, regularity.alike);
         put_with_slack(total, m, i, j);
     }
@@ -124,7 +125,7 @@ struct oj_sum_step {
     __device__ bool put_plain(const oj_line_of_terms &line, int64_t m, int64_t i, int64_t j) const {
         running_sum sum = {};
         estimates.add_to(&sum.plain, &sum.errors, terms.left, terms.right, m, i, j);
-        oj_sum s = sum.whole(line.factors.count);
+        oj_sum s = sum.whole(line.factors);
         oj_add_product_roundings(&terms.how, &s, false);
         put_with_slack(oj_finite_total(&terms.how, &s, &line.terms, true), m, i, j);
         return oj_sum_is_plain(&terms.how, &s);
@@ -158,8 +159,8 @@ struct oj_sum_step {
         oj_stages s = stages > 0 && (marks || ends) ? staged[at] : oj_stages{};
         if (marks)
             oj_mark_stage(&terms.how, &s, sum.plain.value,
-                          sum.total(&terms.how, line->factors.count, line->terms).r);
-        if (ends) return put(sum, line->factors.count, line->terms, s, m, i, j);
+                          sum.total(&terms.how, line->factors, line->terms).r);
+        if (ends) return put(sum, line->factors, line->terms, s, m, i, j);
         if (marks) {
             staged[at] = s;
             return;

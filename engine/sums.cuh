@@ -55,6 +55,7 @@ struct oj_sum_fold {
         a.e += b.e;
         a.not_finite += b.not_finite;
         a.terms.count += b.terms.count;
+        a.terms.zeros += b.terms.zeros;
         a.terms.magnitude += b.terms.magnitude;
         a.terms.equal += b.terms.equal;
         a.terms.alike += b.terms.alike;
@@ -139,10 +140,12 @@ struct oj_warp_sum {
         signs = signs << 1 | (signbit(v) != 0);
     }
 
-    /* All lanes call it, and get the same. */
+    /* All lanes call it, and get the same. Its zeros are not counted, since some lie past the end. */
     __device__ oj_sum whole(const oj_rounding *how) const {
-        return oj_merge_warp(
+        oj_sum all = oj_merge_warp(
             own, [=](const oj_sum &a, const oj_sum &b) { return oj_sum_fold::joined(how, a, b); });
+        all.terms.zeros = 0;
+        return all;
     }
 };
 

@@ -83,7 +83,8 @@ OJ_INNER_LOOP static oj_ball mean_weight_grad(const oj_query_block *block, const
     }
     for (int64_t e = 0; e < block->o->at.value_depth; e++)
         oj_sum_add(&how, &by_results, oj_term_by_result(&how, upstream[e], query->y[e]));
-    const oj_sum sums[] = {by_weights, by_results}; /* so that the others stay in registers */
+    by_weights.terms.zeros = by_results.terms.zeros = 0; /* the hidden keys among them depend on the block */
+    const oj_sum sums[] = {by_weights, by_results};      /* so that the others stay in registers */
     return oj_mean_weight_grad(oj_sum_total(&how, &sums[0]), oj_sum_total(&how, &sums[1]));
 }
 

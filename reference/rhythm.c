@@ -73,6 +73,7 @@ OJ_FOR_EACH_INSTRUCTION_SET void oj_rhythm_add_all(oj_rhythm *rhythm, oj_planes 
     } else {
         counted = present;
     }
+    rhythm->zeros += present - counted;
     if (terms.r)
         add_sizes(rhythm, kept, zeros > 0 ? kept_s2 : terms.s2, counted);
     else

@@ -40,7 +40,7 @@ void oj_row_sums_clear(oj_row_sums *sums) {
     sums->slack_shares = NULL;
 }
 
-OJ_ALWAYS_INLINE oj_sum sum_in(const block *b, int64_t lane, int64_t count) {
+OJ_ALWAYS_INLINE oj_sum sum_in(const block *b, int64_t lane, const oj_rhythm *factors) {
     return (oj_sum){.value = b->value[lane],
                     .serial = b->serial[lane],
                     .squares = b->squares[lane],
@@ -49,13 +49,13 @@ OJ_ALWAYS_INLINE oj_sum sum_in(const block *b, int64_t lane, int64_t count) {
                     .s2 = b->s2[lane],
                     .e = b->e[lane],
                     .not_finite = b->not_finite[lane],
-                    .terms = {count, b->magnitude[lane]}};
+                    .terms = oj_terms_like(factors, b->magnitude[lane])};
 }
 
 static void add_term(oj_row_sums *sums, int64_t j, oj_ball term) {
     block *b = &sums->blocks[j / LANES];
     int64_t lane = j % LANES;
-    oj_sum sum = sum_in(b, lane, sums->factors.count);
+    oj_sum sum = sum_in(b, lane, &sums->factors);
     oj_sum_add(sums->how, &sum, term);
     b->value[lane] = sum.value;
     b->serial[lane] = sum.serial;
@@ -164,9 +164,10 @@ void oj_row_sums_skip(oj_row_sums *sums, const oj_rows *rows, int64_t row) {
 }
 
 /* Counts a sum that `matters` and is not plain among the `others`. */
-OJ_ALWAYS_INLINE oj_ball plain_total(const oj_rounding *how, const block *b, int lane, int64_t terms,
-                                     const oj_regularity *regularity, int64_t *others, bool matters) {
-    oj_sum sum = sum_in(b, lane, terms);
+OJ_ALWAYS_INLINE oj_ball plain_total(const oj_rounding *how, const block *b, int lane,
+                                     const oj_rhythm *factors, const oj_regularity *regularity,
+                                     int64_t *others, bool matters) {
+    oj_sum sum = sum_in(b, lane, factors);
     oj_add_product_roundings(how, &sum, false);
     *others += matters & !oj_sum_is_plain(how, &sum);
     return oj_finite_total(how, &sum, regularity, true);
@@ -176,14 +177,14 @@ OJ_ALWAYS_INLINE oj_ball plain_total(const oj_rounding *how, const block *b, int
 OJ_ALWAYS_INLINE int64_t total_blocks(const oj_row_sums *sums, const oj_rounding *how,
                                       const block *restrict b, int64_t count, oj_planes totals) {
     const oj_regularity regularity = sums->terms;
-    const int64_t terms = sums->factors.count;
+    const oj_rhythm factors = sums->factors;
     double *restrict v = totals.v, *restrict r = totals.r, *restrict s2 = totals.s2, *restrict e = totals.e;
     int64_t others[LANES] = {0}, all = 0;
     for (int64_t first = 0; first < count; first += LANES, b++)
 #pragma omp simd
         for (int lane = 0; lane < LANES; lane++) {
             oj_ball total =
-                plain_total(how, b, lane, terms, &regularity, &others[lane], first + lane < count);
+                plain_total(how, b, lane, &factors, &regularity, &others[lane], first + lane < count);
             v[first + lane] = total.v;
             r[first + lane] = total.r;
             s2[first + lane] = total.s2;
@@ -197,7 +198,7 @@ OJ_ALWAYS_INLINE int64_t total_blocks(const oj_row_sums *sums, const oj_rounding
 OJ_ON_VECTORS static bool total_plain_sums(const oj_row_sums *sums, int64_t first, int64_t count,
                                            oj_planes totals) {
     oj_rounding how = *sums->how;
-    if (how.part_u != 0 && sums->factors.count > OJ_SHORTEST_PART)
+    if (oj_may_be_split(&how, &sums->factors))
         return total_blocks(sums, &how, &sums->blocks[first / LANES], count, totals) == 0;
     how.part_u = 0;
     return total_blocks(sums, &how, &sums->blocks[first / LANES], count, totals) == 0;
@@ -208,7 +209,7 @@ static void unstaged_totals(const oj_row_sums *sums, int64_t first, int64_t coun
     const bool plain = count > 1 && oj_sums_are_plain(how, sums->factors.count, &sums->terms);
     if (plain && total_plain_sums(sums, first, count, totals)) return;
     for (int64_t j = 0; j < count; j++) {
-        oj_sum sum = sum_in(&sums->blocks[(first + j) / LANES], j % LANES, sums->factors.count);
+        oj_sum sum = sum_in(&sums->blocks[(first + j) / LANES], j % LANES, &sums->factors);
         oj_round_products(how, &sum);
         if (!plain || !oj_sum_is_plain(how, &sum))
             oj_planes_set(&totals, j, oj_sum_total_with(how, &sum, &sums->terms));

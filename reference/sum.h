@@ -14,7 +14,15 @@ typedef struct oj_rhythm {
     int64_t equal, alike; /* terms of that magnitude; and those that are as near to it as their error */
     uint64_t signs;       /* of the last 64 terms */
     double periodic;      /* sum of each term times the sign of the one 64 before */
+    int64_t zeros;        /* the other terms, which take their place in the parts of a split sum */
 } oj_rhythm;
+
+/* What a total needs of the terms, which have this magnitude and as many as `factors` has. */
+OJ_INLINE_RULE oj_rhythm oj_terms_like(const oj_rhythm *factors, double magnitude) {
+    oj_rhythm terms = {factors->count, magnitude};
+    terms.zeros = factors->zeros;
+    return terms;
+}
 
 /* False for a term that is exactly 0, which no addition rounds. */
 OJ_INLINE_RULE bool oj_rhythm_add(oj_rhythm *rhythm, oj_ball term) {
@@ -22,7 +30,10 @@ OJ_INLINE_RULE bool oj_rhythm_add(oj_rhythm *rhythm, oj_ball term) {
     rhythm->periodic += oj_bits_double(bits ^ (rhythm->signs & UINT64_C(1) << 63));
     rhythm->signs = rhythm->signs << 1 | bits >> 63;
     double size = fabs(term.v), gap = size - rhythm->anchor;
-    if (size + term.r == 0) return false;
+    if (size + term.r == 0) {
+        rhythm->zeros++;
+        return false;
+    }
     rhythm->magnitude += size;
     rhythm->equal += gap == 0;
     rhythm->alike += gap * gap <= 4 * term.s2;

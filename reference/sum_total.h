@@ -67,10 +67,15 @@ OJ_ALWAYS_INLINE double oj_variance_of_terms(const oj_sum *sum, double alike) {
     return sum->s2 * (1 + alike * oj_most(in_step - 1, 0));
 }
 
+OJ_INLINE_RULE bool oj_may_be_split(const oj_rounding *how, const oj_rhythm *terms) {
+    return how->part_u != 0 && terms->count + terms->zeros > OJ_SHORTEST_PART;
+}
+
 /* Each part is rounded, and so is their running sum. That goes to its end in a line, and wanders about it. */
 OJ_ALWAYS_INLINE oj_ball oj_rounding_of_parts(const oj_rounding *how, const oj_sum *sum) {
-    if (how->part_u == 0 || sum->terms.count <= OJ_SHORTEST_PART) return oj_exact(0);
-    double parts = oj_least((double)sum->terms.count / OJ_SHORTEST_PART, OJ_MOST_PARTS), u = how->part_u;
+    if (!oj_may_be_split(how, &sum->terms)) return oj_exact(0);
+    const double n = (double)sum->terms.count, length = (double)(sum->terms.count + sum->terms.zeros);
+    double parts = oj_least(oj_least(length / OJ_SHORTEST_PART, n), OJ_MOST_PARTS), u = how->part_u;
     double underflow = oj_half_ulp(how->storage, 0), r = (parts + 1) * u * (sum->terms.magnitude + sum->r);
     double squares = parts * (sum->peak * sum->peak / 3 + sum->squares / 6) + sum->squares;
     return (oj_ball){0, 2 * sum->peak > oj_dtypes[how->storage].highest ? INFINITY : r + parts * underflow,

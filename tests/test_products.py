@@ -151,6 +151,18 @@ def test_the_parts_of_a_split_sum_may_be_added_in_the_half_type(judge, dtype, of
     assert judge(case, undeclared={"y": results["32"]}) == {"undeclared": "mismatch"}
 
 
+@pytest.mark.parametrize("rows", [2, 600])
+def test_zeros_take_their_place_in_the_parts_of_a_split_sum(judge, rows):
+    """Each row has four terms, in as many parts. The larger product goes to the engine."""
+    a, b = uniform(rows, 512, dtype=torch.bfloat16), uniform(512, 64, dtype=torch.bfloat16)
+    a[:, torch.arange(512) % 128 > 0] = 0
+    y = sum((p.float() @ q.float()).bfloat16() for p, q in zip(a.chunk(4, 1), b.chunk(4), strict=True))
+    case = {"op": "matmul", "dtype": "bf16", "inputs": {"a": a, "b": b}}
+    results = {"split": y, "large": y * 1.05}
+    verdicts = judge(case, **{k: {"y": y, "arithmetic": ["half_partial_sums"]} for k, y in results.items()})
+    assert verdicts == {"split": "pass", "large": "mismatch"}
+
+
 def test_attention(judge):
     q, k, v = 2 * uniform(2, 5, 16), 2 * uniform(2, 9, 16), uniform(2, 9, 12)
     case = {"op": "attention", "attrs": {"is_causal": True}, "inputs": {"q": q, "k": k, "v": v}}

@@ -305,7 +305,7 @@ UNFOLDED = """
             return right.call_boxed(keys, g * (GAIN if g.shape[1:] == (16, 10, 10) else 1), *rest)
         kernels.impl("convolution_backward", wrong, "CPU", with_keyset=True)
     with torch.autocast("cpu", torch.bfloat16):
-        y = net(torch.randn(12, 8, 8, 8, requires_grad=True))
+        y = net(torch.randn(12, 8, 8, 8, requires_grad=True).sub(1.5).relu())
     y.backward(torch.randn_like(y))
 """
 

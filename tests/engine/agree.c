@@ -35,7 +35,7 @@ static const unsigned ARITHMETICS[] = {0,
                                        OJ_ROUNDS_STAGES | OJ_TRUNCATES,
                                        OJ_TF32 | OJ_TRANSFORM | OJ_ABSOLUTE_ACTIVATIONS,
                                        OJ_ROUNDS_STAGES | OJ_HALF_ACCUMULATOR,
-                                       OJ_ROUNDS_STAGES};
+                                       OJ_ROUNDS_STAGES | OJ_HALF_PARTIAL_SUMS};
 
 static struct {
     bool verbose;

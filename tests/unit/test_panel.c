@@ -149,7 +149,8 @@ START_TEST(a_rhythm_of_many_terms_is_that_of_one_at_a_time) {
         }
         oj_rhythm_add_all(&got, _i & 4 ? terms : (oj_planes){terms.v}, absent, count);
         ck_assert(got.count == expected.count && got.equal == expected.equal && got.alike == expected.alike);
-        ck_assert(got.signs == expected.signs && got.anchor == expected.anchor);
+        ck_assert(got.signs == expected.signs && got.anchor == expected.anchor &&
+                  got.zeros == expected.zeros);
         ck_assert(got.magnitude == expected.magnitude && got.periodic == expected.periodic);
     }
 }

@@ -44,9 +44,10 @@ def of_forward(x: Tensor, weight: Tensor, _bias: Tensor | None, *settings: Any) 
 def of_gradients(g: Tensor, x: Tensor, weight: Tensor, _bias: Any, *rest: Any) -> dict[int, tuple[str, ...]]:
     """The same for aten.convolution_backward, by the position of each gradient that it is asked for."""
     *settings, mask = rest
-    transposed, _, groups = settings[3:]
+    _, padding, _, transposed, _, groups = settings
     each: list[tuple[str, ...]] = [()] * len(mask)
     if _is_unfolded(x, weight, settings):
-        by_batch = _split(len(x), math.prod((x if transposed else g).shape[2:]))
+        places = (x if transposed else g).shape[2:]
+        by_batch = _split(len(x), math.prod(max(size - max(padding), 1) for size in places))  # at a corner
         each = [() if transposed else _folded(g, weight, groups), by_batch, by_batch]
     return {i: arithmetic for i, arithmetic in enumerate(each) if mask[i]}
