@@ -23,7 +23,8 @@ OJ_INLINE oj_sums oj_sum_runs(const real *x, const real *g, real center, int64_t
     vreal plain = {0}, along = {0}, other_plain = {0}, other_along = {0};
     for (int64_t start = 0; start < runs * stride; start += stride)
         V_EACH_VECTOR(i, n, length, {
-            vreal deviation = v_load_or(x + start + i, n, center) - center;
+            vreal deviation = v_load_part(x + start + i, n) - center;
+            if (n < V_LANES) deviation = v_keep(v_first(n), deviation); /* the center may be infinite */
             vreal h = g ? v_load_part(g + start + i, n) : deviation;
             vreal next_plain = other_plain + h, next_along = v_fma(h, deviation, other_along);
             other_plain = plain;

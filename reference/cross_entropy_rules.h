@@ -87,6 +87,13 @@ OJ_INLINE_RULE oj_loss_terms oj_terms_of_position(const oj_loss *loss, int64_t l
                            oj_neg(oj_stage(&loss->how, oj_sum_total(&loss->how, all)))};
 }
 
+/* Under smoothing a kernel may take the term's share first, and so not overflow. */
+OJ_INLINE_RULE oj_ball oj_mean_term(const oj_loss *loss, oj_ball sum, oj_ball divisor) {
+    const oj_ball mean = oj_div(&loss->how, oj_stage(&loss->how, sum), divisor);
+    const bool overflows = isinf(mean.v) && isfinite(sum.v) && divisor.v != 0;
+    return overflows && loss->smoothing > 0 ? oj_unspecified() : mean;
+}
+
 /* The positions' roundings average out, and the few that follow can then be taken at their worst. */
 OJ_INLINE_RULE oj_loss_terms oj_reduced_terms(const oj_loss *loss, const oj_sum *picked, const oj_sum *spread,
                                               oj_ball divisor) {
@@ -96,8 +103,8 @@ OJ_INLINE_RULE oj_loss_terms oj_reduced_terms(const oj_loss *loss, const oj_sum 
     if (loss->reduction == OJ_LOSS_SUM) return sums;
     /* Term by term this is 0 / 0 plus an infinity, and as a whole just the infinity. */
     if (divisor.v == 0 && sums.spread.v != 0) divisor = oj_unspecified();
-    return (oj_loss_terms){oj_div(how, oj_stage(how, sums.picked), divisor),
-                           oj_div(how, oj_stage(how, sums.spread), divisor)};
+    return (oj_loss_terms){oj_mean_term(loss, sums.picked, divisor),
+                           oj_mean_term(loss, sums.spread, divisor)};
 }
 
 /* Without a position there may be no class to divide by. */

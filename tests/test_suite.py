@@ -34,6 +34,11 @@ def test_the_cuda_kernels_on_the_emulator(opjudge):
     assert_clean(opjudge.run(*words, "--shard", "3/5"))
 
 
+def test_rare_edges_on_cpu(opjudge):
+    outcome = opjudge.run(ROOT / "tests/data/rare_edges.json", "--backend", "cpu")
+    assert (outcome.status, set(outcome.verdicts.values())) == (0, {"pass"}), outcome
+
+
 @pytest.mark.once
 def test_the_tensor_core_kernels_on_the_emulator(opjudge):
     words = [TENSOR_CORES, "--backend", "emulated/default,emulated/tf32", "--probes", "repeat,align"]
