@@ -44,7 +44,7 @@ foreach family : families
   reference_sources += files(family + '.c')
 endforeach
 if 'grid_sample' in families
-  reference_sources += files('grid_sample_cells.c')
+  reference_sources += files('grid_sample_cells.c', 'grid_sample_scatter.c', 'grid_sample_taps.c')
 endif
 if 'conv' in families
   reference_sources += files('transform.c')
