@@ -96,7 +96,8 @@ foreach arch : architectures == [] ? ['90'] : architectures
 endforeach
 compile_cu = (ccache.found() ? [ccache] : []) + [nvcc, '-std=c++17', '-O2',
   '-Xcompiler', '-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall',
-  get_option('werror') ? ['-Werror', 'all-warnings'] : [], get_option('quick_cuda') ? '--Ofast-compile=max' : [],
+  get_option('werror') ? ['-Werror', 'all-warnings'] : [],
+  get_option('quick_cuda') ? ['--Ofast-compile=max', '-Xptxas', '--suppress-stack-size-warning'] : [],
   '-I' + source_root, '-I' + source_root + '/include', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 portable_code = ['-gencode', 'arch=compute_75,code=[' + ','.join(codes) + ']']

@@ -166,19 +166,20 @@ OJ_ON_VECTORS static void apply(rule r, const oj_cells *restrict c, const operan
                                 oj_cell_balls *restrict to) {
     const oj_rounding how = oj_plain_rounding(c->ref->how, OJ_F32);
     const int64_t count = in_whole_vectors(c->count);
-    if (r == MIX)
+    if (r == MIX) {
 #pragma omp simd
         for (int64_t k = 0; k < count; k++) mix_at(&how, c, o, k, to);
+    } else if (r == SLOPES) {
 #pragma GCC unroll 2
-    for (int along = 0; along < 2; along++)
-        if (r == SLOPES)
+        for (int along = 0; along < 2; along++)
 #pragma omp simd
             for (int64_t k = 0; k < count; k++) slope_at(&how, c, o, along, k, &to[along]);
+    } else {
 #pragma GCC unroll OJ_CORNERS
-    for (int corner = 0; corner < OJ_CORNERS; corner++)
-        if (r == SPREAD)
+        for (int corner = 0; corner < OJ_CORNERS; corner++)
 #pragma omp simd
             for (int64_t k = 0; k < count; k++) spread_at(&how, c, o, corner, k, &to[corner]);
+    }
 }
 
 void oj_cells_mix(const oj_cells *cells, int64_t channel, oj_cell_balls *y) {
