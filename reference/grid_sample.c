@@ -93,16 +93,17 @@ OJ_INNER_LOOP static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     const oj_cells *cells = &b.cells;
     for (; begin < end; begin += cells->count) {
         oj_start_samples(&b, ref, &s, begin, end);
+        const bool any = cells->any;
         for (int64_t c = 0; c < s.channels; c++) {
             const int64_t first = (cells->item * s.channels + c) * s.samples + cells->place;
             oj_cell_balls y;
-            if (cells->any) oj_cells_mix(cells, c, &y);
-            if (cells->any && !oj_open_among(&y, cells->count)) {
+            if (any) oj_cells_mix(cells, c, &y);
+            if (any && !oj_open_among(&y, cells->count)) {
                 oj_put_run(ref, 0, (oj_tile){first, 1, cells->count, {y.v, y.r, y.s2, y.e}});
                 continue;
             }
             for (int64_t k = 0; k < cells->count; k++)
-                if (cells->any && !isnan(y.r[k]))
+                if (any && !isnan(y.r[k]))
                     oj_put(ref, 0, first + k, oj_cell_ball(&y, k));
                 else
                     put_sample(ref, &s, oj_sample_of(&b, k), &ranges, cells->item, c, cells->place + k,
