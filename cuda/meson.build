@@ -158,7 +158,7 @@ foreach name, parts : cuda_modules
   sources = parts[0]
   foreach kernel, source : parts[1]
     if kernel not in objects
-      code = kernel in rounds_much ? own_code : portable_code
+      code = kernel in rounds_much and not get_option('quick_cuda') ? own_code : portable_code
       objects += {kernel: custom_target(input: source, output: kernel + '.cu.o', depfile: kernel + '.cu.d',
         command: compile_cu + (kernel in tensor_sources ? hopper_code : code))}
     endif

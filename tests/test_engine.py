@@ -42,6 +42,7 @@ def test_its_operators_agree_with_the_scalar_reference(engine, part):
     assert [op for op, (_, by_engine) in counts.items() if not by_engine] == []
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("engine", ENGINES)
 def test_chains_agree_with_the_scalar_reference(engine):
     counts = agree(engine, *size_for(engine), *CHAINS)

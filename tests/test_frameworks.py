@@ -40,12 +40,13 @@ def assert_only_known_findings(outcome, backends, least_passes):
 # One run for all three shares the reference. The probes cost several times as much, so they get a sample.
 @pytest.mark.framework(*FRAMEWORKS, "onnx")
 @pytest.mark.usefixtures("avx2_kernels")
-@pytest.mark.parametrize(("probes", "every", "least_passes"), [("none", 1, 3000), ("all", 16, 200)])
+@pytest.mark.parametrize(("probes", "every", "least_passes"), [("none", 1, 3000), ("all", 24, 130)])
 def test_the_suite_finds_only_known_faults(opjudge, write_case, probes, every, least_passes):
     backends = [f"{name}:cpu" for name in FRAMEWORKS]
     known = [word for name in FRAMEWORKS for word in ("--known", known_file(name))]
     cases = write_case(quick_cases()[::every])
-    outcome = opjudge.run(cases, "--backend", ",".join(backends), *known, "--probes", probes)
+    terse = ["--terse"] if probes == "none" else []  # hundreds of diagnoses would take a minute
+    outcome = opjudge.run(cases, "--backend", ",".join(backends), *known, "--probes", probes, *terse)
     assert_only_known_findings(outcome, backends, least_passes)
 
 

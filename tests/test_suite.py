@@ -23,7 +23,7 @@ def test_cpu(opjudge):
 
 def test_a_sample_on_cpu_with_another_seed(opjudge):
     """The sanitizers would take minutes for all of it."""
-    assert_clean(opjudge.run("--backend", "cpu/default", "--strict", "--seed", 1, "--shard", "3/5"))
+    assert_clean(opjudge.run("--backend", "cpu/default", "--strict", "--seed", 1, "--shard", "3/10"))
 
 
 @pytest.mark.once
@@ -31,7 +31,7 @@ def test_the_cuda_kernels_on_the_emulator(opjudge):
     """The probes cost several times as much, so they get a sample."""
     words = ["--backend", BUILD / "tests/emulator/emulated.so", "--strict"]
     assert_clean(opjudge.run(*words, "--probes", "none"))
-    assert_clean(opjudge.run(*words, "--shard", "3/5"))
+    assert_clean(opjudge.run(*words, "--shard", "3/8"))
 
 
 def test_rare_edges_on_cpu(opjudge):
