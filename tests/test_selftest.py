@@ -40,7 +40,9 @@ def test_every_host_bug_is_caught(opjudge):
         assert line.split() == ["caught", bug["id"], bug["kind"], probe, bug["check"].split("@")[0]]
 
 
-@pytest.mark.parametrize("backend", ["planted_defined", "planted_narrow", "planted_half"])
+@pytest.mark.parametrize(
+    "backend", ["planted_defined", "planted_narrow", pytest.param("planted_half", marks=pytest.mark.once)]
+)
 def test_every_bug_of_the_other_host_backends_is_caught(opjudge, backend):
     outcome = opjudge.reported("selftest", "--backend", backend, "--seed", 1)
     caught = dict.fromkeys(BUGS[backend], "caught")
