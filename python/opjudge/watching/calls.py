@@ -170,7 +170,10 @@ class Call:
             yield Call(self.op, (*self.args[:-1], mask), self.kwargs)
 
     def parts(self) -> Iterator[Call]:
-        """An optimizer's call on lists is one for each item, on lists of that item alone."""
+        """An optimizer's call on lists is one for each item, on lists of that item alone.
+
+        A convolution's backward is one for each arithmetic that its gradients need.
+        """
         if self.op is torch.ops.aten.convolution_backward.default:
             yield from self._by_arithmetic()
             return

@@ -56,7 +56,8 @@ def _threshold(g: Tensor, x: Tensor, threshold: float) -> Gradient | None:
 def _convolution(g: Tensor, x: Tensor, weight: Tensor, _bias_shape: Any, *settings: Any) -> Gradient:
     bias = g.new_zeros(g.shape[1]) if settings[-1][2] else None
     use = ATEN["convolution"](x, weight, bias, *settings)
-    arithmetic = max(unfolding.of_gradients(g, x, weight, bias, *settings).values(), default=())
+    needs = unfolding.of_gradients(g, x, weight, bias, *settings)
+    arithmetic = next(iter(needs.values()), ())  # Call.parts leaves together only those that need the same
     return Gradient(use, g, _asked(_AFFINE, settings[-1]), arithmetic=arithmetic)
 
 
