@@ -156,6 +156,15 @@ void oj_known_mark(const oj_known *known, oj_result *result, const char *version
     end_lookup(&found);
 }
 
+bool oj_known_may_damage(const oj_known *known, const oj_result *result, const char *versions) {
+    lookup found = look_up(known, result, versions);
+    bool listed = false;
+    for (size_t i = 0; i < found.count; i++)
+        listed |= found.entries[i]->intermittent && (found.entries[i]->faults & OJ_BIT(OJ_FAULT_CRASH));
+    end_lookup(&found);
+    return listed;
+}
+
 /* What the run can tell about an entry. Each outweighs those before it. */
 typedef enum evidence { NONE, GONE, IN_DOUBT, SHOWN } evidence;
 

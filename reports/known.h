@@ -22,6 +22,9 @@ void oj_known_free(oj_known *known);
  * Any number of threads may call it at once. */
 void oj_known_mark(const oj_known *known, oj_result *result, const char *versions);
 
+/* Whether the check is listed with a crash that comes and goes. A worker that outlives it may be damaged. */
+bool oj_known_may_damage(const oj_known *known, const oj_result *result, const char *versions);
+
 /* Fills in the report's stale entries, as far as its checks can tell. */
 void oj_known_find_stale(const oj_known *known, oj_report *report);
 

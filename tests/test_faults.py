@@ -116,6 +116,16 @@ def test_damage_is_blamed_on_the_check_that_did_it(opjudge, write_case, faulty, 
     assert again.verdicts == {"r[N=7]@faulty": verdict, "r[N=50]@faulty": "pass"}
 
 
+@pytest.mark.parametrize(("listed", "status"), [("r[N=7]@faulty", 0), ("r[N=6]@faulty", 1)])
+def test_a_known_crash_that_stays_out_damages_no_later_check(opjudge, write_case, faulty, listed, status):
+    case = {"name": "r", "op": "relu", "inputs": {"x": {"shape": ["N"]}}, "matrix": {"N": [6, 7, 50]}}
+    entry = {"id": listed, "verdict": "fault", "fault": "crash", "intermittent": True, "reason": "the heap"}
+    known = write_case({"version": 1, "known": [entry]}, "known.json")
+    words = ["--backend", faulty("SKEWS_ON_SEVEN"), "--jobs", "1", "--known", known]
+    outcome = opjudge.run(write_case(case), *words)
+    assert outcome.status == status, outcome
+
+
 def test_the_printed_command_repeats_the_finding(opjudge, write_case, faulty):
     case = {**RELU, "name": "it's a $name", "matrix": {"dtype": "*"}}
     first = opjudge.run(

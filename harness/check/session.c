@@ -133,6 +133,11 @@ static bool compute_ahead(const visit *v, const oj_pool *pool) {
            oj_oracle_prepare(&v->case_data.calls[0]->given, pool->profile.arithmetic, v->error);
 }
 
+static bool is_known_to_damage(const visit *v, const oj_pool *pool, const oj_result *result) {
+    return v->session->known && result->verdict != OJ_UNSUPPORTED && pool->limits.mode != OJ_IN_PROCESS &&
+           oj_known_may_damage(v->session->known, result, pool->versions);
+}
+
 static void run_on_backend(const visit *v, const oj_target *target, oj_check *check) {
     check->aborted = !compute_ahead(v, &target->backend->pool);
     if (check->aborted) return;
@@ -140,6 +145,8 @@ static void run_on_backend(const visit *v, const oj_target *target, oj_check *ch
     size_t history = oj_run_first(check);
     bool failed = check->result->fault || check->result->verdict == OJ_MISMATCH;
     if (failed && !check->aborted) confirm(v, target, check, history);
+    if (is_known_to_damage(v, &target->backend->pool, check->result))
+        oj_process_stop(&check->worker->process);
     oj_remember(check, v->recipe);
     oj_pool_release(check->worker);
 }

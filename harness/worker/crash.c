@@ -8,7 +8,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { MOST_FRAMES = 40, SECONDS_FOR_STACK = 10 };
+enum { MOST_FRAMES = 40, SECONDS_FOR_STACK = 10, SECONDS_FOR_NAMES = 1 };
 
 static const oj_fences *watched;
 static oj_reply last_words;
@@ -123,6 +123,7 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context) {
     oj_describe_signal(&last_words, watched, info);
     oj_send_reply(&last_words);
     send_stack(context, false);
+    alarm(SECONDS_FOR_NAMES); /* the symbols are read by now, so only a locked heap takes longer */
     if (strstr(last_words.text, "_Z")) send_stack(context, true);
     raise(SIGKILL);
 }
