@@ -118,7 +118,7 @@ def measure(name: str, options: argparse.Namespace) -> tuple[bool, float]:
     check = partial(opjudge.check, probes="none", save=False)
     clock = time.process_time if options.cpu_time else time.perf_counter
     check(torch.neg, torch.neg, args[-1].flatten()[:8].detach())
-    times = 1 if is_host else 3  # the first warms up, and is not the median
+    times = 3  # the first warms up, and is not the median
     _, usual = timed(partial(usual_test, kernel, function, args), clock, times)
     result, own = timed(partial(check, kernel, function, *args), clock, times)
     right = bool(result)

@@ -1,5 +1,6 @@
 #include "reference/attention.h"
-#include "reference/pulls.h"
+#include "reference/narrow_pulls.h"
+#include "reference/panel.h"
 
 enum { SHORTEST_BLOCK = 8, LONGEST_BLOCK = 64, SCORES_OF_A_BLOCK = 1 << 18, KEYS_AT_ONCE = 512 };
 
@@ -152,14 +153,21 @@ static void add_score_errors(const oj_query_block *block, int64_t first_row, oj_
     oj_pulls *pulls = oj_alloc_uninitialized(scratch, (size_t)block->count * sizeof *pulls);
     for (int64_t i = 0; i < block->count; i++)
         pulls[i] = oj_pulls_new(scratch, block->queries[i].y, o->at.value_depth);
-    for (int64_t first = block->first_key; first < block->end_key; first += OJ_CACHED_ROWS)
-        for (int64_t i = 0, end = oj_min(first + OJ_CACHED_ROWS, block->end_key); i < block->count; i++) {
+    const oj_engine_use *use = o->ref->sink->means.engine;
+    const bool by_engine = use && oj_panels_serve(use, o->ref->p, o->ref->how);
+    oj_narrow_rows narrow = by_engine ? oj_narrow_rows_new(scratch, o->at.value_depth) : (oj_narrow_rows){0};
+    for (int64_t first = block->first_key; first < block->end_key; first += OJ_CACHED_ROWS) {
+        const int64_t count = oj_min(block->end_key - first, OJ_CACHED_ROWS);
+        const bool is_narrow = by_engine && oj_narrow_rows_take(&narrow, &o->v, first_row + first, count);
+        for (int64_t i = 0; i < block->count; i++) {
             const oj_query *query = &block->queries[i];
             oj_ball errors[OJ_CACHED_ROWS];
             oj_pulls_of_scores(o->ref->how, &query->softmax, query->scores + first, query->weights + first,
-                               end - first, errors);
-            oj_pulls_add(&pulls[i], errors, &o->v, first_row + first, end - first);
+                               count, errors);
+            if (!is_narrow || !oj_pulls_add_narrow(&pulls[i], errors, &narrow))
+                oj_pulls_add(&pulls[i], errors, &o->v, first_row + first, count);
         }
+    }
     for (int64_t i = 0; i < block->count; i++)
         for (int64_t e = 0; e < o->at.value_depth; e++)
             block->queries[i].y[e] = oj_pulled(&pulls[i], e, block->queries[i].y[e], rounding);

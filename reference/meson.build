@@ -15,6 +15,7 @@ reference_sources = files(
   'integers.c',
   'intermediate.c',
   'logits.c',
+  'narrow_pulls.c',
   'normalize.c',
   'panel.c',
   'piecewise.c',

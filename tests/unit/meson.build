@@ -19,7 +19,7 @@ if 'grid_sample' in families
   unit_tests += 'cells'
 endif
 if 'attention' in families
-  unit_tests += 'attention_lines'
+  unit_tests += ['attention_lines', 'pulls']
 endif
 
 unit_main = static_library('unit_main', 'main.c', 'same_case.c', include_directories: includes, dependencies: check)
