@@ -4,6 +4,7 @@
  * depthwise.h and the sliding*.h have the cases that are quicker without unfolding. */
 #include "ops/conv.h"
 #include "cpu/depthwise.h"
+#include "cpu/sliding.h"
 #include "cpu/sliding_filter.h"
 
 enum { X = OJ_CONV_X, WEIGHT = OJ_CONV_WEIGHT, BIAS = OJ_CONV_BIAS };

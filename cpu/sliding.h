@@ -1,172 +1,27 @@
-/* A convolution, or its transpose, without unfolded windows. A band of rows of all channels is copied once
- * into a frame of zeros. There each tap lies at one distance from every position, so the rows are taken as
- * one long run, with a few sums between them that nobody wants, and a block of sums stays in registers.
- *
- * With a stride, the frame has a plane for each phase of the source. A transpose has phases in its result. */
+/* A convolution, or its transpose, over the frames of sliding_frame.h. */
 #ifndef OJ_CPU_SLIDING_H
 #define OJ_CPU_SLIDING_H
 
-#include "cpu/gemm.h"
-#include "ops/conv.h"
+#include "cpu/sliding_frame.h"
 
-enum {
-    SLIDE_OUTPUTS = V_BYTES == 64 ? 8 : 4, /* with the vectors, three quarters of the registers */
-    SLIDE_VECTORS = 3,
-    SLIDE_BLOCK = SLIDE_VECTORS * V_LANES,
-    SLIDE_CHANNELS = 64, /* whose part of a block stays in the first cache from tap to tap */
-    SLIDE_MOST_TAPS = 64,
-    SLIDE_MOST_STRIDE = 4,
-    SLIDE_FRAME = 96 << 10, /* elements, for the second cache */
-};
-
-/* Place i of the frame's phase p holds source `lowest + i * source_phases + p`. Sum i of the result's phase p
- * is its element `i * result_phases + p`, and reads places from i to i + reach. */
-typedef struct slide_axis {
-    oj_conv_axis given;
-    int64_t sources, results, sums, source_phases, result_phases, lowest, reach;
-} slide_axis;
-
-typedef struct slide {
-    bool to_image;
-    int64_t batch, groups, inputs, outputs, taps; /* `inputs` and `outputs` are channels of a group */
-    slide_axis h, w;
-    int64_t band, bands, pitch;         /* rows of sums in a task; places in a row */
-    int64_t run, plane, channel;        /* sums in a task; places in a phase, and in all phases */
-    size_t weight_bytes, scratch_bytes; /* both 0 where unfolding does better */
-} slide;
-
-static inline slide_axis slide_axis_of(const oj_conv_axis *a, bool to_image) {
-    int64_t last = oj_conv_span(a) - 1;
-    if (!to_image)
-        return (slide_axis){*a,        a->image, a->response, a->response,
-                            a->stride, 1,        -a->padding, last / a->stride};
-    int64_t lowest =
-        a->padding >= last ? (a->padding - last) / a->stride : -((last - a->padding) / a->stride);
-    int64_t highest = (a->padding + a->stride - 1) / a->stride;
-    return (slide_axis){*a, a->response, a->image, oj_ceil_div(a->image, a->stride),
-                        1,  a->stride,   lowest,   highest - lowest};
-}
-
-/* The zeros that begin a row also serve the end of the one before. */
-static inline int64_t slide_pitch(const slide_axis *w) {
-    int64_t zeros = oj_max(-w->lowest, 0) / w->source_phases, whole = w->sums + w->reach;
-    int64_t filled = oj_ceil_div(oj_max(w->sources - w->lowest, 0), w->source_phases);
-    return oj_min(whole, oj_max(oj_max(filled, whole - zeros), w->sums));
-}
-
-static inline slide slide_of(const oj_conv *c, bool to_image) {
-    enum { ENOUGH_TASKS = 16, ENOUGH_SUMS = 512 };
-    slide s = {to_image,
-               c->batch,
-               c->groups,
-               to_image ? c->filters : c->channels,
-               to_image ? c->channels : c->filters,
-               c->taps};
-    if (!oj_conv_is_trivial(&c->d) || c->taps == 1 || c->taps > SLIDE_MOST_TAPS || c->batch == 0 ||
-        c->pixels == 0 || s.inputs == 0 || s.outputs < SLIDE_OUTPUTS ||
-        oj_max(c->h.stride, c->w.stride) > SLIDE_MOST_STRIDE)
-        return s;
-    s.h = slide_axis_of(&c->h, to_image);
-    s.w = slide_axis_of(&c->w, to_image);
-    s.pitch = slide_pitch(&s.w);
-    int64_t phases = s.h.source_phases * s.w.source_phases;
-    int64_t fitting = SLIDE_FRAME / s.inputs / phases / s.pitch - s.h.reach;
-    if (fitting < 1 || s.w.reach > s.pitch) return s;
-    int64_t fair =
-        oj_max(s.h.sums / oj_ceil_div(ENOUGH_TASKS, s.batch * s.groups), oj_ceil_div(ENOUGH_SUMS, s.pitch));
-    s.band = oj_ceil_div(s.h.sums, oj_ceil_div(s.h.sums, oj_min(fitting, fair)));
-    s.bands = oj_ceil_div(s.h.sums, s.band);
-    s.run = oj_ceil_div((s.band - 1) * s.pitch + s.w.sums, V_LANES) * V_LANES;
-    /* An odd number of cache lines, so that the channels spread over the cache's sets. */
-    s.plane = (oj_ceil_div(s.run + s.h.reach * s.pitch + s.w.reach, 16) | 1) * 16;
-    s.channel = phases * s.plane + (phases % 2 ? 0 : 16);
-
-    int64_t padded = oj_ceil_div(s.outputs, SLIDE_OUTPUTS) * SLIDE_OUTPUTS;
-    if (4 * s.band * s.w.sums * s.outputs < 3 * s.run * padded) return s;
-    s.weight_bytes = (size_t)(s.groups * padded * s.inputs * s.taps) * sizeof(real);
-    s.scratch_bytes =
-        (size_t)(s.inputs * s.channel + s.w.result_phases * SLIDE_OUTPUTS * s.run + V_LANES) * sizeof(real);
-    return s;
-}
-
-/* As [groups, blocks of outputs, taps, inputs, SLIDE_OUTPUTS]. */
+/* As [groups, blocks of outputs, taps, inputs, at_once]. */
 static inline void slide_pack_weights(const slide *s, const real *weight, real *packed) {
-    int64_t blocks = oj_ceil_div(s->outputs, SLIDE_OUTPUTS);
+    int64_t blocks = oj_ceil_div(s->outputs, s->at_once);
     int64_t by_output = s->taps * (s->to_image ? 1 : s->inputs),
             by_input = s->taps * (s->to_image ? s->outputs : 1);
     OJ_PARALLEL_FOR(s->groups * s->outputs * s->inputs * s->taps)
     for (int64_t task = 0; task < s->groups * blocks; task++) {
-        int64_t first = task % blocks * SLIDE_OUTPUTS, count = oj_min(s->outputs - first, SLIDE_OUTPUTS);
+        int64_t first = task % blocks * s->at_once, count = oj_min(s->outputs - first, s->at_once);
         const real *from = weight + task / blocks * s->outputs * s->inputs * s->taps + first * by_output;
-        real *to = packed + task * s->taps * s->inputs * SLIDE_OUTPUTS;
-        for (int64_t tap = 0; tap < s->taps; tap++)
-            for (int64_t input = 0; input < s->inputs; input++)
-                for (int64_t k = 0; k < SLIDE_OUTPUTS; k++)
-                    *to++ = k < count ? from[k * by_output + input * by_input + tap] : 0;
+        real *to = packed + task * s->taps * s->inputs * s->at_once;
+        if (count < s->at_once) memset(to, 0, (size_t)(s->taps * s->inputs * s->at_once) * sizeof(real));
+        for (int64_t input = 0; input < s->inputs; input++)
+            for (int64_t k = 0; k < count; k++)
+                for (int64_t tap = 0; tap < s->taps; tap++)
+                    to[(tap * s->inputs + input) * s->at_once + k] =
+                        from[k * by_output + input * by_input + tap];
     }
 }
-
-/* One phase of one channel, for the band that starts at that row of sums. */
-static inline void slide_fill_plane(const slide *s, const real *source, int64_t first_row, int64_t phase,
-                                    real *plane) {
-    int64_t step = s->w.source_phases, left = s->w.lowest + phase % step;
-    int64_t begin = oj_ceil_div(oj_max(-left, 0), step);
-    int64_t count = oj_min(oj_ceil_div(oj_max(s->w.sources - left, 0), step), s->pitch) - begin;
-    memset(plane, 0, (size_t)s->plane * sizeof(real));
-    for (int64_t i = 0; i < s->band + s->h.reach && count > 0; i++) {
-        int64_t y = s->h.lowest + (first_row + i) * s->h.source_phases + phase / step;
-        if (y < 0 || y >= s->h.sources) continue;
-        const real *from = source + y * s->w.sources + left + begin * step;
-        real *to = plane + i * s->pitch + begin;
-        if (step <= 2)
-            V_EACH_VECTOR(
-                j, n, count,
-                v_store_part(to + j, step == 1 ? v_load_part(from + j, n) : v_load_even(from + 2 * j, n), n));
-        else
-            for (int64_t j = 0; j < count; j++) to[j] = from[j * step];
-    }
-}
-
-/* `item` counts the groups of all images. */
-static inline void slide_fill_frame(const slide *s, const real *source, int64_t item, int64_t first_row,
-                                    real *frame) {
-    for (int64_t input = 0; input < s->inputs; input++)
-        for (int64_t phase = 0; phase < s->h.source_phases * s->w.source_phases; phase++)
-            slide_fill_plane(s, source + (item * s->inputs + input) * s->h.sources * s->w.sources, first_row,
-                             phase, frame + input * s->channel + phase * s->plane);
-}
-
-/* How many sources beyond the frame's lowest a tap lies, for that phase of the result. -1 if it has no part.
- */
-static inline int64_t slide_distance(const slide *s, const slide_axis *a, int64_t phase, int64_t tap) {
-    if (!s->to_image) return tap * a->given.dilation;
-    int64_t shift = phase + a->given.padding - tap * a->given.dilation;
-    return shift % a->result_phases == 0 ? shift / a->result_phases - a->lowest : -1;
-}
-
-/* The taps of one phase of the result: where each lies in a block's weights, and in the frame. */
-typedef struct slide_taps {
-    int count;
-    int64_t weights[SLIDE_MOST_TAPS], places[SLIDE_MOST_TAPS];
-} slide_taps;
-
-static inline void slide_list_taps(const slide *s, int64_t row_phase, int64_t column_phase,
-                                   slide_taps *taps) {
-    int64_t rows = s->h.source_phases, columns = s->w.source_phases;
-    taps->count = 0;
-    for (int64_t tap = 0; tap < s->taps; tap++) {
-        int64_t down = slide_distance(s, &s->h, row_phase, tap / s->w.given.taps);
-        int64_t right = slide_distance(s, &s->w, column_phase, tap % s->w.given.taps);
-        if (down < 0 || right < 0) continue;
-        taps->weights[taps->count] = tap * s->inputs * SLIDE_OUTPUTS;
-        taps->places[taps->count++] =
-            (down % rows * columns + right % columns) * s->plane + down / rows * s->pitch + right / columns;
-    }
-}
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare */
-#define SLIDE_EACH(i, count) _Pragma("GCC unroll 8") for (int64_t i = 0; (i) < (count); (i)++)
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 OJ_INLINE void slide_block(const slide *s, const slide_taps *taps, const real *frame, const real *weights,
                            real *to, int vectors) {
@@ -188,6 +43,53 @@ OJ_INLINE void slide_block(const slide *s, const slide_taps *taps, const real *f
     SLIDE_EACH(v, vectors) v_store(to + k * s->run + v * V_LANES, sums[k][v]);
 }
 
+/* The sums at `count` positions from `first` on, which count only the wanted ones. */
+OJ_INLINE void slide_block_across(const slide *s, const slide_taps *taps, const real *frame,
+                                  const real *weights, real *to, int64_t first_position, int count) {
+    int64_t places[SLIDE_POSITIONS];
+    vreal sums[SLIDE_POSITIONS][2];
+    SLIDE_EACH(i, count) {
+        places[i] = (first_position + i) / s->w.sums * s->pitch + (first_position + i) % s->w.sums;
+        SLIDE_EACH(v, 2) sums[i][v] = (vreal){0};
+    }
+    int64_t top = first_position / s->w.sums * s->h.source_phases;
+    int64_t bottom = (first_position + count - 1) / s->w.sums * s->h.source_phases;
+    for (int64_t first = 0; first < s->inputs; first += SLIDE_CHANNELS)
+        for (int tap = 0; tap < taps->count; tap++) {
+            if (taps->rows[tap] + bottom < 0 || taps->rows[tap] + top >= s->h.sources) continue; /* padding */
+            const real *from = frame + first * s->channel + taps->places[tap];
+            const real *by = weights + taps->weights[tap] + first * SLIDE_ACROSS;
+            const real *end = by + oj_min(s->inputs - first, SLIDE_CHANNELS) * SLIDE_ACROSS;
+            for (; by < end; by += SLIDE_ACROSS, from += s->channel) {
+                vreal values[2] = {v_load(by), v_load(by + V_LANES)};
+                SLIDE_EACH(i, count)
+                SLIDE_EACH(v, 2) sums[i][v] = v_fma(v_set(from[places[i]]), values[v], sums[i][v]);
+            }
+        }
+    real lanes[SLIDE_POSITIONS][SLIDE_ACROSS];
+    SLIDE_EACH(i, count) SLIDE_EACH(v, 2) v_store(lanes[i] + v * V_LANES, sums[i][v]);
+    for (int64_t k = 0; k < SLIDE_ACROSS; k++) SLIDE_EACH(i, count) to[k * s->run + places[i]] = lanes[i][k];
+}
+
+/* The sums of one block of outputs, for one phase of `rows` rows. */
+static inline void slide_rows(const slide *s, const slide_taps *taps, const real *frame, const real *weights,
+                              real *to, int64_t rows) {
+    int64_t at = 0, end = s->across ? rows * s->w.sums : (rows - 1) * s->pitch + s->w.sums;
+    if (s->across) {
+        /* A few blocks are one short, so that no position is left for a slow block of its own. */
+        int64_t shorter = oj_ceil_div(end, SLIDE_POSITIONS) * SLIDE_POSITIONS - end;
+        for (; at < end - shorter * (SLIDE_POSITIONS - 1); at += SLIDE_POSITIONS)
+            slide_block_across(s, taps, frame, weights, to, at, SLIDE_POSITIONS);
+        for (; end - at >= SLIDE_POSITIONS - 1; at += SLIDE_POSITIONS - 1)
+            slide_block_across(s, taps, frame, weights, to, at, SLIDE_POSITIONS - 1);
+        for (; at < end; at++) slide_block_across(s, taps, frame, weights, to, at, 1);
+        return;
+    }
+    for (; at + SLIDE_BLOCK - V_LANES < end; at += SLIDE_BLOCK)
+        slide_block(s, taps, frame + at, weights, to + at, SLIDE_VECTORS);
+    for (; at < end; at += V_LANES) slide_block(s, taps, frame + at, weights, to + at, 1);
+}
+
 /* a[0], b[0], a[1], b[1], ... */
 OJ_INLINE vreal slide_interleave(vreal a, vreal b) {
     vmask lanes = __builtin_convertvector(vi_iota(), vmask),
@@ -203,7 +105,7 @@ OJ_INLINE vreal slide_interleave(vreal a, vreal b) {
 
 /* A row of the result, from the sums of its phases. */
 static inline void slide_put_row(const slide *s, const real *sums, real bias, real *to) {
-    int64_t phases = s->w.result_phases, apart = SLIDE_OUTPUTS * s->run;
+    int64_t phases = s->w.result_phases, apart = s->at_once * s->run;
     if (phases == 1)
         V_EACH_VECTOR(j, n, s->w.results, v_store_part(to + j, v_load(sums + j) + bias, n));
     else if (phases == 2)
@@ -222,17 +124,12 @@ static inline void slide_band(const slide *s, int64_t first_row, int64_t row_pha
     slide_taps taps[SLIDE_MOST_STRIDE];
     int64_t rows = oj_min(s->band, s->h.sums - first_row);
     for (int64_t phase = 0; phase < s->w.result_phases; phase++)
-        slide_list_taps(s, row_phase, phase, &taps[phase]);
-    for (int64_t first = 0; first < s->outputs; first += SLIDE_OUTPUTS) {
+        slide_list_taps(s, first_row, row_phase, phase, &taps[phase]);
+    for (int64_t first = 0; first < s->outputs; first += s->at_once) {
         const real *own = weights + first * s->taps * s->inputs;
-        for (int64_t phase = 0; phase < s->w.result_phases; phase++) {
-            real *to = sums + phase * SLIDE_OUTPUTS * s->run;
-            int64_t at = 0, end = (rows - 1) * s->pitch + s->w.sums;
-            for (; at + SLIDE_BLOCK - V_LANES < end; at += SLIDE_BLOCK)
-                slide_block(s, &taps[phase], frame + at, own, to + at, SLIDE_VECTORS);
-            for (; at < end; at += V_LANES) slide_block(s, &taps[phase], frame + at, own, to + at, 1);
-        }
-        for (int64_t k = 0; k < oj_min(s->outputs - first, SLIDE_OUTPUTS); k++)
+        for (int64_t phase = 0; phase < s->w.result_phases; phase++)
+            slide_rows(s, &taps[phase], frame, own, sums + phase * s->at_once * s->run, rows);
+        for (int64_t k = 0; k < oj_min(s->outputs - first, s->at_once); k++)
             for (int64_t i = 0; i < rows; i++) {
                 int64_t y = (first_row + i) * s->h.result_phases + row_phase;
                 if (y < s->h.results)

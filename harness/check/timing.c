@@ -16,11 +16,18 @@ static double bytes_moved(const oj_trial *t, oj_phase phase) {
     return (double)bytes;
 }
 
-/* The gradient of each factor is a product as large as the forward one. */
+/* The gradient of each factor is a product as large as the forward one, and that of a bias a sum over y. */
+static double operations_of_primitive(const oj_problem *p, const oj_set *grads) {
+    int products = 0, biases = 0, others = 0;
+    OJ_FOR_EACH(i, grads) {
+        const unsigned flags = p->op->inputs[i].flags;
+        *(flags & OJ_ADDEND ? &biases : flags & OJ_FACTOR ? &products : &others) += 1;
+    }
+    return oj_flops(p) * (double)oj_max(products, others > 0) + (double)(biases * oj_count(&p->out[0]));
+}
+
 static double backward_operations(const oj_problem *p, const oj_set *grads) {
-    int products = 0;
-    OJ_FOR_EACH(i, grads) products += (p->op->inputs[i].flags & OJ_FACTOR) != 0;
-    if (!p->graph) return oj_flops(p) * (double)oj_max(products, 1);
+    if (!p->graph) return operations_of_primitive(p, grads);
     oj_arena arena = {0};
     const oj_set *by_step = oj_graph_gradients(p->graph, grads, &arena);
     double total = 0;
