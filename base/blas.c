@@ -2,8 +2,11 @@
  * then. That is why it is opened here and not linked. */
 #include "base/blas.h"
 
+#include "base/parallel.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,14 +43,47 @@ static void *load(void) {
     return library;
 }
 
+static __typeof__(cblas_sgemm) *plain_sgemm;
+
+/* The AVX2 kernel prefetches up to 100 KB beyond a packed panel. Where no product has yet touched those pages
+ * of its buffer, each prefetch walks the page tables, and in a virtual machine that takes three quarters of
+ * the time. A product with more columns than one block has does touch them. */
+static void touch_buffer(void) {
+    enum { LINES = 96, WIDTH = 800, DEPTH = 320 };
+    float *zeros = calloc((size_t)(DEPTH + LINES) * WIDTH, sizeof *zeros);
+    if (zeros)
+        plain_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, LINES, WIDTH, DEPTH, 1, zeros, DEPTH, zeros,
+                    WIDTH, 0, zeros + (size_t)DEPTH * WIDTH, WIDTH);
+    free(zeros);
+}
+
+static void sgemm(enum CBLAS_ORDER order, enum CBLAS_TRANSPOSE a_form, enum CBLAS_TRANSPOSE b_form, blasint m,
+                  blasint n, blasint k, float alpha, const float *a, blasint lda, const float *b, blasint ldb,
+                  float beta, float *c, blasint ldc) {
+    /* Threads come and go, while the buffers stay: one for each product that runs at the same time. */
+    static _Thread_local bool is_used;
+    static atomic_int users;
+    if (!is_used && (double)m * n * k >= 0x1p16) {
+        is_used = true;
+        if (users < 2 * oj_core_count()) {
+            users++;
+            touch_buffer();
+        }
+    }
+    plain_sgemm(order, a_form, b_form, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+}
+
 static void open_once(void) {
     void *library = load();
     if (library) {
         dlerror();
-        oj_blas =
-            (oj_blas_table){dlsym(library, "cblas_sgemm"),         dlsym(library, "cblas_dgemm"),
-                            dlsym(library, "cblas_sgemv"),         dlsym(library, "cblas_dgemv"),
-                            dlsym(library, "openblas_get_config"), dlsym(library, "openblas_get_corename")};
+        plain_sgemm = dlsym(library, "cblas_sgemm");
+        oj_blas = (oj_blas_table){sgemm,
+                                  dlsym(library, "cblas_dgemm"),
+                                  dlsym(library, "cblas_sgemv"),
+                                  dlsym(library, "cblas_dgemv"),
+                                  dlsym(library, "openblas_get_config"),
+                                  dlsym(library, "openblas_get_corename")};
     }
     const char *problem = dlerror();
     if (problem) oj_error_set(&failure, "cannot load OpenBLAS: %s", problem);

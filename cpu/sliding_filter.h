@@ -21,7 +21,7 @@ static inline filter_slide filter_slide_of(const oj_conv *c) {
     filter_slide f = {slide_of(c, false)};
     const slide *s = &f.s;
     f.blocks = oj_ceil_div(s->outputs, SLIDE_FILTERS);
-    if (!s->scratch_bytes || 4 * s->outputs < 3 * f.blocks * SLIDE_FILTERS) return f;
+    if (!s->scratch_bytes || s->taps == 1 || 4 * s->outputs < 3 * f.blocks * SLIDE_FILTERS) return f;
     f.pairs = oj_ceil_div(s->inputs * s->taps, SLIDE_PAIRS) * SLIDE_PAIRS;
     f.piece_sums = s->groups * f.blocks * f.pairs * SLIDE_FILTERS;
     f.sets = oj_ceil_div(s->outputs, SLIDE_FILTERS_OF_A_TASK);

@@ -29,6 +29,11 @@ typedef struct slide_axis {
     int64_t sources, results, sums, source_phases, result_phases, lowest, reach;
 } slide_axis;
 
+/* Those of the source's phases that a tap reads. */
+static inline int64_t slide_planes(const slide_axis *a) {
+    return oj_min(a->source_phases, oj_conv_span(&a->given));
+}
+
 typedef struct slide {
     bool to_image;
     int64_t batch, groups, inputs, outputs, taps; /* `inputs` and `outputs` are channels of a group */
@@ -79,20 +84,21 @@ static inline double slide_orient(slide *s) {
 
 static inline slide slide_of(const oj_conv *c, bool to_image) {
     enum { ENOUGH_TASKS = 16, ENOUGH_SUMS = 512 };
+    enum { MOST_INPUTS_OF_ONE_TAP = 512 }; /* it reads each once, so they must stay in the first cache */
     slide s = {to_image,
                c->batch,
                c->groups,
                to_image ? c->filters : c->channels,
                to_image ? c->channels : c->filters,
                c->taps};
-    if (!oj_conv_is_trivial(&c->d) || c->taps == 1 || c->taps > SLIDE_MOST_TAPS || c->batch == 0 ||
-        c->pixels == 0 || s.inputs == 0 || s.outputs < SLIDE_OUTPUTS ||
-        oj_max(c->h.stride, c->w.stride) > SLIDE_MOST_STRIDE)
+    if (!oj_conv_is_trivial(&c->d) || (c->taps == 1 && s.inputs > MOST_INPUTS_OF_ONE_TAP) ||
+        c->taps > SLIDE_MOST_TAPS || c->batch == 0 || c->pixels == 0 || s.inputs == 0 ||
+        s.outputs < SLIDE_OUTPUTS || oj_max(c->h.stride, c->w.stride) > SLIDE_MOST_STRIDE)
         return s;
     s.h = slide_axis_of(&c->h, to_image);
     s.w = slide_axis_of(&c->w, to_image);
     s.pitch = slide_pitch(&s.w);
-    int64_t phases = s.h.source_phases * s.w.source_phases;
+    int64_t phases = slide_planes(&s.h) * slide_planes(&s.w);
     int64_t fitting = SLIDE_FRAME / s.inputs / phases / s.pitch - s.h.reach;
     if (fitting < 1 || s.w.reach > s.pitch) return s;
     int64_t fair =
@@ -115,12 +121,12 @@ static inline slide slide_of(const oj_conv *c, bool to_image) {
 /* One phase of one channel, for the band that starts at that row of sums. */
 static inline void slide_fill_plane(const slide *s, const real *source, int64_t first_row, int64_t phase,
                                     real *plane) {
-    int64_t step = s->w.source_phases, left = s->w.lowest + phase % step;
+    int64_t step = s->w.source_phases, left = s->w.lowest + phase % slide_planes(&s->w);
     int64_t begin = oj_ceil_div(oj_max(-left, 0), step);
     int64_t count = oj_min(oj_ceil_div(oj_max(s->w.sources - left, 0), step), s->pitch) - begin;
     memset(plane, 0, (size_t)s->plane * sizeof(real));
     for (int64_t i = 0; i < s->band + s->h.reach && count > 0; i++) {
-        int64_t y = s->h.lowest + (first_row + i) * s->h.source_phases + phase / step;
+        int64_t y = s->h.lowest + (first_row + i) * s->h.source_phases + phase / slide_planes(&s->w);
         if (y < 0 || y >= s->h.sources) continue;
         const real *from = source + y * s->w.sources + left + begin * step;
         real *to = plane + i * s->pitch + begin;
@@ -144,7 +150,7 @@ static inline void slide_fill_frame(const slide *s, const real *source, int64_t 
         /* A band is too short for the processor to see the next one coming. */
         for (int64_t i = begin; i < end && input + 1 < s->inputs; i += 64 / (int64_t)sizeof(real))
             __builtin_prefetch(plane + area + i);
-        for (int64_t phase = 0; phase < s->h.source_phases * s->w.source_phases; phase++)
+        for (int64_t phase = 0; phase < slide_planes(&s->h) * slide_planes(&s->w); phase++)
             slide_fill_plane(s, plane, first_row, phase, frame + input * s->channel + phase * s->plane);
     }
 }
@@ -174,8 +180,8 @@ static inline void slide_list_taps(const slide *s, int64_t first_row, int64_t ro
         if (down < 0 || right < 0) continue;
         taps->weights[taps->count] = tap * s->inputs * s->at_once;
         taps->rows[taps->count] = s->h.lowest + first_row * rows + down;
-        taps->places[taps->count++] =
-            (down % rows * columns + right % columns) * s->plane + down / rows * s->pitch + right / columns;
+        taps->places[taps->count++] = (down % rows * slide_planes(&s->w) + right % columns) * s->plane +
+                                      down / rows * s->pitch + right / columns;
     }
 }
 

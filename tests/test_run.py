@@ -183,6 +183,13 @@ def test_bench_times_both_phases_of_a_judged_check(opjudge, write_case):
     assert all(check["forward_us"] > 0 and check["backward_us"] > 0 for check in outcome.checks)
 
 
+def test_bench_counts_two_products_and_a_sum_in_the_backward_of_a_linear(opjudge, write_case):
+    inputs = {"x": {"shape": [3, 5]}, "weight": {"shape": [7, 5]}, "bias": {"shape": [7]}}
+    words = ["--backend", "cpu/default", "--seconds", "0.001", "--no-ceiling"]
+    check = opjudge.reported("bench", write_case({"op": "linear", "inputs": inputs}), *words).check
+    assert check["backward_flops"] == 2 * check["forward_flops"] + 3 * 7
+
+
 def test_an_unjudged_bench_times_a_wrong_kernel_and_says_that_it_did_not_judge(
     opjudge, write_case, build_plugin
 ):
