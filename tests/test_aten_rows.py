@@ -48,6 +48,9 @@ REFERENCES = {
     "index_reduce": lambda x: x.index_reduce(-1, ints(x, 5, 0, 5), x[:, :3] * 2, "mean", include_self=False),
     "bilinear": lambda x: F.bilinear(x[:, :2], x[:, 2:5], x.view(4, 2, 3), x[:, 0]),
     "scans": lambda x: (*x.round().cummax(1), *x.cummin(0), x.logcumsumexp(-2)),
+    "no axes": lambda x: x * ((x > 0).any(()) + torch.isin(ints(x, 1, 2, 3, 4, 5, 6), ints(x, 2)[0])),
+    "power in place": lambda x: x.clone().pow_(2),
+    "remainder by zero": lambda x: (x % x.detach().round(), x.div(x.round(), rounding_mode="trunc")),
     "windows": lambda x: (
         x * torch.hann_window(6, device=x.device) + torch.hamming_window(6, False, device=x.device)
     ),
@@ -73,6 +76,8 @@ HALVES = {
     "cross": lambda x, t: torch.linalg.cross(x.view(-1, 3), t.view(-1, 3)),
     "lerp": lambda x, t: torch.lerp(x, x.flip(0), t),
     "addcdiv": lambda x, t: torch.addcdiv(t, x, t, value=0.3),
+    "addcmul": lambda x, t: torch.addcmul(t, x, t, value=3.14),
+    "glu": lambda x, t: F.glu(x),
 }
 
 
@@ -90,6 +95,65 @@ LAYERS = {
     "gru": lambda: nn.GRU(4, 5, 2, bidirectional=True),
     "relu": lambda: nn.RNN(4, 5, nonlinearity="relu"),
 }
+
+
+def weight_norm(x, t):
+    return torch._weight_norm(x, t[:, :1].clone().requires_grad_(), 0)
+
+
+# With their backward, which a reference never calls itself.
+WATCHED = {
+    "mse": lambda x, t: F.mse_loss(x, t),
+    "huber": lambda x, t: F.huber_loss(x, t, delta=0.7),
+    "smooth l1": lambda x, t: F.smooth_l1_loss(x, t, beta=0.3) + F.smooth_l1_loss(x, t, beta=0),
+    "soft margin": lambda x, t: F.soft_margin_loss(x, t),
+    "bce": lambda x, t: F.binary_cross_entropy((x / 4).sigmoid(), t, t),
+    "logit": lambda x, t: torch.logit(x / 4, 0.1) + torch.logit(t.requires_grad_()),
+    "glu": lambda x, t: F.glu(x),
+    "weight norm": weight_norm,
+    "lerp": lambda x, t: torch.lerp(x, x.flip(0), t * 8 - 4),
+    "addmm": lambda x, t: torch.addmm(x[:30], x.T, t, beta=0.6, alpha=0.2),
+    "addbmm": lambda x, t: torch.addbmm(x[:8, :8], x.view(5, 8, 30), t.view(5, 30, 8), beta=0.6),
+    "root": lambda x, t: x + (t + 1) ** -0.5,
+    "logarithms": lambda x, t: x + torch.special.xlog1py(x.detach(), t) + torch.special.entr(t * 9),
+    "decimals": lambda x, t: x + (t * 9).round(decimals=3),
+    "spaced": lambda x, t: (
+        x + torch.linspace(-2.3, 4.1, 30, dtype=x.dtype) + torch.logspace(0.3, 2, 30, dtype=x.dtype)
+    ),
+    "kthvalue": lambda x, t: x + (t * 4).long().kthvalue(7, 0).values,
+}
+
+
+def watch_with_backward(function, dtype, folder):
+    torch.manual_seed(0)
+    x, t = (torch.randn(40, 30) * 3).to(dtype), (torch.rand(40, 30) * 0.9 + 0.05).to(dtype)
+    with oj.watch(out=folder, raises=False) as watch:
+        y = function(x.requires_grad_(), t)
+        y.backward(torch.randn_like(y))
+    return watch
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("name", WATCHED)
+def test_a_watched_call_may_round_wherever_pytorch_does(name, dtype, tmp_path):
+    watch = watch_with_backward(WATCHED[name], dtype, tmp_path)
+    assert (watch.wrong, watch.not_judged) == ([], 0), watch
+
+
+@pytest.mark.parametrize("op", ["mse_loss_backward", "huber_loss_backward"])
+def test_a_gradient_of_a_loss_that_is_3_percent_off_is_found(op, tmp_path):
+    def wrong(g, x, *settings):
+        return getattr(torch.ops.aten, op)(g, x, *settings, grad_input=torch.empty_like(x)) * 1.03
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl(op, wrong, "CPU")
+        watch = watch_with_backward(WATCHED[op.partition("_")[0]], torch.bfloat16, tmp_path)
+    assert [wrong["site"]["call"] for wrong in watch.wrong] == [f"aten.{op}.default"]
+
+
+def test_a_complex_result_is_left_out(tmp_path):
+    watch = watch_with_backward(lambda x, t: x + torch.polar(t, t).real, torch.float32, tmp_path)
+    assert (watch.wrong, watch.not_judged) == ([], 1), watch
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -263,4 +263,5 @@ def _plain_form(op: Any, written: list[Any]) -> Any:
     if written[0].is_out:
         return op.overloadpacket
     packet = getattr(aten, op.overloadpacket.__name__[:-1], None) if len(written) == 1 else None
-    return packet and getattr(packet, op._overloadname, packet)
+    namesake = packet and getattr(packet, op._overloadname, None)  # pow.Scalar has the number first
+    return namesake if namesake and str(namesake._schema.arguments[0].type) == "Tensor" else packet

@@ -45,8 +45,9 @@ def _asked(names: tuple[str, ...], mask: list[bool]) -> tuple[str | None, ...]:
     return tuple(name if wanted else None for name, wanted in zip(names, mask, strict=False))
 
 
-def _of_x(forward: str, g: Tensor, x: Tensor, *settings: Any, **named: Any) -> Gradient:
-    return Gradient(ATEN[forward](x, *settings, **named), g)
+def _of_x(forward: str, g: Tensor, x: Tensor, *settings: Any, **named: Any) -> Gradient | None:
+    use = ATEN[forward](x, *settings, **named)
+    return Gradient(use, g) if isinstance(use, Use) else None
 
 
 def _threshold(g: Tensor, x: Tensor, threshold: float) -> Gradient | None:

@@ -170,6 +170,7 @@ class Planner:
         ]
         outcomes = {i: returned[i] for i in fresh} | {i - len(tensors): tensors[i] for i in changed}
         require(outcomes, "opjudge has no such operator")
+        check_tensors(list(outcomes.values())[:1])
         results = {position: tracer.result(t) for position, t in outcomes.items()}
         first = next(iter(results))
         # Such as the statistics that a norm keeps for backward, where an error in them shows.

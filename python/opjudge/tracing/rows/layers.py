@@ -96,6 +96,7 @@ ATEN |= {
 def _interpolate(mode: str, antialias: bool, x: Tensor, size: list[int], *rest: Any) -> Use:
     align_corners, *scales = (False, *rest) if mode.startswith("nearest") else rest
     by_factor = len(scales) == len(size) and all(scales) and not align_corners
+    require(by_factor or align_corners or not any(scales), "only some of its axes have a scale")
     if by_factor:
         scaled = [math.floor(length * scale) for length, scale in zip(x.shape[2:], scales, strict=True)]
         require(scaled == list(size), "its size does not follow from its scales")

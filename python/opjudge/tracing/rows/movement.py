@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from opjudge.errors import require
+from opjudge.tracing.rows.pointwise import stored
 from opjudge.tracing.table import ATEN, Use, aten
 
 _CAT_INPUTS = ("x", "x1", "x2", "x3", "x4", "x5")
@@ -34,6 +35,32 @@ def _full(*arguments: Any, **_options: Any) -> Use:
 def _arange(*limits: float, **_options: Any) -> Use:
     names = ("end",) if len(limits) == 1 else ("start", "end", "step")
     return Use("arange", {}, dict(zip(names, limits, strict=False)))
+
+
+def _spaced(
+    start: Any, end: Any, count: int, dtype: Any = None, device: Any = None, **_options: Any
+) -> Tensor:
+    """PyTorch rounds the ends and the step to the result's dtype, and counts from the nearer end."""
+    dtype = dtype or torch.get_default_dtype()
+    require(dtype.is_floating_point, "its steps are cut to integers")
+    first, last = (
+        (x if isinstance(x, Tensor) else torch.scalar_tensor(x, dtype=torch.float64))
+        .to(device, dtype)
+        .expand(count)
+        for x in (start, end)
+    )
+    places = torch.arange(count, device=device)
+    step = (last - first) / stored(max(count - 1, 1), dtype)
+    from_the_end = last - step * (count - 1 - places).to(dtype)
+    return torch.where(places < max(count // 2, 1), first + step * places.to(dtype), from_the_end)
+
+
+@aten("logspace")
+def _powers(start: Any, end: Any, count: int, base: float = 10.0, **options: Any) -> Tensor:
+    return base ** _spaced(start, end, count, **options)
+
+
+ATEN["linspace"] = _spaced
 
 
 def _window(

@@ -87,13 +87,16 @@ ATEN |= {
 }
 
 
+def stored(number: Any, dtype: torch.dtype) -> Any:
+    """A number that a kernel may keep in a half type."""
+    if isinstance(number, Tensor) or dtype not in _HALVES or _rounded(number, dtype) == number:
+        return number
+    return torch.scalar_tensor(number, dtype=torch.float32, device="cpu").to(dtype)
+
+
 def held(number: Any, beside: Any) -> Any:
     """On the CPU, a term or an exponent beside a half-precision tensor is itself such a tensor."""
-    if isinstance(number, Tensor) or not isinstance(beside, Tensor) or beside.dtype not in _HALVES:
-        return number
-    if not beside.is_cpu or _rounded(number, beside.dtype) == number:
-        return number
-    return torch.scalar_tensor(number, dtype=torch.float32, device="cpu").to(beside.dtype)
+    return stored(number, beside.dtype) if isinstance(beside, Tensor) and beside.is_cpu else number
 
 
 def _sum(op: str, a: Any, b: Any, alpha: float = 1) -> Use:
@@ -126,12 +129,18 @@ def _polar(length: Tensor, angle: Tensor) -> Tensor:
     return _complex(length * angle.cos(), length * angle.sin())
 
 
+def _has_gradient(*operands: Any) -> bool:
+    return any(isinstance(t, Tensor) and t.requires_grad for t in operands)
+
+
 @aten("div")
 def _div(a: Tensor, b: Any, rounding_mode: str | None = None) -> Use | Tensor:
     if not rounding_mode:
         return _binary("div", a, b)
     if torch.result_type(a, b).is_floating_point:
-        return getattr(a / b, rounding_mode)()
+        whole_part = getattr(a / b, rounding_mode)()
+        # Its slope is 0, also for a divisor of 0.
+        return Use("stop_gradient", {"x": whole_part}) if _has_gradient(a, b) else whole_part
     return _binary(f"{rounding_mode}_divide", a, b)
 
 
@@ -149,8 +158,11 @@ ATEN |= {"remainder": partial(_remainder, "floor"), "fmod": partial(_remainder, 
 
 @aten("pow")
 def _pow(a: Any, b: Any) -> Use | Tensor:
-    if isinstance(a, Tensor) and a.dtype in _HALVES and not isinstance(b, Tensor) and b in (3, -2):
-        return a**2 * a if b == 3 else (a**2).reciprocal()  # PyTorch rounds the square
+    if isinstance(a, Tensor) and a.dtype in _HALVES and not isinstance(b, Tensor):
+        if b in (3, -2):
+            return a**2 * a if b == 3 else (a**2).reciprocal()  # PyTorch rounds the square
+        if b == -0.5 and a.is_cpu:
+            return a.sqrt().reciprocal()  # and there the root
     return _binary("pow", held(a, b), held(b, a))
 
 
@@ -203,6 +215,7 @@ def _unwidened(op: Any, *arguments: Any, **options: Any) -> Any:
 _OPERANDS = {
     torch.ops.aten.logaddexp.default: 2,
     torch.ops.aten.logit.default: 1,
+    torch.ops.aten.special_entr.default: 1,
     torch.ops.aten.linalg_cross.default: 2,
     torch.ops.aten.addr.default: 3,
     torch.ops.aten.soft_margin_loss.default: 2,
@@ -210,23 +223,49 @@ _OPERANDS = {
 ATEN |= {op.__name__: partial(_unwidened, op) for op in _OPERANDS}
 
 
-@aten("xlogy.Tensor")
-def _xlogy(a: Tensor, b: Tensor) -> Tensor:
-    logarithm = b.to(torch.result_type(a * 1.0, b)).log()
-    return a * logarithm.masked_fill((a == 0) & ((b <= 0) | b.isinf()), 0)
+def _times_logarithm(function: Any, pole: int, a: Tensor, b: Tensor) -> Tensor:
+    logarithm = function(b.to(torch.result_type(a * 1.0, b)))
+    return a * logarithm.masked_fill((a == 0) & ((b <= pole) | b.isinf()), 0)
+
+
+ATEN["xlogy.Tensor"] = partial(_times_logarithm, torch.log, 0)
+ATEN["special_xlog1py.default"] = partial(_times_logarithm, torch.log1p, -1)
+
+
+@aten("round.decimals")
+def _round(x: Tensor, decimals: int) -> Tensor:
+    """PyTorch's decomposition multiplies by the reciprocal, where its kernel divides."""
+    power = 10.0 ** abs(decimals)
+    return _wide(lambda x: (x * power).round() / power if decimals >= 0 else (x / power).round() * power, x)
 
 
 @aten("lerp.Tensor")
 def _lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
-    return start + weight * (end - start)
+    """For a weight beyond 1/2 or -1/2 PyTorch starts at the end, which loses more only in the second case."""
+    return torch.where(weight > -0.5, start + weight * (end - start), end - (1 - weight) * (end - start))
 
 
 @aten("addcdiv")
 def _addcdiv(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Tensor:
     """Backward stores the reciprocal."""
-    if a.requires_grad or b.requires_grad:
+    if _has_gradient(a, b):
         return x + a * b.reciprocal() * value
     return x + _wide(lambda dividend: dividend * value / b, a)
+
+
+@aten("addcmul")
+def _addcmul(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Any:
+    """Backward stores a factor times the value."""
+    if value != 1 and _has_gradient(a, b):
+        return x + a * b * value
+    return decomposition_table[torch.ops.aten.addcmul.default](x, a, b, value=value)
+
+
+@aten("glu")
+def _glu(x: Tensor, dim: int = -1) -> Tensor:
+    """Backward stores the sigmoid."""
+    value, gate = x.chunk(2, dim)
+    return value * gate.sigmoid() if x.requires_grad else value * _wide(torch.sigmoid, gate)
 
 
 @aten("copysign")

@@ -9,7 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from opjudge.errors import require
+from opjudge.tracing.rows.pointwise import held
 from opjudge.tracing.table import Use, aten, whole
+
+# PyTorch stores the sum after each product of a batch. A longer one loses digits.
+_MOST_STORED_SUMS = 32
 
 
 @whole(F.linear)
@@ -28,10 +32,10 @@ def _matmul(input: Tensor, other: Tensor, out_dtype: Any = None) -> Use:
 
 
 def _scaled_sum(x: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
-    """A beta of 0 hides whatever x holds."""
+    """A beta of 0 hides whatever x holds. PyTorch may first store x times beta in the result."""
     wide = torch.promote_types(product.dtype, torch.float32)
-    term = product.to(wide) if alpha == 1 else product.to(wide) * alpha
-    return term + (x if beta == 1 else x.to(wide) * beta) if beta else term
+    term = product.to(wide) if alpha == 1 else product.to(wide) * held(alpha, product)
+    return term + (x if beta == 1 else x * held(beta, x)) if beta else term
 
 
 @aten("addmm.default", "addmv", "baddbmm.default")
@@ -43,6 +47,10 @@ def _add_product(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float 
 
 @aten("addbmm")
 def _addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+    if x.itemsize == 2 and 0 < len(a) <= _MOST_STORED_SUMS:
+        for i, (left, right) in enumerate(zip(a, b, strict=True)):
+            x = _scaled_sum(x, left @ right, 1 if i else beta, alpha).to(a.dtype)
+        return x
     return _scaled_sum(x, a.transpose(0, 1).flatten(1) @ b.flatten(0, 1), beta, alpha)
 
 

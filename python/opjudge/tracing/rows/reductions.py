@@ -44,6 +44,14 @@ ATEN |= {f"{op}.dim": partial(_extreme, op) for op in ("max", "min")}
 ATEN |= {op: partial(_line, op.lstrip("_")) for op in ("cumsum", "cumprod", "_softmax", "_log_softmax")}
 
 
+def _truth(op: str, x: Tensor, dim: Any = None, keepdim: bool = False) -> Use | Tensor:
+    """For these two alone, an empty list names no axis."""
+    return x != 0 if dim is not None and not dim else _reduction(op, x, dim, keepdim)
+
+
+ATEN |= {f"{op}.dims": partial(_truth, op) for op in ("any", "all")}
+
+
 @aten("var.correction")
 def _var(x: Tensor, dim: Any = None, correction: float | None = None, keepdim: bool = False) -> Use:
     return _reduction("var", x, dim, keepdim, correction=correction)
@@ -96,7 +104,9 @@ def _pair_distances(x: Tensor, p: float = 2) -> Tensor:
 
 @aten("kthvalue")
 def _kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> list[Tensor]:
-    return [result.narrow(dim, k - 1, 1) for result in x.sort(dim)]
+    """Equal integers are sorted in order, which says nothing of the one that PyTorch picks."""
+    require(x.ndim, "the tensor has no axes")
+    return [result.narrow(dim, k - 1, 1) for result in x.sort(dim)[: 2 if x.is_floating_point() else 1]]
 
 
 def _prefixes(x: Tensor, dim: int) -> Tensor:
