@@ -114,6 +114,10 @@ WATCHED = {
     "lerp": lambda x, t: torch.lerp(x, x.flip(0), t * 8 - 4),
     "addmm": lambda x, t: torch.addmm(x[:30], x.T, t, beta=0.6, alpha=0.2),
     "addbmm": lambda x, t: torch.addbmm(x[:8, :8], x.view(5, 8, 30), t.view(5, 30, 8), beta=0.6),
+    "a factor without axes": lambda x, t: (
+        x + t.addcmul(t, torch.tensor(0.998)).addcdiv(t, torch.tensor(0.998))
+    ),
+    "norms": lambda x, t: x + torch._foreach_norm([t], 2, torch.float64)[0],
     "root": lambda x, t: x + (t + 1) ** -0.5,
     "logarithms": lambda x, t: x + torch.special.xlog1py(x.detach(), t) + torch.special.entr(t * 9),
     "decimals": lambda x, t: x + (t * 9).round(decimals=3),

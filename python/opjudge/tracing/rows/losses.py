@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch._decomp import decomposition_table
 
 from opjudge.errors import require
 from opjudge.tracing.rows.pointwise import held
@@ -41,6 +42,12 @@ def _huber_loss(x: Tensor, target: Tensor, reduction: int = 1, delta: float = 1.
 @aten("smooth_l1_loss")
 def _smooth_l1_loss(x: Tensor, target: Tensor, reduction: int = 1, beta: float = 1.0) -> Tensor:
     return _reduced(_huber_loss(x, target, 0, beta) / beta if beta else (x - target).abs(), reduction)
+
+
+@aten("multilabel_margin_loss_forward")
+def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> Any:
+    require(x.ndim == 2 or reduction, "PyTorch's kernel and its decomposition give different shapes")
+    return decomposition_table[torch.ops.aten.multilabel_margin_loss_forward.default](x, target, reduction)
 
 
 def _weighted(loss: Tensor, weight: Tensor | None, reduction: int) -> Tensor:

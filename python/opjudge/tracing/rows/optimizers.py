@@ -32,6 +32,13 @@ for _name in (name for name in dir(torch) if name.startswith("_foreach_")):
         STAND_INS[_name] = partial(_each, _method)
 
 
+def _norms(tensors: list[Tensor], ord: float = 2, dtype: Any = None) -> list[Tensor]:
+    return [torch.linalg.vector_norm(t, ord, dtype=dtype) for t in tensors]
+
+
+STAND_INS["_foreach_norm"] = _norms
+
+
 class _Step:
     """What the fused optimizers share, for one parameter. They compute in at least f32."""
 

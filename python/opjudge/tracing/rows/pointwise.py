@@ -245,9 +245,15 @@ def _lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     return torch.where(weight > -0.5, start + weight * (end - start), end - (1 - weight) * (end - start))
 
 
+def _beside(x: Tensor, *operands: Tensor) -> list[Tensor]:
+    """One without axes is rounded to the dtype of a tensor that has some."""
+    return [t.to(torch.result_type(x, t)) for t in operands]
+
+
 @aten("addcdiv")
 def _addcdiv(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Tensor:
     """Backward stores the reciprocal."""
+    a, b = _beside(x, a, b)
     if _has_gradient(a, b):
         return x + a * b.reciprocal() * value
     return x + _wide(lambda dividend: dividend * value / b, a)
@@ -256,6 +262,7 @@ def _addcdiv(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Tensor:
 @aten("addcmul")
 def _addcmul(x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Any:
     """Backward stores a factor times the value."""
+    a, b = _beside(x, a, b)
     if value != 1 and _has_gradient(a, b):
         return x + a * b * value
     return decomposition_table[torch.ops.aten.addcmul.default](x, a, b, value=value)
