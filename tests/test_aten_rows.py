@@ -65,6 +65,23 @@ def test_a_composed_row_means_what_pytorch_computes(name, device):
     assert_traced(REFERENCES[name], torch.randn(4, 6, device=device, requires_grad=True))
 
 
+class TooSteep(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x.clone())
+    backward = staticmethod(lambda _, g: g * 1.01)
+
+
+@pytest.mark.parametrize("function", [F.rrelu, F.pdist, lambda x: x[tuple(torch.tril_indices(4, 6))]])
+def test_a_wrong_gradient_is_found(function):
+    x = torch.linspace(-3, 2, 24).sin().view(4, 6).requires_grad_()
+    result = oj.check(lambda x: TooSteep.apply(function(x)), function, x, probes="none", save=False)
+    assert result.verdict == "mismatch", result
+
+
+def test_the_result_of_an_unknown_call_that_also_writes_is_no_constant():
+    with pytest.raises(oj.Untraceable, match="it is random"):
+        assert_traced(lambda x: F.rrelu(x, training=True), torch.ones(3))
+
+
 HALVES = {
     "bce": lambda x, t: F.binary_cross_entropy(x.sigmoid().detach(), t, t, reduction="none"),
     "bce with logits": lambda x, t: F.binary_cross_entropy_with_logits(

@@ -202,6 +202,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             returned = op(*given, **kwargs)
             for target in targets:
                 self.contents.write(target, recorder.unexpressed(target, _why(op, ""), repeatable=False))
+            for result in (t for t in tensors_in(returned) if not any(t is target for target in targets)):
+                self.contents.bind(result, recorder.unexpressed(result, _why(op, ""), repeatable=False))
             return returned
         with self:
             sources = plain(*args, **{k: v for k, v in kwargs.items() if k not in {a.name for a in written}})

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opjudge.errors import require
+from opjudge.errors import Inexpressible, require
 from opjudge.tracing.rows.pointwise import stored
 from opjudge.tracing.table import ATEN, Use, aten
 
@@ -61,6 +61,12 @@ def _powers(start: Any, end: Any, count: int, base: float = 10.0, **options: Any
 
 
 ATEN["linspace"] = _spaced
+
+
+@aten("tril_indices", "triu_indices")
+def _triangle_indices(*_sizes: int, **_options: Any) -> None:
+    """So PyTorch's own stand as constants. Its decomposition floors a root, which leaves them in doubt."""
+    raise Inexpressible("")
 
 
 def _window(

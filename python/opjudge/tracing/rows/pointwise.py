@@ -275,6 +275,12 @@ def _glu(x: Tensor, dim: int = -1) -> Tensor:
     return value * gate.sigmoid() if x.requires_grad else value * _wide(torch.sigmoid, gate)
 
 
+@aten("rrelu_with_noise.default")
+def _rrelu(x: Tensor, _noise: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, *rest: Any) -> Use:
+    require(not (rest and rest[0]), "it is random")
+    return _unary("leaky_relu", x, (lower + upper) / 2)
+
+
 @aten("copysign")
 def _copysign(a: Tensor, b: Any) -> Tensor:
     b = torch.as_tensor(b, device=a.device)
