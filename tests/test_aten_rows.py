@@ -48,6 +48,10 @@ REFERENCES = {
     "index_reduce": lambda x: x.index_reduce(-1, ints(x, 5, 0, 5), x[:, :3] * 2, "mean", include_self=False),
     "bilinear": lambda x: F.bilinear(x[:, :2], x[:, 2:5], x.view(4, 2, 3), x[:, 0]),
     "scans": lambda x: (*x.round().cummax(1), *x.cummin(0), x.logcumsumexp(-2)),
+    "multilabel": lambda x: F.multilabel_margin_loss(
+        x, ints(x, 2, 4, -1, 1, 3, 0).expand(4, 6), reduction="none"
+    ),
+    "hypot": lambda x: x + torch.hypot(x.detach() / 0, x.detach().log()),
     "no axes": lambda x: x * ((x > 0).any(()) + torch.isin(ints(x, 1, 2, 3, 4, 5, 6), ints(x, 2)[0])),
     "power in place": lambda x: x.clone().pow_(2),
     "remainder by zero": lambda x: (x % x.detach().round(), x.div(x.round(), rounding_mode="trunc")),
@@ -135,6 +139,8 @@ WATCHED = {
         x + t.addcmul(t, torch.tensor(0.998)).addcdiv(t, torch.tensor(0.998))
     ),
     "norms": lambda x, t: x + torch._foreach_norm([t], 2, torch.float64)[0],
+    "overlapping windows": lambda x, t: F.avg_pool2d(x[None], 3, 2, 1),
+    "adaptive windows": lambda x, t: F.adaptive_avg_pool2d(x[None], (17, 7)),
     "root": lambda x, t: x + (t + 1) ** -0.5,
     "logarithms": lambda x, t: x + torch.special.xlog1py(x.detach(), t) + torch.special.entr(t * 9),
     "decimals": lambda x, t: x + (t * 9).round(decimals=3),
@@ -172,8 +178,12 @@ def test_a_gradient_of_a_loss_that_is_3_percent_off_is_found(op, tmp_path):
     assert [wrong["site"]["call"] for wrong in watch.wrong] == [f"aten.{op}.default"]
 
 
-def test_a_complex_result_is_left_out(tmp_path):
-    watch = watch_with_backward(lambda x, t: x + torch.polar(t, t).real, torch.float32, tmp_path)
+@pytest.mark.parametrize(
+    "function",
+    [lambda t: torch.polar(t, t).real, lambda t: F.multi_margin_loss(t[0], ints(t, 2)[0], reduction="none")],
+)
+def test_a_result_that_is_complex_or_of_disputed_shape_is_left_out(function, tmp_path):
+    watch = watch_with_backward(lambda x, t: x + function(t), torch.float32, tmp_path)
     assert (watch.wrong, watch.not_judged) == ([], 1), watch
 
 

@@ -45,9 +45,8 @@ def _asked(names: tuple[str, ...], mask: list[bool]) -> tuple[str | None, ...]:
     return tuple(name if wanted else None for name, wanted in zip(names, mask, strict=False))
 
 
-def _of_x(forward: str, g: Tensor, x: Tensor, *settings: Any, **named: Any) -> Gradient | None:
-    use = ATEN[forward](x, *settings, **named)
-    return Gradient(use, g) if isinstance(use, Use) else None
+def _of_x(forward: str, g: Tensor, x: Tensor, *settings: Any, **named: Any) -> Gradient:
+    return Gradient(ATEN[forward](x, *settings, **named), g)
 
 
 def _threshold(g: Tensor, x: Tensor, threshold: float) -> Gradient | None:
@@ -99,24 +98,43 @@ def _cudnn_batch_norm(x: Tensor, g: Tensor, weight: Tensor, *rest: Any) -> Gradi
     return _batch_norm(g, x, weight, *rest[:4], True, rest[4], [True] * 3)
 
 
+def _for_terms(count: int) -> tuple[str, ...]:
+    """The arithmetic of a gradient whose elements have at most so many."""
+    return ("half_accumulator",) if count <= _FEW_TERMS else ()
+
+
+def _windows_of_an_element(attrs: dict[str, Any]) -> int:
+    kernel = attrs["kernel_size"]
+    sizes = zip(kernel, attrs["stride"] or kernel, attrs.get("dilation") or [1] * len(kernel), strict=True)
+    return math.prod(min(k, math.ceil(((k - 1) * d + 1) / s)) for k, s, d in sizes)
+
+
 def _max_pool(forward: str, g: Tensor, x: Tensor, *settings: Any) -> Gradient:
     use = ATEN[forward](x, *settings[:-1])
-    attrs = use.attrs
-    strides, dilations = attrs["stride"] or attrs["kernel_size"], attrs["dilation"]
-    sizes = zip(attrs["kernel_size"], strides, dilations, strict=True)
-    windows = math.prod(min(k, math.ceil(((k - 1) * d + 1) / s)) for k, s, d in sizes)
-    stored = ("half_accumulator",) if windows <= _FEW_TERMS else ()
+    stored = _for_terms(_windows_of_an_element(use.attrs))
     return Gradient(use, g, shown={"indices": settings[-1]}, arithmetic=stored)
 
 
+def _average_pool(forward: str, g: Tensor, x: Tensor, *settings: Any) -> Gradient | None:
+    use = ATEN[forward](x, *settings)
+    if not isinstance(use, Use):
+        return None
+    return Gradient(use, g, arithmetic=_for_terms(_windows_of_an_element(use.attrs)))
+
+
 def _reflection_pad(forward: str, g: Tensor, x: Tensor, pad: list[int]) -> Gradient:
-    stored = ("half_accumulator",) if 2 ** (len(pad) // 2) <= _FEW_TERMS else ()
-    return Gradient(ATEN[forward](x, pad), g, arithmetic=stored)
+    return Gradient(ATEN[forward](x, pad), g, arithmetic=_for_terms(2 ** (len(pad) // 2)))
 
 
 def _adaptive_pool(forward: str, rank: int, g: Tensor, x: Tensor, *indices: Tensor) -> Gradient:
+    sizes = zip(x.shape[-rank:], g.shape[-rank:], strict=True)
+    windows = math.prod(
+        math.ceil(out / size) + bool(size % out and out % size) for size, out in sizes if size * out
+    )
     use = ATEN[forward](x, list(g.shape[-rank:]))
-    return Gradient(use, g, shown=dict(zip(["indices"], indices, strict=False)))
+    return Gradient(
+        use, g, shown=dict(zip(["indices"], indices, strict=False)), arithmetic=_for_terms(windows)
+    )
 
 
 def _upsample(forward: str, g: Tensor, size: list[int], shape: list[int], *settings: Any) -> Gradient:
@@ -182,7 +200,9 @@ for _name in ATEN:
     _backward = f"{_name.removesuffix('.default')}_backward"
     if _name.startswith("reflection_pad"):
         GRADIENTS[_backward] = partial(_reflection_pad, _name)
-    elif _name.startswith(("replication_pad", "avg_pool")):
+    elif _name.startswith("avg_pool"):
+        GRADIENTS[_backward] = partial(_average_pool, _name)
+    elif _name.startswith("replication_pad"):
         GRADIENTS[_backward] = partial(_of_x, _name)
     elif "upsample_" in _name:
         GRADIENTS[_backward] = partial(_upsample, _name)

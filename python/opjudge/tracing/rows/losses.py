@@ -7,7 +7,6 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch._decomp import decomposition_table
 
 from opjudge.errors import require
 from opjudge.tracing.rows.pointwise import held
@@ -45,9 +44,15 @@ def _smooth_l1_loss(x: Tensor, target: Tensor, reduction: int = 1, beta: float =
 
 
 @aten("multilabel_margin_loss_forward")
-def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> Any:
-    require(x.ndim == 2 or reduction, "PyTorch's kernel and its decomposition give different shapes")
-    return decomposition_table[torch.ops.aten.multilabel_margin_loss_forward.default](x, target, reduction)
+def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    """The labels end at the first -1. PyTorch's decomposition also counts the places after it."""
+    scores, labels = torch.atleast_2d(x), torch.atleast_2d(target)
+    counts = (labels < 0).cumsum(-1) == 0
+    classes = torch.arange(scores.shape[-1], device=x.device)
+    is_target = ((labels[..., None] == classes) & counts[..., None]).any(1)
+    margins = (1 - scores.gather(-1, labels * counts)[..., None] + scores[:, None]).relu()
+    loss = margins.masked_fill(~counts[..., None] | is_target[:, None], 0).sum((1, 2)) / len(classes)
+    return _reduced(loss, reduction), is_target.to(x.dtype)
 
 
 def _weighted(loss: Tensor, weight: Tensor | None, reduction: int) -> Tensor:

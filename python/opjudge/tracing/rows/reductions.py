@@ -88,7 +88,8 @@ def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool =
 
 @aten("hypot")
 def _hypot(a: Tensor, b: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(torch.stack(torch.broadcast_tensors(a, b)), dim=0)
+    length = torch.linalg.vector_norm(torch.stack(torch.broadcast_tensors(a, b)), dim=0)
+    return length.masked_fill(a.isinf() | b.isinf(), torch.inf)  # also beside a NaN
 
 
 @aten("_cdist_forward")
