@@ -52,6 +52,9 @@ REFERENCES = {
         x, ints(x, 2, 4, -1, 1, 3, 0).expand(4, 6), reduction="none"
     ),
     "hypot": lambda x: x + torch.hypot(x.detach() / 0, x.detach().log()),
+    "whole factors": lambda x: (
+        x + torch.addmm(ints(x, 2**40 + 1), ints(x, 3)[None], ints(x, 5)[None], alpha=2.6) % 7
+    ),
     "no axes": lambda x: x * ((x > 0).any(()) + torch.isin(ints(x, 1, 2, 3, 4, 5, 6), ints(x, 2)[0])),
     "power in place": lambda x: x.clone().pow_(2),
     "remainder by zero": lambda x: (x % x.detach().round(), x.div(x.round(), rounding_mode="trunc")),

@@ -33,6 +33,8 @@ def _matmul(input: Tensor, other: Tensor, out_dtype: Any = None) -> Use:
 
 def _scaled_sum(x: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
     """A beta of 0 hides whatever x holds. PyTorch may first store x times beta in the result."""
+    if not product.is_floating_point():
+        return product * int(alpha) + x * int(beta)
     wide = torch.promote_types(product.dtype, torch.float32)
     term = product.to(wide) if alpha == 1 else product.to(wide) * held(alpha, product)
     return term + (x if beta == 1 else x * held(beta, x)) if beta else term
