@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
 
 from opjudge import abi
 from opjudge.errors import Inexpressible, require
@@ -43,6 +44,8 @@ def _wraps(source: Tensor, dtype: torch.dtype) -> bool:
     if not (_is_whole(source) and source.numel()) or dtype.is_floating_point or dtype == torch.bool:
         return False
     if source.dtype in (dtype, torch.bool) or (dtype.is_signed and dtype.itemsize > source.itemsize):
+        return False
+    if isinstance(source, FakeTensor):  # it has no data, and a cast leaves unspecified what wraps
         return False
     low, high = source.long().aminmax()
     return bool(low < torch.iinfo(dtype).min or high > torch.iinfo(dtype).max)

@@ -37,6 +37,18 @@ def _glu(g: Tensor, x: Tensor, dim: int) -> Tensor:
     return torch.cat([gate * g, (1 - gate) * gate * value * g], dim)
 
 
+@aten("hardshrink_backward", "softshrink_backward")
+def _shrink(g: Tensor, x: Tensor, threshold: float) -> Tensor:
+    return g.masked_fill(x.abs() <= threshold, 0)
+
+
+@aten("diagonal_backward")
+def _diagonal(g: Tensor, shape: list[int], offset: int, dim1: int, dim2: int) -> Tensor:
+    square = torch.diag_embed(g, offset, dim1, dim2)
+    pad = [n for size, own in zip(shape[::-1], square.shape[::-1], strict=True) for n in (0, size - own)]
+    return torch.constant_pad_nd(square, pad)
+
+
 def _share(x: Tensor, reduction: int, times: float = 1) -> Any:
     """Of an element in a loss."""
     return stored(times / max(x.numel(), 1) if reduction == 1 else times, x.dtype)
