@@ -193,6 +193,15 @@ def test_a_result_that_is_complex_or_of_disputed_shape_is_left_out(function, tmp
     assert (watch.wrong, watch.not_judged) == ([], 1), watch
 
 
+def test_a_result_that_lacks_its_one_axis_is_a_fault(tmp_path):
+    x = torch.ones(1)
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("tanh", lambda x: torch.tanh(x, out=torch.empty_like(x)).reshape(()), "CPU")
+        with oj.watch(out=tmp_path, raises=False) as watch:
+            x.tanh()
+    assert [wrong["verdict"] for wrong in watch.wrong] == ["fault"]
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_recurrent_layer_is_unrolled(name, device):

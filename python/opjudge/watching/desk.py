@@ -43,8 +43,6 @@ def _malformed(task: Task, name: str, result: Any) -> Judged | LeftOut | None:
         if NAMES.get(result.dtype) == dtype and result.layout == torch.strided:
             return None
         return LeftOut(task.call, f"{name} is {result.dtype}, where opjudge's operator has {dtype}")
-    if isinstance(result, Tensor) and (result.shape, shape) == ((), (1,)):
-        return LeftOut(task.call, f"{name} has no axis, where PyTorch's own rule for its shape gives one")
     found = f"has shape {list(result.shape)}" if isinstance(result, Tensor) else "is no tensor"
     message = f"{name} {found}, expected shape {list(shape)}"
     phase = "backward" if name.startswith("grad.") else "forward"

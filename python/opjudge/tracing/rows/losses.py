@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch._decomp import decomposition_table
 
 from opjudge.errors import require
 from opjudge.tracing.rows.pointwise import held
@@ -43,9 +44,26 @@ def _smooth_l1_loss(x: Tensor, target: Tensor, reduction: int = 1, beta: float =
     return _reduced(_huber_loss(x, target, 0, beta) / beta if beta else (x - target).abs(), reduction)
 
 
+def _require_one_shape(has_no_batch: bool, reduction: int) -> None:
+    require(
+        reduction or not has_no_batch, "PyTorch's kernel gives it no axis, and its rule for the shape one"
+    )
+
+
+@aten("multi_margin_loss")
+def _multi_margin_loss(
+    x: Tensor, target: Tensor, p: float = 1, margin: float = 1, weight: Any = None, reduction: int = 1
+) -> Any:
+    _require_one_shape(not target.ndim, reduction)
+    return decomposition_table[torch.ops.aten.multi_margin_loss.default](
+        x, target, p, margin, weight, reduction
+    )
+
+
 @aten("multilabel_margin_loss_forward")
 def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
     """The labels end at the first -1. PyTorch's decomposition also counts the places after it."""
+    _require_one_shape(x.ndim < 2, reduction)
     scores, labels = torch.atleast_2d(x), torch.atleast_2d(target)
     counts = (labels < 0).cumsum(-1) == 0
     classes = torch.arange(scores.shape[-1], device=x.device)
