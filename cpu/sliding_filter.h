@@ -7,7 +7,7 @@
 #include "cpu/sliding_frame.h"
 
 enum { SLIDE_FILTERS_OF_A_TASK = 64 }; /* enough to pay for its own frames */
-enum { SLIDE_FILTERS = 2 * V_LANES, SLIDE_PAIRS = V_BYTES == 64 ? 8 : 6 };
+enum { SLIDE_FILTERS = SLIDE_ACROSS, SLIDE_PAIRS = V_BYTES == 64 ? 8 : 6 };
 
 /* A piece's sums are [groups, blocks of filters, pairs, SLIDE_FILTERS]. */
 typedef struct filter_slide {
@@ -21,7 +21,8 @@ static inline filter_slide filter_slide_of(const oj_conv *c) {
     filter_slide f = {slide_of(c, false)};
     const slide *s = &f.s;
     f.blocks = oj_ceil_div(s->outputs, SLIDE_FILTERS);
-    if (!s->scratch_bytes || s->taps == 1 || 4 * s->outputs < 3 * f.blocks * SLIDE_FILTERS) return f;
+    if (!s->scratch_bytes || s->taps == 1 || slide_share_of_outputs(s, SLIDE_FILTERS) < SLIDE_LEAST_SHARE)
+        return f;
     f.pairs = oj_ceil_div(s->inputs * s->taps, SLIDE_PAIRS) * SLIDE_PAIRS;
     f.piece_sums = s->groups * f.blocks * f.pairs * SLIDE_FILTERS;
     f.sets = oj_ceil_div(s->outputs, SLIDE_FILTERS_OF_A_TASK);

@@ -22,6 +22,9 @@ enum {
     SLIDE_FRAME = 96 << 10, /* elements, for the second cache */
 };
 
+/* Of the products, that must be wanted for sliding to beat unfolding. */
+#define SLIDE_LEAST_SHARE 0.75
+
 /* Place i of the frame's phase p holds source `lowest + i * source_phases + p`. Sum i of the result's phase p
  * is its element `i * result_phases + p`, and reads places from i to i + reach. */
 typedef struct slide_axis {
@@ -110,7 +113,7 @@ static inline slide slide_of(const oj_conv *c, bool to_image) {
     s.plane = (oj_ceil_div(s.run + s.h.reach * s.pitch + s.w.reach, 16) | 1) * 16;
     s.channel = phases * s.plane + (phases % 2 ? 0 : 16);
 
-    if (slide_orient(&s) < 0.75) return s;
+    if (slide_orient(&s) < SLIDE_LEAST_SHARE) return s;
     int64_t padded = oj_ceil_div(s.outputs, s.at_once) * s.at_once;
     s.weight_bytes = (size_t)(s.groups * padded * s.inputs * s.taps) * sizeof(real);
     s.scratch_bytes =

@@ -1,12 +1,10 @@
 #include "reference/narrow_pulls.h"
 
+#include "reference/panel.h"
 #include "reference/vectors.h"
 
 /* Of an element or a mean that is not 0. What then underflows is far below the mean's own rounding. */
 static const double LEAST = 0x1p-30, MOST = 0x1p30;
-
-/* Of an error that is not 0, over the sum of its kind. */
-static const double LEAST_SHARE = 0x1p-60;
 
 static inline bool is_moderate(double x) {
     return x == 0 || (fabs(x) >= LEAST && fabs(x) <= MOST);
@@ -55,10 +53,6 @@ typedef struct shares {
     oj_ball sums;
 } shares;
 
-static inline float share_of(double error, double reciprocal) {
-    return (float)copysign(oj_most(fabs(error) * reciprocal, error != 0 ? LEAST_SHARE : 0), error);
-}
-
 static inline bool take_shares(shares *s, const oj_ball *errors, const oj_narrow_rows *rows) {
     double r[OJ_CACHED_ROWS], s2[OJ_CACHED_ROWS], e[OJ_CACHED_ROWS];
     oj_ball sums = {0, DBL_MIN, DBL_MIN, DBL_MIN};
@@ -76,9 +70,9 @@ static inline bool take_shares(shares *s, const oj_ball *errors, const oj_narrow
     const oj_ball by = {0, 1 / sums.r, 1 / sums.s2, 1 / sums.e};
 #pragma omp simd
     for (int k = 0; k < count; k++) {
-        s->r[k] = share_of(r[k], by.r);
-        s->s2[k] = share_of(s2[k], by.s2);
-        s->e[k] = share_of(e[k], by.e);
+        s->r[k] = oj_narrowed(r[k], by.r);
+        s->s2[k] = oj_narrowed(s2[k], by.s2);
+        s->e[k] = oj_narrowed(e[k], by.e);
     }
     return true;
 }
@@ -105,7 +99,7 @@ static inline void pull_columns(oj_planes sums, int64_t width, const shares *s, 
                 e[j] += by_e * distance;
             }
     }
-    const double outward = 1 + (s->count + 8.0) * FLT_EPSILON;
+    const double outward = oj_outward(s->count);
     const oj_ball by = {0, s->sums.r * outward, s->sums.s2 * outward, s->sums.e};
 #pragma omp simd
     for (int64_t j = 0; j < width; j++) {

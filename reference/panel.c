@@ -7,9 +7,6 @@
 
 enum { SAMPLES = 2 };
 
-/* Of a scaled float, so that no product of two is subnormal. */
-static const double LEAST_FLOAT = 0x1p-60;
-
 /* A matrix in float, whose lines or columns are to be multiplied by their scales. */
 typedef struct scaled_matrix {
     float *elements;
@@ -78,12 +75,6 @@ OJ_ALWAYS_INLINE const double *form_of(double *restrict row, const oj_planes *pl
     return row;
 }
 
-/* `x` times `by`, which is at most 1 in magnitude. Zero stays zero, and nothing else becomes it. */
-static inline float narrowed(double x, double by) {
-    double least = x != 0 ? LEAST_FLOAT : 0;
-    return (float)copysign(oj_most(fabs(x) * by, least), x);
-}
-
 /* For OJ_GROWTH, these two take the plain values. */
 OJ_FOR_EACH_INSTRUCTION_SET static void narrow_factors(const oj_panel *panel, int form,
                                                        scaled_matrix matrix) {
@@ -97,7 +88,7 @@ OJ_FOR_EACH_INSTRUCTION_SET static void narrow_factors(const oj_panel *panel, in
         matrix.scales[line] = largest;
         double by = 1 / largest;
 #pragma omp simd
-        for (int64_t k = 0; k < depth; k++) to[k] = narrowed(row[k], by);
+        for (int64_t k = 0; k < depth; k++) to[k] = oj_narrowed(row[k], by);
     }
 }
 
@@ -118,7 +109,7 @@ OJ_FOR_EACH_INSTRUCTION_SET static void narrow_rows(const oj_panel *panel, int f
         float *restrict to = matrix.elements + k * width;
         const double *restrict row = form_of(panel->work->row, &rows->planes, first, width, form);
 #pragma omp simd
-        for (int64_t j = 0; j < width; j++) to[j] = narrowed(row[j], by[j]);
+        for (int64_t j = 0; j < width; j++) to[j] = oj_narrowed(row[j], by[j]);
     }
 }
 
@@ -126,7 +117,7 @@ OJ_FOR_EACH_INSTRUCTION_SET static void narrow_rows(const oj_panel *panel, int f
 OJ_FOR_EACH_INSTRUCTION_SET static scaled_matrix growth_of(scaled_matrix values, int64_t scales,
                                                            int64_t depth, int part, scaled_matrix to) {
     if (part == OJ_RUN) return values;
-    const float *restrict from = values.elements, least = (float)sqrt(LEAST_FLOAT);
+    const float *restrict from = values.elements, least = (float)sqrt(OJ_LEAST_FLOAT);
     float *restrict elements = to.elements;
     if (part == OJ_RADIUS) {
 #pragma omp simd
@@ -153,11 +144,6 @@ static scaled_product multiply(const oj_panel *panel, scaled_matrix left, scaled
     return (scaled_product){products, left.scales, right.scales};
 }
 
-/* Covers what a sum of floats may have lost. */
-static double outward_of(const oj_panel *panel) {
-    return 1 + (double)(panel->depth + 8) * FLT_EPSILON;
-}
-
 /* Adds a product to a part of the sums' errors. */
 OJ_FOR_EACH_INSTRUCTION_SET static void add_errors(const oj_panel *panel, scaled_matrix left,
                                                    scaled_matrix right, int part) {
@@ -166,7 +152,7 @@ OJ_FOR_EACH_INSTRUCTION_SET static void add_errors(const oj_panel *panel, scaled
     for (int64_t line = 0; line < panel->lines; line++) {
         const float *restrict products = p.elements + line * width;
         const double *restrict scales = p.right,
-                               scale = (part == OJ_RUN ? 1 : outward_of(panel)) * p.left[line];
+                               scale = (part == OJ_RUN ? 1 : oj_outward(panel->depth)) * p.left[line];
         for (int64_t first = 0; first < width; first += OJ_LANES) {
             oj_sum_block *b = &panel->sums[line][first / OJ_LANES];
             double *restrict to = part == OJ_RADIUS ? b->r : part == OJ_VARIANCE ? b->s2 : b->e;
@@ -234,8 +220,8 @@ OJ_FOR_EACH_INSTRUCTION_SET static void add_values(const oj_panel *panel, scaled
     for (int64_t line = 0; line < panel->lines; line++) {
         const double *restrict values = panel->work->values + line * width;
         const double *factors = panel->factors.v + line * panel->depth;
-        const double of_magnitudes = outward_of(panel) * magnitudes.left[line],
-                     of_squares = outward_of(panel) * squares.left[line];
+        const double of_magnitudes = oj_outward(panel->depth) * magnitudes.left[line],
+                     of_squares = oj_outward(panel->depth) * squares.left[line];
         int64_t terms = 0;
         for (int64_t k = 0; per_term > 0 && k < panel->depth; k++) terms += factors[k] != 0;
         double drift = per_term * (double)terms;

@@ -4,6 +4,20 @@
 
 #include "reference/row_sums.h"
 
+/* Of a scaled float, so that no product of two is subnormal. */
+#define OJ_LEAST_FLOAT 0x1p-60
+
+/* `x` times `by`, which is at most 1 in magnitude. Zero stays zero, and nothing else becomes it. */
+static inline float oj_narrowed(double x, double by) {
+    double least = x != 0 ? OJ_LEAST_FLOAT : 0;
+    return (float)copysign(oj_most(fabs(x) * by, least), x);
+}
+
+/* Covers what a sum of so many floats may have lost. */
+static inline double oj_outward(int64_t terms) {
+    return 1 + (double)(terms + 8) * FLT_EPSILON;
+}
+
 /* Lines of ordinary factors, each for the same run of rows, of which none is special. */
 typedef struct oj_panel {
     const oj_rounding *how;
