@@ -83,9 +83,10 @@ void scatter(oj_ref *ref, int result, const oj_balls onto, int like, const oj_ba
         oj_tally tally = {dtype};
         if (onto.desc.present) oj_tally_add(&how, &tally, oj_get(&how, &onto, i));
         const int64_t line = index.line_beside(to, to.groups.across.position_of(i));
-        for (int64_t j = l.first[i]; j > 0; j = l.next[index.element(line, j - 1)])
-            oj_tally_add(&how, &tally,
-                         oj_get(&how, &terms, from.element(from.line_beside(index, line), j - 1)));
+        for (int64_t at = l.first[i]; at > 0; at = l.next[at - 1]) {
+            const int64_t j = index.groups.along.position_of(at - 1);
+            oj_tally_add(&how, &tally, oj_get(&how, &terms, from.element(from.line_beside(index, line), j)));
+        }
         if (line != OJ_NOWHERE && l.astray[line] != 0)
             oj_tally_add(&how, &tally, oj_widen(oj_exact(0), l.astray[line]));
         return oj_tally_total(&how, &tally);

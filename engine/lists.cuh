@@ -9,7 +9,7 @@ constexpr int64_t OJ_LONGEST_LIST = 1 << 21;
 
 constexpr int64_t OJ_NOWHERE = -1;
 
-/* For each place, the positions along a line of the index that name it, in order and counted from 1. */
+/* For each place, the elements of the index that name it, in their line's order and counted from 1. */
 struct oj_lists {
     int32_t *first; /* by place */
     int32_t *next;  /* by element of the index */
@@ -23,7 +23,8 @@ struct oj_entry {
 
 inline bool oj_lists_fit(int64_t places, int64_t lines, int64_t length) {
     const double bytes = ((double)places + (double)lines * length) * sizeof(int32_t) + lines * sizeof(double);
-    return length > 0 && length <= OJ_LONGEST_LIST && lines > 0 && bytes <= oj_gpu_now()->budget;
+    return length > 0 && length <= OJ_LONGEST_LIST && lines > 0 && lines < INT32_MAX / length &&
+           bytes <= oj_gpu_now()->budget;
 }
 
 /* A warp goes backward through a line, whose entries are `[=] __device__(int64_t line, int64_t j)`. */
@@ -40,11 +41,11 @@ oj_lists oj_list_places(int64_t places, int64_t lines, int64_t length, oj_scratc
                     base + lane < length ? entry_at(line, base + lane) : oj_entry{0, OJ_NOWHERE};
                 const unsigned same = __match_any_sync(~0U, (long long)e.place), later = same >> lane >> 1;
                 astray += e.astray;
-                if (e.place != OJ_NOWHERE)
-                    l.next[e.element] = later ? (int32_t)(base + lane + 1) + __ffs(later) : l.first[e.place];
+                const int32_t own = (int32_t)e.element + 1,
+                              following = oj_from_lane(own, lane + __ffs(later));
+                if (e.place != OJ_NOWHERE) l.next[e.element] = later ? following : l.first[e.place];
                 __syncwarp();
-                if (e.place != OJ_NOWHERE && __ffs(same) == (int)lane + 1)
-                    l.first[e.place] = (int32_t)(base + lane + 1);
+                if (e.place != OJ_NOWHERE && __ffs(same) == (int)lane + 1) l.first[e.place] = own;
                 __syncwarp();
             }
             astray = oj_merge_warp(astray, [](double a, double b) { return a + b; });

@@ -6,6 +6,7 @@
 #include "ops/place.h"
 #include "reference/broadcast.h"
 #include "reference/reference.h"
+#include "reference/totals.h"
 
 typedef struct oj_addressing {
     oj_desc x, selecting; /* the latter has the axes of the items, less those of a row */
@@ -40,6 +41,16 @@ OJ_INLINE_RULE int64_t oj_row_addressed(const oj_addressing *a, const int64_t *p
         row = row * a->x.shape[axis] + at;
     }
     return row;
+}
+
+/* A framework may scale a whole tensor by alpha, and store it. */
+OJ_INLINE_RULE oj_ball oj_scaled_item(const oj_rounding *how, oj_dtype dtype, double alpha, oj_ball value) {
+    value = oj_flushable(how, value);
+    if (alpha == 1) return value;
+    if (oj_is_floating(dtype)) return oj_stage(how, oj_mul(how, value, oj_stage(how, oj_const(how, alpha))));
+    if (!oj_is_certain(value)) return oj_unspecified();
+    return oj_integer_total(OJ_I64, value.v * alpha,
+                            (uint64_t)oj_integer_of(value) * (uint64_t)(int64_t)alpha);
 }
 
 #endif

@@ -1,9 +1,12 @@
 #include "reference/intermediate.h"
 
+#include "base/parallel.h"
+#include "reference/vector_sweeps.h"
+
 /* Later steps see the tightened radius as certain, so it has some room beyond the judge's. */
 static const double TIGHTENING_MARGIN = 1.25;
 
-enum { SAMPLES = 16, PART_ON_HOST = 4096, PARTS_ON_GPU = 1 << 17 };
+enum { SAMPLES = 16, PART = 4096 };
 
 void oj_intermediate_init(oj_intermediate *x, const oj_desc *desc, oj_dtype held, bool on_gpu) {
     *x = (oj_intermediate){.balls = {*desc, .on_gpu = on_gpu}, .held = held};
@@ -23,25 +26,34 @@ void oj_intermediate_upload(oj_intermediate *x) {
     oj_arena_free(&old.memory);
 }
 
-/* A GPU's threads take neighbouring balls, and a core takes a run of them. */
-static double coherence_of(const oj_balls *x) {
-    const int64_t count = oj_count(&x->desc);
-    const int64_t parts =
-        x->on_gpu ? oj_min(oj_ceil_div(count, 128), PARTS_ON_GPU) : oj_ceil_div(count, PART_ON_HOST);
+typedef struct cohering {
+    const oj_balls *x;
+    oj_coherence_sums *parts;
+} cohering;
+
+static void cohere_parts(void *context, int thread, int64_t begin, int64_t end) {
+    (void)thread;
+    const cohering *c = context;
+    const int64_t count = oj_count(&c->x->desc);
+    for (int64_t k = begin; k < end; k++)
+        c->parts[k] = oj_cohere_on_vectors(&c->x->planes, k * PART, oj_min((k + 1) * PART, count));
+}
+
+static oj_coherence_sums cohere_on_host(const oj_balls *x) {
+    const int64_t count = oj_count(&x->desc), parts = oj_ceil_div(count, PART);
     oj_arena scratch = {0};
-    oj_cohere_job job = x->on_gpu ? (oj_cohere_job){x->planes, count, 1, count, parts}
-                                  : (oj_cohere_job){x->planes, count, PART_ON_HOST, PART_ON_HOST, 1};
-    const size_t bytes = (size_t)parts * sizeof *job.parts;
-    job.parts = oj_room_on(x->on_gpu, &scratch, bytes);
-    oj_cohere(x->on_gpu, parts, &job);
-    if (x->on_gpu) job.parts = oj_copy_on(false, &scratch, job.parts, bytes);
-    double squares = 0, counted = 0;
-    for (int64_t k = 0; k < parts; k++) {
-        squares += job.parts[k][0];
-        counted += job.parts[k][1];
-    }
+    cohering c = {x, OJ_NEW(&scratch, oj_coherence_sums, parts)};
+    oj_parallel_for(parts, 4 * (double)count, cohere_parts, &c);
+    oj_coherence_sums all = {0};
+    for (int64_t k = 0; k < parts; k++) all.squares += c.parts[k].squares, all.counted += c.parts[k].counted;
     oj_arena_free(&scratch);
-    return fmax(sqrt(squares / counted), 1);
+    return all;
+}
+
+static double coherence_of(const oj_balls *x) {
+    const oj_coherence_sums all =
+        x->on_gpu ? OJ_ENGINE(oj_engine_cohere)(&x->planes, oj_count(&x->desc)) : cohere_on_host(x);
+    return fmax(sqrt(all.squares / all.counted), 1);
 }
 
 void oj_intermediate_tighten(const oj_intermediate *x) {

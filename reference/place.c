@@ -117,18 +117,8 @@ static void each_meeting(oj_ref *ref, int64_t begin, int64_t end, void (*put)(oj
     }
 }
 
-/* A framework may scale a whole tensor by alpha, and store it. */
 static oj_ball scaled(const oj_ref *ref, oj_ball value) {
-    const oj_rounding *how = ref->how;
-    const double alpha = ((const places *)ref->shared)->g.alpha;
-    value = oj_flushable(how, value);
-    if (alpha == 1) return value;
-    if (oj_is_floating(ref->p->in[X].dtype))
-        return oj_stage(how, oj_mul(how, value, oj_stage(how, oj_const(how, alpha))));
-    int64_t product;
-    bool known =
-        oj_is_certain(value) && !__builtin_mul_overflow(oj_integer_of(value), (int64_t)alpha, &product);
-    return known ? oj_exact_integer(product) : oj_unspecified();
+    return oj_scaled_item(ref->how, ref->p->in[X].dtype, ((const places *)ref->shared)->g.alpha, value);
 }
 
 static oj_peak peak_of(const oj_ref *ref, const meeting *m) {

@@ -31,25 +31,6 @@ OJ_INLINE_RULE void oj_pick_at(const oj_pick_job *job, int64_t k) {
     oj_planes_set(&job->to, k, oj_read(&job->from, job->first + k * job->step));
 }
 
-/* Part k of the sum of (e / s)^2, and how many balls that has. */
-typedef struct oj_cohere_job {
-    oj_planes planes;
-    int64_t count, part_step, part_length, step;
-    double (*parts)[2];
-} oj_cohere_job;
-
-OJ_INLINE_RULE void oj_cohere_at(const oj_cohere_job *job, int64_t k) {
-    double squares = 0, counted = 0;
-    for (int64_t n = 0, i = k * job->part_step; n < job->part_length && i < job->count; n++, i += job->step) {
-        double s2 = job->planes.s2[i], r = job->planes.r[i], e = job->planes.e[i];
-        if (!(s2 > 0 && r < INFINITY)) continue;
-        squares += e * e / s2;
-        counted++;
-    }
-    job->parts[k][0] = squares;
-    job->parts[k][1] = counted;
-}
-
 typedef struct oj_tighten_job {
     oj_planes planes;
     oj_rounding how;
@@ -208,7 +189,6 @@ OJ_INLINE_RULE void oj_store_tile_at(const oj_store_tile_job *job, int64_t k) {
 #define OJ_SWEEPS(X)                \
     X(hold, 16)                     \
     X(pick, 4)                      \
-    X(cohere, 4 * job->part_length) \
     X(tighten, 4)                   \
     X(share_errors, 8)              \
     X(forget_errors, 4)             \
@@ -224,5 +204,24 @@ OJ_INLINE_RULE void oj_store_tile_at(const oj_store_tile_job *job, int64_t k) {
     void oj_##name(bool on_gpu, int64_t count, const oj_##name##_job *job); \
     OJ_ENGINE_EXPORT void oj_engine_##name(int64_t count, const oj_##name##_job *job);
 OJ_SWEEPS(OJ_DECLARE_SWEEP)
+
+/* The sum of (e / s)^2, and how many balls that has. */
+typedef struct oj_coherence_sums {
+    double squares, counted;
+} oj_coherence_sums;
+
+OJ_INLINE_RULE oj_coherence_sums oj_cohere(const oj_planes *planes, int64_t first, int64_t end,
+                                           int64_t step) {
+    oj_coherence_sums sums = {0};
+    for (int64_t i = first; i < end; i += step) {
+        double s2 = planes->s2[i], r = planes->r[i], e = planes->e[i];
+        if (!(s2 > 0 && r < INFINITY)) continue;
+        sums.squares += e * e / s2;
+        sums.counted++;
+    }
+    return sums;
+}
+
+OJ_ENGINE_EXPORT oj_coherence_sums oj_engine_cohere(const oj_planes *planes, int64_t count);
 
 #endif

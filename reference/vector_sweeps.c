@@ -82,7 +82,7 @@ bool oj_add_term_on_vectors(const oj_add_term_job *job, int64_t begin, int64_t e
 /* Each position in a vector has a sum of its own, so the order is the same on any processor. */
 enum { COHERENT_SUMS = 64 };
 
-OJ_ON_VECTORS static void cohere(const oj_planes *planes, int64_t first, int64_t count, double *part) {
+OJ_ON_VECTORS static oj_coherence_sums cohere(const oj_planes *planes, int64_t first, int64_t count) {
     double squares[COHERENT_SUMS] = {0}, counted[COHERENT_SUMS] = {0};
     for (int64_t begin = 0; begin < count; begin += COHERENT_SUMS) {
         const double *r = planes->r + first + begin, *s2 = planes->s2 + first + begin,
@@ -96,15 +96,14 @@ OJ_ON_VECTORS static void cohere(const oj_planes *planes, int64_t first, int64_t
             counted[k] += oj_bits_double(oj_double_bits(1) & mask);
         }
     }
-    part[0] = part[1] = 0;
-    for (int64_t k = 0; k < oj_min(count, COHERENT_SUMS); k++) part[0] += squares[k], part[1] += counted[k];
+    oj_coherence_sums all = {0};
+    for (int64_t k = 0; k < oj_min(count, COHERENT_SUMS); k++)
+        all.squares += squares[k], all.counted += counted[k];
+    return all;
 }
 
-bool oj_cohere_on_vectors(const oj_cohere_job *job, int64_t begin, int64_t end) {
-    if (job->step != 1) return false;
-    for (int64_t k = begin, first = k * job->part_step; k < end; k++, first += job->part_step)
-        cohere(&job->planes, first, oj_min(job->part_length, job->count - first), job->parts[k]);
-    return true;
+oj_coherence_sums oj_cohere_on_vectors(const oj_planes *planes, int64_t first, int64_t end) {
+    return cohere(planes, first, end - first);
 }
 
 OJ_ON_VECTORS static void tighten(const oj_tighten_job *given, int64_t begin, int64_t end) {

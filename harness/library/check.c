@@ -36,9 +36,13 @@ bool oj_read_question(oj_library_check *q) {
 static bool check_memory(const oj_library_check *q) {
     enum { ALWAYS_THERE = 64 << 20 }; /* finding the limit takes longer than a small check */
     size_t needed = oj_case_memory(&q->c);
-    return needed <= ALWAYS_THERE || needed <= oj_machine_memory() ||
-           oj_fail(q->error, "out of memory: the check needs %s, and there is %s", oj_bytes_text(needed).text,
-                   oj_bytes_text(oj_machine_memory()).text);
+    if (needed <= ALWAYS_THERE || needed <= q->context->most_memory) return true;
+    const size_t limit = oj_machine_memory();
+    if (needed > limit)
+        return oj_fail(q->error, "out of memory: the check needs %s, and there is %s",
+                       oj_bytes_text(needed).text, oj_bytes_text(limit).text);
+    q->context->most_memory = needed;
+    return true;
 }
 
 static bool read_probes(oj_library_check *q, unsigned *probes) {

@@ -26,6 +26,7 @@ struct oj_context {
     atomic_bool cancelled, busy;
     void *signal_stack;
     oj_pinned for_case, for_redrawn;
+    size_t most_memory; /* that a check has needed, and the machine has had */
 };
 
 enum { OJ_FORMAT_COUNT = 4 };

@@ -3,7 +3,7 @@
 #include "judge/weigh.h"
 #include "ops/table.h"
 #include "reference/arithmetic.h"
-#include "reference/sweeps.h"
+#include "reference/vector_sweeps.h"
 #include "reference/vectors.h"
 #include "tests/unit/unit.h"
 
@@ -235,17 +235,16 @@ START_TEST(a_tensor_is_added_as_each_of_its_balls_is) {
 END_TEST
 
 START_TEST(the_coherence_counts_the_same_balls) {
-    enum { PART = 256, PARTS = COUNT / PART + 1 };
+    enum { PART = 256 };
     oj_arena arena = {0};
     const oj_desc desc = oj_desc_make(OJ_F32, 1, (int64_t[]){COUNT});
-    double got[PARTS][2], expected[PARTS][2];
-    oj_cohere_job job = {some_balls(&arena, &desc, 0, false).planes, COUNT, PART, PART, 1, got};
-    oj_cohere(false, PARTS, &job);
-    job.parts = expected;
-    for (int k = 0; k < PARTS; k++) {
-        oj_cohere_at(&job, k);
-        ck_assert_double_eq_tol(got[k][0] / expected[k][0], 1, 1e-13);
-        ck_assert_double_eq(got[k][1], expected[k][1]);
+    const oj_planes planes = some_balls(&arena, &desc, 0, false).planes;
+    for (int64_t first = 0; first < COUNT; first += PART) {
+        const int64_t end = oj_min(first + PART, COUNT);
+        const oj_coherence_sums got = oj_cohere_on_vectors(&planes, first, end),
+                                expected = oj_cohere(&planes, first, end, 1);
+        ck_assert_double_eq_tol(got.squares / expected.squares, 1, 1e-13);
+        ck_assert_double_eq(got.counted, expected.counted);
     }
     oj_arena_free(&arena);
 }
