@@ -54,6 +54,7 @@ static bool evaluate_primitive(const oj_oracle *oracle, const oj_answers *answer
         if (sink->kept) kept[number] = sink->kept[result];
     }
     oj_rounding rounding = oj_rounding_for(oracle->p->dtype, answers->arithmetic, worst, oracle->integers);
+    rounding.root_copies = sqrt(1 + oracle->copies);
     oj_sink relayed = {relay_tile,         relay_jump,
                        &(relay){op, sink}, kept,
                        sink->means,        sink->gpu_tile ? relay_gpu_tile : NULL,
@@ -83,6 +84,7 @@ bool oj_evaluate_answers(const oj_oracle *oracle, const oj_answers *answers, boo
                                 .declared = answers->arithmetic,
                                 .worst = worst,
                                 .integers = oracle->integers,
+                                .copies = oracle->copies,
                                 .sink = sink};
     bool ok = oj_evaluate_chain(&request, error);
     oj_arena_free(&arena);

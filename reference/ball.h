@@ -97,6 +97,7 @@ typedef struct oj_rounding {
     double sum_u, sum_huge;
     double part_u;        /* of the additions of a split sum's parts; else 0 */
     double sum_loss;      /* the most that a sum may lose of its terms' magnitude */
+    double root_copies;   /* the root of how often a sum may hold each of its terms; else 1 */
     int sum_dropped_bits; /* of a double's, in an accumulator that is not plain f32 or f64 */
 } oj_rounding;
 

@@ -6,6 +6,7 @@ oj_rounding oj_rounding_for(oj_dtype storage, unsigned declared, bool worst, boo
                        .declared = declared,
                        .worst = worst,
                        .integers = integers,
+                       .root_copies = 1,
                        .u = wide ? 0x1p-52 : 0x1p-24,
                        .tiny = wide ? DBL_MIN : FLT_MIN,
                        .huge = wide ? DBL_MAX : FLT_MAX};

@@ -51,7 +51,12 @@ OJ_ALWAYS_INLINE oj_ball oj_rounding_of_sum(const oj_rounding *how, const oj_sum
     double root_n = sqrt(n), norm = oj_most(sqrt(sum->squares), magnitude * (1 / root_n)), peak = sum->peak;
     /* Where signs repeat, a lane takes terms of one sign. */
     peak = oj_most(peak, sqrt(regularity->periodic) * magnitude / 2);
-    double noise = 4 * root_n * u * (peak + 3 * norm), bias = fabs(serial_error), typical = noise + 2 * bias;
+    /* A kernel may take a term's copies in a run. They then round alike, and stray as one term of their sum.
+     */
+    const double copied = how->root_copies;
+    s2 *= copied * copied;
+    double noise = 4 * root_n * copied * u * (peak + 3 * copied * norm), bias = fabs(serial_error),
+           typical = noise + 2 * bias;
     bias = oj_most(bias, oj_bias_of_equal_terms(how, sum, regularity->equal, peak, is_plain));
     typical = oj_most(typical, noise + bias);
     /* A sum must keep a third of its digits, whatever the order. */

@@ -31,3 +31,10 @@ def test_the_depthwise_kernel(opjudge, write_case, op):
 def test_convolutions_that_slide_over_a_frame(opjudge):
     outcome = opjudge.run(ROOT / "tests/data/sliding.json", "--backend", "cpu", "--probes", "none")
     assert set(outcome.verdicts.values()) == {"pass"}, outcome
+
+
+def test_a_kernel_may_add_the_copies_of_a_broadcast_term_in_a_run(opjudge, write_case):
+    inputs = {"x": {"shape": [1, 64, 12, 40]}, "weight": {"shape": [64, 8, 3, "K"]}}
+    case = {"op": "conv_transpose2d", "inputs": inputs, "matrix": {"K": [1, 3, 5], "dtype": ["f32", "f64"]}}
+    outcome = opjudge.run(write_case(case), "--backend", "cpu/default", "--probes", "layout", "--seed", 2)
+    assert set(outcome.verdicts.values()) == {"pass"}, outcome

@@ -7,8 +7,7 @@
 /* In a longer sum only 1 and -1 keep the result within what bf16 can count. */
 enum { LONGEST_SUM_OF_THREES = 64 };
 
-/* n copies of a term all round the same way, by up to n u / 2 of their sum. The typical radius allows
- * 4 sqrt(n) u, which is as much up to this n. */
+/* Copies of a term round alike, so the bound of a sum grows with their number. */
 enum { MOST_COPIES = 64 };
 
 static oj_oracle *derive(oj_call_data *call_data) {
@@ -81,9 +80,15 @@ oj_oracle *oj_broadcast_data(oj_call_data *call_data, oj_check *check, oj_layout
         any = true;
         if (!is_new) continue;
         const oj_fill constant = {OJ_FILL_CONST, -0.75}; /* dyadic, so that its sums are exact */
-        if (upstream)
+        if (upstream) {
             *array = oj_filled(call_data->arena, &array->desc, &constant, 0, check->case_data->home);
-        else if (!oj_gathered(array, array, layout->strides, call_data->arena, check->error))
+            continue;
+        }
+        for (int axis = 0; axis < array->desc.rank; axis++)
+            if (layout->strides[axis] == 0)
+                call_data->broadcast->copies =
+                    (int)oj_max(call_data->broadcast->copies, array->desc.shape[axis] - 1);
+        if (!oj_gathered(array, array, layout->strides, call_data->arena, check->error))
             check->aborted = true;
     }
     return any ? call_data->broadcast : NULL;
