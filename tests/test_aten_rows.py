@@ -68,6 +68,8 @@ REFERENCES = {
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", REFERENCES)
 def test_a_composed_row_means_what_pytorch_computes(name, device):
+    if (name, device) == ("whole factors", "cuda"):
+        pytest.skip("PyTorch multiplies integer matrices only on the CPU")
     torch.manual_seed(0)
     assert_traced(REFERENCES[name], torch.randn(4, 6, device=device, requires_grad=True))
 
