@@ -8,12 +8,23 @@ extern "C" {
 
 namespace {
 
+/* Whether it has one rounding, and so leaves a ball as it is unless that may overflow. */
+bool is_plain(const oj_cast &c) {
+    return oj_is_floating(c.from) && oj_is_floating(c.to) && c.from != OJ_F64 && !c.saturates;
+}
+
 /* A packed byte may have more sides than a tile holds, so such a result is left to the host. */
 void cast(oj_ref *ref) {
     const oj_cast c = oj_cast_of(ref->p);
     const oj_dtype_info format = *oj_format_of(c.from);
     const oj_balls x = ref->in[OJ_CAST_X];
-    if (!oj_is_packed(c.to))
+    if (is_plain(c)) {
+        const double highest = oj_dtypes[c.to].highest;
+        oj_put_all(ref, 0, [=] __device__(int64_t i) {
+            const oj_ball ball = oj_read(&x, i);
+            return oj_reach(ball) <= highest ? ball : oj_cast_value(&c, ball).at[0];
+        });
+    } else if (!oj_is_packed(c.to)) {
         oj_put_all(
             ref, 0,
             [=] __device__(int64_t i) {
@@ -21,6 +32,7 @@ void cast(oj_ref *ref) {
                                      oj_is_packed(c.from) ? oj_packed_value(&format, &x, i) : oj_read(&x, i));
             },
             true);
+    }
     if (!oj_wants(ref, OJ_GRAD(OJ_CAST_X))) return;
     const oj_balls upstream = ref->upstream[0];
     oj_put_all(

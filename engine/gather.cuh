@@ -20,10 +20,11 @@ template <class T, class Merger, class F> struct oj_gatherer {
 /* Merges own(thread, threads) of all threads. Their number does not depend on the GPU, and so no sum does. */
 template <class T, class Merger, class F> T oj_gather(int64_t threads, F own) {
     const int blocks = (int)oj_min(oj_ceil_div(threads, OJ_GATHERING_THREADS), OJ_GATHERING_BLOCKS);
-    oj_scratch scratch;
-    T *parts = scratch.room<T>(blocks), all = {};
+    static_assert(OJ_GATHERING_BLOCKS * sizeof(T) <= OJ_MAILBOX_BYTES);
+    T *parts = (T *)oj_gpu_now()->mailbox, all = {};
     oj_launch<OJ_GATHERING_THREADS>(blocks, oj_gatherer<T, Merger, F>{own, parts});
-    parts = scratch.download(parts, blocks);
+    oj_engine_wait();
+    if (oj_engine_has_failed()) return all;
     for (int block = 0; block < blocks; block++) all = Merger()(all, parts[block]);
     return all;
 }

@@ -83,6 +83,7 @@ static bool start(gpu *g, int ordinal) {
         succeeds(cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal)) &&
         succeeds(cudaMemPoolCreate(&g->pool, &properties)) &&
         succeeds(cudaMemPoolSetAttribute(g->pool, cudaMemPoolAttrReleaseThreshold, &never)) &&
+        succeeds(cudaHostAlloc(&g->shown.mailbox, OJ_MAILBOX_BYTES, cudaHostAllocMapped)) &&
         succeeds(cudaStreamCreateWithFlags(&g->shown.stream, cudaStreamNonBlocking));
     g->shown.ordinal = ordinal;
     g->shown.shared_bytes = (size_t)shared_bytes;

@@ -6,13 +6,14 @@
 
 #include <cuda_runtime_api.h>
 
-enum { OJ_MOST_GPUS = 64 };
+enum { OJ_MOST_GPUS = 64, OJ_MAILBOX_BYTES = 1 << 15 };
 
 typedef struct oj_engine_gpu {
     cudaStream_t stream;
     int ordinal, multiprocessors;
     size_t shared_bytes; /* the most that one block can have */
     size_t budget;       /* what one step may hold beside its operands */
+    void *mailbox;       /* host memory that kernels can write, which spares a small result its copy */
 } oj_engine_gpu;
 
 /* The one that was entered. */

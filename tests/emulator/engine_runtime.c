@@ -27,7 +27,8 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int depth;
 static bool is_lost;
 static oj_error failure;
-static oj_engine_gpu gpu = {.budget = BUDGET};
+static _Alignas(ALIGNMENT) char mailbox[OJ_MAILBOX_BYTES];
+static oj_engine_gpu gpu = {.budget = BUDGET, .mailbox = mailbox};
 static _Alignas(ALIGNMENT) char nowhere;
 
 const oj_engine_gpu *oj_gpu_now(void) {

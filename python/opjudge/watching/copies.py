@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -45,13 +45,16 @@ def _is_block(tensor: Tensor, span: int) -> bool:
 
 
 def copy_to(target: Tensor, tensor: Tensor) -> None:
-    """Where it can, as one block of bytes, since the kernels that copy are under suspicion too."""
+    """Where it can, as one block of bytes, since the kernels that copy are under suspicion too.
+
+    A CUDA tensor's copy is only queued.
+    """
     span, strides = target.numel(), tensor.stride()
     with torch.no_grad():
         if tensor.is_contiguous():  # a young device need have no views
-            target.view(tensor.shape).copy_(tensor)
+            target.view(tensor.shape).copy_(tensor, non_blocking=tensor.is_cuda)
         elif _is_block(tensor, span):
-            target.copy_(tensor.as_strided([span], [1]))
+            target.copy_(tensor.as_strided([span], [1]), non_blocking=tensor.is_cuda)
         else:
             shape = [size if stride else 1 for size, stride in zip(tensor.shape, strides, strict=True)]
             target.as_strided(shape, strides).copy_(tensor.as_strided(shape, strides))
@@ -67,7 +70,7 @@ def _copy(tensor: Tensor, journal: Journal, place: Place) -> None:
 
 
 def copy_into(journal: Journal, tensors: Sequence[Tensor]) -> list[Place]:
-    """Each copy has its tensor's strides."""
+    """Each copy has its tensor's strides, and is there after `wait_for`."""
     sizes = list(map(room_for, tensors))
     journal.reserve(sum(sizes))
     places, address = [], journal.address
@@ -78,8 +81,14 @@ def copy_into(journal: Journal, tensors: Sequence[Tensor]) -> list[Place]:
     return places
 
 
+def wait_for(tensors: Iterable[Tensor]) -> None:
+    for device in {tensor.device for tensor in tensors if tensor.is_cuda}:
+        torch.cuda.current_stream(device).synchronize()
+
+
 def results_on_host(scratch: Journal, tensors: Sequence[Tensor]) -> list[Place]:
     copies = iter(copy_into(scratch, [t for t in tensors if not t.is_cpu]))
+    wait_for(tensors)
     return [place_of(t, t.data_ptr()) if t.is_cpu else next(copies) for t in tensors]
 
 

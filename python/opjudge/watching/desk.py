@@ -104,11 +104,13 @@ class Desk:
             inputs = {i: copies.place_of(now[i], 0) if (number, i) in left_out else next(places) for i in now}
             if (i := task.plan.rectified) is not None:
                 if inputs[i].address and inputs[i].count:
+                    copies.wait_for([now[i]])
                     copies.lower_zeros(copies.on_host(self._journal, inputs[i], now[i]))
                 if i in task.held:
                     copies.lower_zeros(task.held[i])
             questions.append(task.plan.question(task.head, inputs))
             task.inputs = inputs | {i: resident.place_of(now[i], copy) for i, copy in task.held.items()}
+        copies.wait_for(tensors)
         return questions
 
     def begin(self, called: Called, tasks: list[Task], patience: float = 1) -> None:
