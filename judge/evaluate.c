@@ -54,7 +54,7 @@ static bool evaluate_primitive(const oj_oracle *oracle, const oj_answers *answer
         if (sink->kept) kept[number] = sink->kept[result];
     }
     oj_rounding rounding = oj_rounding_for(oracle->p->dtype, answers->arithmetic, worst, oracle->integers);
-    rounding.root_copies = sqrt(1 + oracle->copies);
+    rounding.root_copies = sqrt(1 + (double)oracle->copies);
     oj_sink relayed = {relay_tile,         relay_jump,
                        &(relay){op, sink}, kept,
                        sink->means,        sink->gpu_tile ? relay_gpu_tile : NULL,

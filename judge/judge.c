@@ -1,5 +1,6 @@
 #include "judge/judge.h"
 
+#include "judge/copies.h"
 #include "judge/evaluate.h"
 #include "judge/place.h"
 #include "judge/tally.h"
@@ -104,7 +105,8 @@ static bool is_on_host(const oj_oracle *oracle, const oj_array *got) {
 /* The scalar reference is the definition. Where it is affordable, it decides all that an engine's balls fail:
  * on the host, or else compiled for the GPU. So it does at any cost once it disagrees on the worst element.
  */
-bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
+static bool judge_and_confirm(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements,
+                              oj_error *error) {
     oj_engine_use *use = oracle->means.engine;
     if (!oj_judge_unconfirmed(oracle, answers, judgements, error)) return false;
     if (!use || !use->used) return true;
@@ -129,6 +131,25 @@ bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgem
     }
     if (!oj_judge_unconfirmed(&scalar, &failed, judgements, error)) return false;
     OJ_FOR_EACH(result, &failed.results) judgements[result].engine = serial.used;
+    return true;
+}
+
+/* Operands seldom repeat, so they are searched for that only where it might change a verdict. */
+bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
+    if (!judge_and_confirm(oracle, answers, judgements, error)) return false;
+    for (oj_phase phase = OJ_FORWARD; phase <= OJ_BACKWARD; phase++) {
+        oj_answers failed = *answers;
+        OJ_FOR_EACH(result, &answers->results)
+        if (oj_phase_of(oracle->p->op, result) != phase || judgements[result].verdict == OJ_PASS ||
+            judgements[result].share > HOPELESS)
+            oj_set_remove(&failed.results, result);
+        if (!oj_set_any(&failed.results)) continue;
+        oj_oracle with_copies = *oracle;
+        with_copies.arena = NULL;
+        with_copies.copies = oj_find_copies(oracle, phase);
+        if (with_copies.copies > 0 && !judge_and_confirm(&with_copies, &failed, judgements, error))
+            return false;
+    }
     return true;
 }
 

@@ -1,5 +1,6 @@
 judge_sources = files(
   'arithmetic.c',
+  'copies.c',
   'cuts.c',
   'difference.c',
   'element.c',

@@ -13,7 +13,7 @@ typedef struct oj_oracle {
     oj_array *upstream; /* by output; `data` is null where there is none */
     oj_set grads;       /* the inputs whose gradients may be judged */
     bool integers;      /* see oj_rounding */
-    int copies;         /* an input has up to so many further copies of each value, along an axis */
+    int64_t copies;     /* see oj_find_copies */
     /* Where balls are kept for a second use; null if there will be none. */
     oj_arena *arena;
     oj_means means;

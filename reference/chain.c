@@ -47,7 +47,7 @@ static oj_step_call call_of(const chain *c, int s, oj_phase phase) {
     bool stages = oj_is_half(dtype) && (phase == OJ_BACKWARD || (traits & OJ_COMPOSED));
     oj_step_call call = {step, oj_rounding_for(dtype, request->declared | (stages ? OJ_ROUNDS_STAGES : 0),
                                                request->worst, request->integers)};
-    call.how.root_copies = sqrt(1 + request->copies);
+    call.how.root_copies = sqrt(1 + (double)request->copies);
     for (int i = 0; i < step->problem.op->output_count; i++)
         call.deliveries[i].shown = shown(c, step->out[i]);
     return call;

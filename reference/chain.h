@@ -15,7 +15,7 @@ typedef struct oj_chain_request {
     oj_set wanted;
     unsigned declared; /* these three as in oj_rounding */
     bool worst, integers;
-    int copies; /* see oj_oracle */
+    int64_t copies; /* see oj_oracle */
     const oj_sink *sink;
 } oj_chain_request;
 

@@ -46,11 +46,11 @@ static const struct {
     {"logsumexp", OJ_COMPOSED},
 };
 
-static unsigned traits_of(const oj_step *step) {
-    int alpha = oj_attr_position(step->problem.op, "alpha");
-    if (alpha >= 0 && oj_float(&step->problem, alpha) != 1) return 0; /* such a sum is a product too */
+unsigned oj_step_traits(const oj_problem *p) {
+    int alpha = oj_attr_position(p->op, "alpha");
+    if (alpha >= 0 && oj_float(p, alpha) != 1) return 0; /* such a sum is a product too */
     for (int i = 0; i < OJ_LENGTH(TRAITS); i++)
-        if (oj_step_is(step, TRAITS[i].op)) return TRAITS[i].traits;
+        if (strcmp(p->op->name, TRAITS[i].op) == 0) return TRAITS[i].traits;
     return 0;
 }
 
@@ -86,7 +86,7 @@ static void describe_tensors(oj_chain_plan *plan, const oj_chain_request *reques
     for (int i = 0; i < graph->input_count; i++) describe(plan, i, &request->in[i].desc, -1);
     for (int s = 0; s < graph->step_count; s++) {
         const oj_step *step = &graph->steps[s];
-        plan->steps[s] = (oj_step_plan){.traits = traits_of(step), .softmax = -1};
+        plan->steps[s] = (oj_step_plan){.traits = oj_step_traits(&step->problem), .softmax = -1};
         for (int i = 0; i < step->problem.op->output_count; i++)
             if (step->out[i] >= 0) describe(plan, step->out[i], &step->problem.out[i], s);
     }

@@ -14,6 +14,9 @@ enum oj_step_trait {
     OJ_MAKES_FACTORS = 32, /* its stages are factors of a further product */
 };
 
+/* Of a primitive. */
+unsigned oj_step_traits(const oj_problem *p);
+
 typedef struct oj_tensor_plan {
     oj_desc desc;
     int step;     /* that computes it; -1 for an input */

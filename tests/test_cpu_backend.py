@@ -33,7 +33,7 @@ def test_convolutions_that_slide_over_a_frame(opjudge):
     assert set(outcome.verdicts.values()) == {"pass"}, outcome
 
 
-def test_a_kernel_may_add_the_copies_of_a_broadcast_term_in_a_run(opjudge, write_case):
+def test_the_layout_probe_lets_a_kernel_add_broadcast_terms_in_a_run(opjudge, write_case):
     inputs = {"x": {"shape": [1, 64, 12, 40]}, "weight": {"shape": [64, 8, 3, "K"]}}
     case = {"op": "conv_transpose2d", "inputs": inputs, "matrix": {"K": [1, 3, 5], "dtype": ["f32", "f64"]}}
     outcome = opjudge.run(write_case(case), "--backend", "cpu/default", "--probes", "layout", "--seed", 2)

@@ -196,6 +196,21 @@ def test_the_hardware_s_tanh_needs_its_declaration(judged, op):
     assert "(approximate_functions)" in found["undeclared"]["findings"][0]["diagnosis"]
 
 
+def test_copies_of_a_term_may_be_added_in_a_run(judged):
+    x = torch.randn(40, 3).expand(1000, 40, 3)
+    in_runs = x.permute(1, 2, 0).flatten(1).numpy().cumsum(1, dtype="f4")[:, -1]
+    results = {"in runs": in_runs, "lost term": in_runs - x[0, :, 0].numpy()}
+    found = judged("sum", {"x": x.contiguous()}, results, attrs={"dim": [0, 2]})
+    assert verdicts(found) == {"in runs": "pass", "lost term": "mismatch"}
+
+
+def test_one_broadcast_factor_excuses_no_tf32(judged):
+    a, b = torch.randn(64, 8, 1024), torch.randn(1024, 8).expand(64, 1024, 8).contiguous()
+    in_tf32 = (a.view(torch.int32) + 0x1000 & ~0x1FFF).view(torch.float32)
+    found = judged("matmul", {"a": a, "b": b}, {"f32": a @ b, "tf32": in_tf32 @ b})
+    assert verdicts(found) == {"f32": "pass", "tf32": "mismatch"}
+
+
 def test_a_gross_error_gets_no_figure_from_clamped_sums(judged):
     x = torch.rand(50)
     (finding,) = judged("sum", {"x": x}, {"k": 0.8 * x.sum()})["k"]["findings"]

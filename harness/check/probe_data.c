@@ -80,15 +80,9 @@ oj_oracle *oj_broadcast_data(oj_call_data *call_data, oj_check *check, oj_layout
         any = true;
         if (!is_new) continue;
         const oj_fill constant = {OJ_FILL_CONST, -0.75}; /* dyadic, so that its sums are exact */
-        if (upstream) {
+        if (upstream)
             *array = oj_filled(call_data->arena, &array->desc, &constant, 0, check->case_data->home);
-            continue;
-        }
-        for (int axis = 0; axis < array->desc.rank; axis++)
-            if (layout->strides[axis] == 0)
-                call_data->broadcast->copies =
-                    (int)oj_max(call_data->broadcast->copies, array->desc.shape[axis] - 1);
-        if (!oj_gathered(array, array, layout->strides, call_data->arena, check->error))
+        else if (!oj_gathered(array, array, layout->strides, call_data->arena, check->error))
             check->aborted = true;
     }
     return any ? call_data->broadcast : NULL;
