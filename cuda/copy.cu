@@ -63,13 +63,11 @@ template <class To, class From> __global__ void copy_rows(To *to, const From *fr
     }
 }
 
-using widest = oj_pack<uint32_t, 4>;
-
 /* Where both tensors' rows are made of those. A thread has two under way. */
-__global__ void copy_widest(widest *to, const widest *from, copy_plan plan) {
+__global__ void copy_widest(oj_widest *to, const oj_widest *from, copy_plan plan) {
     int64_t piece = (int64_t)blockIdx.x * 2 * blockDim.x + threadIdx.x, last = plan.piece_count - 1,
             targets[2];
-    widest values[2];
+    oj_widest values[2];
     OJ_UNROLLED (k, 2) {
         copy_place at = place_of(plan, min(piece + k * blockDim.x, last));
         targets[k] = at.to + at.second * plan.axes[1].to + at.first;
@@ -188,7 +186,7 @@ oj_status copy(const oj_call *call, const DLTensor *target, const DLTensor *sour
         if (((uintptr_t)to | (uintptr_t)from) % 16 == 0 && enlarge_unit(plan, oj_lanes<To>)) {
             cut_into_pieces(plan, 1, 1);
             return oj_launch(call, copy_widest, {(unsigned)oj_ceil_div(plan.piece_count, 2 * 256), 256},
-                             (widest *)to, (const widest *)from, plan);
+                             (oj_widest *)to, (const oj_widest *)from, plan);
         }
         if (sizeof(To) < 4 && ((uintptr_t)to | (uintptr_t)from) % 4 == 0 &&
             enlarge_unit(plan, 4 / sizeof(To)))

@@ -26,19 +26,17 @@ oj_status repeat_backward(const oj_args *args) {
     return oj_cuda_sum(args, sweep, args->grad_y, args->grad[OJ_MOVE_X]);
 }
 
-using widest = oj_pack<uint32_t, 4>;
-
 /* The inputs of a cat as columns of y, in packs. */
 struct columns {
-    const widest *from[OJ_MAX_INPUTS];
+    const oj_widest *from[OJ_MAX_INPUTS];
     int64_t starts[OJ_MAX_INPUTS + 1];
     oj_divider width;
 };
 
 /* A thread has two packs under way. */
-__global__ void join(widest *y, int64_t count, const __grid_constant__ columns c) {
+__global__ void join(oj_widest *y, int64_t count, const __grid_constant__ columns c) {
     const int64_t first = (int64_t)blockIdx.x * 2 * blockDim.x + threadIdx.x;
-    widest values[2];
+    oj_widest values[2];
     OJ_UNROLLED (k, 2) {
         int64_t row = min(first + k * blockDim.x, count - 1), column = c.width.peel(row);
         int input = 0;
@@ -52,20 +50,21 @@ __global__ void join(widest *y, int64_t count, const __grid_constant__ columns c
 oj_status cat(const oj_args *args) {
     const oj_problem *p = args->p;
     const int axis = oj_slice_of(p, 0).axis;
-    const int64_t element = oj_dtypes[args->dtype].bytes, count = oj_count(p->out) * element / sizeof(widest);
+    const int64_t element = oj_dtypes[args->dtype].bytes,
+                  count = oj_count(p->out) * element / sizeof(oj_widest);
     uintptr_t low_bits = (uintptr_t)args->out[0];
     columns c = {};
     for (int i = 0; i < OJ_MAX_INPUTS; i++) {
         const bool has_part = i < p->op->input_count && oj_count(&p->in[i]) > 0;
         const int64_t bytes = has_part ? oj_span(&p->in[i], axis, p->in[i].rank) * element : 0;
-        c.from[i] = has_part ? (const widest *)args->in[i] : nullptr;
-        c.starts[i + 1] = c.starts[i] + bytes / sizeof(widest);
+        c.from[i] = has_part ? (const oj_widest *)args->in[i] : nullptr;
+        c.starts[i + 1] = c.starts[i] + bytes / sizeof(oj_widest);
         low_bits |= (uintptr_t)c.from[i] | bytes;
     }
-    if (low_bits % sizeof(widest)) return oj_move_forward(args);
+    if (low_bits % sizeof(oj_widest)) return oj_move_forward(args);
     c.width = oj_divider(c.starts[OJ_MAX_INPUTS]);
-    return oj_launch(args->call, join, {(unsigned)oj_ceil_div(count, 2 * 256), 256}, (widest *)args->out[0],
-                     count, c);
+    return oj_launch(args->call, join, {(unsigned)oj_ceil_div(count, 2 * 256), 256},
+                     (oj_widest *)args->out[0], count, c);
 }
 
 /* A thread takes a pack of a row, and reads it only if some of it is kept. */

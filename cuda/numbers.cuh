@@ -143,8 +143,9 @@ OJ_DEVICE float oj_exp2(float x) {
 /* N neighbouring elements that move in one access (or in several of 16 bytes). N is a power of 2. */
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) oj_pack { T at[N]; };
 
-/* The elements in the widest access. */
-template <class T> constexpr int oj_lanes = 16 / sizeof(T);
+/* The widest access, and the elements in it. */
+using oj_widest = oj_pack<uint32_t, 4>;
+template <class T> constexpr int oj_lanes = sizeof(oj_widest) / sizeof(T);
 
 /* Whether packs of N elements can be moved at all these addresses. Null passes. */
 template <int N, class... T> __host__ __device__ inline bool oj_aligned(const T *...pointers) {
