@@ -1,65 +1,28 @@
 /* pad: each element of y is a copy of one of x, or the constant. */
-#include "ops/pad.h"
-#include "reference/reference.h"
+#include "reference/pad_rules.h"
 
-enum { X = OJ_PAD_X, NOWHERE = -1 };
-
-/* Which index of x an index of y copies. */
-static int64_t source_of(const oj_padding *g, int axis, int64_t index) {
-    const oj_padded_axis *a = &g->axes[axis];
-    int64_t i = index - a->before, last = a->in - 1;
-    int64_t first_kept = oj_max(-a->before, 0), kept = a->in - first_kept - oj_max(-a->after, 0);
-    switch (g->mode) {
-    case OJ_PAD_REFLECT: return i < 0 ? -i : i > last ? 2 * last - i : i;
-    case OJ_PAD_REPLICATE: return oj_min(oj_max(i, 0), last);
-    case OJ_PAD_CIRCULAR: return first_kept + (i - first_kept + kept) % kept;
-    default: return i < 0 || i > last ? NOWHERE : i;
-    }
-}
-
-/* The value may reach a half type through f32. */
-static void put_constant(oj_ref *ref, int64_t i, double value) {
-    oj_dtype dtype = ref->p->out[0].dtype;
-    double direct = oj_round_to(dtype, value),
-           staged = oj_round_to(dtype, oj_round_to(oj_compute_dtype(dtype), value));
-    if (isfinite(value) && !isfinite(staged))
-        oj_put(ref, 0, i, oj_unspecified());
-    else
-        oj_put_any(ref, 0, i, (oj_ball[]){oj_exact(direct), oj_exact(staged)},
-                   isnan(value) || direct == staged ? 1 : 2);
-}
+enum { X = OJ_PAD_X, NOWHERE = OJ_IN_PADDING };
 
 static int64_t each_row(const oj_problem *p) {
     return oj_count(&p->out[0]) / oj_padding_of(p).axes[0].out;
 }
 
-static int64_t source_row(const oj_padding *g, int64_t row) {
-    int64_t source = 0, stride = 1;
-    for (int axis = 1; axis < g->rank; axis++) {
-        int64_t i = source_of(g, axis, row % g->axes[axis].out);
-        if (i == NOWHERE) return NOWHERE;
-        source += i * stride;
-        stride *= g->axes[axis].in;
-        row /= g->axes[axis].out;
-    }
-    return source;
-}
-
 static void forward(oj_ref *ref, int64_t begin, int64_t end) {
     oj_padding g = oj_padding_of(ref->p);
+    const oj_sides constant = oj_pad_constant(ref->p->out[0].dtype, g.value);
     for (int64_t row = begin; row < end; row++) {
-        int64_t from = source_row(&g, row);
+        int64_t from = oj_pad_sources(&g, 1, row);
         for (int64_t column = 0; column < g.axes[0].out; column++) {
-            int64_t i = source_of(&g, 0, column), to = row * g.axes[0].out + column;
+            int64_t i = oj_pad_source(&g, 0, column), to = row * g.axes[0].out + column;
             if (from == NOWHERE || i == NOWHERE)
-                put_constant(ref, to, g.value);
+                oj_put_sides(ref, 0, to, &constant);
             else
                 oj_put(ref, 0, to, oj_read(&ref->in[X], from * g.axes[0].in + i));
         }
     }
 }
 
-/* source_of inverted, as linked lists: the copies of index i are first[i], next[first[i]] and so on. */
+/* oj_pad_source inverted, as linked lists: the copies of index i are first[i], next[first[i]] and so on. */
 typedef struct copies {
     int64_t *first, *next;
 } copies;
@@ -73,7 +36,7 @@ static const void *find_copies(oj_ref *ref) {
         c->next = OJ_NEW(ref->scratch, int64_t, g.axes[axis].out);
         for (int64_t i = 0; i < g.axes[axis].in; i++) c->first[i] = NOWHERE;
         for (int64_t index = g.axes[axis].out - 1; index >= 0; index--) {
-            int64_t i = source_of(&g, axis, index);
+            int64_t i = oj_pad_source(&g, axis, index);
             if (i == NOWHERE) continue;
             c->next[index] = c->first[i];
             c->first[i] = index;
