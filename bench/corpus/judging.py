@@ -80,6 +80,10 @@ def times_the_error(wrong: Squares, right: list[Squares]) -> float:
     return float(max(ratio.nan_to_num(0, np.inf).max().sqrt() for ratio in ratios))
 
 
+def of_worst_rows(squares: Squares) -> Squares:
+    return {key: x.max() for key, x in squares.items()}
+
+
 def results_of(job: Job, problem: Problem, inputs: Results) -> Iterator[tuple[str, Ratios, Results]]:
     half = HALVES[job.dtype]
 
@@ -102,7 +106,8 @@ def results_of(job: Job, problem: Problem, inputs: Results) -> Iterator[tuple[st
     for name, form in (problem.family.bugs | EVERYWHERE).items():
         results = run(form)
         errors = mean_squares(results, exact)
-        ratios = Ratios(times_the_error(errors, usual[:1]), times_the_error(errors, usual))
+        coarsest = times_the_error(of_worst_rows(errors), list(map(of_worst_rows, usual)))
+        ratios = Ratios(times_the_error(errors, usual[:1]), coarsest)
         if ratios.plain >= 2:
             yield name, ratios, results
 

@@ -2,9 +2,9 @@
 """Judges simulated half-precision kernels, right and wrong: see docs/calibration.md. It needs PyTorch.
 
 A bug is a trial only where its error is at least twice the plain right kernel's, overall or in some row.
-It is clear where the same holds against every right form, and against one rounding, which may be lucky.
-Every kernel declares rounds_stages, as `observed`
-does by default. Exits with 1 if a right form is a finding, or if fewer than 95% of the trials are.
+It is clear where its error, overall or in its worst row, is twice that of every right form and of one
+rounding. Every kernel declares rounds_stages, as `observed` does by default.
+Exits with 1 if a right form is a finding, or if fewer than 95% of the trials are.
 """
 
 import argparse
