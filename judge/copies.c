@@ -9,10 +9,12 @@
 /* A larger tensor is not fetched from a GPU. */
 enum { MOST_FETCHED_BYTES = 1 << 28 };
 
-typedef struct census {
-    int regular;     /* operands that repeat along some axis, or have one element */
-    int64_t longest; /* of those axes, in an operand that has several values */
-} census;
+/* The sizes of the axes along which a tensor repeats. */
+typedef struct repetition {
+    int count;
+    int64_t sizes[OJ_MAX_RANK];
+    bool is_constant;
+} repetition;
 
 static bool repeats(const oj_array *x, oj_lines lines) {
     const size_t step = (size_t)lines.inner * oj_dtypes[x->desc.dtype].bytes;
@@ -22,23 +24,26 @@ static bool repeats(const oj_array *x, oj_lines lines) {
     return true;
 }
 
-static void add_operand(census *c, oj_array x) {
-    const int64_t count = oj_count(&x.desc);
-    if (!x.data || !oj_is_real(x.desc.dtype) || oj_is_packed(x.desc.dtype) || count == 0) return;
-    if (x.on_gpu && oj_bytes(&x.desc) > MOST_FETCHED_BYTES) return;
+static repetition repetition_of(oj_array x) {
+    repetition r = {0};
     oj_arena arena = {0};
     oj_error ignored;
+    if (oj_is_packed(x.desc.dtype) || (x.on_gpu && oj_bytes(&x.desc) > MOST_FETCHED_BYTES)) return r;
     if (oj_array_move(&x, false, &arena, &ignored)) {
-        int64_t longest = 1, copies = 1;
-        for (int axis = 0; axis < x.desc.rank; axis++) {
-            if (!repeats(&x, oj_lines_along(&x.desc, axis))) continue;
-            longest = oj_max(longest, x.desc.shape[axis]);
-            copies *= x.desc.shape[axis];
-        }
-        c->regular += copies > 1 || count == 1;
-        if (copies < count) c->longest = oj_max(c->longest, longest);
+        int64_t copies = 1;
+        for (int axis = 0; axis < x.desc.rank; axis++)
+            if (x.desc.shape[axis] > 1 && repeats(&x, oj_lines_along(&x.desc, axis)))
+                copies *= r.sizes[r.count++] = x.desc.shape[axis];
+        r.is_constant = copies == oj_count(&x.desc);
     }
     oj_arena_free(&arena);
+    return r;
+}
+
+static bool has_axis_of(const repetition *r, int64_t size) {
+    for (int k = 0; k < r->count; k++)
+        if (r->sizes[k] == size) return true;
+    return false;
 }
 
 static bool has_products(const oj_problem *p) {
@@ -47,15 +52,38 @@ static bool has_products(const oj_problem *p) {
     return !p->graph && (oj_step_traits(p) & OJ_MULTIPLIES);
 }
 
-/* A product repeats only where both its factors do. */
-int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase) {
+/* Input k or, after those, an upstream gradient. Null unless the phase's terms are made of it. */
+static const oj_array *operand_of(const oj_oracle *oracle, oj_phase phase, int k) {
     const oj_op *op = oracle->p->op;
-    census c = {.longest = 1};
-    for (int i = 0; i < op->input_count; i++) {
-        const unsigned flags = op->inputs[i].flags;
-        if (!(flags & OJ_OPTIONAL) && (phase == OJ_FORWARD || (flags & OJ_KEPT)))
-            add_operand(&c, oracle->in[i]);
+    const bool is_input = k < op->input_count;
+    const oj_array *x = is_input ? &oracle->in[k] : &oracle->upstream[k - op->input_count];
+    const unsigned flags = is_input ? op->inputs[k].flags : OJ_KEPT;
+    const bool is_read = phase == OJ_FORWARD ? is_input : flags & OJ_KEPT;
+    return is_read && !(flags & OJ_OPTIONAL) && x->data && oj_is_real(x->desc.dtype) && oj_count(&x->desc) > 0
+               ? x
+               : NULL;
+}
+
+/* A term repeats only where both its factors do. Outside matrix products, a smaller operand is broadcast to
+ * the terms, and an axis along which the result repeats too has not been summed. */
+int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *got) {
+    const int operands = oracle->p->op->input_count + oracle->p->op->output_count;
+    const bool multiplies = has_products(oracle->p);
+    const repetition kept = multiplies ? (repetition){0} : repetition_of(*got);
+    int64_t largest = 0, longest = 1;
+    for (int k = 0; k < operands && !multiplies; k++) {
+        const oj_array *x = operand_of(oracle, phase, k);
+        if (x) largest = oj_max(largest, oj_count(&x->desc));
     }
-    for (int i = 0; i < op->output_count && phase == OJ_BACKWARD; i++) add_operand(&c, oracle->upstream[i]);
-    return c.regular >= 2 || !has_products(oracle->p) ? c.longest - 1 : 0;
+    int factors = 0, regular = 0;
+    for (int k = 0; k < operands; k++) {
+        const oj_array *x = operand_of(oracle, phase, k);
+        if (!x || oj_count(&x->desc) < largest) continue;
+        const repetition own = repetition_of(*x);
+        factors++;
+        regular += own.count > 0 || own.is_constant;
+        for (int axis = 0; axis < own.count && !own.is_constant; axis++)
+            if (!has_axis_of(&kept, own.sizes[axis])) longest = oj_max(longest, own.sizes[axis]);
+    }
+    return regular >= oj_min(factors, 2) ? longest - 1 : 0;
 }

@@ -4,8 +4,8 @@
 
 #include "judge/oracle.h"
 
-/* How many further copies of each term the sums of a phase may hold. Terms that are all equal count as none,
- * since a sum sees those itself. */
-int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase);
+/* How many further copies of each term the sums behind the result `got` may hold. Terms that are all equal
+ * count as none, since a sum sees those itself. */
+int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *got);
 
 #endif

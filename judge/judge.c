@@ -137,18 +137,16 @@ static bool judge_and_confirm(oj_oracle *oracle, const oj_answers *answers, oj_j
 /* Operands seldom repeat, so they are searched for that only where it might change a verdict. */
 bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
     if (!judge_and_confirm(oracle, answers, judgements, error)) return false;
-    for (oj_phase phase = OJ_FORWARD; phase <= OJ_BACKWARD; phase++) {
-        oj_answers failed = *answers;
-        OJ_FOR_EACH(result, &answers->results)
-        if (oj_phase_of(oracle->p->op, result) != phase || judgements[result].verdict == OJ_PASS ||
-            judgements[result].share > HOPELESS)
-            oj_set_remove(&failed.results, result);
-        if (!oj_set_any(&failed.results)) continue;
+    OJ_FOR_EACH(result, &answers->results) {
+        if (judgements[result].verdict == OJ_PASS || judgements[result].share > HOPELESS) continue;
         oj_oracle with_copies = *oracle;
         with_copies.arena = NULL;
-        with_copies.copies = oj_find_copies(oracle, phase);
-        if (with_copies.copies > 0 && !judge_and_confirm(&with_copies, &failed, judgements, error))
-            return false;
+        with_copies.copies =
+            oj_find_copies(oracle, oj_phase_of(oracle->p->op, result), &answers->got[result]);
+        oj_answers one = *answers;
+        one.results = (oj_set){0};
+        oj_set_add(&one.results, result);
+        if (with_copies.copies > 0 && !judge_and_confirm(&with_copies, &one, judgements, error)) return false;
     }
     return true;
 }

@@ -51,8 +51,7 @@ OJ_ALWAYS_INLINE oj_ball oj_rounding_of_sum(const oj_rounding *how, const oj_sum
     double root_n = sqrt(n), norm = oj_most(sqrt(sum->squares), magnitude * (1 / root_n)), peak = sum->peak;
     /* Where signs repeat, a lane takes terms of one sign. */
     peak = oj_most(peak, sqrt(regularity->periodic) * magnitude / 2);
-    /* A kernel may take a term's copies in a run. They then round alike, and stray as one term of their sum.
-     */
+    /* A kernel may take a term's copies in a run. They then round alike, and stray as their sum would. */
     const double copied = how->root_copies;
     s2 *= copied * copied;
     double noise = 4 * root_n * copied * u * (peak + 3 * copied * norm), bias = fabs(serial_error),

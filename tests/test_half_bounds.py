@@ -211,6 +211,25 @@ def test_one_broadcast_factor_excuses_no_tf32(judged):
     assert verdicts(found) == {"f32": "pass", "tf32": "mismatch"}
 
 
+def test_copies_along_an_axis_that_is_not_summed_excuse_no_lost_term(judged):
+    x = torch.randn(16384).index_fill(0, torch.tensor(-1), 0.02).expand(128, -1).contiguous()
+    found = judged("sum", {"x": x}, {"right": x.sum(1), "lost": x[:, :-1].sum(1)}, attrs={"dim": [1]})
+    assert found["right"]["verdict"] == "pass"
+    assert found["lost"]["verdict"] != "pass"
+
+
+def test_a_broadcast_upstream_gradient_excuses_no_lost_term(judged):
+    x, upstream = torch.randn(8192, 8), torch.randn(8).expand(8192, 8).contiguous()
+    x[-1] = 0.02
+    terms = x * upstream
+    results = {
+        label: {"y": x, "grad.b": rows.sum(0)} for label, rows in [("right", terms), ("lost", terms[:-1])]
+    }
+    found = judged("mul", {"a": x, "b": torch.ones(8), "grad.y": upstream}, results, grads=["b"])
+    assert found["right"]["verdict"] == "pass"
+    assert found["lost"]["verdict"] != "pass"
+
+
 def test_a_gross_error_gets_no_figure_from_clamped_sums(judged):
     x = torch.rand(50)
     (finding,) = judged("sum", {"x": x}, {"k": 0.8 * x.sum()})["k"]["findings"]
