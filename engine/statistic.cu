@@ -57,10 +57,16 @@ void sum_up_powers(oj_ref *ref, const oj_reduction_call c, summary *all) {
             oj_add_power(&c.how, &tally, oj_exact(exp(c.operand(group, k).v - peaks[group].top.v)));
         },
         [=] __device__(int64_t group, const oj_power_tally &tally) {
-            const oj_ball y = oj_logsumexp_from(&c.how, oj_peak_value(&peaks[group]), &tally);
-            all[group] = {y, oj_slope_of_logsumexp(&c.how, y, oj_get(&c.how, &c.upstream, group),
-                                                   c.groups.across.positions)};
+            all[group].y = oj_logsumexp_from(&c.how, oj_peak_value(&peaks[group]), &tally);
         });
+    if (!oj_wants(ref, GRAD_X)) return;
+    const int64_t groups = c.groups.across.positions;
+    oj_each<64>(groups, [=] __device__(int64_t group) {
+        const double common =
+            oj_common_share_of(&c.how, groups, [=](int64_t other) { return all[other].y.v; });
+        all[group].slope =
+            oj_slope_of_logsumexp(&c.how, all[group].y, oj_get(&c.how, &c.upstream, group), common);
+    });
 }
 
 void sum_up_norm(oj_ref *ref, const oj_reduction_call c, double ord, summary *all) {

@@ -34,12 +34,11 @@ static inline int64_t oj_group_count(const oj_problem *p) {
     return oj_count(&p->out[0]);
 }
 
-/* `put` must go through the group a whole number of times. */
-static inline void oj_each_group(oj_ref *ref, int64_t begin, int64_t end, void (*put)(oj_ref *, oj_group *)) {
-    oj_group g = {.x = &ref->in[OJ_REDUCE_X]};
+static inline oj_group oj_group_at(const oj_ref *ref, int64_t slice) {
+    oj_group g = {.x = &ref->in[OJ_REDUCE_X], .slice = slice};
     oj_desc y = oj_reduced_shape(ref->p);
     oj_broadcast_strides(&g.x->desc, &g.x->desc, g.strides);
-    g.at = oj_repeats_of(&y, begin, &g.x->desc);
+    g.at = oj_repeats_of(&y, slice, &g.x->desc);
     g.run_length = 1;
     for (int axis = 0; axis < y.rank; axis++) {
         if (!(g.at.repeated & OJ_BIT(axis)) || g.x->desc.shape[axis] == 1) continue;
@@ -47,7 +46,12 @@ static inline void oj_each_group(oj_ref *ref, int64_t begin, int64_t end, void (
         g.run_length = g.x->desc.shape[axis];
         g.step = g.strides[axis];
     }
-    for (g.slice = begin; g.slice < end; g.slice++) {
+    return g;
+}
+
+/* `put` must go through the group a whole number of times. */
+static inline void oj_each_group(oj_ref *ref, int64_t begin, int64_t end, void (*put)(oj_ref *, oj_group *)) {
+    for (oj_group g = oj_group_at(ref, begin); g.slice < end; g.slice++) {
         put(ref, &g);
         oj_step(&g.x->desc, ~g.at.repeated, g.at.index);
     }

@@ -56,10 +56,20 @@ OJ_FOR_GROUP(logsumexp_forward, ref, g) {
     oj_put(ref, 0, g->slice, logsumexp_of(ref, g));
 }
 
+static double logsumexp_at(const oj_ref *ref, int64_t slice) {
+    oj_group g = oj_group_at(ref, slice);
+    return logsumexp_of(ref, &g).v;
+}
+
+static const void *find_common_share(oj_ref *ref) {
+    const double common = oj_common_share(ref, oj_group_count(ref->p), logsumexp_at);
+    return oj_duplicate(ref->scratch, &common, sizeof common);
+}
+
 OJ_FOR_GROUP(logsumexp_backward, ref, g) {
     const oj_rounding *how = ref->how;
     const oj_slope slope =
-        oj_slope_of_logsumexp(how, logsumexp_of(ref, g), upstream_of(ref, g), oj_count(ref->p->out));
+        oj_slope_of_logsumexp(how, logsumexp_of(ref, g), upstream_of(ref, g), *(const double *)ref->shared);
     for (int64_t k = 0; k < g->at.count; k++) {
         int64_t i = oj_next_member(g);
         oj_put(ref, GRAD_X, i, oj_gradient_of_logsumexp(how, &slope, oj_get(how, g->x, i)));
@@ -120,7 +130,8 @@ OJ_FOR_GROUP(norm_backward, ref, g) {
 
 const oj_reference oj_references_statistic[] = {
     {"var", {OJ_GROUP_FORWARD(var_forward), OJ_GROUP_BACKWARD(var_backward)}},
-    {"logsumexp", {OJ_GROUP_FORWARD(logsumexp_forward), OJ_GROUP_BACKWARD(logsumexp_backward)}},
+    {"logsumexp",
+     {OJ_GROUP_FORWARD(logsumexp_forward), OJ_GROUP_BACKWARD(logsumexp_backward, find_common_share)}},
     {"vector_norm", {OJ_GROUP_FORWARD(norm_forward), OJ_GROUP_BACKWARD(norm_backward, .follows = true)}},
     {0},
 };

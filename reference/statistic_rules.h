@@ -69,10 +69,11 @@ OJ_INLINE_RULE oj_ball oj_logsumexp_from(const oj_rounding *how, oj_ball largest
     return oj_widen(oj_add(how, logarithm, oj_exact(largest.v)), 3 * how->u * fabs(largest.v));
 }
 
-/* The error of y is the same in every share, and a later sum of those adds it up in full. */
+/* The error of y is the same in every share, and a later sum of those adds it up in full. `common` is as in
+ * oj_shared. */
 OJ_INLINE_RULE oj_slope oj_slope_of_logsumexp(const oj_rounding *how, oj_ball y, oj_ball upstream,
-                                              int64_t groups) {
-    return (oj_slope){oj_shared(oj_stored(how, y), fmin(2 / sqrt((double)groups), 1)), upstream};
+                                              double common) {
+    return (oj_slope){oj_shared(oj_stored(how, y), common), upstream};
 }
 
 OJ_INLINE_RULE oj_ball oj_gradient_of_logsumexp(const oj_rounding *how, const oj_slope *s, oj_ball x) {

@@ -230,6 +230,19 @@ def test_a_broadcast_upstream_gradient_excuses_no_lost_term(judged):
     assert found["lost"]["verdict"] != "pass"
 
 
+@pytest.mark.parametrize("arithmetic", [[], ["rounds_stages"]])
+def test_the_saved_logsumexps_of_wide_rows_may_all_round_one_way(judged, arithmetic):
+    x, upstream = torch.rand(64, 7000).bfloat16(), torch.randn(64).bfloat16()
+    y = x.float().logsumexp(1).bfloat16()
+    gradient = (x.float() - y.float()[:, None]).exp() * upstream.float()[:, None]
+    results = {
+        label: {"y": y, "grad.x": (gain * gradient).bfloat16(), "arithmetic": arithmetic}
+        for label, gain in [("right", 1), ("large", 1.15)]
+    }
+    found = judged("logsumexp", {"x": x, "grad.y": upstream}, results, dtype="bf16", attrs={"dim": [1]})
+    assert verdicts(found) == {"right": "pass", "large": "mismatch"}
+
+
 def test_a_gross_error_gets_no_figure_from_clamped_sums(judged):
     x = torch.rand(50)
     (finding,) = judged("sum", {"x": x}, {"k": 0.8 * x.sum()})["k"]["findings"]
