@@ -2,12 +2,16 @@
 
 #include "base/gpu.h"
 #include "ops/rules.h"
+#include "reference/chain_blocks.h"
 #include "reference/chain_plan.h"
 
 #include <string.h>
 
 /* A larger tensor is not fetched from a GPU. */
 enum { MOST_FETCHED_BYTES = 1 << 28 };
+
+/* The mean of more errors than this is within what every tensor is allowed. */
+enum { MOST_VALUES = 256 };
 
 /* The sizes of the axes along which a tensor repeats. */
 typedef struct repetition {
@@ -24,12 +28,16 @@ static bool repeats(const oj_array *x, oj_lines lines) {
     return true;
 }
 
+static bool fetch(oj_array *x, oj_arena *arena) {
+    oj_error ignored;
+    return !oj_is_packed(x->desc.dtype) && !(x->on_gpu && oj_bytes(&x->desc) > MOST_FETCHED_BYTES) &&
+           oj_array_move(x, false, arena, &ignored);
+}
+
 static repetition repetition_of(oj_array x) {
     repetition r = {0};
     oj_arena arena = {0};
-    oj_error ignored;
-    if (oj_is_packed(x.desc.dtype) || (x.on_gpu && oj_bytes(&x.desc) > MOST_FETCHED_BYTES)) return r;
-    if (oj_array_move(&x, false, &arena, &ignored)) {
+    if (fetch(&x, &arena)) {
         int64_t copies = 1;
         for (int axis = 0; axis < x.desc.rank; axis++)
             if (x.desc.shape[axis] > 1 && repeats(&x, oj_lines_along(&x.desc, axis)))
@@ -86,4 +94,33 @@ int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *
             if (!has_axis_of(&kept, own.sizes[axis])) longest = oj_max(longest, own.sizes[axis]);
     }
     return regular >= oj_min(factors, 2) ? longest - 1 : 0;
+}
+
+/* Up to one more than MOST_VALUES. */
+static int values_of(oj_array x) {
+    double seen[MOST_VALUES + 1];
+    oj_arena arena = {0};
+    int count = fetch(&x, &arena) ? 0 : MOST_VALUES + 1;
+    for (int64_t i = 0, end = oj_count(&x.desc); i < end && count <= MOST_VALUES; i++) {
+        int k = 0;
+        for (seen[count] = oj_at(&x, i); k < count && seen[k] != seen[count];) k++;
+        count += k == count;
+    }
+    oj_arena_free(&arena);
+    return count;
+}
+
+static bool is_pointwise(const oj_problem *p) {
+    for (int s = 0; p->graph && s < p->graph->step_count; s++)
+        if (!is_pointwise(&p->graph->steps[s].problem)) return false;
+    return p->graph || p->op->input_count == 0 || oj_is_pointwise(p->op);
+}
+
+int oj_count_values(const oj_oracle *oracle, const oj_array *got) {
+    const oj_problem *p = oracle->p;
+    if (!is_pointwise(p) || !oj_same_shape(&got->desc, &p->out[0])) return 0;
+    int values = 1;
+    for (int i = 0; i < p->op->input_count && values <= MOST_VALUES; i++)
+        if (oracle->in[i].data) values *= values_of(oracle->in[i]);
+    return values <= MOST_VALUES && values < oj_count(&got->desc) ? values : 0;
 }

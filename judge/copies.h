@@ -1,4 +1,4 @@
-/* Operands that repeat along an axis, as broadcast ones do. */
+/* Operands whose values repeat, so that their errors do. */
 #ifndef OJ_JUDGE_COPIES_H
 #define OJ_JUDGE_COPIES_H
 
@@ -7,5 +7,9 @@
 /* How many further copies of each term the sums behind the result `got` may hold. Terms that are all equal
  * count as none, since a sum sees those itself. */
 int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *got);
+
+/* How many values the inputs of a pointwise result take together, and so its errors, however an upstream
+ * gradient varies. 0 for any other result, or where they are too many to matter. */
+int oj_count_values(const oj_oracle *oracle, const oj_array *got);
 
 #endif

@@ -138,15 +138,18 @@ static bool judge_and_confirm(oj_oracle *oracle, const oj_answers *answers, oj_j
 bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgements, oj_error *error) {
     if (!judge_and_confirm(oracle, answers, judgements, error)) return false;
     OJ_FOR_EACH(result, &answers->results) {
-        if (judgements[result].verdict == OJ_PASS || judgements[result].share > HOPELESS) continue;
+        const oj_judgement *j = &judgements[result];
+        if (j->verdict == OJ_PASS || j->share > HOPELESS) continue;
         oj_oracle with_copies = *oracle;
         with_copies.arena = NULL;
         with_copies.copies =
             oj_find_copies(oracle, oj_phase_of(oracle->p->op, result), &answers->got[result]);
+        with_copies.values = j->wrong ? 0 : oj_count_values(oracle, &answers->got[result]);
+        if (!with_copies.copies && !with_copies.values) continue;
         oj_answers one = *answers;
         one.results = (oj_set){0};
         oj_set_add(&one.results, result);
-        if (with_copies.copies > 0 && !judge_and_confirm(&with_copies, &one, judgements, error)) return false;
+        if (!judge_and_confirm(&with_copies, &one, judgements, error)) return false;
     }
     return true;
 }

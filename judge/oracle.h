@@ -14,6 +14,7 @@ typedef struct oj_oracle {
     oj_set grads;       /* the inputs whose gradients may be judged */
     bool integers;      /* see oj_rounding */
     int64_t copies;     /* see oj_find_copies */
+    int values;         /* see oj_count_values */
     /* Where balls are kept for a second use; null if there will be none. */
     oj_arena *arena;
     oj_means means;

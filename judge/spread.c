@@ -42,6 +42,13 @@ static oj_independence independence_of(const oj_moments *moments, const oj_row_g
     return in;
 }
 
+/* Rows then have errors in common, so that the mean of any number of them is that of `values` errors. */
+static void limit_to(oj_independence *in, double values) {
+    in->in_row = fmin(in->in_row, values);
+    in->least = fmax(in->least, 1 / values);
+    in->among_rows = fmax(in->among_rows, 1 / (values * in->least));
+}
+
 static void test_slices(oj_excess *most, const oj_slicing *s, bool on_gpu) {
     if (on_gpu) {
         oj_excess worst = OJ_ENGINE(oj_engine_test_slices)(s);
@@ -54,7 +61,7 @@ static void test_slices(oj_excess *most, const oj_slicing *s, bool on_gpu) {
     }
 }
 
-oj_excess oj_test_moments(const oj_moments *moments, double *coherence) {
+oj_excess oj_test_moments(const oj_moments *moments, int values, double *coherence) {
     const oj_desc *desc = &moments->got->desc;
     const int64_t count = moments->row_count;
     oj_excess most = {0};
@@ -64,7 +71,8 @@ oj_excess oj_test_moments(const oj_moments *moments, double *coherence) {
     if (moments->on_gpu) whole = OJ_ENGINE(oj_engine_add_rows)(moments->rows, count);
     for (int64_t row = 0; !moments->on_gpu && row < count; row++) oj_add_row(&whole, &moments->rows[row]);
     if (whole.rows == 0) return most;
-    const oj_independence in = independence_of(moments, &whole);
+    oj_independence in = independence_of(moments, &whole);
+    if (values) limit_to(&in, values);
     *coherence = in.coherence;
     oj_test_group(&most, &whole, &in, OJ_WHOLE_TENSOR, 0, desc->dtype);
     for (int axis = 0; axis < moments->outer_axes; axis++) {

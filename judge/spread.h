@@ -23,8 +23,8 @@ typedef struct oj_excess {
     bool clamped;   /* many errors were beyond OJ_MOST_DEVIATIONS */
 } oj_excess;
 
-/* `coherence` is set as oj_typical_radius takes it. */
-oj_excess oj_test_moments(const oj_moments *moments, double *coherence);
+/* `coherence` is set as oj_typical_radius takes it. Unless `values` is 0, no more errors are independent. */
+oj_excess oj_test_moments(const oj_moments *moments, int values, double *coherence);
 
 /* Adds "the error is 6 times a right kernel's", or the like. */
 void oj_describe_excess(oj_text *text, const oj_excess *excess, const oj_desc *desc);

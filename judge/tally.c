@@ -13,7 +13,7 @@ typedef struct result_tally {
 
 typedef struct tally {
     bool is_typical;
-    int result_count;
+    int result_count, values;
     result_tally *results;
     oj_arena *arena;
     oj_judgement *threads[OJ_MAX_THREADS]; /* by result, made when a thread first needs them */
@@ -80,15 +80,17 @@ static void conclude(tally *t, int result, oj_judgement *j) {
         if (t->threads[thread]) oj_add_judgement(j, &t->threads[thread][result]);
     if (r->gpu.parts) add_from_gpu(r, t->arena, j);
     if (!t->is_typical) return;
-    j->excess = oj_test_moments(&r->moments, &j->coherence);
-    j->cut = oj_is_cut_off(&r->cuts) ? r->cuts.cut : 0;
+    j->excess = oj_test_moments(&r->moments, t->values, &j->coherence);
+    /* One inexact slope may scale all elements just as a cut would. */
+    const bool is_scaled = t->values == 1 && j->ball.r > oj_half_ulp(r->gauge.got.desc.dtype, j->ball.v) / 2;
+    j->cut = oj_is_cut_off(&r->cuts) && !is_scaled ? r->cuts.cut : 0;
 }
 
 bool oj_judge_elements(oj_oracle *oracle, const oj_answers *answers, oj_strictness strictness,
                        oj_judgement *judgements, oj_error *error) {
     oj_arena arena = {0};
     const int count = oj_result_count(oracle->p->op);
-    tally t = {strictness == OJ_TYPICAL, count, OJ_NEW(&arena, result_tally, count), &arena};
+    tally t = {strictness == OJ_TYPICAL, count, oracle->values, OJ_NEW(&arena, result_tally, count), &arena};
     OJ_FOR_EACH(result, &answers->results) {
         result_tally *r = &t.results[result];
         r->gauge = (oj_gauge){answers->got[result], answers->resolution ? answers->resolution[result] : 0,

@@ -27,7 +27,7 @@ static const char *const POINTWISE[] = {"add",
                                         OJ_EACH_UNARY(NAME),
                                         OJ_EACH_LOGIC(NAME)};
 
-static bool is_pointwise(const oj_op *op) {
+bool oj_is_pointwise(const oj_op *op) {
     for (int i = 0; i < OJ_LENGTH(POINTWISE); i++)
         if (strcmp(op->name, POINTWISE[i]) == 0) return true;
     return false;
@@ -61,7 +61,7 @@ static bool takes_blocks(const oj_blocking *b, const oj_problem *p) {
         if (x->present && !broadcasts(x, &b->whole)) return false;
         cut |= x->present && is_cut(b, x);
     }
-    return !cut || (is_pointwise(p->op) && oj_count(p->out) == oj_count(&b->whole));
+    return !cut || (oj_is_pointwise(p->op) && oj_count(p->out) == oj_count(&b->whole));
 }
 
 static int64_t elements_of_result(const oj_chain_request *request, int result) {

@@ -18,4 +18,7 @@ bool oj_find_blocking(const oj_chain_request *request, oj_blocking *blocking);
 /* Calls oj_evaluate_chain on each block. */
 bool oj_evaluate_blocks(const oj_chain_request *request, const oj_blocking *blocking, oj_error *error);
 
+/* Of a primitive. */
+bool oj_is_pointwise(const oj_op *op);
+
 #endif

@@ -243,6 +243,22 @@ def test_the_saved_logsumexps_of_wide_rows_may_all_round_one_way(judged, arithme
     assert verdicts(found) == {"right": "pass", "large": "mismatch"}
 
 
+def test_the_one_slope_of_a_constant_has_one_error(opjudge, write_case):
+    fills = [{"const": value / 16} for value in range(1, 48)]
+    inputs = {"x": {"shape": [40, 200]}}
+    case = {"op": "tanh", "inputs": inputs, "matrix": {"dtype": ["bf16", "f16"], "x.fill": fills}}
+    outcome = opjudge.run(write_case(case), "--backend", "torch:cpu", "--probes", "none")
+    assert set(outcome.verdicts.values()) == {"pass"}, outcome
+
+
+def test_a_constant_excuses_no_gain_beyond_its_roundings(judged):
+    x, upstream = torch.full((40, 200), 0.5).bfloat16(), torch.randn(40, 200).bfloat16()
+    gradient = upstream.float() * (1 - x.float().tanh() ** 2)
+    results = {gain: {"y": x.tanh(), "grad.x": (float(gain) * gradient).bfloat16()} for gain in ("1", "1.02")}
+    found = judged("tanh", {"x": x, "grad.y": upstream}, results, dtype="bf16")
+    assert verdicts(found) == {"1": "pass", "1.02": "mismatch"}
+
+
 def test_a_gross_error_gets_no_figure_from_clamped_sums(judged):
     x = torch.rand(50)
     (finding,) = judged("sum", {"x": x}, {"k": 0.8 * x.sum()})["k"]["findings"]
