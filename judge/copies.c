@@ -60,6 +60,22 @@ static bool has_products(const oj_problem *p) {
     return !p->graph && (oj_step_traits(p) & OJ_MULTIPLIES);
 }
 
+static bool any_has_axis_of(const oj_desc *all, int count, int64_t size) {
+    for (const oj_desc *x = all; x < all + count; x++)
+        for (int axis = 0; x->present && axis < x->rank; axis++)
+            if (x->shape[axis] == size) return true;
+    return false;
+}
+
+/* Whether some step reduces an axis of that size, which a later one or a gradient may bring back. */
+static bool reduces_axis_of(const oj_problem *p, int64_t size) {
+    for (int s = 0; p->graph && s < p->graph->step_count; s++)
+        if (reduces_axis_of(&p->graph->steps[s].problem, size)) return true;
+    return !p->graph && !(oj_step_traits(p) & OJ_MOVES_FORWARD) &&
+           any_has_axis_of(p->in, p->op->input_count, size) &&
+           !any_has_axis_of(p->out, p->op->output_count, size);
+}
+
 /* Input k or, after those, an upstream gradient. Null unless the phase's terms are made of it. */
 static const oj_array *operand_of(const oj_oracle *oracle, oj_phase phase, int k) {
     const oj_op *op = oracle->p->op;
@@ -73,7 +89,7 @@ static const oj_array *operand_of(const oj_oracle *oracle, oj_phase phase, int k
 }
 
 /* A term repeats only where both its factors do. Outside matrix products, a smaller operand is broadcast to
- * the terms, and an axis along which the result repeats too has not been summed. */
+ * the terms, and an axis along which the result repeats too has not been summed, unless a step reduces it. */
 int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *got) {
     const int operands = oracle->p->op->input_count + oracle->p->op->output_count;
     const bool multiplies = has_products(oracle->p);
@@ -91,7 +107,8 @@ int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *
         factors++;
         regular += own.count > 0 || own.is_constant;
         for (int axis = 0; axis < own.count && !own.is_constant; axis++)
-            if (!has_axis_of(&kept, own.sizes[axis])) longest = oj_max(longest, own.sizes[axis]);
+            if (!has_axis_of(&kept, own.sizes[axis]) || reduces_axis_of(oracle->p, own.sizes[axis]))
+                longest = oj_max(longest, own.sizes[axis]);
     }
     return regular >= oj_min(factors, 2) ? longest - 1 : 0;
 }

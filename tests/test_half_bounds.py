@@ -204,6 +204,19 @@ def test_copies_of_a_term_may_be_added_in_a_run(judged):
     assert verdicts(found) == {"in runs": "pass", "lost term": "mismatch"}
 
 
+def test_the_copies_in_a_mean_count_for_the_gradient_of_a_variance(judged):
+    x = (torch.tensor([1, -1, 0]) + torch.randn(40, 3) / 16).expand(1000, 40, 3)
+    in_runs = torch.from_numpy(x.permute(1, 2, 0).flatten(1).numpy().cumsum(1, dtype="f4")[:, -1:])
+    results = {
+        label: {"y": x.double().var((0, 2)).float(), "grad.x": (x - total / 3000) * (2 / 2999)}
+        for label, total in [("in runs", in_runs), ("lost term", in_runs - x[0, :, :1])]
+    }
+    inputs = {"x": x.contiguous(), "grad.y": torch.ones(40)}
+    found = judged("var", inputs, results, attrs={"dim": [0, 2]})
+    assert found["in runs"]["verdict"] == "pass"
+    assert found["lost term"]["verdict"] != "pass"
+
+
 def test_one_broadcast_factor_excuses_no_tf32(judged):
     a, b = torch.randn(64, 8, 1024), torch.randn(1024, 8).expand(64, 1024, 8).contiguous()
     in_tf32 = (a.view(torch.int32) + 0x1000 & ~0x1FFF).view(torch.float32)

@@ -81,14 +81,20 @@ def copy_into(journal: Journal, tensors: Sequence[Tensor]) -> list[Place]:
     return places
 
 
-def wait_for(tensors: Iterable[Tensor]) -> None:
-    for device in {tensor.device for tensor in tensors if tensor.is_cuda}:
-        torch.cuda.current_stream(device).synchronize()
+def is_capturing(device: str) -> bool:
+    return device == "cuda" and bool(torch.cuda.is_current_stream_capturing())
+
+
+def wait_for(devices: Iterable[torch.device]) -> None:
+    """So that an error or a hang is put down to its call, and a copy to the host has ended."""
+    for device in set(devices):
+        if device.type in ("cuda", "xpu") and not is_capturing(device.type):
+            getattr(torch, device.type).current_stream(device).synchronize()
 
 
 def results_on_host(scratch: Journal, tensors: Sequence[Tensor]) -> list[Place]:
     copies = iter(copy_into(scratch, [t for t in tensors if not t.is_cpu]))
-    wait_for(tensors)
+    wait_for(t.device for t in tensors)
     return [place_of(t, t.data_ptr()) if t.is_cpu else next(copies) for t in tensors]
 
 

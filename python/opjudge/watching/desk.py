@@ -27,16 +27,6 @@ def own_work() -> Iterator[None]:
         yield
 
 
-def _is_capturing(device: str) -> bool:
-    return device == "cuda" and bool(torch.cuda.is_current_stream_capturing())
-
-
-def _wait_for(device: torch.device) -> None:
-    """So that an error or a hang is put down to its call, and a copy to the host has ended."""
-    if device.type in ("cuda", "xpu") and not _is_capturing(device.type):
-        getattr(torch, device.type).current_stream(device).synchronize()
-
-
 def _malformed(task: Task, name: str, result: Any) -> Judged | LeftOut | None:
     shape, dtype = task.plan.expected[name]
     if isinstance(result, Tensor) and tuple(result.shape) == shape:
@@ -104,13 +94,13 @@ class Desk:
             inputs = {i: copies.place_of(now[i], 0) if (number, i) in left_out else next(places) for i in now}
             if (i := task.plan.rectified) is not None:
                 if inputs[i].address and inputs[i].count:
-                    copies.wait_for([now[i]])
+                    copies.wait_for([now[i].device])
                     copies.lower_zeros(copies.on_host(self._journal, inputs[i], now[i]))
                 if i in task.held:
                     copies.lower_zeros(task.held[i])
             questions.append(task.plan.question(task.head, inputs))
             task.inputs = inputs | {i: resident.place_of(now[i], copy) for i, copy in task.held.items()}
-        copies.wait_for(tensors)
+        copies.wait_for(tensor.device for tensor in tensors)
         return questions
 
     def begin(self, called: Called, tasks: list[Task], patience: float = 1) -> None:
@@ -119,7 +109,7 @@ class Desk:
         with own_work():
             for task in tasks:
                 self._keeper.before(task)
-            if tasks and _is_capturing(called.device):
+            if tasks and copies.is_capturing(called.device):
                 self.leave_out(LeftOut(called, "it is recorded into a CUDA graph, and runs unseen"))
                 tasks.clear()
             if self._keeper.needs_values:
@@ -155,7 +145,7 @@ class Desk:
 
     def finish(self, tasks: list[Task], results_of: Callable[[int], list[Any]], device: torch.device) -> None:
         """`results_of` takes a task's part. The time of judging is not the call's."""
-        _wait_for(device)
+        copies.wait_for([device])
         self._journal.close()
         with own_work():
             for task in tasks if self._keeper.needs_values else ():
@@ -169,8 +159,7 @@ class Desk:
                 self._keeper.tell(event)
                 return
         tensors = list(results.values())
-        for other in {tensor.device for tensor in (*tensors, *task.held.values())} - {device}:
-            _wait_for(other)
+        copies.wait_for({tensor.device for tensor in (*tensors, *task.held.values())} - {device})
         if (task.held or resident.stay(tensors)) and all(
             (t.is_cuda or t.is_cpu) and not t.is_neg() for t in tensors
         ):
