@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-/* A larger tensor is not fetched from a GPU. */
-enum { MOST_FETCHED_BYTES = 1 << 28 };
+/* A tensor is read so many elements at a time. Most are known after their first piece. */
+enum { PIECE = 1 << 18 };
 
 /* The mean of more errors than this is within what every tensor is allowed. */
 enum { MOST_VALUES = 256 };
@@ -20,31 +20,46 @@ typedef struct repetition {
     bool is_constant;
 } repetition;
 
+/* Up to PIECE elements from `first` on, on the host. It has no data if they cannot be had. */
+static oj_array piece_of(const oj_array *x, int64_t first, oj_arena *arena) {
+    oj_array piece = {x->desc, (char *)x->data + (size_t)first * oj_dtypes[x->desc.dtype].bytes, x->on_gpu};
+    piece.desc.rank = 1;
+    piece.desc.shape[0] = oj_min(oj_count(&x->desc) - first, PIECE);
+    oj_error ignored;
+    if (oj_is_packed(x->desc.dtype) || !oj_array_move(&piece, false, arena, &ignored)) piece.data = NULL;
+    return piece;
+}
+
+/* Whether each element from `first` on equals the next of its line, as far as a piece goes. */
+static bool piece_repeats(const oj_array *x, oj_lines lines, int64_t first) {
+    oj_arena arena = {0};
+    const oj_array these = piece_of(x, first, &arena), next = piece_of(x, first + lines.inner, &arena);
+    const int64_t block = lines.length * lines.inner, count = oj_count(&next.desc);
+    const size_t bytes = oj_dtypes[x->desc.dtype].bytes;
+    bool same = these.data && next.data;
+    for (int64_t start = -(first % block); same && start < count; start += block) {
+        const int64_t begin = oj_max(start, 0), end = oj_min(start + block - lines.inner, count);
+        const size_t offset = (size_t)begin * bytes;
+        same = end <= begin || memcmp((char *)these.data + offset, (char *)next.data + offset,
+                                      (size_t)(end - begin) * bytes) == 0;
+    }
+    oj_arena_free(&arena);
+    return same;
+}
+
 static bool repeats(const oj_array *x, oj_lines lines) {
-    const size_t step = (size_t)lines.inner * oj_dtypes[x->desc.dtype].bytes;
-    const char *block = x->data;
-    for (int64_t k = 0; k < lines.outer; k++, block += step * (size_t)lines.length)
-        if (memcmp(block, block + step, step * (size_t)(lines.length - 1)) != 0) return false;
+    for (int64_t first = 0; first < oj_count(&x->desc) - lines.inner; first += PIECE)
+        if (!piece_repeats(x, lines, first)) return false;
     return true;
 }
 
-static bool fetch(oj_array *x, oj_arena *arena) {
-    oj_error ignored;
-    return !oj_is_packed(x->desc.dtype) && !(x->on_gpu && oj_bytes(&x->desc) > MOST_FETCHED_BYTES) &&
-           oj_array_move(x, false, arena, &ignored);
-}
-
-static repetition repetition_of(oj_array x) {
+static repetition repetition_of(const oj_array *x) {
     repetition r = {0};
-    oj_arena arena = {0};
-    if (fetch(&x, &arena)) {
-        int64_t copies = 1;
-        for (int axis = 0; axis < x.desc.rank; axis++)
-            if (x.desc.shape[axis] > 1 && repeats(&x, oj_lines_along(&x.desc, axis)))
-                copies *= r.sizes[r.count++] = x.desc.shape[axis];
-        r.is_constant = copies == oj_count(&x.desc);
-    }
-    oj_arena_free(&arena);
+    int64_t copies = 1;
+    for (int axis = 0; axis < x->desc.rank; axis++)
+        if (x->desc.shape[axis] > 1 && repeats(x, oj_lines_along(&x->desc, axis)))
+            copies *= r.sizes[r.count++] = x->desc.shape[axis];
+    r.is_constant = copies == oj_count(&x->desc);
     return r;
 }
 
@@ -93,7 +108,7 @@ static const oj_array *operand_of(const oj_oracle *oracle, oj_phase phase, int k
 int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *got) {
     const int operands = oracle->p->op->input_count + oracle->p->op->output_count;
     const bool multiplies = has_products(oracle->p);
-    const repetition kept = multiplies ? (repetition){0} : repetition_of(*got);
+    const repetition kept = multiplies ? (repetition){0} : repetition_of(got);
     int64_t largest = 0, longest = 1;
     for (int k = 0; k < operands && !multiplies; k++) {
         const oj_array *x = operand_of(oracle, phase, k);
@@ -103,7 +118,7 @@ int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *
     for (int k = 0; k < operands; k++) {
         const oj_array *x = operand_of(oracle, phase, k);
         if (!x || oj_count(&x->desc) < largest) continue;
-        const repetition own = repetition_of(*x);
+        const repetition own = repetition_of(x);
         factors++;
         regular += own.count > 0 || own.is_constant;
         for (int axis = 0; axis < own.count && !own.is_constant; axis++)
@@ -114,16 +129,20 @@ int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *
 }
 
 /* Up to one more than MOST_VALUES. */
-static int values_of(oj_array x) {
+static int values_of(const oj_array *x) {
     double seen[MOST_VALUES + 1];
-    oj_arena arena = {0};
-    int count = fetch(&x, &arena) ? 0 : MOST_VALUES + 1;
-    for (int64_t i = 0, end = oj_count(&x.desc); i < end && count <= MOST_VALUES; i++) {
-        int k = 0;
-        for (seen[count] = oj_at(&x, i); k < count && seen[k] != seen[count];) k++;
-        count += k == count;
+    int count = 0;
+    for (int64_t first = 0; first < oj_count(&x->desc) && count <= MOST_VALUES; first += PIECE) {
+        oj_arena arena = {0};
+        const oj_array piece = piece_of(x, first, &arena);
+        if (!piece.data) count = MOST_VALUES + 1;
+        for (int64_t i = 0, end = oj_count(&piece.desc); i < end && count <= MOST_VALUES; i++) {
+            int k = 0;
+            for (seen[count] = oj_at(&piece, i); k < count && seen[k] != seen[count];) k++;
+            count += k == count;
+        }
+        oj_arena_free(&arena);
     }
-    oj_arena_free(&arena);
     return count;
 }
 
@@ -138,6 +157,6 @@ int oj_count_values(const oj_oracle *oracle, const oj_array *got) {
     if (!is_pointwise(p) || !oj_same_shape(&got->desc, &p->out[0])) return 0;
     int values = 1;
     for (int i = 0; i < p->op->input_count && values <= MOST_VALUES; i++)
-        if (oracle->in[i].data) values *= values_of(oracle->in[i]);
+        if (oracle->in[i].data) values *= values_of(&oracle->in[i]);
     return values <= MOST_VALUES && values < oj_count(&got->desc) ? values : 0;
 }

@@ -205,3 +205,18 @@ show(context.check(question))
     given = np.linspace(-3, 3, 240, dtype=np.float32).reshape(24, 10)
     assert np.array_equal(x, given) != bool(probe)
     assert np.abs(x).max() > 2.5
+
+
+def test_copies_are_found_in_every_piece_of_a_tensor_on_the_gpu(emulated, tmp_path):
+    script = """
+case = {"name": "sum", "op": "sum", "inputs": {"x": {"given": 0}}, "attrs": {"dim": [0, 2]}}
+case["observed"] = {"in runs": {"y": {"given": 1}}}
+x = np.tile(np.random.default_rng(0).standard_normal((100, 3), dtype="f4"), (1000, 1, 1))
+for _ in range(2):
+    y = x.transpose(1, 2, 0).reshape(100, -1).cumsum(1, dtype="f4")[:, -1].copy()
+    show(Context().check(Question(json.dumps(case), [on_gpu(x), on_gpu(y)])))
+    x[-1, -1, -1] += 1
+"""
+    copies, not_quite = (verdict for verdict, _, _ in run_given(script, emulated[1], tmp_path))
+    assert copies == "pass"
+    assert not_quite != "pass"
