@@ -129,38 +129,64 @@ struct column {
     double mean, squares;
 };
 
-void note_gains(const oj_strip &s, oj_some_heads heads, oj_run rows, const double *shifts,
-                oj_key_gain *gains) {
-    const oj_balls q = s.call->tensor(Q), k = s.call->tensor(K);
-    const int64_t queries = s.call->at.queries, keys = s.call->at.keys, depth = s.call->at.depth;
+/* `turns` is by query. Without it, the first query counts twice. */
+column *columns_of_queries(const oj_strip &s, oj_some_heads heads, const double *turns, oj_scratch &scratch) {
+    const oj_balls q = s.call->tensor(Q);
+    const int64_t queries = s.call->at.queries, depth = s.call->at.depth;
     const double scale = s.call->at.scale;
-    oj_scratch scratch;
     column *columns = scratch.room<column>(heads.count * depth);
     oj_each<128>(heads.count * depth * OJ_WARP, [=] __device__(int64_t t) {
         const int64_t c = t / OJ_WARP,
                       first = s.heads[heads[c / depth]].matrix[Q] * queries * depth + c % depth;
         column own = {};
         for (int64_t i = t % OJ_WARP; i < queries; i += OJ_WARP) {
-            const double scaled = scale * oj_value_at(&q, first + i * depth);
-            own = {own.mean + scaled / queries, own.squares + scaled * scaled};
+            const double x = oj_value_at(&q, first + i * depth), scaled = scale * x;
+            const double term = turns ? turns[c / depth * queries + i] * scaled / queries : (i ? 1 : 2) * x;
+            own = {own.mean + term, own.squares + scaled * scaled};
         }
         own = oj_merge_warp(own, [](column a, column b) {
             return column{a.mean + b.mean, a.squares + b.squares};
         });
         if (t % OJ_WARP == 0) columns[c] = own;
     });
+    return columns;
+}
+
+double *turns_of_queries(const oj_strip &s, oj_some_heads heads, oj_scratch &scratch) {
+    const oj_balls q = s.call->tensor(Q);
+    const int64_t queries = s.call->at.queries, depth = s.call->at.depth;
+    const column *ways = columns_of_queries(s, heads, nullptr, scratch);
+    double *turns = scratch.room<double>(heads.count * queries);
+    oj_each<64>(heads.count * queries, [=] __device__(int64_t row) {
+        const int64_t m = row / queries,
+                      first = (s.heads[heads[m]].matrix[Q] * queries + row % queries) * depth;
+        double along = 0;
+        for (int64_t e = 0; e < depth; e++) along += oj_value_at(&q, first + e) * ways[m * depth + e].mean;
+        turns[row] = oj_turn_of_query(along);
+    });
+    return turns;
+}
+
+void note_gains(const oj_strip &s, oj_some_heads heads, oj_run rows, const double *shifts,
+                oj_key_gain *gains) {
+    const oj_balls k = s.call->tensor(K);
+    const int64_t keys = s.call->at.keys, depth = s.call->at.depth;
+    oj_scratch scratch;
+    const column *columns = columns_of_queries(s, heads, turns_of_queries(s, heads, scratch), scratch);
     oj_each<64>(heads.count * rows.count, [=] __device__(int64_t row) {
         const int64_t m = row / rows.count, key = rows.first + row % rows.count;
         const int64_t first = (s.heads[heads[m]].matrix[K] * keys + key) * depth;
-        double variance = 0, aligned = 0, squares = 0, shift = 0;
+        oj_key_tally tally = {};
+        double aligned = 0, squares = 0, shift = 0;
         for (int64_t e = 0; e < depth; e++) {
             const column c = columns[m * depth + e];
-            variance += oj_variance_of_key(&s.how, c.mean * oj_value_at(&k, first + e));
+            oj_add_to_key(&s.how, &tally, oj_value_at(&k, first + e), c.mean);
             aligned += c.mean * c.mean;
             squares += c.squares;
         }
         for (int part = 0; part < OJ_WARP; part++) shift += shifts[heads[m] * OJ_WARP + part];
-        gains[row] = oj_larger_gain(gains[row], {sqrt(variance), oj_common_gain(shift, aligned, squares)});
+        gains[row] =
+            oj_larger_gain(gains[row], {oj_own_gain(&tally), oj_common_gain(shift, aligned, squares)});
     });
 }
 

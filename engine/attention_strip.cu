@@ -60,6 +60,7 @@ void mask_scores(const oj_strip &s) {
 }
 
 void softmax(const oj_strip &s) {
+    const int64_t keys = s.call->at.keys;
     oj_each<128>(s.rows() * OJ_WARP, [=] __device__(int64_t t) {
         const oj_rounding *how = &s.how;
         const int64_t row = t / OJ_WARP, first = row * s.keys.count, end = first + s.keys.count;
@@ -85,7 +86,8 @@ void softmax(const oj_strip &s) {
             }
             tally = oj_merge_warp(
                 tally, [](oj_logit_tally a, oj_logit_tally b) { return oj_logit_tally_of_both(a, b); });
-            w.softmax = oj_query_softmax_of(how, w.range.top, total, oj_logit_errors_from(&tally, log_sum));
+            w.softmax = oj_query_softmax_of(how, w.range.top, &sum, total,
+                                            oj_logit_errors_from(&tally, log_sum), keys);
         }
         if (lane > 0) return;
         s.weighings[row].reciprocal = w.reciprocal;

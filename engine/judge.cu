@@ -30,11 +30,12 @@ __device__ void add_to_row(oj_row_moments *row, const oj_row_moments &own) {
 
 __device__ void add_cuts(oj_cuts *cuts, oj_cuts own) {
     own = oj_merge_warp(own, [](oj_cuts a, oj_cuts b) {
-        return oj_cuts{a.cut + b.cut, a.others + b.others, a.parts | b.parts};
+        return oj_cuts{a.cut + b.cut, a.others + b.others, a.slight + b.slight, a.parts | b.parts};
     });
     if (threadIdx.x % OJ_WARP != 0) return;
     add_atomically(&cuts->cut, own.cut);
     add_atomically(&cuts->others, own.others);
+    add_atomically(&cuts->slight, own.slight);
     atomicOr((unsigned long long *)&cuts->parts, (unsigned long long)own.parts);
 }
 

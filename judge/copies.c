@@ -1,6 +1,7 @@
 #include "judge/copies.h"
 
 #include "base/gpu.h"
+#include "ops/attention.h"
 #include "ops/rules.h"
 #include "reference/chain_blocks.h"
 #include "reference/chain_plan.h"
@@ -12,6 +13,10 @@ enum { PIECE = 1 << 18 };
 
 /* The mean of more errors than this is within what every tensor is allowed. */
 enum { MOST_VALUES = 256 };
+
+/* A prescaled q or k of two values has one error in every score, as a wrong scale has. That makes results
+ * lean by up to 1.5 deviations, which is 6 standard errors of the mean of 16. */
+enum { ERRORS_FOR_EACH_SCALED = 8 };
 
 /* The sizes of the axes along which a tensor repeats. */
 typedef struct repetition {
@@ -152,11 +157,42 @@ static bool is_pointwise(const oj_problem *p) {
     return p->graph || p->op->input_count == 0 || oj_is_pointwise(p->op);
 }
 
-int oj_count_values(const oj_oracle *oracle, const oj_array *got) {
-    const oj_problem *p = oracle->p;
-    if (!is_pointwise(p) || !oj_same_shape(&got->desc, &p->out[0])) return 0;
+/* Of the input that a graph's tensor was moved from. */
+static int values_behind(const oj_oracle *oracle, int tensor) {
+    const oj_graph *graph = oracle->p->graph;
+    for (const oj_step *step = graph->steps + graph->step_count; step-- > graph->steps;)
+        if (step->out[0] == tensor && (oj_step_traits(&step->problem) & OJ_MOVES_FORWARD))
+            tensor = step->in[0];
+    return tensor >= 0 && tensor < graph->input_count ? values_of(&oracle->in[tensor]) : MOST_VALUES + 1;
+}
+
+/* Of the q or k of an attention that has the fewest. */
+static int values_in_scores(const oj_oracle *oracle) {
+    const oj_graph *graph = oracle->p->graph;
+    int fewest = MOST_VALUES + 1;
+    for (int i = OJ_ATTENTION_Q; i <= OJ_ATTENTION_K; i++) {
+        if (!graph && strcmp(oracle->p->op->name, "attention") == 0)
+            fewest = (int)oj_min(fewest, values_of(&oracle->in[i]));
+        for (int s = 0; graph && s < graph->step_count; s++)
+            if (oj_step_is(&graph->steps[s], "attention"))
+                fewest = (int)oj_min(fewest, values_behind(oracle, graph->steps[s].in[i]));
+    }
+    return fewest;
+}
+
+static int values_of_inputs(const oj_oracle *oracle) {
     int values = 1;
-    for (int i = 0; i < p->op->input_count && values <= MOST_VALUES; i++)
+    for (int i = 0; i < oracle->p->op->input_count && values <= MOST_VALUES; i++)
         if (oracle->in[i].data) values *= values_of(&oracle->in[i]);
+    return values;
+}
+
+int oj_count_values(const oj_oracle *oracle, unsigned arithmetic, const oj_array *got) {
+    const oj_problem *p = oracle->p;
+    int values = 0;
+    if (is_pointwise(p) && oj_same_shape(&got->desc, &p->out[0]))
+        values = values_of_inputs(oracle);
+    else if ((arithmetic & OJ_ROUNDS_STAGES) && oj_is_half(p->dtype))
+        values = ERRORS_FOR_EACH_SCALED * values_in_scores(oracle);
     return values <= MOST_VALUES && values < oj_count(&got->desc) ? values : 0;
 }

@@ -8,8 +8,8 @@
  * count as none, since a sum sees those itself. */
 int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *got);
 
-/* How many values the inputs of a pointwise result take together, and so its errors, however an upstream
- * gradient varies. 0 for any other result, or where they are too many to matter. */
-int oj_count_values(const oj_oracle *oracle, const oj_array *got);
+/* How many independent errors a result has whose inputs take few values, however an upstream gradient varies:
+ * a pointwise one, or attention's. 0 for any other, or where they are too many to matter. */
+int oj_count_values(const oj_oracle *oracle, unsigned arithmetic, const oj_array *got);
 
 #endif

@@ -2,6 +2,10 @@
 
 enum { LEAST_CUT = 128, LEAST_PARTS = 40 };
 
+/* A cut has 7 slight losses for 10 large ones. A factor that was rounded to a power of 2 has none: it takes
+ * one share from all elements, and leaves each where a cut would. */
+enum { CUT_FOR_EACH_SLIGHT = 16 };
+
 void oj_cuts_add(oj_cuts *cuts, const oj_array *got, const oj_tile *tile) {
     oj_dtype dtype = got->desc.dtype;
     if (!oj_is_half(dtype)) return;
@@ -11,10 +15,12 @@ void oj_cuts_add(oj_cuts *cuts, const oj_array *got, const oj_tile *tile) {
         oj_add_to_cuts(&own, dtype, oj_load(got->data, dtype, i), oj_planes_at(&tile->planes, k));
     if (own.others) __atomic_fetch_add(&cuts->others, own.others, __ATOMIC_RELAXED);
     if (own.cut) __atomic_fetch_add(&cuts->cut, own.cut, __ATOMIC_RELAXED);
+    if (own.slight) __atomic_fetch_add(&cuts->slight, own.slight, __ATOMIC_RELAXED);
     if (own.cut) __atomic_fetch_or(&cuts->parts, own.parts, __ATOMIC_RELAXED);
 }
 
 bool oj_is_cut_off(const oj_cuts *cuts) {
     return cuts->cut >= LEAST_CUT && cuts->cut >= OJ_CUT_FOR_EACH_OTHER * cuts->others &&
+           cuts->cut <= CUT_FOR_EACH_SLIGHT * cuts->slight &&
            __builtin_popcountll(cuts->parts) >= LEAST_PARTS;
 }

@@ -10,6 +10,7 @@
 typedef struct oj_cuts {
     int64_t cut;    /* elements that equal the cut value, where the nearest is another */
     int64_t others; /* those that do not equal it */
+    int64_t slight; /* those that do, and have lost a smaller share than any that is `cut` */
     uint64_t parts; /* a bit for each 64th of a binade in which one was cut */
 } oj_cuts;
 
@@ -30,6 +31,8 @@ OJ_INLINE_RULE void oj_add_to_cuts(oj_cuts *cuts, oj_dtype dtype, double got, oj
     } else if (lost > half) {
         cuts->cut++;
         cuts->parts |= UINT64_C(1) << (oj_double_bits(ball.v) >> 46 & 63);
+    } else {
+        cuts->slight += lost > 0 && 2 * lost < fabs(ball.v) * oj_half_ulp(dtype, 1);
     }
 }
 

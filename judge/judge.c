@@ -144,7 +144,8 @@ bool oj_judge(oj_oracle *oracle, const oj_answers *answers, oj_judgement *judgem
         with_copies.arena = NULL;
         with_copies.copies =
             oj_find_copies(oracle, oj_phase_of(oracle->p->op, result), &answers->got[result]);
-        with_copies.values = j->wrong ? 0 : oj_count_values(oracle, &answers->got[result]);
+        with_copies.values =
+            j->wrong ? 0 : oj_count_values(oracle, answers->arithmetic, &answers->got[result]);
         if (!with_copies.copies && !with_copies.values) continue;
         oj_answers one = *answers;
         one.results = (oj_set){0};

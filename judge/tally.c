@@ -81,9 +81,7 @@ static void conclude(tally *t, int result, oj_judgement *j) {
     if (r->gpu.parts) add_from_gpu(r, t->arena, j);
     if (!t->is_typical) return;
     j->excess = oj_test_moments(&r->moments, t->values, &j->coherence);
-    /* One inexact slope may scale all elements just as a cut would. */
-    const bool is_scaled = t->values == 1 && j->ball.r > oj_half_ulp(r->gauge.got.desc.dtype, j->ball.v) / 2;
-    j->cut = oj_is_cut_off(&r->cuts) && !is_scaled ? r->cuts.cut : 0;
+    j->cut = oj_is_cut_off(&r->cuts) ? r->cuts.cut : 0;
 }
 
 bool oj_judge_elements(oj_oracle *oracle, const oj_answers *answers, oj_strictness strictness,

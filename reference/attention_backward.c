@@ -224,30 +224,46 @@ static void add_to_mask(const strip *s, const oj_query_block *block) {
     }
 }
 
+/* Of the scaled queries, each turned. Returns the sum of their squares. */
+static double find_mean_query(const oj_ref *ref, const oj_attention *at, int64_t batch, double *mean) {
+    const int64_t depth = at->depth, size = at->queries * depth, first = oj_matrix_of(at, Q, batch) * size;
+    oj_arena scratch = {0};
+    double *way = OJ_NEW(&scratch, double, depth), *q = OJ_NEW(&scratch, double, depth), squares = 0;
+    for (int64_t i = 0; i < size; i += depth)
+        for (int64_t e = 0; e < depth; e++) way[e] += (i ? 1 : 2) * oj_value_at(&ref->in[Q], first + i + e);
+    for (int64_t i = 0; i < size; i += depth) {
+        double along = 0;
+        for (int64_t e = 0; e < depth; e++) {
+            q[e] = oj_value_at(&ref->in[Q], first + i + e);
+            along += q[e] * way[e];
+        }
+        for (int64_t e = 0; e < depth; e++) {
+            const double scaled = at->scale * q[e];
+            mean[e] += oj_turn_of_query(along) * scaled / (double)at->queries;
+            squares += scaled * scaled;
+        }
+    }
+    oj_arena_free(&scratch);
+    return squares;
+}
+
 /* `shifts` is as in oj_common_gain. */
 static void note_gains(const strip *s, int64_t batch, double shifts) {
     const oj_ref *ref = s->o->shared.ref;
     const oj_attention *at = &s->o->shared.at;
     oj_arena scratch = {0};
     double *mean = OJ_NEW(&scratch, double, at->depth);
-    double squares = 0, aligned = 0;
-    for (int64_t i = 0, size = at->queries * at->depth, first = oj_matrix_of(at, Q, batch) * size; i < size;
-         i++) {
-        double q = at->scale * oj_value_at(&ref->in[Q], first + i);
-        mean[i % at->depth] += q / (double)at->queries;
-        squares += q * q;
-    }
+    double squares = find_mean_query(ref, at, batch, mean), aligned = 0;
     for (int64_t e = 0; e < at->depth; e++) aligned += mean[e] * mean[e];
     double common = oj_common_gain(shifts, aligned, squares);
     for (int64_t j = 0, first = oj_matrix_of(at, K, batch) * at->keys; j < at->keys; j++) {
-        double variance = 0;
+        oj_key_tally tally = {0};
         for (int64_t e = 0; e < at->depth; e++)
-            variance +=
-                oj_variance_of_key(ref->how, mean[e] * oj_value_at(&ref->in[K], (first + j) * at->depth + e));
+            oj_add_to_key(ref->how, &tally, oj_value_at(&ref->in[K], (first + j) * at->depth + e), mean[e]);
         for (int input = K; input <= V; input++) {
             if (!s->gradients[input].gains) continue;
             oj_key_gain *g = &s->gradients[input].gains[first_row(s, input, batch) + j];
-            *g = oj_larger_gain(*g, (oj_key_gain){sqrt(variance), common});
+            *g = oj_larger_gain(*g, (oj_key_gain){oj_own_gain(&tally), common});
         }
     }
     oj_arena_free(&scratch);

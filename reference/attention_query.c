@@ -118,7 +118,8 @@ static void fill(oj_ball *balls, int64_t count, oj_ball with) {
 }
 
 /* Turns the scores into weights, and lowers them. */
-OJ_INNER_LOOP static void softmax(const oj_rounding *how, oj_query *query, int64_t first, int64_t keys) {
+OJ_INNER_LOOP static void softmax(const oj_rounding *how, oj_query *query, int64_t first, int64_t keys,
+                                  int64_t all_keys) {
     oj_ball *scores = query->scores + first, *w = query->weights + first;
     oj_score_range range = {-INFINITY};
     for (int64_t j = 0; j < keys; j++) range = oj_range_of_both(range, oj_range_of_score(scores[j]));
@@ -138,7 +139,8 @@ OJ_INNER_LOOP static void softmax(const oj_rounding *how, oj_query *query, int64
     const double log_sum = log(total.v);
     oj_logit_tally tally = {0};
     for (int64_t j = 0; j < keys; j++) oj_logit_tally_add(&tally, scores[j], w[j].v, log_sum);
-    query->softmax = oj_query_softmax_of(how, range.top, total, oj_logit_errors_from(&tally, log_sum));
+    query->softmax =
+        oj_query_softmax_of(how, range.top, &sum, total, oj_logit_errors_from(&tally, log_sum), all_keys);
 }
 
 static void weights_of(const void *context, int64_t line, int64_t begin, int64_t end, oj_ball *factors) {
@@ -183,7 +185,7 @@ void oj_attend(const oj_query_block *block) {
     for (int64_t i = 0; i < block->count; i++) {
         if (at->softcap > 0) cap_scores(block, &block->queries[i]);
         mask_scores(block, block->first + i, block->queries[i].scores);
-        softmax(o->ref->how, &block->queries[i], block->first_key, keys);
+        softmax(o->ref->how, &block->queries[i], block->first_key, keys, at->keys);
     }
     oj_row_sums *sums = oj_lines_of_sums(o->ref->how, &scratch, block->count, at->value_depth);
     oj_add_summands(

@@ -140,18 +140,30 @@ typedef struct oj_query_softmax {
     oj_logit_errors errors; /* of the lowered scores */
     double exponent_error;  /* relative, of a weight that is found again from lse */
     oj_ball lse;
+    double gain; /* see oj_gain_of_even_weights */
 } oj_query_softmax;
 
-/* `total` is the sum of the raw weights. */
-OJ_INLINE_RULE oj_query_softmax oj_query_softmax_of(const oj_rounding *how, double top, oj_ball total,
-                                                    oj_logit_errors errors) {
+/* Raw weights that lie within a step of the largest all round up to 1, and their sum is too large by their
+ * mean distance from it. Farther apart they round either way. The gain takes the sign with which the run
+ * rounds the even weight of `keys` keys, so that the two do not cancel. */
+OJ_INLINE_RULE double oj_gain_of_even_weights(const oj_rounding *how, const oj_sum *raw, int64_t keys) {
+    if (!oj_rounds_to_half(how)) return 0;
+    const double distance = 1 - raw->value / (double)raw->terms.count, half = oj_half_ulp(how->storage, 0.5);
+    return copysign(distance > half ? half * half / distance : distance,
+                    oj_run_error(how->storage, oj_exact(1 / (double)keys)));
+}
+
+/* `total` is that of the `raw` weights. */
+OJ_INLINE_RULE oj_query_softmax oj_query_softmax_of(const oj_rounding *how, double top, const oj_sum *raw,
+                                                    oj_ball total, oj_logit_errors errors, int64_t keys) {
     double reach = fabs(top) + log(fmax(total.v, 1));
     /* A kernel may work in base 2, and convert at the end. It may sum the weights as it stored them. */
     oj_ball lse =
         oj_widen(oj_add(how, oj_exact(top), oj_log(how, oj_half_stage(how, total))), 4 * how->u * reach);
     /* All scores have the errors of one q. */
     oj_ball shift = {0, errors.shift.r, errors.deviation * errors.deviation, errors.shift.e};
-    return (oj_query_softmax){errors, expm1(fmin(8 * how->u * reach, 1)), oj_disturbed(lse, shift)};
+    return (oj_query_softmax){errors, expm1(fmin(8 * how->u * reach, 1)), oj_disturbed(lse, shift),
+                              oj_gain_of_even_weights(how, raw, keys)};
 }
 
 /* y is a mean of the rows of v. So a score's error draws it toward that key's row, and never beyond, but for
@@ -176,7 +188,8 @@ OJ_INLINE_RULE oj_ball oj_recomputed_weight(const oj_rounding *how, const oj_que
     const oj_ball errors = oj_probability_errors(&softmax->errors, score, weight.v, false);
     if (!oj_is_finite(weight)) return oj_unspecified();
     weight = oj_rarely_staged(how, oj_widen(weight, weight.v * softmax->exponent_error));
-    return oj_staged(how, oj_disturbed(weight, errors));
+    return oj_disturbed(oj_staged(how, oj_disturbed(weight, errors)),
+                        (oj_ball){.e = weight.v * softmax->gain});
 }
 
 /* sum(P dP) equals sum(g y), and fused kernels take the second, from the saved y. This is a term of it. */
@@ -222,9 +235,31 @@ typedef struct oj_key_gain {
     double own, common; /* the second is the same in all rows */
 } oj_key_gain;
 
-/* Of an element of the key, times that of the scaled queries' mean. `own` is the root of their sum. */
-OJ_INLINE_RULE double oj_variance_of_key(const oj_rounding *how, double term) {
-    return oj_prescaled(how, oj_exact(term), M_LOG2E).s2;
+/* That way is the mean of the queries, each turned by this sign: the queries that attend to one key are
+ * alike, though others point the opposite way. `along` is a query's product with the sum of all and the
+ * first. */
+OJ_INLINE_RULE double oj_turn_of_query(double along) {
+    return along < 0 ? -1 : 1;
+}
+
+/* Of a key's products with the scaled mean. It starts as {0}. */
+typedef struct oj_key_tally {
+    double value, squares, variance;
+    oj_rhythm elements;
+} oj_key_tally;
+
+OJ_INLINE_RULE void oj_add_to_key(const oj_rounding *how, oj_key_tally *tally, double element, double mean) {
+    const double term = element * mean;
+    tally->value += term;
+    tally->squares += term * term;
+    tally->variance += oj_prescaled(how, oj_exact(term), M_LOG2E).s2;
+    oj_rhythm_add(&tally->elements, oj_exact(element));
+}
+
+/* Equal elements have one error, which adds up as their terms do. */
+OJ_INLINE_RULE double oj_own_gain(const oj_key_tally *tally) {
+    const double more = oj_most(tally->value * tally->value / tally->squares - 1, 0);
+    return sqrt(tally->variance * (1 + oj_regularity_of(&tally->elements).equal * more));
 }
 
 /* `shifts` is the sum of the variances of the queries' log-sum-exps, half of which is the keys'. `aligned` is

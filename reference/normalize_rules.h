@@ -21,6 +21,7 @@ typedef struct oj_statistics {
     oj_ball mean, variance, rstd;
     bool centered; /* false: the mean is 0 by definition */
     bool fixed;    /* they do not depend on x */
+    float equal;   /* the share of the pairs of elements that are equal */
 } oj_statistics;
 
 /* See oj_shared. */
@@ -92,8 +93,12 @@ OJ_INLINE_RULE oj_statistics oj_measured_statistics(const oj_rounding *how, oj_b
                    ? oj_least(stored.r - mean.r, fabs(oj_round_to(how->storage, mean.v) - mean.v) + off)
                    : 0);
     if (rstd.v > 0) rstd = oj_widen(rstd, fabs(rstd.v - 1 / sqrt(variance.v + eps + excess * excess)));
-    return (oj_statistics){oj_shared(stored, common.mean), oj_widen(variance, off * off),
-                           oj_shared(oj_stage(how, rstd), common.rstd), centered};
+    return (oj_statistics){oj_shared(stored, common.mean),
+                           oj_widen(variance, off * off),
+                           oj_shared(oj_stage(how, rstd), common.rstd),
+                           centered,
+                           false,
+                           (float)oj_regularity_of(&tally->squares.terms).equal};
 }
 
 /* ---- y ---- */
@@ -236,12 +241,14 @@ OJ_INLINE_RULE oj_ball oj_staged_mean(const oj_rounding *how, const oj_sum *sum,
 }
 
 /* A decomposed backward does not take mean(h), but the mean of h - z mean(h z), whose terms it has stored:
- * the first twice more and the second four times. The mean of |z| is at most 1. */
+ * the first twice more and the second four times. The mean of |z| is at most 1. Where x is `equal`, the same
+ * number is taken from each h, and those of one binade, a quarter of all pairs, then round alike. */
 OJ_INLINE_RULE oj_ball oj_with_stored_terms(const oj_rounding *how, oj_ball plain, const oj_sum *h,
-                                            oj_ball along, double count) {
+                                            oj_ball along, double count, double equal) {
     if (!oj_rounds_to_half(how) || !oj_is_finite(along) || !oj_is_finite(plain)) return plain;
     double reach = 2 * h->terms.magnitude / count + 4 * fabs(along.v);
-    double root = sqrt((2 * h->squares / count + 4 * along.v * along.v) / count);
+    double size = h->terms.magnitude / count;
+    double root = sqrt((2 * h->squares / count + 4 * along.v * along.v) / count + equal / 4 * size * size);
     return oj_disturbed(
         plain, (oj_ball){0, oj_half_ulp(how->storage, 1) * reach, oj_half_stage(how, oj_exact(root)).s2});
 }
@@ -255,7 +262,7 @@ OJ_INLINE_RULE oj_gradient_means oj_gradient_means_of(const oj_rounding *how, co
     if (isfinite(s->variance.v))
         along = oj_staged_mean(how, &projection->along, oj_total_along(how, projection), count, 3);
     if (s->centered && !s->fixed)
-        plain = oj_with_stored_terms(how, plain, &projection->plain, along, count.v);
+        plain = oj_with_stored_terms(how, plain, &projection->plain, along, count.v, s->equal);
     return (oj_gradient_means){plain, along};
 }
 

@@ -264,6 +264,16 @@ def test_the_one_slope_of_a_constant_has_one_error(opjudge, write_case):
     assert set(outcome.verdicts.values()) == {"pass"}, outcome
 
 
+def test_a_factor_that_was_rounded_to_a_power_of_2_is_no_cut(judged):
+    x = torch.randn(4096).double()
+    x = (x * (72 * (1 - 0.0004) / x.norm())).half()
+    y, upstream = x.double().norm().half(), torch.tensor(72.0).half()
+    assert y == upstream
+    results = {"right": {"y": y, "grad.x": x}}
+    found = judged("vector_norm", {"x": x, "grad.y": upstream}, results, dtype="f16")
+    assert verdicts(found) == {"right": "pass"}
+
+
 def test_a_constant_excuses_no_gain_beyond_its_roundings(judged):
     x, upstream = torch.full((40, 200), 0.5).bfloat16(), torch.randn(40, 200).bfloat16()
     gradient = upstream.float() * (1 - x.float().tanh() ** 2)
@@ -280,8 +290,15 @@ def test_a_gross_error_gets_no_figure_from_clamped_sums(judged):
 
 @pytest.mark.parametrize(
     "calls",
-    [["linear/f16/normal", "silu/bf16/normal"], ["layer-tall/bf16/sparse", "--first-seed=7"]],
-    ids=["bugs", "decomposed-norm-on-sparse-data"],
+    [
+        pytest.param(["linear/f16/normal", "silu/bf16/normal"], id="bugs"),
+        pytest.param(["layer-tall/bf16/sparse", "--first-seed=7"], id="decomposed-norm-on-sparse-data"),
+        pytest.param(["--regular", "layer-wide/f16/steps"], id="decomposed-norm-on-few-values"),
+        pytest.param(["--regular", "decode/f16/ramp"], id="a-key-of-equal-elements"),
+        pytest.param(["--regular", "causal/f16/line"], id="queries-that-point-both-ways"),
+        pytest.param(["--regular", "causal/f16/signs", "causal/bf16/bits"], id="scores-of-few-values"),
+        pytest.param(["--regular", "causal/bf16/tiny"], id="weights-that-all-round-to-1"),
+    ],
 )
 def test_a_part_of_the_corpus(opjudge, calls):
     command = [sys.executable, ROOT / "bench/corpus/run.py", "--opjudge", opjudge.path]

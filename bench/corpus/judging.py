@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from arithmetic import Results, Tensor, by_autograd, rounded
-from problems import DATA, DRAWN, EVERYWHERE, MORE_DATA, PROBLEMS, Form, Problem
+from problems import DATA, DRAWN, EVERYWHERE, MORE_DATA, PROBLEMS, REGULAR_DATA, Form, Problem
 
 Squares = dict[tuple[str, int | None], Tensor]
 HALVES = {"bf16": torch.bfloat16, "f16": torch.float16}
@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
 
 def draw(job: Job, problem: Problem) -> Results:
     torch.manual_seed(job.seed)
-    fill = (DATA | MORE_DATA)[job.data]
+    fill = (DATA | MORE_DATA | REGULAR_DATA)[job.data]
     inputs = {name: rounded(fill(shape), HALVES[job.dtype]) for name, shape in problem.shapes.items()}
     if "target" in inputs:
         inputs["target"] = torch.randint(problem.shapes["x"][-1], problem.shapes["target"])

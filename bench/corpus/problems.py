@@ -29,6 +29,29 @@ MORE_DATA: dict[str, Callable[[list[int]], Tensor]] = {
 }
 
 
+def _any_of(*choices: float) -> Any:
+    return choices[torch.randint(len(choices), ())]
+
+
+def _by_position(value_at: Callable[[Tensor], Tensor]) -> Callable[[list[int]], Tensor]:
+    return lambda shape: value_at(torch.arange(math.prod(shape))).reshape(shape)
+
+
+# Values that repeat or lie close, and so round alike.
+REGULAR_DATA: dict[str, Callable[[list[int]], Tensor]] = {
+    "ramp": _by_position(lambda i: i / len(i)),
+    "line": _by_position(lambda i: 2 * i / len(i) - 1),
+    "waves": _by_position(lambda i: (i * _any_of(1, 0.37, 0.1, 0.01)).sin()),
+    "tiles": _by_position(lambda i: torch.randn(50)[i % _any_of(3, 6, 9, 24, 50)]),
+    "rows": lambda shape: torch.randn(shape[-1:]).expand(shape).clone(),
+    "signs": lambda shape: torch.randn(shape).sign(),
+    "bits": lambda shape: torch.rand(shape).round(),
+    "steps": lambda shape: 0.31 * (2 * torch.randn(shape)).round(),
+    "tiny": lambda shape: torch.randn(shape) / 50,
+    "near-1": lambda shape: 1 + torch.randn(shape) / 50,
+}
+
+
 @dataclass
 class Form:
     """Arguments for a kernel, and what then happens to its results."""

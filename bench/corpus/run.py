@@ -15,15 +15,17 @@ from fnmatch import fnmatchcase
 from random import Random
 
 from judging import HALVES, Job, Outcome, judge
-from problems import DATA, DRAWN, MORE_DATA, PROBLEMS
+from problems import DATA, DRAWN, MORE_DATA, PROBLEMS, REGULAR_DATA
 
 DRAWN_IN_A_RUN = 100
 
 
-def fixed_jobs(seeds: range, fused: bool) -> list[Job]:
+def fixed_jobs(seeds: range, fused: bool, regular: bool) -> list[Job]:
     return [
-        Job(problem, dtype, data, seed, with_bugs=seed == 0, fused=fused)
-        for seed, problem, dtype, data in itertools.product(seeds, PROBLEMS, HALVES, DATA)
+        Job(problem, dtype, data, seed, with_bugs=seed == 0 and not regular, fused=fused)
+        for seed, problem, dtype, data in itertools.product(
+            seeds, PROBLEMS, HALVES, REGULAR_DATA if regular else DATA
+        )
     ]
 
 
@@ -66,13 +68,16 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1, help="how many; the bugs get only seed 0")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--drawn", action="store_true", help="one small call a seed, with right forms only")
+    parser.add_argument("--regular", action="store_true", help="ramps, signs and such, with right forms only")
     parser.add_argument("--fused", action="store_true", help="declare rounds_stages only for attention")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--opjudge", default="opjudge", help="the program")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     jobs, size = (
-        (drawn_jobs(seeds), DRAWN_IN_A_RUN) if options.drawn else (fixed_jobs(seeds, options.fused), 1)
+        (drawn_jobs(seeds), DRAWN_IN_A_RUN)
+        if options.drawn
+        else (fixed_jobs(seeds, options.fused, options.regular), 1)
     )
     jobs = [job for job in jobs if any(fnmatchcase(job.name, glob) for glob in options.only)]
     runs = [jobs[first : first + size] for first in range(0, len(jobs), size)]
