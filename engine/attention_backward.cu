@@ -190,13 +190,23 @@ void note_gains(const oj_strip &s, oj_some_heads heads, oj_run rows, const doubl
     });
 }
 
-void disturb(const oj_planes totals, int64_t count, oj_run rows, int64_t width, const double *variances,
-             const oj_key_gain *gains) {
+void add_variances(const oj_planes totals, int64_t count, const double *variances) {
     oj_each(count, [=] __device__(int64_t k) {
-        const oj_ball total = oj_planes_at(&totals, k);
-        oj_planes_set(&totals, k,
-                      variances ? oj_disturbed(total, {0, 0, variances[k]})
-                                : oj_with_gain(total, gains[k / width], rows.first + k / width % rows.count));
+        oj_planes_set(&totals, k, oj_disturbed(oj_planes_at(&totals, k), {0, 0, variances[k]}));
+    });
+}
+
+/* A warp takes a row. */
+void add_gains(const oj_planes totals, int64_t count, oj_run rows, int64_t width, const oj_key_gain *gains) {
+    oj_each<128>(count * rows.count * OJ_WARP, [=] __device__(int64_t t) {
+        const int64_t row = t / OJ_WARP, first = row * width + t % OJ_WARP, end = (row + 1) * width;
+        double squares = 0;
+        for (int64_t k = first; k < end; k += OJ_WARP) squares += totals.v[k] * totals.v[k];
+        const double size = sqrt(oj_merge_warp(squares, [](double a, double b) { return a + b; }) / width);
+        for (int64_t k = first; k < end; k += OJ_WARP)
+            oj_planes_set(
+                &totals, k,
+                oj_with_gain(oj_planes_at(&totals, k), gains[row], rows.first + row % rows.count, size));
     });
 }
 
@@ -253,6 +263,7 @@ void oj_gradient::put(const oj_strip &s, oj_some_heads heads) {
         oj_total_sums(&s.how, elements, count * each, totals);
     else
         sums.total({totals, each, width, 1});
-    if (variances || gains) disturb(totals, count * each, rows, width, variances, gains);
+    if (variances) add_variances(totals, count * each, variances);
+    if (gains) add_gains(totals, count, rows, width, gains);
     oj_put_rows(s, OJ_GRAD(input), input, heads, rows, height, width, totals);
 }

@@ -60,7 +60,8 @@ void mask_scores(const oj_strip &s) {
 }
 
 void softmax(const oj_strip &s) {
-    const int64_t keys = s.call->at.keys;
+    const int64_t keys = s.call->at.keys, queries = s.call->at.queries, depth = s.call->at.depth;
+    const oj_balls q = s.call->tensor(Q);
     oj_each<128>(s.rows() * OJ_WARP, [=] __device__(int64_t t) {
         const oj_rounding *how = &s.how;
         const int64_t row = t / OJ_WARP, first = row * s.keys.count, end = first + s.keys.count;
@@ -77,12 +78,22 @@ void softmax(const oj_strip &s) {
             }
             const oj_sum sum = raw.whole(how);
             const oj_ball total = oj_sum_total(how, &sum);
-            const double log_sum = log(total.v);
+            const double log_sum = log(total.v), heaviness = oj_heaviness_of(&sum);
             w.reciprocal = oj_div(how, oj_exact(1), total);
+            const oj_query_pair pair =
+                oj_pair_query(how, &q, s.heads[row / s.queries.count].matrix[Q] * queries * depth, queries,
+                              depth, s.queries.first + row % s.queries.count, lane, OJ_WARP);
+            const double likeness = oj_likeness_of(oj_merge_warp(pair, [](oj_query_pair a, oj_query_pair b) {
+                return oj_query_pair{a.own + b.own, a.both + b.both, a.other + b.other};
+            }));
             oj_logit_tally tally = {};
             for (int64_t k = first + lane; k < end; k += OJ_WARP) {
-                const oj_ball lowered = w.lowered(how, oj_planes_at(&s.scores, k));
-                oj_logit_tally_add(&tally, lowered, w.weight(how, lowered.v).v, log_sum);
+                oj_ball lowered = w.lowered(how, oj_planes_at(&s.scores, k));
+                const double weight = w.weight(how, lowered.v).v;
+                if (likeness != 0)
+                    s.scores.e[k] = lowered.e +=
+                        oj_error_of_heavy_key(lowered, weight * weight * heaviness, likeness);
+                oj_logit_tally_add(&tally, lowered, weight, log_sum);
             }
             tally = oj_merge_warp(
                 tally, [](oj_logit_tally a, oj_logit_tally b) { return oj_logit_tally_of_both(a, b); });

@@ -119,7 +119,7 @@ static void fill(oj_ball *balls, int64_t count, oj_ball with) {
 
 /* Turns the scores into weights, and lowers them. */
 OJ_INNER_LOOP static void softmax(const oj_rounding *how, oj_query *query, int64_t first, int64_t keys,
-                                  int64_t all_keys) {
+                                  int64_t all_keys, double likeness) {
     oj_ball *scores = query->scores + first, *w = query->weights + first;
     oj_score_range range = {-INFINITY};
     for (int64_t j = 0; j < keys; j++) range = oj_range_of_both(range, oj_range_of_score(scores[j]));
@@ -136,7 +136,9 @@ OJ_INNER_LOOP static void softmax(const oj_rounding *how, oj_query *query, int64
         if (!oj_is_hidden(w[j])) oj_sum_add(how, &sum, w[j]);
     oj_ball total = oj_sum_total(how, &sum);
     oj_normalize_weights(how, w, keys, oj_div(how, oj_exact(1), total));
-    const double log_sum = log(total.v);
+    const double log_sum = log(total.v), heaviness = oj_heaviness_of(&sum);
+    for (int64_t j = 0; likeness != 0 && j < keys; j++)
+        scores[j].e += oj_error_of_heavy_key(scores[j], w[j].v * w[j].v * heaviness, likeness);
     oj_logit_tally tally = {0};
     for (int64_t j = 0; j < keys; j++) oj_logit_tally_add(&tally, scores[j], w[j].v, log_sum);
     query->softmax =
@@ -180,12 +182,15 @@ void oj_attend(const oj_query_block *block) {
     const oj_attention *at = &o->at;
     const int64_t first_row = oj_matrix_of(at, V, block->batch) * at->keys,
                   keys = block->end_key - block->first_key;
+    const int64_t first_of_q = oj_matrix_of(at, Q, block->batch) * at->queries * at->depth;
     oj_arena scratch = {0};
     score(block, &scratch);
     for (int64_t i = 0; i < block->count; i++) {
         if (at->softcap > 0) cap_scores(block, &block->queries[i]);
         mask_scores(block, block->first + i, block->queries[i].scores);
-        softmax(o->ref->how, &block->queries[i], block->first_key, keys, at->keys);
+        const oj_query_pair pair = oj_pair_query(o->ref->how, &o->ref->in[Q], first_of_q, at->queries,
+                                                 at->depth, block->first + i, 0, 1);
+        softmax(o->ref->how, &block->queries[i], block->first_key, keys, at->keys, oj_likeness_of(pair));
     }
     oj_row_sums *sums = oj_lines_of_sums(o->ref->how, &scratch, block->count, at->value_depth);
     oj_add_summands(

@@ -135,6 +135,45 @@ OJ_INLINE_RULE oj_ball oj_normalized_weight(const oj_rounding *how, oj_ball raw,
     return oj_is_hidden(raw) ? raw : oj_mul(how, raw, reciprocal);
 }
 
+/* The products of a query with itself and with the one half the length away, and of that with itself. */
+typedef struct oj_query_pair {
+    double own, both, other;
+} oj_query_pair;
+
+/* Over the elements from `first` on, `step` apart. `start` is where the matrix lies in q. */
+OJ_INLINE_RULE oj_query_pair oj_pair_query(const oj_rounding *how, const oj_balls *q, int64_t start,
+                                           int64_t queries, int64_t depth, int64_t query, int first,
+                                           int step) {
+    oj_query_pair pair = {0};
+    if (!oj_rounds_to_half(how) || queries < 2) return pair;
+    const int64_t own = start + query * depth, other = start + (query + queries / 2) % queries * depth;
+    for (int64_t e = first; e < depth; e += step) {
+        const double a = oj_value_at(q, own + e), b = oj_value_at(q, other + e);
+        pair = (oj_query_pair){pair.own + a * a, pair.both + a * b, pair.other + b * b};
+    }
+    return pair;
+}
+
+/* Their cosine, whose mean over the queries is the share of a key's error that they all have. */
+OJ_INLINE_RULE double oj_likeness_of(oj_query_pair pair) {
+    const double cosine = pair.both / sqrt(pair.own * pair.other);
+    return isfinite(cosine) ? cosine : 0;
+}
+
+/* In a trained model the queries are alike, and all favour one key. That key's rounding is then one draw that
+ * moves every row, and the run's may be 0 by luck. So the run lowers a score by 3 of the deviations that it
+ * has from its key, times the queries' likeness and the `share` of the squared weights that the key has. That
+ * raises the other weights, as oj_with_gain does, so the two do not cancel. */
+OJ_INLINE_RULE double oj_error_of_heavy_key(oj_ball score, double share, double likeness) {
+    const double error = -3 * likeness * share * sqrt(score.s2 / 2);
+    return fabs(error) < INFINITY ? error : 0;
+}
+
+/* What a weight's square is multiplied by to give that share. */
+OJ_INLINE_RULE double oj_heaviness_of(const oj_sum *raw) {
+    return raw->value * raw->value / raw->squares;
+}
+
 /* What a query's weights have in common. */
 typedef struct oj_query_softmax {
     oj_logit_errors errors; /* of the lowered scores */
@@ -272,13 +311,16 @@ OJ_INLINE_RULE oj_key_gain oj_larger_gain(oj_key_gain a, oj_key_gain b) {
     return (oj_key_gain){fmax(a.own, b.own), fmax(a.common, b.common)};
 }
 
-/* The run takes a row's own error at one deviation, up and down by turns, and the common one at 2. */
-OJ_INLINE_RULE oj_ball oj_with_gain(oj_ball total, oj_key_gain gain, int64_t row) {
+/* The run takes a row's own error at one deviation, up and down by turns, and the common one at 2. Queries
+ * that differ change a key's weights by different factors, so an element in which they cancel keeps an error
+ * by the `size` of its row, the root mean square. */
+OJ_INLINE_RULE oj_ball oj_with_gain(oj_ball total, oj_key_gain gain, int64_t row, double size) {
+    double apart = fmin(oj_most(size, fabs(total.v)) * gain.own, total.r);
     double own = fmin(fabs(total.v) * gain.own, total.r);
     double common = fmin(fabs(total.v) * gain.common, total.r / 2);
     double away_from_zero = 2 * common + (row % 2 ? own : -own);
-    return oj_disturbed(total,
-                        (oj_ball){0, 0, own * own + common * common, away_from_zero * copysign(1, total.v)});
+    return oj_disturbed(
+        total, (oj_ball){0, 0, apart * apart + common * common, away_from_zero * copysign(1, total.v)});
 }
 
 #endif

@@ -117,6 +117,23 @@ def test_attention_may_round_a_key_that_all_queries_share(judged, queries):
     assert [found[label]["verdict"] == "pass" for label in results] == [True, False]
 
 
+@pytest.mark.parametrize("seed", [1, 13, 17])
+def test_attention_may_round_the_one_key_that_all_queries_favour(judged, seed):
+    torch.manual_seed(seed)
+    way = torch.randn(64)
+    q, (k, v, g) = way + torch.randn(128, 64) / 4, torch.randn(3, 128, 64)
+    k[0] += way * (56 - k[0] @ way) / (way @ way)
+    v = (v + 1).index_fill(0, torch.tensor(0), 0)
+    q, k, v, g = (x.half().float() for x in (q, k, v, g))
+    p = ((q * 8**-0.5).half().float() @ (k * 8**-0.5).half().float().T).softmax(-1)
+    results = {
+        label: {"y": (p @ v * gain).half(), "grad.v": (p.T @ g).half()}
+        for label, gain in [("right", 1), ("large", 1.005)]
+    }
+    found = judged("attention", {"q": q, "k": k, "v": v, "grad.y": g}, results, "--terse", dtype="f16")
+    assert [found[label]["verdict"] == "pass" for label in results] == [True, False]
+
+
 def test_a_constant_row_of_a_layer_norm_gives_its_bias(judged):
     x, weight, bias = (
         torch.full((4, 768), 0.7).bfloat16(),
