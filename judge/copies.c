@@ -133,9 +133,8 @@ int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *
     return regular >= oj_min(factors, 2) ? longest - 1 : 0;
 }
 
-/* Up to one more than MOST_VALUES. */
-static int values_of(const oj_array *x) {
-    double seen[MOST_VALUES + 1];
+/* Lists them up to one more than MOST_VALUES. */
+static int list_values(const oj_array *x, double seen[MOST_VALUES + 1]) {
     int count = 0;
     for (int64_t first = 0; first < oj_count(&x->desc) && count <= MOST_VALUES; first += PIECE) {
         oj_arena arena = {0};
@@ -149,6 +148,21 @@ static int values_of(const oj_array *x) {
         oj_arena_free(&arena);
     }
     return count;
+}
+
+static int values_of(const oj_array *x) {
+    double seen[MOST_VALUES + 1];
+    return list_values(x, seen);
+}
+
+/* Subnormal steps are so wide that unlike elements round alike, at a stage and at the end, wherever they lie.
+ */
+static int values_among_subnormals(const oj_array *got) {
+    double seen[MOST_VALUES + 1] = {0};
+    const int count = oj_is_half(got->desc.dtype) ? list_values(got, seen) : 0;
+    for (int k = 0; k < count; k++)
+        if (seen[k] != 0 && fabs(seen[k]) < ldexp(1, oj_dtypes[got->desc.dtype].min_exponent)) return count;
+    return MOST_VALUES + 1;
 }
 
 static bool is_pointwise(const oj_problem *p) {
@@ -193,6 +207,6 @@ int oj_count_values(const oj_oracle *oracle, unsigned arithmetic, const oj_array
     if (is_pointwise(p) && oj_same_shape(&got->desc, &p->out[0]))
         values = values_of_inputs(oracle);
     else if ((arithmetic & OJ_ROUNDS_STAGES) && oj_is_half(p->dtype))
-        values = ERRORS_FOR_EACH_SCALED * values_in_scores(oracle);
+        values = (int)oj_min(ERRORS_FOR_EACH_SCALED * values_in_scores(oracle), values_among_subnormals(got));
     return values <= MOST_VALUES && values < oj_count(&got->desc) ? values : 0;
 }

@@ -9,7 +9,8 @@
 int64_t oj_find_copies(const oj_oracle *oracle, oj_phase phase, const oj_array *got);
 
 /* How many independent errors a result has whose inputs take few values, however an upstream gradient varies:
- * a pointwise one, or attention's. 0 for any other, or where they are too many to matter. */
+ * a pointwise one, or attention's. Or one that takes few values itself, some of them subnormal. 0 for any
+ * other, or where they are too many to matter. */
 int oj_count_values(const oj_oracle *oracle, unsigned arithmetic, const oj_array *got);
 
 #endif

@@ -299,6 +299,17 @@ def test_a_constant_excuses_no_gain_beyond_its_roundings(judged):
     assert verdicts(found) == {"1": "pass", "1.02": "mismatch"}
 
 
+def test_a_subnormal_gradient_of_a_mean_loss_rounds_alike_in_every_row(judged):
+    x, target = (torch.randn(1024, 32) / 50).half(), torch.randint(32, (1024,))
+    upstream = torch.tensor(83.4 * 2**-14).half()
+    slope = x.float().softmax(-1) - torch.nn.functional.one_hot(target)
+    gradient = slope * (upstream / 1024).float()
+    results = {label: {"grad.x": (gain * gradient).half()} for label, gain in [("right", 1), ("large", 1.05)]}
+    inputs = {"x": x, "target": target, "grad.y": upstream}
+    found = judged("cross_entropy", inputs, results, "--terse", dtype="f16")
+    assert verdicts(found) == {"right": "pass", "large": "mismatch"}
+
+
 def test_a_gross_error_gets_no_figure_from_clamped_sums(judged):
     x = torch.rand(50)
     (finding,) = judged("sum", {"x": x}, {"k": 0.8 * x.sum()})["k"]["findings"]
