@@ -101,7 +101,8 @@ static void add_place(oj_text *text, const oj_excess *excess, const oj_desc *des
 
 void oj_describe_excess(oj_text *text, const oj_excess *excess, const oj_desc *desc) {
     add_place(text, excess, desc);
-    if (excess->rule == OJ_RULE_SPREAD && !excess->uniform) {
+    /* A result that cancels to less than its error is off by no useful share of itself. */
+    if ((excess->rule == OJ_RULE_SPREAD && !excess->uniform) || fabs(excess->gain) > 1) {
         oj_text_add(text, "the error is %.2g times a right kernel's", excess->spread);
         return;
     }

@@ -310,6 +310,13 @@ def test_a_subnormal_gradient_of_a_mean_loss_rounds_alike_in_every_row(judged):
     assert verdicts(found) == {"right": "pass", "large": "mismatch"}
 
 
+def test_an_error_beyond_the_result_is_not_given_in_per_cent(judged):
+    x = torch.rand(64, 512)
+    x = torch.cat([x, -x, torch.full((64, 1), 1e-6)], 1)
+    found = judged("sum", {"x": x}, {"k": torch.full((64,), -4e-3)}, "--terse", attrs={"dim": [1]})
+    assert found["k"]["findings"][0]["message"].endswith("times a right kernel's")
+
+
 def test_a_gross_error_gets_no_figure_from_clamped_sums(judged):
     x = torch.rand(50)
     (finding,) = judged("sum", {"x": x}, {"k": 0.8 * x.sum()})["k"]["findings"]
