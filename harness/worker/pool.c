@@ -183,6 +183,18 @@ static bool watch(oj_pool *pool) {
     return pool->releases != seen;
 }
 
+/* Where each thread has a worker, it gets its last one again. The scheduler then keeps the two on one core,
+ * and waking another costs more than a small call does. The lock is held. */
+static oj_worker *take_idle(oj_pool *pool) {
+    oj_worker **place = &pool->idle;
+    while (*place && !pthread_equal((*place)->user, pthread_self())) place = &(*place)->next_idle;
+    if (!*place || !oj_process_runs(&(*place)->process) || pool->most_active < pool->limits.jobs)
+        place = &pool->idle;
+    oj_worker *worker = *place ? *place : add_worker(pool);
+    *place = worker->next_idle;
+    return worker;
+}
+
 oj_worker *oj_pool_acquire(oj_pool *pool) {
     pthread_mutex_lock(&pool->lock);
     bool hopeful = pool->eager;
@@ -194,8 +206,8 @@ oj_worker *oj_pool_acquire(oj_pool *pool) {
             hopeful = pool->eager;
         }
     }
-    oj_worker *worker = pool->idle ? pool->idle : add_worker(pool);
-    pool->idle = worker->next_idle;
+    oj_worker *worker = take_idle(pool);
+    worker->user = pthread_self();
     pool->active++;
     worker->recovering = worker->was_resident = false;
     pthread_mutex_unlock(&pool->lock);

@@ -25,6 +25,7 @@ typedef struct oj_worker {
     bool has_run;      /* so its next process is a replacement */
     bool recovering;   /* it has been replaced since it was acquired */
     bool was_resident; /* since then, a call's windows have stayed on the GPU */
+    pthread_t user;    /* the thread that acquired it last */
     oj_turn turn;
     /* While a call is under way: for the last words of a process that the backend shares. */
     struct oj_trial *_Atomic trial;
