@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from arithmetic import Results, Tensor, by_autograd, rounded
-from problems import DATA, DRAWN, EVERYWHERE, MORE_DATA, PROBLEMS, REGULAR_DATA, Form, Problem
+from problems import DATA, DRAWN, EVERYWHERE, MORE_DATA, PROBLEMS, REGULAR_DATA, Form, Problem, attention_of
 
 Squares = dict[tuple[str, int | None], Tensor]
 HALVES = {"bf16": torch.bfloat16, "f16": torch.float16}
@@ -26,12 +26,15 @@ class Job(NamedTuple):
     drawn: bool = False
     with_bugs: bool = False
     fused: bool = False  # only the plain kernel and the bugs, which declare no more than it needs
+    head: Results | None = None  # the inputs of a causal attention, in place of drawn ones
 
     @property
     def name(self) -> str:
         return f"{self.problem}/{self.dtype}/{self.data}"
 
     def call(self) -> Problem:
+        if self.head:
+            return attention_of(list(self.head["q"].shape), list(self.head["k"].shape), True)
         return DRAWN[self.problem](Random(self.seed)) if self.drawn else PROBLEMS[self.problem]
 
 
@@ -52,6 +55,8 @@ class Outcome(NamedTuple):
 
 
 def draw(job: Job, problem: Problem) -> Results:
+    if job.head:
+        return {name: rounded(x, HALVES[job.dtype]) for name, x in job.head.items()}
     torch.manual_seed(job.seed)
     fill = (DATA | MORE_DATA | REGULAR_DATA)[job.data]
     inputs = {name: rounded(fill(shape), HALVES[job.dtype]) for name, shape in problem.shapes.items()}

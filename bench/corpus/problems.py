@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
-import kernels
+import simulated
 import torch
 from arithmetic import Results, Tensor, truncated
 
@@ -93,7 +93,7 @@ class Family:
 
 
 ATTENTION = Family(
-    kernels.attention,
+    simulated.attention,
     {
         "f32-weights": form("f32-weights"),
         "sums-rounded-weights": form("sums-rounded"),
@@ -116,7 +116,7 @@ ATTENTION = Family(
     },
 )
 NORM = Family(
-    kernels.norm,
+    simulated.norm,
     {
         "decomposed": form("decomposed"),
         "decomposed-f32-statistics": form("decomposed", "f32-statistics"),
@@ -128,7 +128,7 @@ NORM = Family(
     },
 )
 SOFTMAX = Family(
-    kernels.softmax,
+    simulated.softmax,
     {
         "pytorch": form("pytorch"),
         "rounded-powers": form("rounded-powers"),
@@ -141,7 +141,7 @@ SOFTMAX = Family(
     },
 )
 LOSS = Family(
-    kernels.cross_entropy,
+    simulated.cross_entropy,
     {"rounded-logs": form("rounded-logs"), "rounded-total": form("rounded-powers", "rounded-total")},
     {
         name: form(name)
@@ -149,7 +149,7 @@ LOSS = Family(
     },
 )
 SUM = Family(
-    kernels.total,
+    simulated.total,
     {f"{lanes}-lanes": form(lanes=lanes) for lanes in (1, 2, 32)},
     {
         "half-accumulator": form("half-accumulator"),
@@ -158,7 +158,7 @@ SUM = Family(
     },
 )
 LINEAR = Family(
-    kernels.linear,
+    simulated.linear,
     {"split": form(split=8), "bias-after": form("bias-after")},
     {
         "half-split": form("half-accumulator", split=16),
@@ -166,7 +166,7 @@ LINEAR = Family(
         "lost-term": form(lost_tail=1),
     },
 )
-SILU = Family(kernels.silu, {"rounded-gate": form("rounded-gate")}, {})
+SILU = Family(simulated.silu, {"rounded-gate": form("rounded-gate")}, {})
 
 
 @dataclass
@@ -178,7 +178,7 @@ class Problem:
     attrs: dict[str, Any] = field(default_factory=dict)
 
 
-def _attention(queries: list[int], keys: list[int], causal: bool) -> Problem:
+def attention_of(queries: list[int], keys: list[int], causal: bool) -> Problem:
     def exact(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
 
@@ -221,9 +221,9 @@ def _silu(shape: list[int]) -> Problem:
 
 
 PROBLEMS = {
-    "decode": _attention([2, 8, 64], [2, 2048, 64], False),
-    "causal": _attention([1, 384, 128], [1, 384, 128], True),
-    "short": _attention([3, 5, 16], [3, 12, 16], True),
+    "decode": attention_of([2, 8, 64], [2, 2048, 64], False),
+    "causal": attention_of([1, 384, 128], [1, 384, 128], True),
+    "short": attention_of([3, 5, 16], [3, 12, 16], True),
     "rms-wide": _norm("rms_norm", 32, 4096),
     "rms-tall": _norm("rms_norm", 2048, 64),
     "layer-wide": _norm("layer_norm", 32, 4096),
@@ -244,7 +244,7 @@ def _size(random: Random, most: int, least: int = 1) -> int:
 
 def _any_attention(r: Random) -> Problem:
     heads, depth = _size(r, 3), _size(r, 64)
-    return _attention([heads, _size(r, 40), depth], [heads, _size(r, 200), depth], r.random() < 0.5)
+    return attention_of([heads, _size(r, 40), depth], [heads, _size(r, 200), depth], r.random() < 0.5)
 
 
 # Small calls of any size, where a statistic has the fewest errors to go by.
