@@ -26,6 +26,7 @@ typedef struct oj_independence {
     double in_row;     /* independent errors in a row */
     double among_rows; /* the share of pairs of rows that are copies */
     double bias;       /* the run's mean error */
+    double scatter;    /* the variance of its errors */
     double shown, least; /* the variance of a row's mean error: in the run, and whatever the run shows */
 } oj_independence;
 
@@ -42,6 +43,13 @@ OJ_INLINE_RULE double oj_group_root_mean(const oj_row_group *g, oj_moment m) {
     return sqrt(g->of[m] / g->of[OJ_COUNTED]) / OJ_DEVIATION_STEPS;
 }
 
+/* Where a row's run scatters much less than the tensor's, the rest may be one error of the whole row, as
+ * where a query has only two keys that matter. That is a normal draw, and the run's may be 0 by luck. */
+OJ_INLINE_RULE double oj_hidden_lean(const oj_row_group *row, const oj_independence *in) {
+    double run = oj_group_root_mean(row, OJ_RUN_SQUARES), lean = oj_group_mean(row, OJ_RUN_LEAN);
+    return sqrt(fmax(in->scatter - OJ_RUN_LEANS * (run * run - lean * lean), 0));
+}
+
 typedef struct oj_limits {
     double spread, lean;
 } oj_limits;
@@ -53,6 +61,7 @@ OJ_INLINE_RULE oj_limits oj_limits_of(const oj_row_group *g, const oj_independen
     double luck = (OJ_CHANCE - 1) * sqrt(fmax(1 / (rows * in->in_row), copies));
     /* What the run shows has the scale in it already. */
     double standard_error = fmax(sqrt(in->shown / rows), in->scale * sqrt(fmax(in->least / rows, copies)));
+    if (is_part && g->rows == 1) standard_error = fmax(standard_error, oj_hidden_lean(g, in));
     oj_limits most = {OJ_WHOLE_SPREAD * (1 + hypot(in->coherence - 1, luck)),
                       in->scale * OJ_WHOLE_LEAN + OJ_CHANCE * standard_error};
     if (is_part) {

@@ -34,6 +34,7 @@ static oj_independence independence_of(const oj_moments *moments, const oj_row_g
                           .in_row = fmax(fmin(vouched, 2 * mean * mean / scatter.variance), 1),
                           .among_rows = above * above,
                           .bias = bias,
+                          .scatter = fmax(run * run - bias * bias, 0),
                           .shown =
                               fmax(scatter.leans - bias * bias, 0) * whole->rows / fmax(whole->rows - 1, 1),
                           .least = 1 / vouched};

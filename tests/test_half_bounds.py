@@ -134,6 +134,22 @@ def test_attention_may_round_the_one_key_that_all_queries_favour(judged, seed):
     assert [found[label]["verdict"] == "pass" for label in results] == [True, False]
 
 
+@pytest.mark.parametrize("seed", [0, 5])
+def test_the_row_of_a_query_with_two_keys_has_one_normal_error(judged, seed):
+    torch.manual_seed(seed)
+    q, k, v = torch.randn(4096, 64), torch.randn(64, 64), torch.randn(64, 64)
+    q[::16] *= 3
+    q[::16] += (200 - q[::16] @ k[:2].T) @ torch.linalg.pinv(k[:2].T)
+    v[0] = 3 * v[1]
+    q, k, v = (x.half().float() for x in (q, k, v))
+    y = ((q * 8**-0.5).half().float() @ (k * 8**-0.5).half().float().T).softmax(-1) @ v
+    off = y.clone()
+    off[16] *= 1.02
+    results = {"right": y.half(), "one-row": off.half()}
+    found = judged("attention", {"q": q, "k": k, "v": v}, results, "--terse", dtype="f16")
+    assert verdicts(found) == {"right": "pass", "one-row": "mismatch"}
+
+
 def test_a_constant_row_of_a_layer_norm_gives_its_bias(judged):
     x, weight, bias = (
         torch.full((4, 768), 0.7).bfloat16(),
