@@ -207,6 +207,7 @@ int oj_count_values(const oj_oracle *oracle, unsigned arithmetic, const oj_array
     if (is_pointwise(p) && oj_same_shape(&got->desc, &p->out[0]))
         values = values_of_inputs(oracle);
     else if ((arithmetic & OJ_ROUNDS_STAGES) && oj_is_half(p->dtype))
-        values = (int)oj_min(ERRORS_FOR_EACH_SCALED * values_in_scores(oracle), values_among_subnormals(got));
+        values = (int)oj_min((int64_t)ERRORS_FOR_EACH_SCALED * values_in_scores(oracle),
+                             values_among_subnormals(got));
     return values <= MOST_VALUES && values < oj_count(&got->desc) ? values : 0;
 }
