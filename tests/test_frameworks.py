@@ -53,7 +53,7 @@ def test_the_suite_finds_only_known_faults(opjudge, write_case, probes, every, l
 @pytest.mark.gpu
 @pytest.mark.framework("torch")
 def test_the_suite_finds_only_known_faults_of_pytorch_on_cuda(opjudge):
-    outcome = opjudge.run("--backend", "torch:cuda", "--known", known_file("torch"))
+    outcome = opjudge.run("--backend", "torch:cuda", "--gpu-workers", "4", "--known", known_file("torch"))
     assert_only_known_findings(outcome, ["torch:cuda"], 5000)
 
 
