@@ -12,8 +12,8 @@ static const double LEAST_COMMON = 0.1;
 
 /* An error that all elements of a lone row have in common is drawn only once, and the run's may be 0 by luck.
  * But it can only be that part of the variance which the run's errors do not show as scatter. */
-static double common_variance(double run, double bias, double distinct) {
-    double scatter = (run * run - bias * bias) / fmax(run * run, 1);
+static double common_variance(const oj_independence *in, double distinct) {
+    double scatter = in->scatter / (in->scale * in->scale);
     return fmin(fmax(1 - scatter, LEAST_COMMON) + OJ_CHANCE / sqrt(distinct), 1);
 }
 
@@ -38,8 +38,7 @@ static oj_independence independence_of(const oj_moments *moments, const oj_row_g
                           .shown =
                               fmax(scatter.leans - bias * bias, 0) * whole->rows / fmax(whole->rows - 1, 1),
                           .least = 1 / vouched};
-    if (whole->rows == 1)
-        in.least = fmax(common_variance(run, bias, distinct) / EACH_VOUCHES_FOR, 1 / distinct);
+    if (whole->rows == 1) in.least = fmax(common_variance(&in, distinct) / EACH_VOUCHES_FOR, 1 / distinct);
     return in;
 }
 

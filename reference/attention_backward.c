@@ -294,16 +294,21 @@ static gradient gradient_for(oj_ref *ref, const oj_attention *at, int input, int
     return g;
 }
 
+static double root_mean_square(const oj_ball *balls, int64_t count) {
+    double squares = 0;
+    for (int64_t e = 0; e < count; e++) squares += balls[e].v * balls[e].v;
+    return sqrt(squares / (double)count);
+}
+
 /* Puts the sums of `count` rows as those from `first` on, and clears them. */
 static void put(oj_ref *ref, const gradient *g, int input, int64_t first, int64_t count) {
     for (int64_t row = 0, i = 0; row < count; row++) {
         if (g->rows) oj_row_sums_totals(&g->rows[row], 0, g->width, g->totals);
-        double squares = 0;
-        for (int64_t e = 0; g->gains && e < g->width; e++) squares += g->totals[e].v * g->totals[e].v;
+        const double size = g->gains ? root_mean_square(g->totals, g->width) : 0;
         for (int64_t e = 0; e < g->width; e++, i++) {
             oj_ball total = g->rows ? g->totals[e] : oj_sum_total(ref->how, &g->elements[i]);
             if (g->variances) total = oj_disturbed(total, (oj_ball){.s2 = g->variances[i]});
-            if (g->gains) total = oj_with_gain(total, g->gains[row], row, sqrt(squares / (double)g->width));
+            if (g->gains) total = oj_with_gain(total, g->gains[row], row, size);
             oj_put(ref, OJ_GRAD(input), first * g->width + i, total);
             if (g->variances) g->variances[i] = 0;
             if (g->elements) g->elements[i] = (oj_sum){0};
