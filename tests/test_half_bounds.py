@@ -41,6 +41,11 @@ def fused_attention(q, k, v, gain=1):
     return (powers.to(q.dtype).float() @ v.float() / powers.sum(-1, keepdim=True)).to(q.dtype)
 
 
+def prescaled_weights(q, k):
+    q, k = ((x * x.shape[-1] ** -0.25).half().float() for x in (q, k))
+    return (q @ k.mT).softmax(-1)
+
+
 def test_attention_over_4096_keys(judged):
     q, k, v = ((2 * torch.rand(2, length, 64) - 1).bfloat16() for length in (16, 4096, 4096))
     results = {
@@ -125,13 +130,29 @@ def test_attention_may_round_the_one_key_that_all_queries_favour(judged, seed):
     k[0] += way * (56 - k[0] @ way) / (way @ way)
     v = (v + 1).index_fill(0, torch.tensor(0), 0)
     q, k, v, g = (x.half().float() for x in (q, k, v, g))
-    p = ((q * 8**-0.5).half().float() @ (k * 8**-0.5).half().float().T).softmax(-1)
+    p = prescaled_weights(q, k)
     results = {
         label: {"y": (p @ v * gain).half(), "grad.v": (p.T @ g).half()}
         for label, gain in [("right", 1), ("large", 1.005)]
     }
     found = judged("attention", {"q": q, "k": k, "v": v, "grad.y": g}, results, "--terse", dtype="f16")
     assert [found[label]["verdict"] == "pass" for label in results] == [True, False]
+
+
+def test_an_element_in_which_the_queries_cancel_keeps_its_key_s_error(judged):
+    way, signs = torch.randn(64), torch.randn(256, 1).sign()
+    q, (k, v), g = (
+        signs * way + torch.randn(256, 64) / 4,
+        torch.randn(2, 64, 64),
+        1 + torch.randn(256, 64) / 4,
+    )
+    k -= (k @ way)[:, None] * way / (way @ way)
+    g[:, :1] = signs
+    q, k, v, g = (x.half().float() for x in (q, k, v, g))
+    gradient = prescaled_weights(q, k).T @ g
+    results = {label: {"grad.v": (gain * gradient).half()} for label, gain in [("right", 1), ("large", 1.01)]}
+    found = judged("attention", {"q": q, "k": k, "v": v, "grad.y": g}, results, "--terse", dtype="f16")
+    assert verdicts(found) == {"right": "pass", "large": "mismatch"}
 
 
 @pytest.mark.parametrize("seed", [0, 5])
@@ -142,7 +163,7 @@ def test_the_row_of_a_query_with_two_keys_has_one_normal_error(judged, seed):
     q[::16] += (200 - q[::16] @ k[:2].T) @ torch.linalg.pinv(k[:2].T)
     v[0] = 3 * v[1]
     q, k, v = (x.half().float() for x in (q, k, v))
-    y = ((q * 8**-0.5).half().float() @ (k * 8**-0.5).half().float().T).softmax(-1) @ v
+    y = prescaled_weights(q, k) @ v
     off = y.clone()
     off[16] *= 1.02
     results = {"right": y.half(), "one-row": off.half()}
